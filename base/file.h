@@ -1,0 +1,42 @@
+/* Files that may be gzipped: reading them as streams, and replacing them atomically. */
+#ifndef BASE_FILE_H
+#define BASE_FILE_H
+
+#include <stdbool.h>
+
+#include "trainrt.h"
+
+/* Reads a plain or gzipped file; which one is found from the content. A file that is missing, unreadable or
+ * cut off is TRAINRT_INVALID, and messages name its path. */
+typedef struct file_reader file_reader;
+
+trainrt_status file_reader_create(const char *path, file_reader **reader, trainrt_error *error);
+/* `*read_bytes` is less than `bytes` only at the end of the file. */
+trainrt_status file_reader_read(file_reader *reader, void *buffer, int64_t bytes, int64_t *read_bytes,
+                                trainrt_error *error);
+bool file_reader_is_gzipped(const file_reader *reader);
+void file_reader_destroy(file_reader *reader);
+
+/* Writes beside `path` and takes its place on commit, so a failure leaves an older file whole. A path that
+ * ends in ".gz" is gzipped. A path that exists but is no regular file, such as a pipe, is written directly.
+ */
+typedef struct file_writer file_writer;
+
+trainrt_status file_writer_create(const char *path, file_writer **writer, trainrt_error *error);
+trainrt_status file_writer_write(file_writer *writer, const void *data, int64_t bytes, trainrt_error *error);
+trainrt_status file_writer_commit(file_writer *writer, trainrt_error *error);
+/* Discards what was not committed. */
+void file_writer_destroy(file_writer *writer);
+
+/* Read or write at an offset, through interruptions and short transfers. They return 0 or an errno value;
+ * reading past the end is ENODATA. */
+int file_read_at(int descriptor, void *buffer, int64_t bytes, int64_t offset);
+int file_write_at(int descriptor, const void *data, int64_t bytes, int64_t offset);
+
+/* Where scratch files go by default: $TMPDIR, or else /var/tmp, which unlike /tmp is rarely in RAM. */
+const char *file_scratch_folder(void);
+/* Opens a file that has no name, so that it vanishes however the process ends. Returns -1 and sets errno on
+ * failure. */
+int file_open_scratch(const char *folder);
+
+#endif

@@ -1,0 +1,73 @@
+/* A plan is a list of run, out and in steps with offsets, which means what it would mean if done in order.
+ * docs/formats.md gives the rules. */
+#ifndef PLANNER_PLAN_H
+#define PLANNER_PLAN_H
+
+#include "planner/trace.h"
+
+/* Each kind of step has its own queue. */
+typedef enum { STEP_RUN, STEP_OUT, STEP_IN, STEP_KIND_COUNT } step_kind;
+
+typedef struct {
+    step_kind kind;
+    int32_t index;        /* of the op that is run, or of the tensor that is copied */
+    int64_t at;           /* in: the device offset; out: the host offset; run: the workspace's offset */
+    int32_t first_offset; /* run: where the offsets of the op's writes begin in the plan's `offsets` */
+    int32_t offset_count;
+} plan_step;
+
+typedef struct {
+    int32_t tensor;
+    int64_t at;
+} plan_place;
+
+/* Where state and inputs lie between steps. */
+typedef struct {
+    plan_place *resident;
+    plan_place *hosted;
+    int32_t resident_count;
+    int32_t hosted_count;
+} plan_layout;
+
+/* What the checker and the simulator find. */
+typedef struct {
+    double seconds;
+    int64_t device_peak_bytes;
+    int64_t host_peak_bytes;
+    int64_t out_bytes;
+    int64_t in_bytes;
+    int64_t replays;
+} plan_cost;
+
+typedef struct trainrt_plan {
+    int64_t budget_bytes;
+    bool has_host_addresses;
+    int64_t host_budget_bytes;
+    plan_layout layout;
+    plan_step *steps;
+    int64_t *offsets;
+    int32_t step_count;
+    int32_t offset_count;
+    int32_t step_capacity;
+    int32_t offset_capacity;
+
+    /* Set by planner_run. */
+    plan_cost cost;
+    double bound_seconds; /* no plan with this order of first runs is faster */
+} trainrt_plan;
+
+void plan_destroy(trainrt_plan *plan);
+
+/* Checks every rule, with no logic in common with the search. TRAINRT_INVALID names the step that breaks one.
+ */
+trainrt_status plan_check(const trainrt_trace *trace, const trainrt_plan *plan, trainrt_error *error);
+
+/* Times a plan that is right. */
+trainrt_status plan_simulate(const trainrt_trace *trace, const trainrt_plan *plan, plan_cost *cost,
+                             trainrt_error *error);
+
+/* Loading reads the form only; plan_check judges the plan against a trace. */
+trainrt_status plan_load(const char *path, trainrt_plan **plan, trainrt_error *error);
+trainrt_status plan_save(const trainrt_plan *plan, const char *path, trainrt_error *error);
+
+#endif

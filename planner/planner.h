@@ -1,0 +1,39 @@
+/* The planner: from a trace and a budget to a checked plan. */
+#ifndef PLANNER_PLANNER_H
+#define PLANNER_PLANNER_H
+
+#include "planner/plan.h"
+
+typedef enum { EFFORT_NORMAL, EFFORT_HIGH } planner_effort;
+
+typedef struct {
+    int64_t budget_bytes;      /* or TRAINRT_UNLIMITED */
+    int64_t host_budget_bytes; /* or TRAINRT_UNLIMITED */
+    const char *policy;        /* NULL means "auto" */
+    planner_effort effort;
+    /* If not NULL, state must lie exactly here between steps, so that two programs can share it. It lists
+     * state only. The plan's inputs still begin at host offset 0, where the layout leaves room for them. */
+    const plan_layout *state_layout;
+} planner_request;
+
+/* Makes a plan, checks it and fills in its cost and bound. The same request always gives the same plan.
+ *
+ * - The plan has host addresses, and its host budget is what it uses. Inputs lie first on the host, in the
+ *   order of their indices, and are never written over. State keeps that order on both sides too, unless it
+ *   has to give way, so that going from one plan to the next moves little.
+ * - If everything fits, nothing but inputs is copied, nothing is replayed, and the plan is packed tightly
+ *   however large the budget is. Without a limit, the plan's budget is what it uses.
+ * - TRAINRT_DOES_NOT_FIT names the cause and a budget that works, which is also in the error's
+ *   `working_budget_bytes`: the smallest, when swapping is allowed. */
+trainrt_status planner_run(const trainrt_trace *trace, const planner_request *request, trainrt_plan **plan,
+                           trainrt_error *error);
+
+typedef struct {
+    const char *name;
+    const char *summary;
+} policy_description;
+
+/* The policies, for help texts; NULL past the last. */
+const policy_description *planner_policy_at(int32_t index);
+
+#endif

@@ -1,0 +1,1 @@
+trainrt_test(base SOURCES base.c)

@@ -1,0 +1,56 @@
+/* Scratch files for tests. */
+#include "tests/support/testing.h"
+
+#include <ftw.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/file.h"
+
+static char folder[256];
+
+int test_contains(const char *text, const char *words)
+{
+    return strstr(text, words) != NULL;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status;
+    (void)type;
+    (void)walk;
+    return remove(path);
+}
+
+static void remove_folder(void)
+{
+    nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+test_path scratch_path(const char *name)
+{
+    if (!folder[0]) {
+        snprintf(folder, sizeof folder, "%s/trainrt-test-XXXXXX", file_scratch_folder());
+        assert_non_null(mkdtemp(folder));
+        atexit(remove_folder);
+    }
+    test_path path;
+    snprintf(path.text, sizeof path.text, "%s/%s", folder, name);
+    return path;
+}
+
+test_path scratch_file(const char *name, const void *data, size_t bytes)
+{
+    test_path path = scratch_path(name);
+    file_writer *writer;
+    assert_ok(file_writer_create(path.text, &writer, &error));
+    assert_ok(file_writer_write(writer, data, (int64_t)bytes, &error));
+    assert_ok(file_writer_commit(writer, &error));
+    file_writer_destroy(writer);
+    return path;
+}
+
+test_path scratch_text(const char *name, const char *text)
+{
+    return scratch_file(name, text, strlen(text));
+}
