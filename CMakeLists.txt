@@ -16,6 +16,7 @@ include(cmake/compiler.cmake)
 find_package(PkgConfig REQUIRED)
 
 add_subdirectory(base)
+add_subdirectory(planner)
 
 if(TRAINRT_TESTS)
   enable_testing()

@@ -7,6 +7,10 @@
 
 #include "trainrt.h"
 
+/* Limits that keep every count within 32 bits and every sum of times finite. base/size.h limits sizes. */
+enum { LARGEST_TRACE_COUNT = 1 << 22, LARGEST_OPERAND_COUNT = 1 << 24, LARGEST_ALIGNMENT = 1 << 30 };
+#define LARGEST_SECONDS 1e9
+
 typedef enum {
     TRACE_CLASS_UNKNOWN,
     TRACE_CLASS_CONV,
@@ -78,6 +82,16 @@ typedef struct trainrt_trace {
 static inline bool kind_is_state(trainrt_kind kind)
 {
     return kind == TRAINRT_PARAMETER || kind == TRAINRT_OPTIMIZER || kind == TRAINRT_BUFFER;
+}
+
+static inline bool tensor_list_has(tensor_list list, int32_t tensor)
+{
+    for (int32_t i = 0; i < list.count; i++) {
+        if (list.ids[i] == tensor) {
+            return true;
+        }
+    }
+    return false;
 }
 
 /* An empty trace without a link. */

@@ -14,3 +14,4 @@ function(trainrt_test name)
 endfunction()
 
 add_subdirectory(base)
+add_subdirectory(planner)
