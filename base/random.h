@@ -4,11 +4,18 @@
 
 #include <stdint.h>
 
+/* Marks a function that CUDA kernels call too. */
+#ifdef __CUDACC__
+#define SHARED_INLINE static inline __host__ __device__
+#else
+#define SHARED_INLINE static inline
+#endif
+
 /* SplitMix64's constants: the increment is 2^64 over the golden ratio. */
 #define RANDOM_INCREMENT UINT64_C(0x9e3779b97f4a7c15)
 
 /* The number at `index` in the sequence that `key` names. Use it also to derive one key from another. */
-static inline uint64_t random_at(uint64_t key, uint64_t index)
+SHARED_INLINE uint64_t random_at(uint64_t key, uint64_t index)
 {
     uint64_t bits = key + (index + 1) * RANDOM_INCREMENT;
     bits = (bits ^ (bits >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
@@ -23,7 +30,8 @@ typedef struct {
 
 static inline random_stream random_start(uint64_t seed)
 {
-    return (random_stream){.key = random_at(seed, 0)};
+    random_stream stream = {random_at(seed, 0), 0};
+    return stream;
 }
 
 static inline uint64_t random_next(random_stream *stream)

@@ -1,0 +1,23 @@
+/* The cpu device's kernels: oneDNN for products, and our own threaded and vectorised code for the rest. */
+#ifndef OPS_CPU_KERNELS_H
+#define OPS_CPU_KERNELS_H
+
+#include "ops/kernel.h"
+
+/* What the kernels take as their `context`. */
+typedef struct cpu_context cpu_context;
+
+typedef struct {
+    const char *instructions; /* "AVX-512", "AVX2" or "baseline" */
+    double f32_flops_per_s;   /* rough, from the instructions and the threads, and never from a timing */
+    double bf16_flops_per_s;
+} cpu_abilities;
+
+trainrt_status cpu_context_create(int32_t threads, cpu_context **context, trainrt_error *error);
+void cpu_context_destroy(cpu_context *context);
+cpu_abilities cpu_context_abilities(const cpu_context *context);
+
+/* NULL if there is none. */
+const op_kernel *cpu_find_kernel(const char *op);
+
+#endif
