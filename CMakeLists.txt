@@ -3,6 +3,7 @@ project(trainrt VERSION 0.1.0 LANGUAGES C
         DESCRIPTION "A training runtime that virtualises memory")
 
 option(TRAINRT_CPU "Build the cpu device (needs oneDNN and OpenMP)" ON)
+option(TRAINRT_CUDA "Build the cuda device, if the CUDA Toolkit and cuDNN are found" ON)
 option(TRAINRT_JEMALLOC "Allocate host bookkeeping with jemalloc" ON)
 option(TRAINRT_TESTS "Build the tests (needs CMocka)" ON)
 option(TRAINRT_WERROR "Treat warnings as errors" OFF)
@@ -13,10 +14,20 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
 endif()
 
 include(cmake/compiler.cmake)
+include(cmake/cuda.cmake)
 find_package(PkgConfig REQUIRED)
 
 add_subdirectory(base)
 add_subdirectory(planner)
+add_subdirectory(ops)
+add_subdirectory(runtime)
+if(TRAINRT_CUDA_FOUND)
+  add_subdirectory(ops/cuda)
+  add_subdirectory(runtime/cuda)
+endif()
+add_subdirectory(models)
+add_subdirectory(data)
+add_subdirectory(cli)
 
 if(TRAINRT_TESTS)
   enable_testing()

@@ -1,0 +1,4 @@
+add_subdirectory(ref)
+if(TRAINRT_CPU)
+  add_subdirectory(cpu)
+endif()
