@@ -8,6 +8,9 @@
 /* Each kind of step has its own queue. */
 typedef enum { STEP_RUN, STEP_OUT, STEP_IN, STEP_KIND_COUNT } step_kind;
 
+/* The `at` of a run without a workspace, and of an `out` in a plan without host addresses. */
+#define NO_OFFSET INT64_C(-1)
+
 typedef struct {
     step_kind kind;
     int32_t index;        /* of the op that is run, or of the tensor that is copied */
@@ -39,6 +42,21 @@ typedef struct {
     int64_t replays;
 } plan_cost;
 
+/* What becomes of a tensor between two of its uses. */
+typedef enum { DECISION_KEEP, DECISION_SWAP, DECISION_RECOMPUTE, DECISION_COUNT } planner_decision;
+
+/* "keep", "swap" and "recompute". */
+extern const char *const decision_names[DECISION_COUNT];
+
+/* Explains the steps, and has no effect on them. Each time that a tensor leaves the device is one choice;
+ * so is a tensor that stays there, unused, while memory is fullest. */
+typedef struct {
+    int32_t tensor;
+    planner_decision decision;
+    int32_t step; /* that brings the tensor back, or else that copies it out; -1 if it is kept */
+    char *reason; /* a sentence without the tensor's name */
+} plan_choice;
+
 typedef struct trainrt_plan {
     int64_t budget_bytes;
     bool has_host_addresses;
@@ -54,9 +72,23 @@ typedef struct trainrt_plan {
     /* Set by planner_run. */
     plan_cost cost;
     double bound_seconds; /* no plan with this order of first runs is faster */
+    plan_choice *choices; /* in the order of their steps, those that keep last */
+    int32_t choice_count;
+    int32_t choice_capacity;
 } trainrt_plan;
 
+/* An empty plan is NEW(trainrt_plan). */
 void plan_destroy(trainrt_plan *plan);
+
+/* These append, and return false if memory is short. An offset belongs to the last step, which is a run. */
+bool plan_add_step(trainrt_plan *plan, step_kind kind, int32_t index, int64_t at);
+bool plan_add_offset(trainrt_plan *plan, int64_t at);
+bool plan_add_choice(trainrt_plan *plan, int32_t tensor, planner_decision decision, int32_t step,
+                     const char *reason);
+
+/* Why the plan does what it does with a tensor, or NULL. Of several choices, the first that is not to keep
+ * it. */
+const char *plan_reason(const trainrt_plan *plan, int32_t tensor);
 
 /* Checks every rule, with no logic in common with the search. TRAINRT_INVALID names the step that breaks one.
  */

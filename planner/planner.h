@@ -6,6 +6,14 @@
 
 typedef enum { EFFORT_NORMAL, EFFORT_HIGH } planner_effort;
 
+/* Fixes what becomes of the tensors whose names match. A kept tensor never leaves the device and is made
+ * once. The other two decisions apply to the longest gap between a tensor's uses, and rule each other out in
+ * its other gaps. State that is swapped lies on the host between steps. */
+typedef struct {
+    const char *pattern; /* as in the shell: `*`, `?` and `[a-z]` */
+    planner_decision decision;
+} planner_override;
+
 typedef struct {
     int64_t budget_bytes;      /* or TRAINRT_UNLIMITED */
     int64_t host_budget_bytes; /* or TRAINRT_UNLIMITED */
@@ -14,6 +22,10 @@ typedef struct {
     /* If not NULL, state must lie exactly here between steps, so that two programs can share it. It lists
      * state only. The plan's inputs still begin at host offset 0, where the layout leaves room for them. */
     const plan_layout *state_layout;
+    /* For `auto`, `swap` and `recompute`. Where several match, the last counts. One that matches nothing or
+     * can never hold is TRAINRT_INVALID; one that cannot hold within the budget is TRAINRT_DOES_NOT_FIT. */
+    const planner_override *overrides;
+    int32_t override_count;
 } planner_request;
 
 /* Makes a plan, checks it and fills in its cost and bound. The same request always gives the same plan.

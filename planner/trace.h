@@ -94,6 +94,11 @@ static inline bool tensor_list_has(tensor_list list, int32_t tensor)
     return false;
 }
 
+static inline double link_seconds(const trace_link *link, bool outward, int64_t bytes)
+{
+    return link->latency_s + (double)bytes / (outward ? link->out_bytes_per_s : link->in_bytes_per_s);
+}
+
 /* An empty trace without a link. */
 trainrt_status trace_create(const char *name, int64_t alignment, trainrt_trace **trace, trainrt_error *error);
 void trace_destroy(trainrt_trace *trace);
@@ -114,6 +119,8 @@ typedef struct {
     double compute_seconds; /* the sum over the ops */
 } trace_needs;
 
+/* The peak counts bytes as the trace gives them, and both sides of an inplace pair. The largest op counts
+ * each tensor rounded up to the alignment, and an inplace pair once. */
 trainrt_status trace_measure(const trainrt_trace *trace, trace_needs *needs, trainrt_error *error);
 
 /* Loading validates. */

@@ -1,0 +1,30 @@
+/* Pacing: timing a schedule under a limit on bytes, without addresses. Copies go out as early as they can and
+ * come back as late as costs no time. The result is the blocks to pack, each of which lasts while its copies
+ * are in flight, so that a packing which fits loses nothing of the time found here. */
+#ifndef PLANNER_PACE_H
+#define PLANNER_PACE_H
+
+#include "planner/pack.h"
+#include "planner/schedule.h"
+
+typedef struct pacer pacer;
+
+typedef struct {
+    double seconds;
+    int64_t excess_bytes; /* over the limit even with no copy in flight */
+    int64_t moved_bytes;
+    pack_block *blocks;
+    int32_t block_count;
+    int32_t *use_blocks;       /* NONE for a use that is not on the device */
+    int32_t *workspace_blocks; /* by run */
+    int32_t *fetch_runs;       /* by swapped use: the first run that starts after its copy does */
+} pacing;
+
+/* For schedules of up to this many runs and uses. Its arrays come from `pool`. */
+pacer *pacer_create(const planning_problem *problem, int32_t run_count, int32_t use_count, array_pool *pool);
+
+/* Copies are taken to last `caution` times as long as they do. The result is the pacer's, until its next
+ * call. */
+pacing *pace_schedule(pacer *self, const run_schedule *schedule, int64_t limit_bytes, double caution);
+
+#endif

@@ -1,0 +1,30 @@
+/* Packing: giving offsets to blocks so that no two that are live together overlap. */
+#ifndef PLANNER_PACK_H
+#define PLANNER_PACK_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    int32_t start; /* live from this moment up to, but not at, `end` */
+    int32_t end;
+    int64_t bytes;
+    int64_t at;
+    bool fixed; /* `at` is given */
+} pack_block;
+
+typedef struct {
+    pack_block *blocks;
+    int32_t block_count;
+    int64_t capacity_bytes; /* the search ends once it is met */
+    int64_t work_limit;     /* roughly in nanoseconds; one greedy pass is made in any case */
+    uint64_t seed;
+    /* Results. The height may be over the capacity. */
+    int64_t height_bytes;
+    int64_t work;
+} pack_job;
+
+/* Returns false if memory is short. */
+bool pack_blocks(pack_job *job);
+
+#endif

@@ -1,0 +1,121 @@
+/* The steps from a schedule to a timed plan. */
+#include "planner/realize.h"
+
+#include <math.h>
+
+#include "base/size.h"
+#include "planner/host_places.h"
+#include "planner/ranking.h"
+
+/* Plans whose times differ by less than this share are equally fast. */
+#define SAME_TIME 1e-9
+
+plan_contest contest_start(const planning_problem *problem, planner_effort effort)
+{
+    return (plan_contest){
+        .problem = problem, .effort = effort, .least_device_bytes = INT64_MAX, .least_host_bytes = INT64_MAX};
+}
+
+/* Of two that are equal in time and traffic the newer wins, so that a caller can offer one with more slack.
+ */
+static bool beats(const plan_cost *newer, const plan_cost *older)
+{
+    if (fabs(newer->seconds - older->seconds) > SAME_TIME * older->seconds) {
+        return newer->seconds < older->seconds;
+    }
+    int64_t more_bytes = newer->out_bytes + newer->in_bytes - older->out_bytes - older->in_bytes;
+    return more_bytes ? more_bytes < 0 : newer->replays <= older->replays;
+}
+
+realize_outcome realize_walked(plan_contest *contest, const run_schedule *schedule, const walk_guide *guide)
+{
+    const planning_problem *problem = contest->problem;
+    realize_outcome outcome = {.seconds = HUGE_VAL};
+    trainrt_plan *plan = NULL;
+    contest->out_of_memory = contest->out_of_memory || schedule->failed ||
+                             !walk_schedule(schedule, guide, &plan, &contest->work) ||
+                             (plan && !assign_host_places(problem, plan, &contest->work)) ||
+                             (plan && plan_simulate(problem->trace, plan, &plan->cost, NULL) != TRAINRT_OK);
+    if (plan && !contest->out_of_memory) {
+        contest->work += 2000 + 200 * (int64_t)plan->step_count;
+        outcome.host_bytes = plan->host_budget_bytes;
+        contest->least_host_bytes = size_min(contest->least_host_bytes, outcome.host_bytes);
+        outcome.seconds = outcome.host_bytes <= problem->host_budget_bytes ? plan->cost.seconds : HUGE_VAL;
+        if (outcome.seconds < HUGE_VAL && (!contest->best || beats(&plan->cost, &contest->best->cost))) {
+            plan_destroy(contest->best);
+            contest->best = plan;
+            return outcome;
+        }
+    }
+    plan_destroy(plan);
+    return outcome;
+}
+
+/* Resident state ends where it starts, so its first and last blocks get one offset before the rest is packed.
+ * What never leaves lies lowest, and above it what is away longer, which leaves one valley to fill. */
+static void stack_resident_state(const run_schedule *schedule, pacing *paced, ranked *order)
+{
+    int32_t count = 0;
+    for (int32_t use = 0; use < schedule_uses_end(schedule, 0); use++) {
+        int32_t tensor = schedule->uses[use].tensor;
+        if (schedule->resident[tensor]) {
+            const pack_block *first = &paced->blocks[paced->use_blocks[use]];
+            const pack_block *last = &paced->blocks[paced->use_blocks[schedule->last_uses[tensor]]];
+            order[count++] = (ranked){first == last ? -HUGE_VAL : last->start - first->end, use};
+        }
+    }
+    ranking_sort(order, count);
+    int64_t top = 0;
+    for (int32_t i = 0; i < count; i++) {
+        int32_t tensor = schedule->uses[order[i].id].tensor;
+        const tensor_facts *facts = &schedule->problem->tensors[tensor];
+        pack_block *first = &paced->blocks[paced->use_blocks[order[i].id]];
+        pack_block *last = &paced->blocks[paced->use_blocks[schedule->last_uses[tensor]]];
+        first->at = last->at = facts->device_at != NO_OFFSET ? facts->device_at : top;
+        first->fixed = last->fixed = true;
+        top += facts->bytes;
+    }
+}
+
+static realize_outcome pack_and_walk(plan_contest *contest, const run_schedule *schedule, pacing *paced,
+                                     realize_options options)
+{
+    int64_t budget_bytes = contest->problem->budget_bytes;
+    realize_outcome outcome = {.seconds = HUGE_VAL};
+    pack_job job = {
+        .blocks = paced->blocks,
+        .block_count = paced->block_count,
+        .capacity_bytes = options.tightly ? 0 : budget_bytes,
+        .work_limit = options.pack_work,
+        .seed = (uint64_t)contest->work,
+    };
+    if (!pack_blocks(&job)) {
+        contest->out_of_memory = true;
+        return outcome;
+    }
+    contest->work += job.work + 50 * (int64_t)schedule->use_count;
+    contest->least_device_bytes = size_min(contest->least_device_bytes, job.height_bytes);
+    if (job.height_bytes <= budget_bytes || !options.only_if_packed) {
+        outcome = realize_walked(contest, schedule,
+                                 &(walk_guide){.packed = paced, .fetch_runs = paced->fetch_runs});
+    }
+    outcome.paced_seconds = paced->seconds;
+    outcome.packed_bytes = job.height_bytes;
+    return outcome;
+}
+
+realize_outcome realize_packed(plan_contest *contest, const run_schedule *schedule, realize_options options)
+{
+    realize_outcome outcome = {.seconds = HUGE_VAL};
+    array_pool pool = {0};
+    pacer *timer = pacer_create(contest->problem, schedule->run_count, schedule->use_count, &pool);
+    ranked *order = TAKE(&pool, ranked, contest->problem->tensor_count);
+    contest->out_of_memory |= pool.failed || schedule->failed;
+    if (!contest->out_of_memory) {
+        pacing *paced = pace_schedule(timer, schedule, options.limit_bytes, later(options.caution, 1));
+        stack_resident_state(schedule, paced, order);
+        outcome = pack_and_walk(contest, schedule, paced, options);
+    }
+    pool_release(&pool);
+    return outcome;
+}

@@ -1,0 +1,132 @@
+/* What planner.h promises, on seeded random traces. The planner checks each plan itself before returning it.
+ */
+#include "base/memory.h"
+#include "base/random.h"
+#include "base/size.h"
+#include "tests/planner/traces.h"
+
+static int64_t budget_between(const trainrt_trace *trace, double share)
+{
+    trace_needs needs = needs_of(trace);
+    int64_t range_bytes = size_max(needs.unconstrained_bytes - needs.largest_op_bytes, 0);
+    return needs.largest_op_bytes + (int64_t)(share * (double)range_bytes);
+}
+
+static void every_budget_that_holds_the_largest_op_has_a_plan(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 120; seed++) {
+        trainrt_trace *trace = random_trace(seed, 1 + (int32_t)(seed % 30));
+        int64_t budget_bytes = budget_between(trace, (double)(seed % 4) / 4);
+        bool swap_only = seed % 3 == 0;
+        trainrt_plan *plan = plan_for(trace, request_for(swap_only ? "swap" : "auto", budget_bytes));
+        assert_true(plan->cost.device_peak_bytes <= budget_bytes);
+        assert_true(plan->bound_seconds <= plan->cost.seconds);
+        assert_true(!swap_only || plan->cost.replays == 0);
+        plan_destroy(plan);
+        trace_destroy(trace);
+    }
+}
+
+static void a_budget_that_is_too_small_names_the_smallest(void **state)
+{
+    (void)state;
+    trainrt_trace *trace = training_trace(1, 4);
+    trace_needs needs = needs_of(trace);
+    planner_request request = request_for("auto", needs.largest_op_bytes - 1);
+    trainrt_plan *plan;
+    trainrt_error error = {0};
+    assert_int_equal(planner_run(trace, &request, &plan, &error), TRAINRT_DOES_NOT_FIT);
+    assert_contains(error.message, trace->ops[needs.largest_op].name);
+    assert_contains(error.message, "the smallest budget that works is");
+    assert_int_equal(error.working_budget_bytes, needs.largest_op_bytes);
+    trace_destroy(trace);
+}
+
+static void recompute_copies_only_inputs_or_names_a_budget_that_works(void **state)
+{
+    (void)state;
+    int32_t refusals = 0;
+    int64_t replays = 0;
+    for (uint64_t seed = 0; seed < 30; seed++) {
+        trainrt_trace *trace = seed % 5 ? random_trace(seed, 20) : training_trace(seed, 6);
+        planner_request request = request_for("recompute", budget_between(trace, seed % 2 ? 0.1 : 0.6));
+        trainrt_plan *plan;
+        trainrt_error refusal = {0};
+        if (planner_run(trace, &request, &plan, &refusal) != TRAINRT_OK) {
+            require(refusal.status == TRAINRT_DOES_NOT_FIT, "%s", refusal.message);
+            plan = plan_for(trace, request_for("recompute", refusal.working_budget_bytes));
+            refusals++;
+        }
+        for (int32_t i = 0; i < plan->step_count; i++) {
+            assert_true(plan->steps[i].kind == STEP_RUN ||
+                        trace->tensors[plan->steps[i].index].kind == TRAINRT_INPUT);
+        }
+        replays += plan->cost.replays;
+        plan_destroy(plan);
+        trace_destroy(trace);
+    }
+    assert_true(refusals > 0 && replays > 0);
+}
+
+static void without_a_limit_only_inputs_move_and_the_plan_is_tight(void **state)
+{
+    (void)state;
+    trainrt_trace *trace = training_trace(2, 12);
+    trainrt_plan *plan = plan_for(trace, request_for(NULL, TRAINRT_UNLIMITED));
+    assert_int_equal(plan->cost.out_bytes, 0);
+    assert_int_equal(plan->cost.in_bytes, trace->tensors[0].bytes);
+    assert_int_equal(plan->cost.replays, 0);
+    assert_true((double)plan->budget_bytes <= 1.02 * (double)needs_of(trace).unconstrained_bytes);
+    plan_destroy(plan);
+    trace_destroy(trace);
+}
+
+static void assert_same_places(const plan_place *a, const plan_place *b, int32_t count)
+{
+    for (int32_t i = 0; i < count; i++) {
+        assert_true(a[i].tensor == b[i].tensor && a[i].at == b[i].at);
+    }
+}
+
+/* The two traces share their first tensors, which are the state and the inputs, and nothing else. */
+static void a_second_program_follows_the_layout_of_the_first(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 40; seed++) {
+        trainrt_trace *first = random_trace(seed, 19);
+        trainrt_trace *second = random_trace(seed, 15);
+        int64_t budget_bytes = budget_between(first, (double)(seed % 3) / 4);
+        trainrt_plan *leader = plan_for(first, request_for("auto", budget_bytes));
+        int32_t input_count = 0;
+        for (int32_t tensor = 0; tensor < first->tensor_count; tensor++) {
+            input_count += first->tensors[tensor].kind == TRAINRT_INPUT;
+        }
+        plan_layout layout = leader->layout;
+        layout.hosted += input_count;
+        layout.hosted_count -= input_count;
+        planner_request request = request_for("auto", budget_bytes);
+        request.state_layout = &layout;
+        trainrt_plan *follower = plan_for(second, request);
+        assert_int_equal(follower->layout.resident_count, leader->layout.resident_count);
+        assert_int_equal(follower->layout.hosted_count, leader->layout.hosted_count);
+        assert_same_places(follower->layout.resident, leader->layout.resident, leader->layout.resident_count);
+        assert_same_places(follower->layout.hosted, leader->layout.hosted, leader->layout.hosted_count);
+        plan_destroy(follower);
+        plan_destroy(leader);
+        trace_destroy(second);
+        trace_destroy(first);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_budget_that_holds_the_largest_op_has_a_plan),
+        cmocka_unit_test(a_budget_that_is_too_small_names_the_smallest),
+        cmocka_unit_test(recompute_copies_only_inputs_or_names_a_budget_that_works),
+        cmocka_unit_test(without_a_limit_only_inputs_move_and_the_plan_is_tight),
+        cmocka_unit_test(a_second_program_follows_the_layout_of_the_first),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
