@@ -1,1 +1,2 @@
+add_subdirectory(devices)
 add_subdirectory(conformance)
