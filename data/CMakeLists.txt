@@ -1,0 +1,2 @@
+add_library(trainrt_data STATIC dataset.c idx.c shuffle.c source.c synthetic.c text.c utf16.c)
+target_link_libraries(trainrt_data PUBLIC trainrt_base)

@@ -1,0 +1,42 @@
+/* The bytes of a data file, to be read at any offset. What is gzipped or comes through a pipe is first copied
+ * to a scratch file that has no name. */
+#ifndef DATA_SOURCE_H
+#define DATA_SOURCE_H
+
+#include "trainrt.h"
+
+/* A good size for a buffer on the stack, when going through a source. */
+#define DATA_CHUNK_BYTES 16384
+
+typedef struct {
+    int descriptor;
+    int64_t bytes;
+    char *path;           /* the user's, for messages */
+    char *scratch_folder; /* NULL unless this is a copy */
+} data_source;
+
+/* In both, a NULL `scratch_folder` means the default. */
+trainrt_status data_source_create(const char *path, const char *scratch_folder, data_source **source,
+                                  trainrt_error *error);
+/* An empty scratch file, for a converted copy of `path`. */
+trainrt_status data_source_create_scratch(const char *path, const char *scratch_folder, data_source **source,
+                                          trainrt_error *error);
+void data_source_destroy(data_source *source);
+
+trainrt_status data_source_append(data_source *source, const void *data, int64_t bytes, trainrt_error *error);
+trainrt_status data_source_read(const data_source *source, void *buffer, int64_t bytes, int64_t offset,
+                                trainrt_error *error);
+/* Reads bytes as the numbers 0 to 255. */
+trainrt_status data_source_read_widened(const data_source *source, int32_t *numbers, int64_t count,
+                                        int64_t offset, trainrt_error *error);
+
+typedef struct {
+    int64_t counts[UINT8_MAX + 1];
+    int largest; /* of the values that occur */
+} byte_histogram;
+
+/* Of the bytes from `offset` to the end. */
+trainrt_status data_source_histogram(const data_source *source, int64_t offset, byte_histogram *histogram,
+                                     trainrt_error *error);
+
+#endif
