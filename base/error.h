@@ -21,6 +21,14 @@ void error_add_context(trainrt_error *error, const char *format, ...) PRINTF_LIK
 #define FAIL(error, status, ...) (error_set(error, status, __VA_ARGS__), (trainrt_status)(status))
 #define FAIL_OUT_OF_MEMORY(error) FAIL(error, TRAINRT_OUT_OF_MEMORY, "out of host memory")
 
+/* For public functions: returns from the caller if a pointer that it was given is NULL. */
+#define REQUIRE_ARGUMENT(argument, error)                                                                    \
+    do {                                                                                                     \
+        if ((argument) == NULL) {                                                                            \
+            return FAIL(error, TRAINRT_INVALID, "the argument `%s` is NULL", #argument);                     \
+        }                                                                                                    \
+    } while (0)
+
 /* Returns from the calling function if `call` fails. */
 #define TRY(call)                                                                                            \
     do {                                                                                                     \

@@ -299,6 +299,7 @@ typedef struct trainrt_trainer_options {
     trainrt_dtype dtype;       /* of activations, f32 or bf16; state is always f32 */
     int32_t evaluates;         /* not 0: also plan for trainrt_trainer_evaluate */
     int64_t slice_limit_bytes; /* larger tensors are cut into slices; 64 MiB by default */
+    int32_t measures_link;     /* not 0: profiling times the link even if the plan has no use for it */
 } trainrt_trainer_options;
 
 typedef struct trainrt_trainer_report {

@@ -51,6 +51,15 @@ static inline int64_t type_last_dim(const tensor_type *type)
     return type->dims[type->rank - 1];
 }
 
+static inline trainrt_shape type_shape(const tensor_type *type)
+{
+    trainrt_shape shape = {type->rank, {0}};
+    for (int32_t axis = 0; axis < type->rank; axis++) {
+        shape.dims[axis] = type->dims[axis];
+    }
+    return shape;
+}
+
 /* TYPE(TRAINRT_F32, rows, columns), in C only. */
 #define TYPE(element_type, ...)                                                                              \
     ((tensor_type){.dtype = (element_type),                                                                  \

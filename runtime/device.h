@@ -11,7 +11,7 @@ typedef enum { SPACE_ARENA, SPACE_HOST } memory_space;
 typedef struct {
     int64_t at;
     int64_t bytes;
-} byte_range;
+} arena_range;
 
 /* One step of a plan, ready to be issued. */
 typedef struct {
@@ -32,7 +32,7 @@ typedef struct {
     op_call call;
 
     /* Arena bytes that no later task reads before they are written again. A device may poison them. */
-    const byte_range *dead;
+    const arena_range *dead;
     int32_t dead_count;
 } device_task;
 

@@ -46,12 +46,6 @@ static void destroy(device *self)
 /* Touches every page now, which keeps page faults out of the steps that are profiled. */
 static trainrt_status allocate_arena(device *self, int64_t bytes, trainrt_error *error)
 {
-    int64_t free_bytes = system_free_bytes();
-    if (bytes > free_bytes) {
-        return FAIL(error, TRAINRT_OUT_OF_MEMORY,
-                    "the plan takes %s of RAM but only %s is free; give a smaller budget",
-                    size_format(bytes).text, size_format(free_bytes).text);
-    }
     TRY(system_map(bytes, &self->arena, error));
     ((cpu_device *)self)->arena_bytes = bytes;
     for (int64_t at = 0; at < bytes; at += SWAP_BLOCK_BYTES) {

@@ -1,0 +1,49 @@
+/* A model: the forward pass as its author wrote it, in layers over logical tensors. It is what the public API
+ * calls a graph, and its functions are the trainrt_graph ones. */
+#ifndef OPS_MODEL_H
+#define OPS_MODEL_H
+
+#include "ops/op.h"
+
+enum { NO_VALUE = -1 };
+
+typedef struct {
+    tensor_type type;
+    trainrt_kind kind;
+    int32_t storage; /* the value that this one reshapes, or itself */
+    int32_t layer;   /* that made its storage, or NO_VALUE */
+    char *name;      /* of an input or of state */
+    trainrt_state_options state;
+} model_value;
+
+typedef struct {
+    const op_def *op;
+    char *name;
+    op_attributes attributes;
+    int32_t *inputs; /* NO_VALUE where absent */
+    int32_t input_count;
+    int32_t first_result; /* its results are consecutive values */
+    int32_t result_count;
+} model_layer;
+
+typedef struct {
+    char *name;
+    int32_t value;
+} model_output;
+
+struct trainrt_graph {
+    uint32_t tag; /* the high half of each trainrt_value, which tells another graph's values from ours */
+    trainrt_error error;
+    int32_t loss;
+    model_value *values;
+    model_layer *layers;
+    model_output *outputs;
+    int32_t value_count;
+    int32_t layer_count;
+    int32_t output_count;
+    int32_t value_capacity;
+    int32_t layer_capacity;
+    int32_t output_capacity;
+};
+
+#endif

@@ -1,0 +1,379 @@
+/* Copies a graph node by node, each in as many pieces as its largest row operand needs. An op's roles say all
+ * that this needs to know of it. */
+#include "ops/slice.h"
+
+#include "base/size.h"
+#include "ops/families/families.h"
+#include "ops/partition.h"
+
+typedef struct {
+    partition_table table;
+    int64_t limit_bytes;
+    int64_t batch;
+    bool *tensor_needed;
+    bool *node_needed;
+} slicer;
+
+/* ---- What is needed ---- */
+
+static bool is_needed(const slicer *s, const graph_node *node)
+{
+    bool needed = node->signature.output_count == 0; /* it updates state */
+    for (int32_t i = 0; i < node->signature.output_count; i++) {
+        needed = needed || (node->outputs[i] != NO_TENSOR && s->tensor_needed[node->outputs[i]]);
+    }
+    return needed;
+}
+
+static void mark_needed(slicer *s)
+{
+    step_graph *whole = s->table.whole;
+    s->tensor_needed = GRAPH_ARRAY(whole, bool, whole->tensor_count);
+    s->node_needed = GRAPH_ARRAY(whole, bool, whole->node_count);
+    for (int32_t id = 0; id < whole->tensor_count; id++) {
+        s->tensor_needed[id] = whole->tensors[id]->kind == TRAINRT_OUTPUT;
+    }
+    for (int32_t index = whole->node_count - 1; index >= 0; index--) {
+        const graph_node *node = whole->nodes[index];
+        s->node_needed[index] = is_needed(s, node);
+        for (int32_t i = 0; s->node_needed[index] && i < node->signature.input_count; i++) {
+            if (node->inputs[i] != NO_TENSOR) {
+                s->tensor_needed[node->inputs[i]] = true;
+            }
+        }
+    }
+}
+
+/* ---- Where to cut ---- */
+
+static bool has_rows(char role)
+{
+    return role == ROLE_ROWS || role == ROLE_OPTIONAL_ROWS;
+}
+
+typedef struct {
+    int64_t rows;
+    int64_t row_bytes;    /* of the widest row operand */
+    int64_t shared_bytes; /* that every piece goes through again */
+} node_extent;
+
+static void measure_operands(const tensor_type *types, int32_t count, const char *roles, node_extent *extent)
+{
+    for (int32_t i = 0; i < count; i++) {
+        if (type_is_present(&types[i]) && has_rows(op_role(roles, i))) {
+            extent->rows = types[i].dims[0];
+            extent->row_bytes = size_max(extent->row_bytes, type_bytes(&types[i]) / extent->rows);
+        } else {
+            extent->shared_bytes = size_max(extent->shared_bytes, type_bytes(&types[i]));
+        }
+    }
+}
+
+static int64_t power_of_two_within(int64_t value)
+{
+    int64_t power = 1;
+    while (power <= value / 2) {
+        power *= 2;
+    }
+    return power;
+}
+
+/* Pieces are a power of two of samples, or a sample halved some times, so that the cuts of different nodes
+ * nest and most slices pass from one to the next without a copy. */
+static int64_t rows_per_piece(const slicer *s, const node_extent *extent)
+{
+    int64_t most_rows = size_max(s->limit_bytes / extent->row_bytes, 1);
+    if (extent->rows <= most_rows) {
+        return extent->rows;
+    }
+    int64_t rows = extent->rows % s->batch == 0 ? extent->rows / s->batch : 1;
+    if (rows <= most_rows) {
+        return rows * power_of_two_within(most_rows / rows);
+    }
+    while (rows > most_rows && rows % 2 == 0) {
+        rows /= 2;
+    }
+    return rows <= most_rows ? rows : power_of_two_within(most_rows);
+}
+
+static row_cuts fresh_cuts(const slicer *s, const node_extent *extent)
+{
+    int64_t step = rows_per_piece(s, extent);
+    int64_t count = size_divide_up(extent->rows, step);
+    row_cuts cuts = {GRAPH_ARRAY(s->table.whole, int64_t, count + 1), (int32_t)count};
+    for (int32_t i = 0; i <= cuts.count; i++) {
+        cuts.bounds[i] = size_min(i * step, extent->rows);
+    }
+    return cuts;
+}
+
+/* The cuts that an input already has, or none if they do not suit the node. Small pieces do not when each
+ * would go through a weight that is larger than itself. */
+static row_cuts inherited_cuts(const slicer *s, operand input, const node_extent *extent)
+{
+    slice_list slices = s->table.newest[input.tensor]->slices;
+    int64_t row_elements = type_elements(&input.type) / extent->rows;
+    row_cuts cuts = {GRAPH_ARRAY(s->table.whole, int64_t, slices.count + 1), slices.count};
+    for (int32_t i = 0; i < slices.count; i++) {
+        int64_t rows = slices.items[i].elements / row_elements;
+        if (slices.items[i].elements % row_elements != 0 ||
+            (rows > 1 && rows * extent->row_bytes > s->limit_bytes)) {
+            return (row_cuts){0};
+        }
+        cuts.bounds[i + 1] = cuts.bounds[i] + rows;
+    }
+    bool too_fine = cuts.bounds[1] * extent->row_bytes < extent->shared_bytes &&
+                    cuts.bounds[1] < rows_per_piece(s, extent);
+    return too_fine ? (row_cuts){0} : cuts;
+}
+
+/* Follows the largest row input, since that is the dearest to regroup. */
+static row_cuts choose_cuts(const slicer *s, const graph_node *node)
+{
+    const op_signature *signature = &node->signature;
+    node_extent extent = {.rows = 1, .row_bytes = 1};
+    measure_operands(signature->inputs, signature->input_count, node->op->input_roles, &extent);
+    measure_operands(signature->outputs, signature->output_count, node->op->output_roles, &extent);
+
+    operand largest = NO_OPERAND;
+    for (int32_t i = 0; i < signature->input_count; i++) {
+        if (has_rows(op_role(node->op->input_roles, i)) &&
+            type_bytes(&signature->inputs[i]) > type_bytes(&largest.type)) {
+            largest = node_input(node, i);
+        }
+    }
+    row_cuts cuts = is_present(largest) ? inherited_cuts(s, largest, &extent) : (row_cuts){0};
+    return cuts.count > 0 ? cuts : fresh_cuts(s, &extent);
+}
+
+/* ---- Cutting ---- */
+
+static const char *piece_name(step_graph *g, const char *name, int32_t piece, int32_t count)
+{
+    return count == 1 ? graph_text(g, "%s", name) : graph_text(g, "%s#%d", name, piece);
+}
+
+/* A node on its way into the sliced graph. */
+typedef struct {
+    const graph_node *node;
+    row_cuts cuts;
+    operand_list inputs; /* of the next piece */
+    type_list outputs;
+    slice_list *input_slices; /* for row operands */
+    slice_list *output_slices;
+} cutting;
+
+static cutting begin_cutting(slicer *s, const graph_node *node)
+{
+    step_graph *scratch = s->table.whole;
+    int32_t input_count = node->signature.input_count;
+    int32_t output_count = node->signature.output_count;
+    cutting c = {.node = node,
+                 .cuts = choose_cuts(s, node),
+                 .inputs = {GRAPH_ARRAY(scratch, operand, input_count), input_count},
+                 .outputs = {GRAPH_ARRAY(scratch, tensor_type, output_count), output_count},
+                 .input_slices = GRAPH_ARRAY(scratch, slice_list, input_count),
+                 .output_slices = GRAPH_ARRAY(scratch, slice_list, output_count)};
+    for (int32_t i = 0; i < input_count; i++) {
+        operand *input = &c.inputs.items[i];
+        *input = node_input(node, i);
+        if (is_present(*input) && has_rows(op_role(node->op->input_roles, i))) {
+            c.input_slices[i] = partition_get(&s->table, input->tensor, c.cuts);
+        } else if (is_present(*input)) {
+            input->tensor = partition_get_whole(&s->table, input->tensor);
+        }
+    }
+    for (int32_t i = 0; i < output_count; i++) {
+        char role = op_role(node->op->output_roles, i);
+        if (node->outputs[i] != NO_TENSOR &&
+            (role != ROLE_OPTIONAL_ROWS || s->tensor_needed[node->outputs[i]])) {
+            int32_t count = role == ROLE_SUM ? 1 : c.cuts.count;
+            c.outputs.items[i] = node->signature.outputs[i];
+            c.output_slices[i] = (slice_list){GRAPH_ARRAY(scratch, tensor_slice, count), count};
+            partition_add(&s->table, node->outputs[i], c.output_slices[i]);
+        }
+    }
+    return c;
+}
+
+/* A sum is passed from piece to piece as the base, so the last piece's is the whole. */
+static void record_output(slicer *s, cutting *c, const graph_node *made, int32_t piece, int32_t index)
+{
+    const graph_tensor *logical = s->table.whole->tensors[c->node->outputs[index]];
+    graph_tensor *tensor = s->table.sliced->tensors[made->outputs[index]];
+    tensor->name = piece_name(s->table.sliced, logical->name, piece, c->cuts.count);
+    tensor->kind = logical->kind;
+    tensor_slice slice = {made->outputs[index], 0, tensor->elements};
+    if (op_role(made->op->output_roles, index) == ROLE_SUM) {
+        c->inputs.items[op_base_of(made->op, index)] = node_output(made, index);
+        c->output_slices[index].items[0] = slice;
+    } else {
+        slice.first = c->cuts.bounds[piece] * (logical->elements / c->cuts.bounds[c->cuts.count]);
+        c->output_slices[index].items[piece] = slice;
+    }
+}
+
+static void emit_piece(slicer *s, cutting *c, int32_t piece)
+{
+    const op_def *op = c->node->op;
+    int64_t rows = c->cuts.bounds[piece + 1] - c->cuts.bounds[piece];
+    for (int32_t i = 0; i < c->inputs.count; i++) {
+        if (c->input_slices[i].count > 0) {
+            c->inputs.items[i].tensor = c->input_slices[i].items[piece].tensor;
+            c->inputs.items[i].type.dims[0] = rows;
+        }
+    }
+    for (int32_t i = 0; i < c->outputs.count; i++) {
+        if (type_is_present(&c->outputs.items[i]) && has_rows(op_role(op->output_roles, i))) {
+            c->outputs.items[i].dims[0] = rows;
+        }
+    }
+    op_attributes attributes = c->node->signature.attributes;
+    attributes.first_row += c->cuts.bounds[piece];
+    graph_node *made = graph_emit(s->table.sliced, op, &attributes, c->inputs, c->outputs);
+    if (c->cuts.count > 1) {
+        made->name = piece_name(s->table.sliced, made->name, piece, c->cuts.count);
+    }
+    for (int32_t i = 0; i < c->outputs.count; i++) {
+        if (made->outputs[i] != NO_TENSOR) {
+            record_output(s, c, made, piece, i);
+        }
+    }
+}
+
+static void lower_split(slicer *s, const graph_node *node)
+{
+    int64_t first = 0;
+    for (int32_t i = 0; i < node->signature.output_count; i++) {
+        int64_t elements = type_elements(&node->signature.outputs[i]);
+        if (s->tensor_needed[node->outputs[i]]) {
+            partition_add(&s->table, node->outputs[i],
+                          partition_window(&s->table, node->inputs[0], first, elements));
+        }
+        first += elements;
+    }
+}
+
+static void lower_join(slicer *s, const graph_node *node)
+{
+    int64_t count = 0;
+    for (int32_t i = 0; i < node->signature.input_count; i++) {
+        count += partition_as_produced(&s->table, node->inputs[i]).count;
+    }
+    slice_list joined = {GRAPH_ARRAY(s->table.whole, tensor_slice, count), 0};
+    int64_t first = 0;
+    for (int32_t i = 0; i < node->signature.input_count; i++) {
+        slice_list part = partition_as_produced(&s->table, node->inputs[i]);
+        for (int32_t j = 0; j < part.count; j++) {
+            joined.items[joined.count++] =
+                (tensor_slice){part.items[j].tensor, first, part.items[j].elements};
+            first += part.items[j].elements;
+        }
+    }
+    partition_add(&s->table, node->outputs[0], joined);
+    /* Or the nodes after it would inherit cuts that nothing calls for. */
+    if (type_bytes(&node->signature.outputs[0]) <= s->limit_bytes) {
+        partition_get_whole(&s->table, node->outputs[0]);
+    }
+}
+
+static void slice_node(slicer *s, const graph_node *node)
+{
+    step_graph *g = s->table.sliced;
+    g->layer = graph_text(g, "%s", node->layer);
+    g->phase = node->phase;
+    if (node->op == &OP_SPLIT) {
+        lower_split(s, node);
+    } else if (node->op == &OP_JOIN) {
+        lower_join(s, node);
+    } else {
+        cutting c = begin_cutting(s, node);
+        for (int32_t piece = 0; piece < c.cuts.count; piece++) {
+            emit_piece(s, &c, piece);
+        }
+    }
+}
+
+/* ---- Named tensors ---- */
+
+static void copy_given_tensor(slicer *s, int32_t id, node_extent extent)
+{
+    step_graph *g = s->table.sliced;
+    const graph_tensor *source = s->table.whole->tensors[id];
+    row_cuts cuts = fresh_cuts(s, &extent);
+    int64_t row_elements = source->elements / extent.rows;
+    slice_list slices = {GRAPH_ARRAY(s->table.whole, tensor_slice, cuts.count), cuts.count};
+    for (int32_t i = 0; i < cuts.count; i++) {
+        int64_t elements = (cuts.bounds[i + 1] - cuts.bounds[i]) * row_elements;
+        const char *name = piece_name(g, source->name, i, cuts.count);
+        int32_t copy = graph_add_tensor(g, name, source->kind, TYPE(source->dtype, elements)).tensor;
+        g->tensors[copy]->constant = source->constant;
+        slices.items[i] = (tensor_slice){copy, cuts.bounds[i] * row_elements, elements};
+    }
+    partition_add(&s->table, id, slices);
+}
+
+/* Inputs are cut by samples. State already has its slices. */
+static void copy_given_tensors(slicer *s)
+{
+    const step_graph *whole = s->table.whole;
+    const node_extent uncut = {.rows = 1, .row_bytes = 1};
+    copy_given_tensor(s, whole->controls, uncut);
+    s->table.sliced->controls = partition_get_whole(&s->table, whole->controls);
+    for (int32_t i = 0; i < whole->named_count; i++) {
+        const named_tensor *named = whole->named[i];
+        int64_t rows = named->type.dims[0];
+        node_extent samples = {.rows = rows, .row_bytes = type_bytes(&named->type) / rows};
+        for (int32_t j = 0; named->kind != TRAINRT_OUTPUT && j < named->slices.count; j++) {
+            copy_given_tensor(s, named->slices.items[j].tensor,
+                              named->kind == TRAINRT_INPUT ? samples : uncut);
+        }
+    }
+}
+
+static void copy_named(slicer *s, const named_tensor *source)
+{
+    step_graph *g = s->table.sliced;
+    named_tensor *named = graph_add_named(g, source);
+    named->name = graph_text(g, "%s", source->name);
+    int64_t count = 0;
+    for (int32_t i = 0; i < source->slices.count; i++) {
+        count += partition_as_produced(&s->table, source->slices.items[i].tensor).count;
+    }
+    named->slices = (slice_list){GRAPH_ARRAY(g, tensor_slice, count), 0};
+    for (int32_t i = 0; i < source->slices.count; i++) {
+        slice_list parts = partition_as_produced(&s->table, source->slices.items[i].tensor);
+        for (int32_t j = 0; j < parts.count; j++) {
+            tensor_slice slice = parts.items[j];
+            slice.first += source->slices.items[i].first;
+            named->slices.items[named->slices.count++] = slice;
+        }
+    }
+}
+
+static int64_t batch_of(const step_graph *whole)
+{
+    for (int32_t i = 0; i < whole->named_count; i++) {
+        if (whole->named[i]->kind == TRAINRT_INPUT) {
+            return whole->named[i]->type.dims[0];
+        }
+    }
+    return 1;
+}
+
+void slice_graph(step_graph *whole, int64_t limit_bytes, step_graph *sliced)
+{
+    slicer s = {.table = {whole, sliced, GRAPH_ARRAY(whole, partition *, whole->tensor_count)},
+                .limit_bytes = limit_bytes,
+                .batch = batch_of(whole)};
+    mark_needed(&s);
+    copy_given_tensors(&s);
+    for (int32_t i = 0; i < whole->node_count; i++) {
+        if (s.node_needed[i]) {
+            slice_node(&s, whole->nodes[i]);
+        }
+    }
+    for (int32_t i = 0; i < whole->named_count; i++) {
+        copy_named(&s, whole->named[i]);
+    }
+}

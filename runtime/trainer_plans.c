@@ -1,0 +1,131 @@
+/* A trainer's first plans, and the size of its arena. */
+#include <inttypes.h>
+
+#include "base/size.h"
+#include "base/text.h"
+#include "runtime/trainer.h"
+
+/* The policies that are rules about a backward pass, and the overrides, are for training alone. */
+trainrt_status trainer_plan_evaluation(const trainrt_trainer *trainer, int64_t budget_bytes,
+                                       trainrt_plan **plan, trainrt_error *error)
+{
+    const trainrt_trace *trace = trainer->evaluation.compiled.trace;
+    const planner_request *training = &trainer->planning.request;
+    planner_request request = {.budget_bytes = budget_bytes,
+                               .host_budget_bytes = training->host_budget_bytes,
+                               .policy = text_equal(training->policy, "swap") ? "swap" : "auto"};
+    plan_layout state = trainer->training.plan->layout;
+    while (state.hosted_count > 0 && trace->tensors[state.hosted[0].tensor].kind == TRAINRT_INPUT) {
+        state.hosted++;
+        state.hosted_count--;
+    }
+    request.state_layout = &state;
+    if (!trainer->plan_is_given && planner_run(trace, &request, plan, NULL) == TRAINRT_OK) {
+        return TRAINRT_OK;
+    }
+    request.state_layout = NULL;
+    return planner_run(trace, &request, plan, error);
+}
+
+static trainrt_status refuse_given_plan(const char *path, const char *tier, int64_t needed_bytes,
+                                        int64_t budget_bytes, trainrt_error *error)
+{
+    return FAIL(error, TRAINRT_DOES_NOT_FIT,
+                "%s takes %s (%" PRId64 " bytes) of the %s, over its budget of %s", path,
+                size_format(needed_bytes).text, needed_bytes, tier, size_format(budget_bytes).text);
+}
+
+static trainrt_status take_given_plan(trainrt_trainer *trainer, const char *path, trainrt_error *error)
+{
+    const trainrt_trace *trace = trainer->training.compiled.trace;
+    const planner_request *request = &trainer->planning.request;
+    if (request->override_count > 0 || !text_equal(request->policy, "auto")) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "a saved plan is run as it is, so it takes no policy or overrides");
+    }
+    TRY(trainrt_plan_load(trace, path, &trainer->training.plan, error));
+    const trainrt_plan *plan = trainer->training.plan;
+    if (!plan->has_host_addresses) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "%s has no host_budget and no host addresses, so it cannot be run", path);
+    }
+    TRY(request_resolve(&trainer->planning, trace, plan->budget_bytes, trainer->device->facts.host_free_bytes,
+                        error));
+    if (plan->cost.device_peak_bytes > request->budget_bytes) {
+        return refuse_given_plan(path, "device", plan->cost.device_peak_bytes, request->budget_bytes, error);
+    }
+    if (plan->cost.host_peak_bytes > request->host_budget_bytes) {
+        return refuse_given_plan(path, "host", plan->cost.host_peak_bytes, request->host_budget_bytes, error);
+    }
+    return TRAINRT_OK;
+}
+
+/* A budget that is too small for both programs must be refused with what suits both. */
+static trainrt_status check_evaluation_first(const trainrt_trainer *trainer, trainrt_error *error)
+{
+    trace_needs training;
+    trace_needs evaluation;
+    TRY(trace_measure(trainer->training.compiled.trace, &training, error));
+    TRY(trace_measure(trainer->evaluation.compiled.trace, &evaluation, error));
+    planner_request request = {.budget_bytes = trainer->planning.request.budget_bytes,
+                               .host_budget_bytes = TRAINRT_UNLIMITED};
+    if (evaluation.largest_op_bytes <= size_max(training.largest_op_bytes, request.budget_bytes)) {
+        return TRAINRT_OK;
+    }
+    trainrt_plan *plan = NULL;
+    trainrt_status status = planner_run(trainer->evaluation.compiled.trace, &request, &plan, error);
+    plan_destroy(plan);
+    return status;
+}
+
+static trainrt_status plan_training(trainrt_trainer *trainer, trainrt_error *error)
+{
+    const trainrt_trace *trace = trainer->training.compiled.trace;
+    const device_facts *facts = &trainer->device->facts;
+    TRY(request_resolve(&trainer->planning, trace, size_max(facts->free_bytes, 1),
+                        size_max(facts->host_free_bytes, 1), error));
+    if (trainer->evaluation.compiled.trace != NULL) {
+        TRY(check_evaluation_first(trainer, error));
+    }
+    return planner_run(trace, &trainer->planning.request, &trainer->training.plan, error);
+}
+
+static void count_lasting_tensors(trainrt_trainer *trainer)
+{
+    const trainrt_trace *trace = trainer->training.compiled.trace;
+    for (; trainer->lasting_count < trace->tensor_count; trainer->lasting_count++) {
+        const trace_tensor *tensor = &trace->tensors[trainer->lasting_count];
+        if (tensor->kind == TRAINRT_INPUT) {
+            trainer->input_bytes += tensor->bytes;
+        } else if (!kind_is_state(tensor->kind)) {
+            break;
+        }
+    }
+}
+
+trainrt_status trainer_make_plans(trainrt_trainer *trainer, const char *plan_path, trainrt_error *error)
+{
+    count_lasting_tensors(trainer);
+    trainer->plan_is_given = plan_path != NULL;
+    TRY(plan_path != NULL ? take_given_plan(trainer, plan_path, error) : plan_training(trainer, error));
+    const trainrt_plan *plan = trainer->training.plan;
+    int64_t budget_bytes = trainer->planning.request.budget_bytes;
+
+    /* A job that fits takes only what it needs. Otherwise a later plan may want the whole budget, as far as
+     * the device has it. */
+    trainer->arena_bytes = plan->cost.device_peak_bytes;
+    trainer->host_bytes = plan->cost.host_peak_bytes;
+    trace_needs needs;
+    TRY(trace_measure(trainer->training.compiled.trace, &needs, error));
+    if (plan_is_constrained(plan) && !trainer->plan_is_given &&
+        budget_bytes < 2 * needs.unconstrained_bytes) {
+        trainer->arena_bytes =
+            size_max(trainer->arena_bytes, size_min(budget_bytes, trainer->device->facts.free_bytes));
+    }
+    if (trainer->evaluation.compiled.trace != NULL) {
+        TRY(trainer_plan_evaluation(trainer, budget_bytes, &trainer->evaluation.plan, error));
+        trainer->arena_bytes =
+            size_max(trainer->arena_bytes, trainer->evaluation.plan->cost.device_peak_bytes);
+    }
+    return TRAINRT_OK;
+}
