@@ -27,6 +27,7 @@ static void describe_tensors(planning_problem *problem)
             .bytes = size_round_up(tensor->bytes, trace->alignment),
             .device_at = NO_OFFSET,
             .host_at = NO_OFFSET,
+            .away_op = NONE,
             .home = is_state ? state_home : (is_input ? HOME_HOST : HOME_NONE),
             .is_state = is_state,
             .has_spare = tensor->constant && !problem->state_layout,

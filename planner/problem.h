@@ -26,6 +26,7 @@ typedef struct {
     int32_t operand_count;
     bool may_replay;
     bool has_partners;
+    bool pinned; /* it is some tensor's `away_op`, so it runs once and the search does not move it */
     double seconds;
     int64_t workspace_bytes;
     int64_t least_bytes; /* to run it with nothing else on the device */
@@ -40,12 +41,13 @@ typedef struct {
     int64_t host_at;
     int32_t *makers; /* the op that makes each version */
     int32_t final_version;
+    int32_t away_op; /* an override wants it off the device while this op runs; or NONE */
     tensor_home home;
     bool is_state;
     bool has_spare; /* even when resident, it has a copy on the host that stays good */
     bool may_swap;
     bool may_replay;
-    bool must_leave; /* by an override, in its longest gap */
+
 } tensor_facts;
 
 typedef struct {

@@ -38,9 +38,10 @@ void schedule_add(run_schedule *schedule, int32_t op)
     for (int32_t i = 0; i < facts->operand_count; i++) {
         operand used = facts->operands[i];
         int32_t index = schedule->use_count++;
-        int32_t previous = used.needs == NONE ? NONE : schedule->last_uses[used.tensor];
+        int32_t last = schedule->last_uses[used.tensor];
+        int32_t previous = used.needs == NONE ? NONE : last;
         schedule->uses[index] =
-            (tensor_use){used.tensor, run, previous, NONE, used.needs != used.leaves, false};
+            (tensor_use){used.tensor, run, last, previous, NONE, used.needs != used.leaves, false};
         schedule->last_uses[used.tensor] = index;
         if (previous != NONE) {
             schedule->uses[previous].next = index;

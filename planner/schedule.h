@@ -9,6 +9,7 @@
 typedef struct {
     int32_t tensor;
     int32_t run;
+    int32_t earlier;  /* the tensor's use before this one, whatever its contents; or NONE */
     int32_t previous; /* NONE if this use creates the tensor */
     int32_t next;     /* NONE if nothing needs these contents again */
     bool changes;

@@ -1,0 +1,36 @@
+/* Simulated annealing of a schedule under a limit on bytes. */
+#ifndef PLANNER_SEARCH_ANNEAL_H
+#define PLANNER_SEARCH_ANNEAL_H
+
+#include "planner/realize.h"
+
+typedef struct {
+    int64_t limit_bytes;
+    int64_t host_limit_bytes;
+    int64_t work;
+    double heat; /* 1 to start afresh, and less to adjust a good schedule */
+
+} anneal_options;
+
+/* It remembers the prices that it has learnt from one call to the next. */
+typedef struct annealer annealer;
+
+/* NULL if memory is short. */
+annealer *annealer_create(plan_contest *contest, int32_t bucket_count, uint64_t seed);
+void annealer_destroy(annealer *self);
+
+/* Replaces the schedule by the fastest found within the limits, and returns its estimated seconds. If none is
+ * found, it leaves the last and returns infinity. */
+double anneal(annealer *self, run_schedule *schedule, anneal_options options);
+
+typedef struct {
+    double (*time)(void *context, const run_schedule *schedule); /* infinite if it will not do */
+    void *context;
+    bool needs_no_screen; /* otherwise it sees only schedules that the estimate finds within the limits, and
+                             promising */
+} schedule_judge;
+
+/* As above, with the times of a judge that is slower and more exact than the estimate. */
+double polish(annealer *self, run_schedule *schedule, anneal_options options, schedule_judge judge);
+
+#endif

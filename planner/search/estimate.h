@@ -1,0 +1,27 @@
+/* The search's estimate of a timeline: its time, with copies as fluids, and a price on bytes over the limits.
+ */
+#ifndef PLANNER_SEARCH_ESTIMATE_H
+#define PLANNER_SEARCH_ESTIMATE_H
+
+#include "planner/search/timeline.h"
+
+typedef struct {
+    double limit_bytes;
+    double host_limit_bytes; /* infinite if there is none */
+    double price;            /* seconds for each byte over the limit */
+    double host_price;
+    double traffic_price; /* seconds for each byte copied, beyond the stalls that it causes */
+    double copy_price;    /* and for each copy */
+
+    /* Of the last timeline that was estimated in full. */
+    double *room_bytes; /* by bucket; negative where it is over the limit */
+    double excess_bytes;
+    double host_excess_bytes;
+    double penalty_seconds;
+    double stall_seconds;
+} estimator;
+
+/* Returns seconds with penalties, or infinity as soon as they are known to be above `ceiling`. */
+double estimate_cost(estimator *self, timeline *line, double ceiling);
+
+#endif

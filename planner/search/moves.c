@@ -1,0 +1,59 @@
+/* Drawing tensors and moves at random. */
+#include "planner/search/moves.h"
+
+#include <math.h>
+
+/* How often each move is tried, against 1 for a swap, a replay and its removal. */
+#define HOME_SHARE 0.15
+#define SHIFT_SHARE 1.5
+#define INPUT_SWAP_SHARE 0.02
+
+enum { DRAWS_PER_TENSOR = 4 };
+
+static move_function *const move_table[MOVE_COUNT] = {move_swap, move_home, move_replay, move_unreplay,
+                                                      move_shift};
+
+/* A tensor is drawn in proportion to the root of its size, and at least once. */
+static void fill_draws(mover *self, const planning_problem *problem)
+{
+    double total = 1;
+    for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
+        total += sqrt((double)problem->tensors[tensor].bytes);
+    }
+    for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
+        double share = sqrt((double)problem->tensors[tensor].bytes) / total;
+        for (int32_t i = (int32_t)(share * DRAWS_PER_TENSOR * problem->tensor_count); i >= 0; i--) {
+            self->draws[self->draw_count++] = tensor;
+        }
+    }
+}
+
+void mover_prepare(mover *self, const planning_problem *problem, int32_t bucket_count, array_pool *pool)
+{
+    self->draws = TAKE(pool, int32_t, (DRAWS_PER_TENSOR + 1) * (int64_t)problem->tensor_count);
+    self->tight_buckets = TAKE(pool, int32_t, bucket_count);
+    if (pool->failed) {
+        return;
+    }
+    fill_draws(self, problem);
+    double swaps = problem->may_swap ? 1 : INPUT_SWAP_SHARE * problem->trace->link.present;
+    double shares[MOVE_COUNT] = {swaps, HOME_SHARE * problem->may_swap, problem->may_replay,
+                                 problem->may_replay, SHIFT_SHARE};
+    double total = 0;
+    for (int32_t i = 0; i < MOVE_COUNT; i++) {
+        total += self->draw_count > 0 || move_table[i] == move_shift ? shares[i] : 0;
+        self->share_sums[i] = total;
+    }
+}
+
+bool move_at_random(mover *self)
+{
+    double draw = random_unit(&self->random) * self->share_sums[MOVE_COUNT - 1];
+    int32_t kind = 0;
+    while (kind < MOVE_COUNT - 1 && draw >= self->share_sums[kind]) {
+        kind++;
+    }
+    self->chain.count = 0;
+    self->line->work += 40;
+    return move_table[kind](self) && !self->line->failed;
+}

@@ -1,0 +1,339 @@
+/* Moves that change what becomes of a tensor in a gap: keep, swap or replay. */
+#include <string.h>
+
+#include "planner/search/moves.h"
+
+enum { MOST_DRAWS = 24, DEEPEST_CLEANUP = 200 };
+
+typedef struct {
+    int32_t tensor;
+    int32_t use; /* that ends it */
+} tensor_gap;
+
+static int32_t span_of(const timeline *line, int32_t tensor, int32_t use)
+{
+    if (line->tensors[tensor].uses[use].needs == NONE) {
+        return -1;
+    }
+    return timeline_bucket(line, tensor, use) - timeline_bucket(line, tensor, use - 1);
+}
+
+/* The use that ends a gap which lies over or in the bucket, or 0. */
+static int32_t gap_over(mover *self, int32_t tensor, int32_t bucket)
+{
+    const timeline *line = self->line;
+    int32_t use = timeline_find(line, tensor, bucket + draw_below(self, 2));
+    return use < line->tensors[tensor].count ? use : 0;
+}
+
+static int32_t longer_of_two_gaps(mover *self, int32_t tensor)
+{
+    int32_t gap_count = self->line->tensors[tensor].count - 1;
+    if (gap_count < 1) {
+        return 0;
+    }
+    if (gap_count > 4 && draw_chance(self, 0.5)) {
+        return gap_over(self, tensor, draw_below(self, self->line->bucket_count));
+    }
+    int32_t first = 1 + draw_below(self, gap_count);
+    int32_t second = 1 + draw_below(self, gap_count);
+    return span_of(self->line, tensor, first) >= span_of(self->line, tensor, second) ? first : second;
+}
+
+static bool draw_gap(mover *self, bool to_replay, tensor_gap *gap)
+{
+    timeline *line = self->line;
+    bool focused = self->tight_count > 0 && draw_chance(self, 0.5);
+    int32_t bucket = focused ? self->tight_buckets[draw_below(self, self->tight_count)] : NONE;
+    for (int32_t i = 0; i < MOST_DRAWS; i++) {
+        int32_t tensor = self->draws[draw_below(self, self->draw_count)];
+        const tensor_facts *facts = &line->problem->tensors[tensor];
+        line->work += 35;
+        if (!(to_replay ? facts->may_replay : facts->may_swap)) {
+            continue;
+        }
+        int32_t use = focused ? gap_over(self, tensor, bucket) : longer_of_two_gaps(self, tensor);
+        int32_t span = use > 0 ? span_of(line, tensor, use) : -1;
+        if (span > 1 || (span >= 0 && (timeline_is_swapped(line, tensor, use) || draw_chance(self, 0.1)))) {
+            *gap = (tensor_gap){tensor, use};
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool change_home(mover *self, int32_t tensor)
+{
+    timeline *line = self->line;
+    const timeline_tensor *used = &line->tensors[tensor];
+    if (line->problem->tensors[tensor].home != HOME_EITHER) {
+        return false;
+    }
+    timeline_set_resident(line, tensor, !used->resident);
+    int32_t ends = draw_below(self, 4);
+    timeline_set_swapped(line, tensor, 1, used->resident && ends == 0);
+    timeline_set_swapped(line, tensor, used->count - 1, used->resident && ends == 1);
+    if (draw_chance(self, 0.5)) {
+        int32_t long_span = 1 + draw_below(self, line->bucket_count / 4 + 1);
+        for (int32_t use = 2; use < used->count - 1; use++) {
+            timeline_set_swapped(line, tensor, use,
+                                 !used->resident && span_of(line, tensor, use) > long_span);
+        }
+    }
+    return true;
+}
+
+bool move_home(mover *self)
+{
+    for (int32_t i = 0; i < MOST_DRAWS; i++) {
+        self->line->work += 10;
+        if (change_home(self, self->draws[draw_below(self, self->draw_count)])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool move_swap(mover *self)
+{
+    timeline *line = self->line;
+    tensor_gap gap;
+    if (!draw_gap(self, false, &gap)) {
+        return false;
+    }
+    if (timeline_is_at_home(line, gap.tensor, gap.use)) {
+        return change_home(self, gap.tensor);
+    }
+    timeline_set_swapped(line, gap.tensor, gap.use, !line->tensors[gap.tensor].uses[gap.use].swapped);
+    return true;
+}
+
+static bool is_useless(const timeline *line, int32_t run)
+{
+    int32_t op = line->runs[run].op;
+    if (op == NONE || line->run_counts[op] < 2) {
+        return false;
+    }
+    const op_facts *facts = &line->problem->ops[op];
+    for (int32_t i = 0; i < facts->operand_count; i++) {
+        operand used = facts->operands[i];
+        if (used.needs != used.leaves &&
+            !timeline_dies(line, used.tensor, timeline_find(line, used.tensor, run))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Removes a run, then the runs that began what it updated, and those that served it alone. */
+static void remove_with_helpers(timeline *line, int32_t run, int32_t depth)
+{
+    const op_facts *facts = &line->problem->ops[line->runs[run].op];
+    int32_t marker = line->runs[run].bucket;
+    int64_t label = line->runs[run].label;
+    timeline_remove(line, run);
+    for (int32_t i = 0; i < facts->operand_count && depth < DEEPEST_CLEANUP && !line->failed; i++) {
+        operand used = facts->operands[i];
+        const timeline_tensor *tensor = &line->tensors[used.tensor];
+        if (used.needs == NONE || line->problem->tensors[used.tensor].home != HOME_NONE) {
+            continue;
+        }
+        int32_t use = timeline_find(line, used.tensor, marker + 1) - 1;
+        while (use >= 0 && line->runs[tensor->uses[use].run].label > label) {
+            use--;
+        }
+        if (use < 0 || tensor->uses[use].needs == tensor->uses[use].leaves) {
+            continue;
+        }
+        int32_t helper = tensor->uses[use].run;
+        if (is_useless(line, helper) ||
+            (used.needs != used.leaves && line->run_counts[line->runs[helper].op] > 1)) {
+            remove_with_helpers(line, helper, depth + 1);
+        }
+    }
+}
+
+bool move_unreplay(mover *self)
+{
+    timeline *line = self->line;
+    for (int32_t i = 0; i < MOST_DRAWS && line->live_count > line->problem->op_count; i++) {
+        int32_t run = line->live_runs[draw_below(self, line->live_count)];
+        const op_facts *facts = &line->problem->ops[line->runs[run].op];
+        line->work += 12;
+        if (line->run_counts[line->runs[run].op] < 2) {
+            continue;
+        }
+        bool swap_instead = line->problem->may_swap && draw_chance(self, 0.5);
+        for (int32_t k = 0; k < facts->operand_count; k++) {
+            operand used = facts->operands[k];
+            const tensor_facts *tensor = &line->problem->tensors[used.tensor];
+            int32_t use = timeline_find(line, used.tensor, run);
+            if (used.needs == NONE && use == 0) {
+                return false;
+            }
+            if (swap_instead && used.needs != used.leaves && tensor->may_swap &&
+                !timeline_dies(line, used.tensor, use) && tensor->bytes >= facts->least_bytes / 64) {
+                timeline_set_swapped(line, used.tensor, use + 1, true);
+            }
+        }
+        remove_with_helpers(line, run, 0);
+        return true;
+    }
+    return false;
+}
+
+static bool add_to_chain(mover *self, int32_t op)
+{
+    timeline *line = self->line;
+    replay_chain *chain = &self->chain;
+    int32_t index = 0;
+    while (index < chain->count && line->runs[chain->runs[index]].op < op) {
+        index++;
+    }
+    if (index < chain->count && line->runs[chain->runs[index]].op == op) {
+        return true;
+    }
+    if (chain->count == LONGEST_CHAIN || !line->problem->ops[op].may_replay) {
+        return false;
+    }
+    int32_t run = timeline_insert(
+        line, op, line->runs[index < chain->count ? chain->runs[index] : chain->anchor].before);
+    if (run == NONE) {
+        return false;
+    }
+    memmove(&chain->runs[index + 1], &chain->runs[index], (size_t)(chain->count++ - index) * sizeof(int32_t));
+    chain->runs[index] = run;
+    return true;
+}
+
+/* Adds the ops that make a version of a tensor, and those that make again what they would see changed. */
+static bool remake(mover *self, int32_t tensor, int32_t version)
+{
+    timeline *line = self->line;
+    const tensor_facts *facts = &line->problem->tensors[tensor];
+    for (int32_t made = 0; made <= version; made++) {
+        if (!facts->may_replay || !add_to_chain(self, facts->makers[made])) {
+            return false;
+        }
+    }
+    for (int32_t i = 0; line->faults && i < self->chain.count; i++) {
+        int32_t run = self->chain.runs[i];
+        const op_facts *op = &line->problem->ops[line->runs[run].op];
+        for (int32_t k = 0; k < op->operand_count; k++) {
+            operand used = op->operands[k];
+            int32_t use = timeline_find(line, used.tensor, run);
+            int32_t count = self->chain.count;
+            if (used.needs != NONE &&
+                (use == 0 || line->tensors[used.tensor].uses[use - 1].leaves != used.needs)) {
+                return line->problem->tensors[used.tensor].may_replay &&
+                       add_to_chain(self, line->problem->tensors[used.tensor].makers[used.needs]) &&
+                       self->chain.count > count && remake(self, used.tensor, used.needs);
+            }
+        }
+    }
+    return true;
+}
+
+/* A run whose results the chain makes again before anything reads them has in effect moved. */
+static void remove_overtaken(mover *self, int32_t tensor)
+{
+    timeline *line = self->line;
+    int32_t use = timeline_find(line, tensor, self->chain.runs[0]) - 1;
+    if (use < 0 || line->faults) {
+        return;
+    }
+    const timeline_use *last = &line->tensors[tensor].uses[use];
+    if (last->needs != last->leaves && is_useless(line, last->run)) {
+        remove_with_helpers(line, last->run, 0);
+    }
+}
+
+static bool replay_at(mover *self, int32_t tensor, int32_t version, int32_t anchor)
+{
+    self->chain.count = 0;
+    self->chain.anchor = anchor;
+    return remake(self, tensor, version);
+}
+
+bool replay_before(mover *self, int32_t tensor, int32_t use)
+{
+    timeline_use reader = self->line->tensors[tensor].uses[use];
+    return replay_at(self, tensor, reader.needs, reader.run);
+}
+
+/* Just after the last use, within the gap, of something that the tensor is made from; else at the gap's end.
+ */
+static int32_t anchor_by_input(mover *self, tensor_gap gap)
+{
+    const timeline *line = self->line;
+    const timeline_use *uses = line->tensors[gap.tensor].uses;
+    const op_facts *maker = &line->problem->ops[line->problem->tensors[gap.tensor].makers[0]];
+    operand input = maker->operands[draw_below(self, maker->operand_count)];
+    int32_t last = timeline_find(line, input.tensor, uses[gap.use].run) - 1;
+    const timeline_run *run = last < 0 ? NULL : &line->runs[line->tensors[input.tensor].uses[last].run];
+    return run && run->label > line->runs[uses[gap.use - 1].run].label ? run->after : uses[gap.use].run;
+}
+
+bool move_replay(mover *self)
+{
+    tensor_gap gap;
+    if (!draw_gap(self, true, &gap)) {
+        return false;
+    }
+    timeline_use reader = self->line->tensors[gap.tensor].uses[gap.use];
+    int32_t anchor = draw_chance(self, 0.3) ? anchor_by_input(self, gap) : reader.run;
+    if (!replay_at(self, gap.tensor, reader.needs, anchor)) {
+        return false;
+    }
+    remove_overtaken(self, gap.tensor);
+    return true;
+}
+
+/* The gap that the chain has made most costly, give or take chance. */
+static bool find_stretched_gap(mover *self, tensor_gap *found)
+{
+    timeline *line = self->line;
+    double most = 0;
+    for (int32_t i = 0; i < self->chain.count; i++) {
+        int32_t run = self->chain.runs[i];
+        const op_facts *op = &line->problem->ops[line->runs[run].op];
+        line->work += 15 * op->operand_count;
+        for (int32_t k = 0; k < op->operand_count; k++) {
+            int32_t tensor = op->operands[k].tensor;
+            int32_t use = timeline_find(line, tensor, run);
+            if (!line->problem->tensors[tensor].may_replay || op->operands[k].needs == NONE || use == 0) {
+                continue;
+            }
+            int32_t past = timeline_find(line, tensor, self->chain.anchor);
+            double weight = timeline_dies(line, tensor, past - 1) ? 1 : 0.02;
+            weight *= timeline_is_swapped(line, tensor, use) ? 0.1 : 1;
+            weight *= span_of(line, tensor, use) * (double)line->problem->tensors[tensor].bytes;
+            weight *= 0.25 + random_unit(&self->random);
+            if (weight > most) {
+                most = weight;
+                *found = (tensor_gap){tensor, use};
+            }
+        }
+    }
+    return most > 0;
+}
+
+bool move_deepen(mover *self)
+{
+    timeline *line = self->line;
+    tensor_gap gap = {0};
+    if (!find_stretched_gap(self, &gap)) {
+        return false;
+    }
+    const timeline_use *use = &line->tensors[gap.tensor].uses[gap.use];
+    if (line->problem->tensors[gap.tensor].may_swap && !use->swapped && draw_chance(self, 0.2)) {
+        timeline_set_swapped(line, gap.tensor, gap.use, true);
+        return true;
+    }
+    int32_t count = self->chain.count;
+    if (!remake(self, gap.tensor, use->needs) || self->chain.count == count) {
+        return false;
+    }
+    remove_overtaken(self, gap.tensor);
+    return true;
+}
