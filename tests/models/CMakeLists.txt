@@ -1,0 +1,1 @@
+trainrt_test(models SOURCES models.c LIBRARIES trainrt_models)
