@@ -1,0 +1,12 @@
+pkg_check_modules(CLI_JANSSON REQUIRED IMPORTED_TARGET jansson)
+
+add_library(test_program STATIC program.c)
+target_link_libraries(test_program PUBLIC test_samples PkgConfig::CLI_JANSSON)
+target_compile_definitions(test_program PRIVATE PROGRAM_PATH="$<TARGET_FILE:trainrt_cli>")
+target_compile_definitions(test_program PUBLIC HAS_CPU_DEVICE=$<BOOL:${TRAINRT_CPU}>)
+add_dependencies(test_program trainrt_cli)
+
+trainrt_test(cli_usage SOURCES usage.c LIBRARIES test_program)
+trainrt_test(cli_train SOURCES train.c LIBRARIES test_program)
+trainrt_test(cli_plan SOURCES plan.c LIBRARIES test_program)
+trainrt_test(cli_same_bits SOURCES same_bits.c LIBRARIES test_program)

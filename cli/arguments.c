@@ -1,0 +1,123 @@
+/* Matches arguments to the table of flags, as `--flag value` or `--flag=value`. */
+#include "cli/arguments.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "cli/flags.h"
+#include "cli/suggest.h"
+
+/* The argument's flag, without a value that follows '='. */
+typedef struct {
+    char text[128];
+} flag_name;
+
+static flag_name name_of(const char *argument)
+{
+    flag_name name = {"--help"};
+    if (!text_equal(argument, "-h")) {
+        snprintf(name.text, sizeof name.text, "%.*s", (int)strcspn(argument, "="), argument);
+    }
+    return name;
+}
+
+static const flag *lookup(const char *argument)
+{
+    flag_name name = name_of(argument);
+    const flag *each;
+    for (int32_t index = 0; (each = flag_at(index)); index++) {
+        if (text_equal(each->name, name.text)) {
+            break;
+        }
+    }
+    return each;
+}
+
+static trainrt_status fail_as_unknown(const command *chosen, const char *argument, trainrt_error *error)
+{
+    if (argument[0] != '-') {
+        return FAIL(error, TRAINRT_INVALID, "'%s' belongs to no flag; a command looks like: trainrt %s %s",
+                    argument, chosen->name, chosen->example);
+    }
+    flag_name name = name_of(argument);
+    suggestion nearest = {.typed = name.text};
+    const flag *each;
+    for (int32_t index = 0; (each = flag_at(index)); index++) {
+        if (each->commands & chosen->bit) {
+            suggestion_consider(&nearest, each->name);
+        }
+    }
+    char listing[64];
+    snprintf(listing, sizeof listing, "trainrt %s --help", chosen->name);
+    suggestion_explain(&nearest, "flag", listing, error);
+    return TRAINRT_INVALID;
+}
+
+static trainrt_status fail_as_misplaced(const command *chosen, const flag *found, trainrt_error *error)
+{
+    char takers[128] = "";
+    const command *each;
+    for (int32_t index = 0; (each = command_at(index)); index++) {
+        if (found->commands & each->bit) {
+            text_append_item(takers, sizeof takers, each->name);
+        }
+    }
+    return FAIL(error, TRAINRT_INVALID, "%s does not take %s, which is a flag of %s", chosen->name,
+                found->name, takers);
+}
+
+/* Takes the flag's value from the argument at `*place`, or from the next one, and then moves on to that. */
+static trainrt_status read_value(const flag *found, char *const **place, options *given, trainrt_error *error)
+{
+    const char *equals = strchr(**place, '=');
+    const char *next = (*place)[1];
+    const char *text = equals ? equals + 1 : NULL;
+    if (found->value_name && !text && next && strncmp(next, "--", 2) != 0) {
+        text = next;
+        ++*place;
+    }
+    if (found->value_name && (!text || !text[0])) {
+        return FAIL(error, TRAINRT_INVALID, "%s needs a value: %s %s", found->name, found->name,
+                    found->value_name);
+    }
+    trainrt_status status = found->parse(text, (char *)given + found->offset, error);
+    if (status != TRAINRT_OK) {
+        error_add_context(error, "%s", found->name);
+    }
+    return status;
+}
+
+/* A value that stands alone never begins with two dashes, so every argument that names a flag is one. */
+static bool is_given(char *const *arguments, const char *name)
+{
+    for (; *arguments; arguments++) {
+        if (text_equal(name_of(*arguments).text, name)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+trainrt_status arguments_parse(const command *chosen, char *const *arguments, options *given,
+                               trainrt_error *error)
+{
+    for (char *const *place = arguments; *place; place++) {
+        const flag *found = lookup(*place);
+        if (!found) {
+            return fail_as_unknown(chosen, *place, error);
+        }
+        if (!(found->commands & chosen->bit)) {
+            return fail_as_misplaced(chosen, found, error);
+        }
+        const char *rival = found->section->excluded_by;
+        if (rival && (lookup(rival)->commands & chosen->bit) && is_given(arguments, rival)) {
+            return FAIL(error, TRAINRT_INVALID, "%s has no meaning together with %s", found->name, rival);
+        }
+        TRY(read_value(found, &place, given, error));
+    }
+    if (given->steps && given->epochs) {
+        return FAIL(error, TRAINRT_INVALID, "give either --steps or --epochs");
+    }
+    return TRAINRT_OK;
+}

@@ -1,0 +1,36 @@
+/* The table of commands. */
+#include "cli/commands.h"
+
+#include "base/text.h"
+#include "cli/suggest.h"
+
+static const command commands[] = {
+    {"train", COMMAND_TRAIN, train_command, "train a model within a memory budget",
+     "--model gpt2 --set vocab=256 --data notes.txt --seq 256 --budget 1GiB"},
+    {"plan", COMMAND_PLAN, plan_command, "plan a model or a trace without running it",
+     "--model resnet50 --batch 64 --budget 25% --explain"},
+    {"profile", COMMAND_PROFILE, profile_command, "measure a few steps and show where the time goes",
+     "--model resnet18 --budget 50% --save-trace resnet18.json"},
+    {"verify", COMMAND_VERIFY, verify_command, "train with and without a budget, and compare every bit",
+     "--model resnet20 --budget 30%"},
+    {"models", COMMAND_MODELS, models_command, "list the built-in models and their settings", "--json"},
+};
+
+const command *command_at(int32_t index)
+{
+    return index >= 0 && (size_t)index < COUNT_OF(commands) ? &commands[index] : NULL;
+}
+
+trainrt_status command_find(const char *name, const command **found, trainrt_error *error)
+{
+    suggestion nearest = {.typed = name};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (text_equal(commands[i].name, name)) {
+            *found = &commands[i];
+            return TRAINRT_OK;
+        }
+        suggestion_consider(&nearest, commands[i].name);
+    }
+    suggestion_explain(&nearest, "command", "trainrt --help", error);
+    return TRAINRT_INVALID;
+}

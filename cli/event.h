@@ -1,0 +1,19 @@
+/* JSON Lines on standard output: one object a line, which begins with its "event". Keys are plain ASCII. */
+#ifndef CLI_EVENT_H
+#define CLI_EVENT_H
+
+#include <stdbool.h>
+
+#include "trainrt.h"
+
+void event_begin(const char *event);
+/* Bytes that are not UTF-8 become U+FFFD. */
+void event_text(const char *key, const char *text);
+void event_integer(const char *key, int64_t integer);
+/* At full precision. A number that is not finite becomes null. */
+void event_number(const char *key, double number);
+void event_truth(const char *key, bool truth);
+/* Ends the line and flushes it. */
+trainrt_status event_end(trainrt_error *error);
+
+#endif

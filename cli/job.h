@@ -1,0 +1,40 @@
+/* A job: the model, the data and the trainer that the flags describe. */
+#ifndef CLI_JOB_H
+#define CLI_JOB_H
+
+#include "cli/options.h"
+#include "data/dataset.h"
+#include "models/models.h"
+
+typedef struct {
+    int64_t default_steps; /* 0: one epoch, where the data has an end */
+    bool evaluates;        /* if the data has a test split */
+} job_purpose;
+
+typedef struct {
+    const options *given; /* outlives the job */
+    model network;
+    dataset *data;
+    trainrt_graph *graph;
+    trainrt_trainer *trainer;
+    int64_t batch_size;
+    int64_t steps;
+    bool evaluates;
+    void *piece; /* through which a batch passes on its way to the trainer */
+} job;
+
+/* Checks the flags and the data, and plans. It allocates no tensor. */
+trainrt_status job_create(const options *given, job_purpose purpose, job **work, trainrt_error *error);
+void job_destroy(job *work);
+
+/* Starts over with a new trainer, under other limits and without a saved plan. After a failure the job has no
+ * trainer, and this may be called again. */
+trainrt_status job_restart(job *work, const trainrt_plan_options *planning, trainrt_error *error);
+/* Writes a batch to the trainer's inputs. */
+trainrt_status job_feed(job *work, data_split split, int64_t index, trainrt_error *error);
+
+/* What the flags ask of the planner and of the device. They point into `given`. */
+trainrt_plan_options planning_of(const options *given);
+trainrt_device_options device_of(const options *given);
+
+#endif

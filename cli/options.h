@@ -1,0 +1,75 @@
+/* What the command line asked for. The strings point into the program's arguments. */
+#ifndef CLI_OPTIONS_H
+#define CLI_OPTIONS_H
+
+#include <stdbool.h>
+
+#include "trainrt.h"
+
+#define LARGEST_REPEAT_COUNT 256
+
+typedef struct {
+    const char *items[LARGEST_REPEAT_COUNT];
+    int32_t count;
+} text_list;
+
+typedef struct {
+    trainrt_override items[LARGEST_REPEAT_COUNT];
+    int32_t count;
+} override_list;
+
+/* A number of which 0 is a choice too. */
+typedef struct {
+    double value;
+    bool is_given;
+} optional_number;
+
+/* At most one is not 0. */
+typedef struct {
+    int64_t bytes;
+    double share;
+} budget_choice;
+
+/* Zero or NULL where a flag was not given. */
+typedef struct {
+    const char *model;
+    text_list settings;
+    const char *data;
+    int64_t batch;
+    int64_t sequence;
+
+    int64_t steps;
+    int64_t epochs;
+    int64_t seed;
+    const char *optimizer;
+    optional_number learning_rate;
+    optional_number weight_decay;
+    optional_number momentum;
+    optional_number clip;
+    int64_t warmup_steps;
+    const char *schedule;
+    trainrt_dtype dtype;
+    int64_t slice_limit_bytes;
+
+    const char *device;
+    int64_t threads;
+    bool allows_tf32;
+    const char *swap_folder;
+
+    budget_choice budget;
+    int64_t host_budget_bytes;
+    double link_bytes_per_s;
+    const char *policy;
+    const char *effort;
+    override_list overrides;
+
+    const char *trace_path;
+    const char *plan_path;
+    const char *saved_trace_path;
+    const char *saved_plan_path;
+    bool explains;
+    bool prints_json;
+    bool wants_help;
+} options;
+
+#endif

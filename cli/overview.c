@@ -1,0 +1,180 @@
+/* Puts the library's reports into words and into JSON. */
+#include "cli/overview.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/size.h"
+#include "base/text.h"
+#include "cli/event.h"
+#include "cli/output.h"
+
+#define SECONDS_PER_DAY 86400
+
+static const char *const kind_names[TRAINRT_OUTPUT + 1] = {
+    [TRAINRT_PARAMETER] = "weights", [TRAINRT_OPTIMIZER] = "optimizer",    [TRAINRT_BUFFER] = "buffers",
+    [TRAINRT_INPUT] = "inputs",      [TRAINRT_ACTIVATION] = "activations", [TRAINRT_GRADIENT] = "gradients",
+    [TRAINRT_OUTPUT] = "outputs",
+};
+
+trainrt_status overview_of_plan(const trainrt_trace *trace, const trainrt_plan *plan, overview *facts,
+                                trainrt_error *error)
+{
+    *facts = (overview){.trace.size = sizeof facts->trace, .plan.size = sizeof facts->plan};
+    TRY(trainrt_trace_describe(trace, &facts->trace, error));
+    return trainrt_plan_describe(plan, &facts->plan, error);
+}
+
+trainrt_status overview_of_job(const job *work, overview *facts, trainrt_error *error)
+{
+    TRY(overview_of_plan(trainrt_trainer_trace(work->trainer), trainrt_trainer_plan(work->trainer), facts,
+                         error));
+    facts->trainer.size = sizeof facts->trainer;
+    TRY(trainrt_trainer_describe(work->trainer, &facts->trainer, error));
+    snprintf(facts->device, sizeof facts->device, "%s", facts->trainer.device);
+    return TRAINRT_OK;
+}
+
+static bool has_trainer(const overview *facts)
+{
+    return facts->trainer.size > 0;
+}
+
+static int64_t budget_bytes_of(const overview *facts)
+{
+    if (has_trainer(facts)) {
+        return facts->trainer.budget_bytes;
+    }
+    return facts->plan.budget_bytes == TRAINRT_UNLIMITED ? facts->plan.device_peak_bytes
+                                                         : facts->plan.budget_bytes;
+}
+
+static void print_job(FILE *stream, const job *work, const overview *facts)
+{
+    const dataset_report *data = dataset_describe(work->data);
+    const sample_layout *layout = &data->layout;
+    fprintf(stream, "model    %s, %s parameters; %" PRId64 " step%s of %" PRId64, work->network.name,
+            format_quantity((double)facts->trainer.parameter_count).text, work->steps,
+            work->steps == 1 ? "" : "s", work->batch_size);
+    if (layout->kind == DATA_TOKENS) {
+        fprintf(stream, " x %" PRId64 " tokens", layout->sequence);
+    } else {
+        fprintf(stream, " images of %" PRId64 " x %" PRId64 " x %" PRId64, layout->height, layout->width,
+                layout->channels);
+    }
+    fprintf(stream, " in %s\n", work->given->dtype == TRAINRT_BF16 ? "bf16" : "f32");
+    fprintf(stream, "data     %s: %s\n", work->given->data ? work->given->data : DATASET_SYNTHETIC,
+            data->description);
+    fprintf(stream, "device   %s: %s\n", facts->trainer.device, facts->trainer.device_description);
+}
+
+/* Parts under a hundredth would only lengthen the line. */
+static void append_part(char *parts, size_t capacity, const char *name, int64_t bytes, int64_t total_bytes)
+{
+    if (bytes > 0 && bytes >= total_bytes / 100) {
+        text_append(parts, capacity, "%s %s %s", parts[0] ? "," : ":", name, size_format(bytes).text);
+    }
+}
+
+static void print_need(FILE *stream, const trainrt_trace_report *trace)
+{
+    char parts[256] = "";
+    int64_t workspace_bytes = trace->unconstrained_bytes;
+    for (size_t kind = 0; kind < COUNT_OF(kind_names); kind++) {
+        append_part(parts, sizeof parts, kind_names[kind], trace->bytes_at_peak[kind],
+                    trace->unconstrained_bytes);
+        workspace_bytes -= trace->bytes_at_peak[kind];
+    }
+    append_part(parts, sizeof parts, "workspace", workspace_bytes, trace->unconstrained_bytes);
+    fprintf(stream, "needs    %s%s\n", size_format(trace->unconstrained_bytes).text, parts);
+    if (trace->largest_op) {
+        fprintf(stream, "         or as little as %s with swapping, for %s\n",
+                size_format(trace->largest_op_bytes).text, trace->largest_op);
+    }
+}
+
+static void print_budget(FILE *stream, const overview *facts)
+{
+    int64_t budget_bytes = budget_bytes_of(facts);
+    fprintf(stream, "has      %s, which is %.0f%% of that need", size_format(budget_bytes).text,
+            100 * (double)budget_bytes / (double)size_max(facts->trace.unconstrained_bytes, 1));
+    if (facts->trainer.headroom_bytes > 0) {
+        fprintf(stream, ", beside %s for the driver", size_format(facts->trainer.headroom_bytes).text);
+    }
+    if (has_trainer(facts)) {
+        fprintf(stream, "; swaps to %s", facts->trainer.host_description);
+    }
+    fputc('\n', stream);
+}
+
+static void print_time(FILE *stream, const overview *facts)
+{
+    const trainrt_plan_report *plan = &facts->plan;
+    const char *basis = facts->trainer.profiled ? "predicted from measured ops" : "estimated";
+    fprintf(stream, "time     %s a step, %s", format_seconds(plan->predicted_seconds).text,
+            has_trainer(facts) ? basis : "predicted from the trace");
+    if (facts->trace.compute_seconds > 0) {
+        fprintf(stream, ": %.3f x its compute", plan->predicted_seconds / facts->trace.compute_seconds);
+    }
+    if (plan->bound_seconds > 0) {
+        fprintf(stream, "; the bound is %s", format_seconds(plan->bound_seconds).text);
+    }
+    fputc('\n', stream);
+}
+
+void overview_print_plan(FILE *stream, const overview *facts)
+{
+    const trainrt_plan_report *plan = &facts->plan;
+    fprintf(stream, "plan     peaks at %s; a step copies %s out and %s in, and replays %" PRId64 " op%s\n",
+            size_format(plan->device_peak_bytes).text, size_format(plan->out_bytes).text,
+            size_format(plan->in_bytes).text, plan->replays, plan->replays == 1 ? "" : "s");
+    print_time(stream, facts);
+    if (plan->out_bytes == 0) {
+        return;
+    }
+    fprintf(stream, "%-8s holds %s", facts->trainer.swaps_to_disk ? "disk" : "host",
+            size_format(size_max(plan->host_peak_bytes, facts->trainer.host_bytes)).text);
+    if (facts->trainer.swaps_to_disk && plan->predicted_seconds > 0) {
+        double daily_bytes = (double)plan->out_bytes * SECONDS_PER_DAY / plan->predicted_seconds;
+        fprintf(stream, "; a day at this pace writes %s to it",
+                size_format((int64_t)fmin(daily_bytes, (double)LARGEST_TOTAL_BYTES)).text);
+    }
+    fputc('\n', stream);
+}
+
+void overview_print(FILE *stream, const job *work, const overview *facts)
+{
+    if (work) {
+        print_job(stream, work, facts);
+    } else {
+        const char *name = facts->trace.name;
+        fprintf(stream, "trace    %s: %" PRId64 " ops over %" PRId64 " tensors\n",
+                name && name[0] ? name : "unnamed", facts->trace.op_count, facts->trace.tensor_count);
+    }
+    print_need(stream, &facts->trace);
+    print_budget(stream, facts);
+    overview_print_plan(stream, facts);
+}
+
+void overview_add_fields(const overview *facts)
+{
+    if (has_trainer(facts)) {
+        event_text("device", facts->device);
+        event_integer("parameters", facts->trainer.parameter_count);
+        event_integer("arena_bytes", facts->trainer.arena_bytes);
+        event_truth("estimated", !facts->trainer.profiled);
+    }
+    event_integer("budget_bytes", budget_bytes_of(facts));
+    event_integer("device_peak_bytes", facts->plan.device_peak_bytes);
+    event_integer("host_peak_bytes", facts->plan.host_peak_bytes);
+    event_integer("unconstrained_bytes", facts->trace.unconstrained_bytes);
+    event_integer("largest_op_bytes", facts->trace.largest_op_bytes);
+    event_number("compute_seconds", facts->trace.compute_seconds);
+    event_number("predicted_step_seconds", facts->plan.predicted_seconds);
+    if (facts->plan.bound_seconds > 0) {
+        event_number("bound_step_seconds", facts->plan.bound_seconds);
+    }
+    event_integer("out_bytes", facts->plan.out_bytes);
+    event_integer("in_bytes", facts->plan.in_bytes);
+    event_integer("replays", facts->plan.replays);
+}

@@ -1,0 +1,28 @@
+/* What a step needs, what it has and what its plan does: as a few lines for people, and as JSON fields. */
+#ifndef CLI_OVERVIEW_H
+#define CLI_OVERVIEW_H
+
+#include <stdio.h>
+
+#include "cli/job.h"
+
+/* The strings of the reports last only as long as the trace, the plan and the trainer that they describe. */
+typedef struct {
+    trainrt_trace_report trace;
+    trainrt_plan_report plan;
+    trainrt_trainer_report trainer; /* all zero for a trace from a file */
+    char device[32];                /* a copy that lasts */
+} overview;
+
+trainrt_status overview_of_plan(const trainrt_trace *trace, const trainrt_plan *plan, overview *facts,
+                                trainrt_error *error);
+trainrt_status overview_of_job(const job *work, overview *facts, trainrt_error *error);
+
+/* `work` is NULL for a trace from a file. */
+void overview_print(FILE *stream, const job *work, const overview *facts);
+/* Only the last lines, which a new plan changes. */
+void overview_print_plan(FILE *stream, const overview *facts);
+/* Adds fields to an event that has begun. */
+void overview_add_fields(const overview *facts);
+
+#endif
