@@ -179,7 +179,9 @@ static trainrt_status create_trainer(job *work, const trainrt_plan_options *plan
         .dtype = given->dtype,
         .evaluates = work->evaluates,
         .slice_limit_bytes = given->slice_limit_bytes,
+        .measures_link = given->saved_trace_path != NULL, /* a saved trace is for planning other budgets */
     };
+    work->is_unlimited = planning->budget_bytes == TRAINRT_UNLIMITED;
     return trainrt_trainer_create(work->graph, &wanted, &work->trainer, error);
 }
 

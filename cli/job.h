@@ -20,7 +20,8 @@ typedef struct {
     int64_t batch_size;
     int64_t steps;
     bool evaluates;
-    void *piece; /* through which a batch passes on its way to the trainer */
+    bool is_unlimited; /* the trainer has no budget */
+    void *piece;       /* through which a batch passes on its way to the trainer */
 } job;
 
 /* Checks the flags and the data, and plans. It allocates no tensor. */

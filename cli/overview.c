@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 #include "base/size.h"
 #include "base/text.h"
@@ -93,12 +94,19 @@ static void print_need(FILE *stream, const trainrt_trace_report *trace)
     }
 }
 
-static void print_budget(FILE *stream, const overview *facts)
+static void print_budget(FILE *stream, const overview *facts, bool is_unlimited)
 {
     int64_t budget_bytes = budget_bytes_of(facts);
-    fprintf(stream, "has      %s, which is %.0f%% of that need", size_format(budget_bytes).text,
-            100 * (double)budget_bytes / (double)size_max(facts->trace.unconstrained_bytes, 1));
-    if (facts->trainer.headroom_bytes > 0) {
+    double share = (double)budget_bytes / (double)size_max(facts->trace.unconstrained_bytes, 1);
+    if (is_unlimited) {
+        fputs("has      no budget", stream);
+    } else if (share > 1) {
+        fprintf(stream, "has      %s, which is more than that", size_format(budget_bytes).text);
+    } else {
+        fprintf(stream, "has      %s, which is %.3g%% of that need", size_format(budget_bytes).text,
+                100 * share);
+    }
+    if (facts->trainer.headroom_bytes > 0 && strncmp(facts->device, "cuda", strlen("cuda")) == 0) {
         fprintf(stream, ", beside %s for the driver", size_format(facts->trainer.headroom_bytes).text);
     }
     if (has_trainer(facts)) {
@@ -152,7 +160,7 @@ void overview_print(FILE *stream, const job *work, const overview *facts)
                 name && name[0] ? name : "unnamed", facts->trace.op_count, facts->trace.tensor_count);
     }
     print_need(stream, &facts->trace);
-    print_budget(stream, facts);
+    print_budget(stream, facts, work ? work->is_unlimited : facts->plan.budget_bytes == TRAINRT_UNLIMITED);
     overview_print_plan(stream, facts);
 }
 

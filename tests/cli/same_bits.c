@@ -83,7 +83,7 @@ static void a_refusal_names_the_op_and_a_budget_that_can_be_typed_in(void **stat
     const char *job = "train " TINY_GPT " --device ref --steps 1";
     program refused = program_run("%s --budget 1KiB", job);
     assert_status(&refused, 3);
-    assert_contains(refused.messages, "lm_head");
+    assert_contains(refused.messages, "wte.weight");
     const char *words = strstr(refused.messages, "smallest budget that works is ");
     char number[16];
     char unit[4];
