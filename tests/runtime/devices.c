@@ -1,0 +1,213 @@
+/* The parts of the cpu device: its swap file, its queues, and what it learns from the system. */
+#include <semaphore.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/size.h"
+#include "base/text.h"
+#include "runtime/devices/queues.h"
+#include "runtime/devices/swap_file.h"
+#include "runtime/devices/system.h"
+#include "tests/runtime/support.h"
+
+#define FILE_BYTES (3 * MIB)
+
+static void check_ranges(swap_file *file)
+{
+    char *expected = calloc(2, FILE_BYTES);
+    require(expected != NULL, "out of memory");
+    char *found = expected + FILE_BYTES;
+    random_stream random = random_start(1);
+    for (int round = 0; round < 24; round++) {
+        int64_t at = random_below(&random, FILE_BYTES);
+        int64_t bytes =
+            1 + random_below(&random, round % 2 == 0 ? FILE_BYTES - at : size_min(FILE_BYTES - at, 99));
+        memset(expected + at, round + 1, (size_t)bytes);
+        assert_ok(swap_file_write(file, at, expected + at, bytes, &error));
+    }
+    assert_ok(swap_file_resize(file, 2 * FILE_BYTES, &error));
+    assert_ok(swap_file_read(file, 0, found, 777, &error));
+    assert_ok(swap_file_read(file, 777, found + 777, FILE_BYTES - 777, &error));
+    assert_memory_equal(found, expected, FILE_BYTES);
+    assert_fails(swap_file_read(file, 4 * FILE_BYTES, found, 1, &error), TRAINRT_IO_ERROR,
+                 "cannot read the swap file");
+    free(expected);
+}
+
+static int64_t cached_bytes(int descriptor)
+{
+    unsigned char present[FILE_BYTES / SWAP_BLOCK_BYTES] = {0};
+    void *pages = mmap(NULL, FILE_BYTES, PROT_READ, MAP_SHARED, descriptor, 0);
+    require(pages != MAP_FAILED && mincore(pages, FILE_BYTES, present) == 0, "cannot map the swap file");
+    munmap(pages, FILE_BYTES);
+    int64_t bytes = 0;
+    for (size_t i = 0; i < COUNT_OF(present); i++) {
+        bytes += (present[i] & 1) * sysconf(_SC_PAGESIZE);
+    }
+    return bytes;
+}
+
+static void the_swap_file_holds_any_range_outside_the_cache(void **state)
+{
+    (void)state;
+    swap_folder_facts folder;
+    assert_ok(swap_folder_inspect(file_scratch_folder(), &folder, &error));
+    for (int direct = 0; direct <= 1; direct++) {
+        int descriptor = dup(STDERR_FILENO); /* the lowest that is free, which the file will get */
+        close(descriptor);
+        swap_file *file;
+        assert_ok(swap_file_create(file_scratch_folder(), direct, &file, &error));
+        assert_ok(swap_file_resize(file, FILE_BYTES, &error));
+        check_ranges(file);
+        struct stat status;
+        assert_true(fstat(descriptor, &status) == 0 && status.st_size == 2 * FILE_BYTES &&
+                    status.st_nlink == 0);
+        assert_true(folder.in_ram || cached_bytes(descriptor) < FILE_BYTES / 4);
+        swap_file_destroy(file);
+    }
+}
+
+static void a_swap_file_that_cannot_be_had_is_an_error(void **state)
+{
+    (void)state;
+    swap_folder_facts folder;
+    assert_fails(swap_folder_inspect(scratch_path("absent").text, &folder, &error), TRAINRT_INVALID,
+                 "absent");
+    assert_fails(swap_folder_inspect(scratch_text("plain", "").text, &folder, &error), TRAINRT_INVALID,
+                 "Not a directory");
+
+    swap_file *file;
+    assert_ok(swap_file_create(scratch_path("").text, true, &file, &error));
+    struct rlimit before;
+    getrlimit(RLIMIT_FSIZE, &before);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){MIB, before.rlim_max});
+    trainrt_error refusal;
+    trainrt_status status = swap_file_resize(file, 2 * MIB, &refusal);
+    setrlimit(RLIMIT_FSIZE, &before);
+    assert_int_equal(status, TRAINRT_IO_ERROR);
+    assert_contains(refusal.message, "cannot reserve 2 MiB");
+    swap_file_destroy(file);
+}
+
+static void remember_warning(void *context, trainrt_log_level level, const char *message)
+{
+    if (level == TRAINRT_WARNING) {
+        snprintf(context, 256, "%s", message);
+    }
+}
+
+static void swapping_to_ram_draws_a_warning(void **state)
+{
+    (void)state;
+    swap_folder_facts folder;
+    if (TEST_DEVICES[1] == NULL || swap_folder_inspect("/dev/shm", &folder, NULL) != TRAINRT_OK) {
+        skip();
+    }
+    trainrt_graph *g = random_network(1);
+    for (int swaps = 0; swaps <= 1; swaps++) {
+        char warning[256] = "";
+        recipe how = {.device = {.name = "cpu",
+                                 .swap_folder = "/dev/shm",
+                                 .log = remember_warning,
+                                 .log_context = warning},
+                      .planning = {.budget_share = swaps ? 0.8 : 0, .policy = "swap"}};
+        trainrt_trainer *trainer = new_trainer(g, how);
+        train_briefly(trainer);
+        assert_int_equal(test_contains(warning, "/dev/shm is itself in RAM"), swaps);
+        trainrt_trainer_destroy(trainer);
+    }
+    trainrt_graph_destroy(g);
+}
+
+static void container_limits_count(void **state)
+{
+    (void)state;
+    const char *const folders[] = {"groups", "groups/outer", "groups/outer/inner", "groups/memory"};
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        assert_int_equal(mkdir(scratch_path(folders[i]).text, 0700), 0);
+    }
+    test_path mount = scratch_path("groups");
+    test_path unified = scratch_text("unified", "0::/outer/inner\n");
+    scratch_text("groups/outer/inner/memory.max", "max\n");
+    assert_int_equal(system_cgroup_free_bytes(unified.text, mount.text), TRAINRT_UNLIMITED);
+    scratch_text("groups/outer/memory.max", "1000\n");
+    scratch_text("groups/outer/memory.current", "700\n");
+    scratch_text("groups/outer/memory.stat", "active_file 9\ninactive_file 200\n");
+    assert_int_equal(system_cgroup_free_bytes(unified.text, mount.text), 500);
+
+    test_path legacy = scratch_text("legacy", "5:cpu:/x\n4:memory:/hidden/from/us\n");
+    scratch_text("groups/memory/memory.limit_in_bytes", "4096\n");
+    scratch_text("groups/memory/memory.usage_in_bytes", "96\n");
+    assert_int_equal(system_cgroup_free_bytes(legacy.text, mount.text), 4000);
+}
+
+typedef struct {
+    sem_t begun[STEP_KIND_COUNT];
+    int finished;
+} rendezvous;
+
+/* A task named "meet" ends only when the other two queues are in theirs too. */
+static trainrt_status run_named(void *context, const device_task *task, trainrt_error *error)
+{
+    rendezvous *meeting = context;
+    if (text_equal(task->name, "fail")) {
+        return FAIL(error, TRAINRT_IO_ERROR, "the disk is gone");
+    }
+    if (!text_equal(task->name, "meet")) {
+        meeting->finished++;
+        return TRAINRT_OK;
+    }
+    sem_post(&meeting->begun[(task->kind + 1) % STEP_KIND_COUNT]);
+    sem_post(&meeting->begun[(task->kind + 2) % STEP_KIND_COUNT]);
+    struct timespec deadline = {time(NULL) + 60, 0};
+    for (int others = 0; others < 2; others++) {
+        if (sem_timedwait(&meeting->begun[task->kind], &deadline) != 0) {
+            return FAIL(error, TRAINRT_INTERNAL_ERROR, "the queues do not overlap");
+        }
+    }
+    return TRAINRT_OK;
+}
+
+static void queues_overlap_and_stop_at_a_failure(void **state)
+{
+    (void)state;
+    rendezvous meeting = {0};
+    for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+        sem_init(&meeting.begun[queue], 0, 0);
+    }
+    device_task tasks[] = {
+        {.kind = STEP_RUN, .name = "meet", .waits = {-1, -1, -1}},
+        {.kind = STEP_IN, .name = "meet", .waits = {-1, -1, -1}},
+        {.kind = STEP_OUT, .name = "meet", .waits = {-1, -1, -1}, .awaited = true},
+        {.kind = STEP_RUN, .name = "after", .waits = {-1, 2, -1}},
+    };
+    task_list list = {tasks, COUNT_OF(tasks)};
+    queues *made;
+    assert_ok(queues_create(run_named, &meeting, &made, &error));
+    assert_ok(queues_execute(made, &list, NULL, &error));
+    assert_int_equal(meeting.finished, 1);
+
+    tasks[0].name = tasks[1].name = tasks[2].name = "fail";
+    tasks[0].kind = tasks[1].kind = STEP_OUT;
+    assert_fails(queues_execute(made, &list, NULL, &error), TRAINRT_IO_ERROR, "fail: the disk is gone");
+    assert_int_equal(meeting.finished, 1);
+    queues_destroy(made);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_swap_file_holds_any_range_outside_the_cache),
+        cmocka_unit_test(a_swap_file_that_cannot_be_had_is_an_error),
+        cmocka_unit_test(swapping_to_ram_draws_a_warning),
+        cmocka_unit_test(container_limits_count),
+        cmocka_unit_test(queues_overlap_and_stop_at_a_failure),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,303 @@
+/* Every layer's gradient against finite differences, whole and in slices, on every device. */
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "tests/runtime/support.h"
+
+/* Each case returns a loss. What it differentiates against is a parameter, so every gradient can be read. */
+
+static trainrt_value rows(trainrt_graph *g)
+{
+    return parameter(g, SHAPE(3, 2, 7), 1);
+}
+
+static trainrt_value images(trainrt_graph *g)
+{
+    return parameter(g, SHAPE(3, 5, 4, 3), 1);
+}
+
+static trainrt_value add_case(trainrt_graph *g)
+{
+    trainrt_value a = rows(g);
+    trainrt_value twice = APPLY(g, "add", VALUES(a, a), NO_SETTINGS);
+    return classify(g, APPLY(g, "add", VALUES(twice, rows(g)), NO_SETTINGS));
+}
+
+static trainrt_value concat_case(trainrt_graph *g)
+{
+    trainrt_value a = rows(g);
+    return classify(g, APPLY(g, "concat", VALUES(a, parameter(g, SHAPE(3, 2, 3), 1), a), NO_SETTINGS));
+}
+
+static trainrt_value relu_case(trainrt_graph *g)
+{
+    return classify(g, APPLY(g, "relu", VALUES(parameter(g, SHAPE(5, 11), 1)), NO_SETTINGS));
+}
+
+static trainrt_value gelu_case(trainrt_graph *g)
+{
+    return classify(g, APPLY(g, "gelu", VALUES(rows(g)), NO_SETTINGS));
+}
+
+static trainrt_value dropout_case(trainrt_graph *g)
+{
+    return classify(g, APPLY(g, "dropout", VALUES(rows(g)), SETTINGS({"probability", 0.4})));
+}
+
+static trainrt_value linear_case(trainrt_graph *g)
+{
+    trainrt_value x = rows(g);
+    trainrt_value weight = parameter(g, SHAPE(7, 7), 0.4);
+    trainrt_value bias = parameter(g, SHAPE(7), 1);
+    trainrt_value hidden = APPLY(g, "linear", VALUES(x, weight, bias, x), NO_SETTINGS);
+    return classify(g, APPLY(g, "linear", VALUES(hidden, weight, bias), NO_SETTINGS));
+}
+
+static trainrt_value computed_weight_case(trainrt_graph *g)
+{
+    trainrt_value x = rows(g);
+    trainrt_value stored = trainrt_graph_reshape(g, parameter(g, SHAPE(7, 5), 1), SHAPE(5, 7));
+    trainrt_value weight = APPLY(g, "gelu", VALUES(stored), NO_SETTINGS);
+    return classify(g, APPLY(g, "linear", VALUES(x, weight), NO_SETTINGS));
+}
+
+static trainrt_value conv2d_case(trainrt_graph *g)
+{
+    trainrt_value x = images(g);
+    trainrt_value weight = parameter(g, SHAPE(5, 3, 2, 3), 0.3);
+    trainrt_value bias = parameter(g, SHAPE(5), 1);
+    return classify(g, APPLY(g, "conv2d", VALUES(x, weight, bias), SETTINGS({"stride", 2}, {"padding", 1})));
+}
+
+static trainrt_value shared_conv2d_case(trainrt_graph *g)
+{
+    trainrt_value x = images(g);
+    trainrt_value weight = parameter(g, SHAPE(3, 3, 3, 3), 0.2);
+    trainrt_value y = APPLY(g, "conv2d", VALUES(x, weight), SETTINGS({"padding", 1}));
+    y = APPLY(g, "conv2d", VALUES(y, weight), SETTINGS({"padding", 1}));
+    return classify(g, APPLY(g, "add", VALUES(y, x), NO_SETTINGS));
+}
+
+static trainrt_value max_pool_case(trainrt_graph *g)
+{
+    return classify(
+        g, APPLY(g, "max_pool", VALUES(images(g)), SETTINGS({"window", 3}, {"stride", 2}, {"padding", 1})));
+}
+
+static trainrt_value average_pool_case(trainrt_graph *g)
+{
+    return classify(g, APPLY(g, "global_average_pool", VALUES(images(g)), NO_SETTINGS));
+}
+
+static trainrt_value layer_norm_case(trainrt_graph *g)
+{
+    trainrt_value x = rows(g);
+    trainrt_value scale = parameter(g, SHAPE(7), 1);
+    trainrt_value y = APPLY(g, "layer_norm", VALUES(x, scale, parameter(g, SHAPE(7), 1)), NO_SETTINGS);
+    return classify(g, APPLY(g, "add", VALUES(x, y), NO_SETTINGS));
+}
+
+static trainrt_value batch_norm_case(trainrt_graph *g)
+{
+    trainrt_value x = rows(g);
+    return classify(g, batch_norm(g, x, x, false));
+}
+
+static trainrt_value batch_norm_relu_case(trainrt_graph *g)
+{
+    return classify(g, batch_norm(g, images(g), 0, true));
+}
+
+static trainrt_value batch_norm_residual_case(trainrt_graph *g)
+{
+    trainrt_value x = rows(g);
+    return classify(g, batch_norm(g, x, rows(g), true));
+}
+
+static trainrt_value embedding_case(trainrt_graph *g)
+{
+    trainrt_value ids = input(g, TRAINRT_I32, SHAPE(3, 4));
+    trainrt_value x = APPLY(g, "embedding", VALUES(ids, parameter(g, SHAPE(9, 5), 1)), NO_SETTINGS);
+    trainrt_value positions = APPLY(g, "positions", VALUES(ids), NO_SETTINGS);
+    return classify(g,
+                    APPLY(g, "embedding", VALUES(positions, parameter(g, SHAPE(6, 5), 1), x), NO_SETTINGS));
+}
+
+static trainrt_value attention_case(trainrt_graph *g)
+{
+    return classify(g,
+                    APPLY(g, "attention", VALUES(parameter(g, SHAPE(2, 3, 15), 1)), SETTINGS({"heads", 1})));
+}
+
+static trainrt_value causal_attention_case(trainrt_graph *g)
+{
+    trainrt_value qkv = parameter(g, SHAPE(2, 5, 18), 1);
+    return classify(
+        g, APPLY(g, "attention", VALUES(qkv), SETTINGS({"heads", 2}, {"causal", 1}, {"probability", 0.3})));
+}
+
+static trainrt_value tied_head_case(trainrt_graph *g)
+{
+    trainrt_value ids = input(g, TRAINRT_I32, SHAPE(3, 5));
+    trainrt_value table = parameter(g, SHAPE(11, 4), 0.7);
+    trainrt_value x = APPLY(g, "embedding", VALUES(ids, table), NO_SETTINGS);
+    return APPLY(g, "linear_cross_entropy", VALUES(x, table, input(g, TRAINRT_I32, SHAPE(3, 5))),
+                 NO_SETTINGS);
+}
+
+/* Here the head is not the loss itself, and its gradient is not 1. */
+static trainrt_value summed_losses_case(trainrt_graph *g)
+{
+    trainrt_value head = APPLY(g, "gelu", VALUES(tied_head_case(g)), NO_SETTINGS);
+    return APPLY(g, "add", VALUES(head, classify(g, rows(g))), NO_SETTINGS);
+}
+
+#define CASE(build)                                                                                          \
+    {                                                                                                        \
+#build, build                                                                                        \
+    }
+
+static const struct {
+    const char *name;
+    trainrt_value (*build)(trainrt_graph *g);
+} CASES[] = {
+    CASE(add_case),
+    CASE(concat_case),
+    CASE(relu_case),
+    CASE(gelu_case),
+    CASE(dropout_case),
+    CASE(linear_case),
+    CASE(computed_weight_case),
+    CASE(conv2d_case),
+    CASE(shared_conv2d_case),
+    CASE(max_pool_case),
+    CASE(average_pool_case),
+    CASE(layer_norm_case),
+    CASE(batch_norm_case),
+    CASE(batch_norm_relu_case),
+    CASE(batch_norm_residual_case),
+    CASE(embedding_case),
+    CASE(attention_case),
+    CASE(causal_attention_case),
+    CASE(tied_head_case),
+    CASE(summed_losses_case),
+};
+
+enum { SMALL_SLICE_BYTES = 64 };
+
+/* After one step at a rate of 0, the weights are as they were and SGD's momentum is the gradient. */
+static trainrt_trainer *differentiate(size_t index, const char *device_name, trainrt_dtype dtype,
+                                      int64_t slice_bytes)
+{
+    trainrt_graph *g = new_graph();
+    trainrt_graph_loss(g, CASES[index].build(g));
+    trainrt_trainer *trainer =
+        new_trainer(g, (recipe){.device = {.name = device_name},
+                                .trainer = {.optimizer = "sgd",
+                                            .optimizer_settings = &(trainrt_setting){"lr", 0},
+                                            .optimizer_setting_count = 1,
+                                            .dtype = dtype,
+                                            .slice_limit_bytes = slice_bytes}});
+    trainrt_graph_destroy(g);
+    feed(trainer, 1);
+    step(trainer);
+    return trainer;
+}
+
+static floats read_gradient(trainrt_trainer *trainer, const char *parameter_name)
+{
+    char name[64];
+    snprintf(name, sizeof name, "%s.momentum_buffer", parameter_name);
+    return read_floats(trainer, name);
+}
+
+static double loss_with(trainrt_trainer *trainer, const char *name, int64_t element, float value)
+{
+    assert_ok(
+        trainrt_trainer_write(trainer, name, element * (int64_t)sizeof value, &value, sizeof value, &error));
+    trainer->steps = 0; /* the same dropout masks again */
+    return step(trainer);
+}
+
+static floats finite_differences(trainrt_trainer *trainer, const char *name)
+{
+    const float nudge = 0x1p-9F;
+    floats slopes = read_floats(trainer, name);
+    for (int64_t i = 0; i < slopes.count; i++) {
+        float value = slopes.values[i];
+        double above = loss_with(trainer, name, i, value + nudge);
+        double below = loss_with(trainer, name, i, value - nudge);
+        loss_with(trainer, name, i, value);
+        slopes.values[i] = (float)((above - below) / (2 * nudge));
+    }
+    return slopes;
+}
+
+static void check_gradient(size_t index, const char *name, floats expected, trainrt_dtype dtype,
+                           double tolerance)
+{
+    for (const char *const *device_name = TEST_DEVICES; *device_name != NULL; device_name++) {
+        for (int64_t slice_bytes = 0; slice_bytes <= SMALL_SLICE_BYTES; slice_bytes += SMALL_SLICE_BYTES) {
+            trainrt_trainer *trainer = differentiate(index, *device_name, dtype, slice_bytes);
+            floats gradient = read_gradient(trainer, name);
+            double distance = relative_distance(gradient, expected);
+            require(distance < tolerance, "%s on %s, dtype %d, slices of %d: the gradient of %s is off by %g",
+                    CASES[index].name, *device_name, dtype, (int)slice_bytes, name, distance);
+            free(gradient.values);
+            trainrt_trainer_destroy(trainer);
+        }
+    }
+}
+
+static void gradients_match_finite_differences(void **state)
+{
+    (void)state;
+    for (size_t index = 0; index < COUNT_OF(CASES); index++) {
+        trainrt_trainer *probe = differentiate(index, "ref", TRAINRT_F32, 0);
+        for (int32_t i = 0; i < trainrt_trainer_tensor_count(probe); i++) {
+            trainrt_tensor_report tensor = tensor_at(probe, i);
+            if (tensor.kind == TRAINRT_PARAMETER) {
+                floats expected = finite_differences(probe, tensor.name);
+                require(fabsf(expected.values[0]) < 1e3F, "%s has no finite slope", CASES[index].name);
+                check_gradient(index, tensor.name, expected, TRAINRT_F32, 0.01);
+                check_gradient(index, tensor.name, expected, TRAINRT_BF16, 0.1);
+                free(expected.values);
+            }
+        }
+        trainrt_trainer_destroy(probe);
+    }
+}
+
+/* The message for an unknown op lists the layers, and each must be applied by some case. */
+static void every_layer_has_a_case(void **state)
+{
+    (void)state;
+    trainrt_error unknown;
+    const op_def *op;
+    assert_int_equal(op_find_layer("", &op, &unknown), TRAINRT_INVALID);
+    char *names = strstr(unknown.message, " are ") + strlen(" are ");
+    char *rest;
+    for (char *name = strtok_r(names, ", ", &rest); name != NULL; name = strtok_r(NULL, ", ", &rest)) {
+        bool found = false;
+        for (size_t index = 0; index < COUNT_OF(CASES); index++) {
+            trainrt_graph *g = new_graph();
+            CASES[index].build(g);
+            for (int32_t i = 0; i < g->layer_count; i++) {
+                found = found || text_equal(g->layers[i].op->name, name);
+            }
+            trainrt_graph_destroy(g);
+        }
+        require(found, "no case applies %s", name);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(gradients_match_finite_differences),
+        cmocka_unit_test(every_layer_has_a_case),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
