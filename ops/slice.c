@@ -82,7 +82,7 @@ static int64_t power_of_two_within(int64_t value)
  * nest and most slices pass from one to the next without a copy. */
 static int64_t rows_per_piece(const slicer *s, const node_extent *extent)
 {
-    int64_t most_rows = size_max(s->limit_bytes / extent->row_bytes, 1);
+    int64_t most_rows = size_max(s->limit_bytes / size_max(extent->row_bytes, 1), 1);
     if (extent->rows <= most_rows) {
         return extent->rows;
     }

@@ -152,9 +152,9 @@ static trainrt_status trace_node(compiled_program *program, int32_t index, const
                        .layer = (char *)node->layer,
                        .seconds = estimate_seconds(node, facts),
                        .workspace_bytes = size_round_up(workspace_bytes, facts->alignment),
-                       .reads = {ids},
-                       .updates = {ids + input_count},
-                       .writes = {ids + 2 * input_count},
+                       .reads = {ids, 0},
+                       .updates = {ids + input_count, 0},
+                       .writes = {ids + 2 * input_count, 0},
                        .inplace = pairs,
                        .op_class = CLASSES[node->op->kind],
                        .phase = PHASES[node->phase]};

@@ -19,7 +19,6 @@ typedef struct {
     /* By queue, the latest earlier task that must have ended before this one starts, or -1. Waits that the
      * queues' own order or other waits imply are left out. */
     int32_t waits[STEP_KIND_COUNT];
-    bool awaited;     /* some later task waits for this one */
     const char *name; /* of the op or the tensor */
 
     /* out and in: all are multiples of the alignment */
@@ -34,6 +33,7 @@ typedef struct {
     /* Arena bytes that no later task reads before they are written again. A device may poison them. */
     const arena_range *dead;
     int32_t dead_count;
+    bool awaited; /* some later task waits for this one */
 } device_task;
 
 typedef struct {

@@ -56,15 +56,19 @@ static double *allocate_timings(const trainrt_plan *plan)
     return NEW_ARRAY(double, (int64_t)PROFILED_STEPS * plan->step_count);
 }
 
+static trainrt_status create_executor(device *target, trainer_program *program, trainrt_error *error)
+{
+    return executor_create(target, &program->compiled, program->plan, &program->executor, error);
+}
+
 trainrt_status trainer_allocate(trainrt_trainer *trainer, trainrt_error *error)
 {
     device *target = trainer->device;
     TRY(check_free_memory(trainer, error));
     TRY(target->methods->allocate_arena(target, trainer->arena_bytes, error));
-    trainer_program *programs[] = {&trainer->training, &trainer->evaluation};
-    for (size_t i = 0; i < COUNT_OF(programs) && programs[i]->plan != NULL; i++) {
-        TRY(executor_create(target, &programs[i]->compiled, programs[i]->plan, &programs[i]->executor,
-                            error));
+    TRY(create_executor(target, &trainer->training, error));
+    if (trainer->evaluation.plan != NULL) {
+        TRY(create_executor(target, &trainer->evaluation, error));
     }
     TRY(resize_host(trainer, needed_host_bytes(trainer), error));
     trainer->task_seconds = allocate_timings(trainer->training.plan);

@@ -129,7 +129,7 @@ static trainrt_status execute(device *self, void *loaded, double *task_seconds, 
     ref_device *ref = (ref_device *)self;
     const task_list *list = loaded;
     int32_t heads[STEP_KIND_COUNT];
-    int32_t ranks[STEP_KIND_COUNT];
+    int32_t ranks[STEP_KIND_COUNT] = {0};
     for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
         heads[queue] = next_of_kind(list, 0, queue);
     }

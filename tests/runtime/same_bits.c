@@ -49,6 +49,7 @@ static const char *random_policy(random_stream *random)
     while (trainrt_policy_name(count) != NULL) {
         count++;
     }
+    require(count > 0, "there are no policies");
     return trainrt_policy_name((int32_t)random_below(random, count));
 }
 

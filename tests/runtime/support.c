@@ -83,6 +83,7 @@ trainrt_trainer *new_trainer(const trainrt_graph *g, recipe how)
 static void feed_one(trainrt_trainer *trainer, const named_tensor *tensor, random_stream *random)
 {
     int64_t count = type_elements(&tensor->type);
+    require(count > 0, "an input is empty");
     union {
         float real;
         int32_t id;

@@ -60,10 +60,11 @@ static void oracle_step(oracle *o, bool adamw, int step_number, double rate, dou
     }
 }
 
-static void expect_values(trainrt_trainer *trainer, const char *name, const double *expected)
+static void expect_values(trainrt_trainer *trainer, const char *name, const double *expected, int64_t count)
 {
     floats got = read_floats(trainer, name);
-    for (int i = 0; i < got.count; i++) {
+    assert_int_equal(got.count, count);
+    for (int i = 0; i < count; i++) {
         require(fabs(got.values[i] - expected[i]) <= 1e-6 + 1e-4 * fabs(expected[i]), "%s[%d] is %g, not %g",
                 name, i, got.values[i], expected[i]);
     }
@@ -91,8 +92,8 @@ static void check_optimizer(const char *device_name, bool adamw, double clip)
     for (int i = 0; i < (int)COUNT_OF(shares); i++) {
         step(trainer);
         oracle_step(&o, adamw, i + 1, 0.2 * shares[i], clip);
-        expect_values(trainer, "t0", o.weights);
-        expect_values(trainer, adamw ? "t0.exp_avg" : "t0.momentum_buffer", o.first);
+        expect_values(trainer, "t0", o.weights, COUNT);
+        expect_values(trainer, adamw ? "t0.exp_avg" : "t0.momentum_buffer", o.first, COUNT);
     }
     trainrt_trainer_destroy(trainer);
 }
@@ -125,8 +126,8 @@ static void statistics_move_once_a_step_and_serve_evaluation(void **state)
     step(trainer);
     const double mean = 0.1 * 3;
     const double variance = 0.9 + 0.1 * 14 / 3;
-    expect_values(trainer, "t3", (double[]){mean, mean});
-    expect_values(trainer, "t4", (double[]){variance, variance});
+    expect_values(trainer, "t3", (double[]){mean, mean}, 2);
+    expect_values(trainer, "t4", (double[]){variance, variance}, 2);
 
     char before[TRAINRT_HASH_TEXT_BYTES];
     char after[TRAINRT_HASH_TEXT_BYTES];
@@ -140,7 +141,7 @@ static void statistics_move_once_a_step_and_serve_evaluation(void **state)
     for (size_t i = 0; i < COUNT_OF(x); i++) {
         expected[i] = (x[i] - mean) / sqrt(variance + 1e-5) * scale.values[i % 2] + bias.values[i % 2];
     }
-    expect_values(trainer, "normalised", expected);
+    expect_values(trainer, "normalised", expected, COUNT_OF(x));
     free(scale.values);
     free(bias.values);
     trainrt_trainer_destroy(trainer);
