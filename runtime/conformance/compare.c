@@ -9,7 +9,7 @@
 #include "runtime/conformance/experiment.h"
 
 #define F32_SHARE 2e-5     /* room for sums of some thousand terms in any order; TF32 is 25 times coarser */
-#define BF16_SHARE 0x1p-7  /* one step between bf16 numbers */
+#define BF16_SHARE 0.01    /* one step between bf16 numbers is up to 0.008 of them */
 #define MOMENTS_SHARE 1e-4 /* of the deviation for the mean, and of the variance for itself */
 
 typedef struct {

@@ -26,6 +26,7 @@ typedef struct {
     bool used[MOST_TENSORS];
     bool written[MOST_TENSORS];
     void *results[MOST_TENSORS]; /* of the first run */
+    char *before, *after;        /* copies of the arena */
 } trial;
 
 /* How one run lays out the arena. */
@@ -158,31 +159,27 @@ static trainrt_status check_same_bits(trial *t, const layout *place, const char 
     return TRAINRT_OK;
 }
 
-static trainrt_status run_and_inspect(trial *t, const layout *place, char *before, char *after,
-                                      trainrt_error *error)
-{
-    paint_arena(t, place, before);
-    TRY(t->target->methods->write(t->target, SPACE_ARENA, 0, before, place->bytes, error));
-    TRY(execute(t, place, error));
-    TRY(t->target->methods->read(t->target, SPACE_ARENA, 0, after, place->bytes, error));
-    TRY(check_untouched(t, place, before, after, error));
-    return check_same_bits(t, place, after, error);
-}
-
 static trainrt_status run_once(trial *t, layout place, trainrt_error *error)
 {
     lay_out(t, &place);
-    if (place.bytes > CONFORMANCE_ARENA_BYTES) {
+    paint_arena(t, &place, t->before);
+    TRY(t->target->methods->write(t->target, SPACE_ARENA, 0, t->before, place.bytes, error));
+    TRY(execute(t, &place, error));
+    TRY(t->target->methods->read(t->target, SPACE_ARENA, 0, t->after, place.bytes, error));
+    TRY(check_untouched(t, &place, t->before, t->after, error));
+    return check_same_bits(t, &place, t->after, error);
+}
+
+static trainrt_status allocate_copies(trial *t, layout largest, trainrt_error *error)
+{
+    lay_out(t, &largest);
+    if (largest.bytes > CONFORMANCE_ARENA_BYTES) {
         return FAIL(error, TRAINRT_DEVICE_ERROR, "a workspace of %s is too much for so small a problem",
                     size_format(t->workspace_bytes).text);
     }
-    char *images = memory_allocate(place.bytes, 2);
-    if (images == NULL) {
-        return FAIL_OUT_OF_MEMORY(error);
-    }
-    trainrt_status status = run_and_inspect(t, &place, images, images + place.bytes, error);
-    memory_free(images);
-    return status;
+    t->before = memory_allocate(largest.bytes, 1);
+    t->after = memory_allocate(largest.bytes, 1);
+    return t->before != NULL && t->after != NULL ? TRAINRT_OK : FAIL_OUT_OF_MEMORY(error);
 }
 
 static trainrt_status prepare(trial *t, trainrt_error *error)
@@ -214,13 +211,14 @@ static trainrt_status prepare(trial *t, trainrt_error *error)
 static trainrt_status run_trial(trial *t, uint64_t seed, double *worst_error, trainrt_error *error)
 {
     const experiment *e = &t->experiment;
-    TRY(prepare(t, error));
-    TRY(experiment_compute(e, seed, &t->data, error));
-    TRY(run_once(t, (layout){.name = "first", .first_at = GUARD_BYTES, .garbage = NAN_BYTE}, error));
-    TRY(experiment_compare(e, &t->data, t->results, worst_error, error));
     layout moved = {.name = "at other offsets and over other garbage",
                     .first_at = GUARD_BYTES + 5 * OPERAND_ALIGNMENT,
                     .garbage = HUGE_BYTE};
+    TRY(prepare(t, error));
+    TRY(allocate_copies(t, moved, error));
+    TRY(experiment_compute(e, seed, &t->data, error));
+    TRY(run_once(t, (layout){.name = "first", .first_at = GUARD_BYTES, .garbage = NAN_BYTE}, error));
+    TRY(experiment_compare(e, &t->data, t->results, worst_error, error));
     TRY(run_once(t, moved, error));
     for (int32_t i = 0; i < e->replacement_count; i++) {
         layout in_place = {
@@ -248,6 +246,8 @@ trainrt_status conformance_run(device *target, int32_t index, double *worst_erro
     for (operand i = 0; i < MOST_TENSORS; i++) {
         memory_free(t.results[i]);
     }
+    memory_free(t.before);
+    memory_free(t.after);
     experiment_free(&t.data);
     return status;
 }
