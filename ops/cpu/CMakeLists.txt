@@ -1,0 +1,31 @@
+find_package(OpenMP REQUIRED COMPONENTS C)
+find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h)
+find_library(DNNL_LIBRARY dnnl)
+if(NOT DNNL_INCLUDE_DIR OR NOT DNNL_LIBRARY)
+  message(FATAL_ERROR "The cpu device needs oneDNN 2.6 or later (libdnnl-dev). Run scripts/setup, name its "
+                      "prefix in CMAKE_PREFIX_PATH, or build without the device by -DTRAINRT_CPU=OFF.")
+endif()
+
+add_library(trainrt_ops_cpu STATIC context.c kernels.c onednn.c threads.c)
+target_include_directories(trainrt_ops_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
+target_link_libraries(trainrt_ops_cpu PUBLIC trainrt_base PRIVATE trainrt_ops_ref OpenMP::OpenMP_C ${DNNL_LIBRARY})
+
+set(vector_sources
+  attention.c batch_norm.c block.c columns.c elementwise.c embedding.c families.c layer_norm.c loss.c matrix.c
+  multiply.c optimizers.c pooling.c products.c)
+list(TRANSFORM vector_sources PREPEND vector/)
+
+# Compiles vector/ for one instruction set. Nothing else may use its flags: the binary must start anywhere.
+function(add_cpu_variant name lanes)
+  add_library(trainrt_ops_cpu_${name} OBJECT ${vector_sources})
+  target_compile_definitions(trainrt_ops_cpu_${name} PRIVATE CPU_VARIANT=${name} LANES=${lanes})
+  target_compile_options(trainrt_ops_cpu_${name} PRIVATE -ffp-contract=fast -fno-math-errno ${ARGN})
+  target_link_libraries(trainrt_ops_cpu_${name} PRIVATE trainrt_base)
+  target_sources(trainrt_ops_cpu PRIVATE $<TARGET_OBJECTS:trainrt_ops_cpu_${name}>)
+endfunction()
+
+add_cpu_variant(baseline 4)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  add_cpu_variant(avx2 8 -mavx2 -mfma -mtune=haswell)
+  add_cpu_variant(avx512 16 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mtune=skylake-avx512)
+endif()

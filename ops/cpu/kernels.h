@@ -1,4 +1,11 @@
-/* The cpu device's kernels: oneDNN for products, and our own threaded and vectorised code for the rest. */
+/* The cpu device's kernels: our own threaded and vectorised code, and oneDNN for the products that it does
+ * better. A context reads two environment variables when it is made, and both can change rounding:
+ *
+ *   TRAINRT_CPU_INSTRUCTIONS=baseline|avx2|avx512   the most that our code may use
+ *   TRAINRT_CPU_PRODUCTS=auto|own|onednn            who computes linear layers and convolutions
+ *
+ * `auto` takes oneDNN with AVX-512, except where it would allocate or fall back to its reference code.
+ * Denormal numbers count as 0. The caller's floating-point mode and OpenMP settings are left as found. */
 #ifndef OPS_CPU_KERNELS_H
 #define OPS_CPU_KERNELS_H
 

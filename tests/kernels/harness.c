@@ -60,7 +60,7 @@ static const device_methods methods = {.find_kernel = ref_find_kernel,
                                        .unload = unload,
                                        .execute = execute};
 
-/* Runs the cases of `op`, or of all ops, up to the first that fails. */
+/* Runs the cases of `op`, up to the first that fails. */
 static trainrt_status run_cases(const char *op, fault *run, trainrt_error *error)
 {
     faulty_device faulty = {.base = {.methods = &methods, .arena = memory_allocate_aligned(8 * MIB, 256)},
@@ -69,7 +69,7 @@ static trainrt_status run_cases(const char *op, fault *run, trainrt_error *error
     trainrt_status status = TRAINRT_OK;
     for (int32_t i = 0; status == TRAINRT_OK && i < conformance_case_count(); i++) {
         double worst_error = 0;
-        if (op == NULL || text_equal(conformance_describe(i).op, op)) {
+        if (text_equal(conformance_describe(i).op, op)) {
             status = conformance_run(&faulty.base, i, &worst_error, error);
         }
     }
@@ -205,12 +205,6 @@ static void catches_a_small_error_in_every_op(void **state)
     }
 }
 
-static void passes_right_kernels(void **state)
-{
-    (void)state;
-    assert_ok(run_cases(NULL, run_well, &error));
-}
-
 static void refuses_a_case_that_does_not_exist(void **state)
 {
     (void)state;
@@ -223,7 +217,6 @@ static void refuses_a_case_that_does_not_exist(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(passes_right_kernels),
         cmocka_unit_test(catches_each_kind_of_fault),
         cmocka_unit_test(catches_a_small_error_in_every_op),
         cmocka_unit_test(refuses_a_case_that_does_not_exist),

@@ -1,0 +1,290 @@
+/* Prints the speed of each cpu kernel on the shapes of real models.
+ *
+ * usage: bench_kernels [f32|bf16] [THREADS] [WORD]
+ *
+ * WORD keeps the lines that contain it. Products and attention are in GFLOP/s of the textbook algorithm, with
+ * half counted if causal, and the rest in GB/s of operands. A figure is the best of several runs: by CPU time
+ * on one thread, which a busy machine disturbs less, and by the clock on more. Runs take turns among copies
+ * of the operands, so that large ones come from memory, as they do in a step. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <time.h>
+
+#include "base/size.h"
+#include "base/text.h"
+#include "ops/cpu/kernels.h"
+#include "ops/numerics.h"
+
+enum { MOST_OPERANDS = 8, RUNS = 7, ALIGNMENT = 4096 };
+#define ARENA_BYTES (512 * MIB)
+#define ROTATION_BYTES (64 * MIB)
+
+typedef struct {
+    cpu_context *context;
+    trainrt_dtype dtype;
+    clockid_t clock;
+    const char *word;
+    const char *model;
+    char *arena;
+} bench;
+
+typedef struct {
+    const char *op;
+    int32_t input_count, output_count;
+    tensor_type types[MOST_OPERANDS]; /* inputs, then outputs */
+    op_attributes attributes;
+    double flops; /* 0 if bytes are what counts */
+} problem;
+
+static void check(trainrt_status status, const trainrt_error *error)
+{
+    if (status != TRAINRT_OK) {
+        fprintf(stderr, "bench_kernels: %s\n", error->message);
+        exit(1);
+    }
+}
+
+static double seconds_now(const bench *b)
+{
+    struct timespec now;
+    clock_gettime(b->clock, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+/* Small positive numbers, which are valid for every operand. */
+static void fill(const tensor_type *type, void *data)
+{
+    memset(data, type->dtype == TRAINRT_I32 ? 0 : 0x3c, (size_t)type_bytes(type));
+}
+
+static double best_seconds(const bench *b, const problem *p)
+{
+    op_signature signature = {p->op,          p->types,        p->types + p->input_count,
+                              p->input_count, p->output_count, p->attributes};
+    const op_kernel *kernel = cpu_find_kernel(p->op);
+    void *operands[RUNS][MOST_OPERANDS] = {{NULL}};
+    op_call call = {.signature = &signature, .workspace = b->arena, .context = b->context};
+    trainrt_error error = {0};
+    int64_t workspace_bytes = 0;
+    check(kernel->prepare(b->context, &signature, &call.prepared, &workspace_bytes, &error), &error);
+    int copies = 0;
+    for (int64_t at = size_round_up(workspace_bytes, ALIGNMENT);
+         copies < RUNS && (copies == 0 || at < ROTATION_BYTES); copies++) {
+        for (int32_t i = 0; i < p->input_count + p->output_count; i++) {
+            if (type_is_present(&p->types[i])) {
+                operands[copies][i] = b->arena + at;
+                fill(&p->types[i], operands[copies][i]);
+                at += size_round_up(type_bytes(&p->types[i]), ALIGNMENT);
+            }
+        }
+    }
+    double best = INFINITY;
+    for (int run = 0; run < RUNS; run++) {
+        call.inputs = operands[run % copies];
+        call.outputs = call.inputs + p->input_count;
+        double start = seconds_now(b);
+        check(kernel->run(&call, &error), &error);
+        best = fmin(best, seconds_now(b) - start);
+    }
+    kernel->release(call.prepared);
+    return best;
+}
+
+static void measure(const bench *b, const char *shape, problem p)
+{
+    char title[128];
+    snprintf(title, sizeof title, "%-9s %-29s %-26s", b->model, p.op, shape);
+    if (strstr(title, b->word) == NULL) {
+        return;
+    }
+    double bytes = 0;
+    for (int32_t i = 0; i < p.input_count + p.output_count; i++) {
+        bool updated = p.output_count == 0 && i >= 3;
+        bytes += (double)type_bytes(&p.types[i]) * (updated ? 2 : 1);
+    }
+    double seconds = best_seconds(b, &p);
+    printf("%s %9.3f ms %7.1f %s\n", title, 1e3 * seconds, (p.flops > 0 ? p.flops : bytes) / seconds / 1e9,
+           p.flops > 0 ? "GFLOP/s" : "GB/s");
+    fflush(stdout);
+}
+
+#define T(...) TYPE(b->dtype, __VA_ARGS__)
+#define F32(...) TYPE(TRAINRT_F32, __VA_ARGS__)
+
+static const tensor_type none = {0};
+static const op_attributes plain = {0};
+
+static void linear(const bench *b, int rows, int inputs, int outputs)
+{
+    char shape[64];
+    snprintf(shape, sizeof shape, "%d x %d -> %d", rows, inputs, outputs);
+    tensor_type x = T(rows, inputs);
+    tensor_type weight = T(outputs, inputs);
+    tensor_type y = T(rows, outputs);
+    double flops = 2.0 * rows * inputs * outputs;
+    measure(b, shape, (problem){"linear", 4, 1, {x, weight, F32(outputs), none, y}, plain, flops});
+    measure(b, shape, (problem){"linear_backward_input", 3, 1, {y, weight, none, x}, plain, flops});
+    measure(b, shape,
+            (problem){"linear_backward_weight", 3, 1, {y, x, none, F32(outputs, inputs)}, plain, flops});
+}
+
+static void convolution(const bench *b, int images, int side, int inputs, int outputs, int window, int stride)
+{
+    char shape[64];
+    snprintf(shape, sizeof shape, "%dx%d^2x%d -> %d %dx%d/%d", images, side, inputs, outputs, window, window,
+             stride);
+    int output_side = (side - 1) / stride + 1;
+    tensor_type x = T(images, side, side, inputs);
+    tensor_type weight = T(outputs, window, window, inputs);
+    tensor_type dweight = F32(outputs, window, window, inputs);
+    tensor_type y = T(images, output_side, output_side, outputs);
+    op_attributes attributes = {.stride = stride, .padding = window / 2};
+    double flops = 2.0 * (double)type_elements(&y) * window * window * inputs;
+    measure(b, shape, (problem){"conv2d", 3, 1, {x, weight, none, y}, attributes, flops});
+    if (inputs > 3) { /* the images themselves need no gradient */
+        measure(b, shape, (problem){"conv2d_backward_input", 3, 1, {y, weight, none, x}, attributes, flops});
+    }
+    measure(b, shape, (problem){"conv2d_backward_weight", 3, 1, {y, x, none, dweight}, attributes, flops});
+}
+
+static void attention(const bench *b, int sequences, int length, int heads, int width)
+{
+    char shape[64];
+    snprintf(shape, sizeof shape, "%d x %d, %d heads of %d", sequences, length, heads, width);
+    tensor_type qkv = T(sequences, length, 3 * heads * width);
+    tensor_type y = T(sequences, length, heads * width);
+    tensor_type lse = F32(sequences, heads, length);
+    op_attributes causal = {.heads = heads, .causal = 1};
+    double product = (double)type_elements(&y) * length;
+    measure(b, shape, (problem){"attention", 2, 2, {qkv, none, y, lse}, causal, 2 * product});
+    measure(b, shape,
+            (problem){"attention_backward", 5, 1, {y, qkv, y, lse, none, qkv}, causal, 5 * product});
+}
+
+static void transformer_passes(const bench *b, int rows, int width, int classes)
+{
+    char shape[64];
+    snprintf(shape, sizeof shape, "%d rows, width %d", rows, width);
+    tensor_type x = T(rows, width);
+    tensor_type wide = T(rows, 4 * width);
+    tensor_type row = F32(width);
+    tensor_type statistics = F32(rows, 2);
+    tensor_type logits = T(rows, classes);
+    tensor_type targets = TYPE(TRAINRT_I32, rows);
+    tensor_type weight = F32(4 * width * width);
+    tensor_type controls = TYPE(TRAINRT_U8, sizeof(step_controls));
+    const problem problems[] = {
+        {"add", 2, 1, {x, x, x}, plain, 0},
+        {"dropout", 2, 1, {x, controls, x}, {.probability = 0.1}, 0},
+        {"gelu", 1, 1, {wide, wide}, plain, 0},
+        {"gelu_backward", 2, 1, {wide, wide, wide}, plain, 0},
+        {"sum_rows", 2, 1, {wide, none, F32(4 * width)}, plain, 0},
+        {"layer_norm", 3, 2, {x, row, row, x, statistics}, {.epsilon = 1e-5}, 0},
+        {"layer_norm_backward_input", 5, 1, {x, x, statistics, row, x, x}, plain, 0},
+        {"layer_norm_backward_weights", 5, 2, {x, x, statistics, none, none, row, row}, plain, 0},
+        {"softmax_statistics", 3, 1, {logits, targets, none, F32(rows, 4)}, plain, 0},
+        {"cross_entropy_backward", 5, 1, {logits, targets, F32(rows, 4), F32(1), F32(1), logits}, plain, 0},
+        {"squared_norm", 2, 1, {weight, none, TYPE(TRAINRT_F64, 1)}, plain, 0},
+        {"adamw", 6, 0, {weight, controls, none, weight, weight, weight}, {.beta1 = 0.9, .beta2 = 0.99}, 0},
+        {"sgd", 5, 0, {weight, controls, none, weight, weight}, {.momentum = 0.9}, 0},
+    };
+    for (size_t i = 0; i < COUNT_OF(problems); i++) {
+        measure(b, shape, problems[i]);
+    }
+}
+
+static void batch_norm(const bench *b, int rows, int channels)
+{
+    char shape[64];
+    snprintf(shape, sizeof shape, "%d x %d", rows, channels);
+    tensor_type x = T(rows, channels);
+    tensor_type row = F32(channels);
+    tensor_type moments = TYPE(TRAINRT_F64, 2, channels);
+    tensor_type mask = TYPE(TRAINRT_U8, rows, channels / 8);
+    op_attributes attributes = {.count = rows, .epsilon = 1e-5, .relu = 1};
+    const problem problems[] = {
+        {"batch_moments", 2, 1, {x, none, moments}, attributes, 0},
+        {"batch_norm", 5, 2, {x, moments, row, row, none, x, mask}, attributes, 0},
+        {"batch_norm_backward_weights", 6, 2, {x, x, moments, mask, none, none, row, row}, attributes, 0},
+        {"batch_norm_backward_input", 7, 1, {x, x, moments, mask, row, row, row, x}, attributes, 0},
+        {"relu_backward", 2, 1, {x, mask, x}, plain, 0},
+    };
+    for (size_t i = 0; i < COUNT_OF(problems); i++) {
+        measure(b, shape, problems[i]);
+    }
+}
+
+static void gpt(bench *b, const char *name, int sequences, int length, int width, int heads, int classes)
+{
+    b->model = name;
+    linear(b, sequences * length, width, 3 * width);
+    linear(b, sequences * length, width, width);
+    linear(b, sequences * length, width, 4 * width);
+    linear(b, sequences * length, 4 * width, width);
+    attention(b, sequences, length, heads, width / heads);
+    transformer_passes(b, sequences * length, width, classes);
+}
+
+static void resnet50(bench *b)
+{
+    enum { IMAGES = 32 };
+    b->model = "resnet50";
+    convolution(b, IMAGES, 224, 3, 64, 7, 2);
+    for (int side = 56, channels = 64; side >= 7; side /= 2, channels *= 2) {
+        convolution(b, IMAGES, side, 4 * channels, channels, 1, 1);
+        convolution(b, IMAGES, side, channels, channels, 3, 1);
+        convolution(b, IMAGES, side, channels, 4 * channels, 1, 1);
+        batch_norm(b, IMAGES * side * side, 4 * channels);
+    }
+    convolution(b, IMAGES, 28, 256, 256, 3, 2);
+    convolution(b, IMAGES, 28, 512, 1024, 1, 2);
+    tensor_type x = T(IMAGES, 112, 112, 64);
+    tensor_type y = T(IMAGES, 56, 56, 64);
+    tensor_type index = TYPE(TRAINRT_U8, IMAGES, 56, 56, 64);
+    op_attributes window = {.window = 3, .stride = 2, .padding = 1};
+    measure(b, "32x112^2x64 3x3/2", (problem){"max_pool", 1, 2, {x, y, index}, window, 0});
+    measure(b, "32x112^2x64 3x3/2", (problem){"max_pool_backward", 2, 1, {y, index, x}, window, 0});
+}
+
+static void resnet20(bench *b)
+{
+    enum { IMAGES = 128 };
+    b->model = "resnet20";
+    convolution(b, IMAGES, 28, 1, 16, 3, 1);
+    convolution(b, IMAGES, 28, 16, 32, 3, 2);
+    for (int side = 28, channels = 16; side >= 7; side /= 2, channels *= 2) {
+        convolution(b, IMAGES, side, channels, channels, 3, 1);
+        batch_norm(b, IMAGES * side * side, channels);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    const char *dtype = argc > 1 ? argv[1] : "f32";
+    long threads = argc > 2 ? strtol(argv[2], NULL, 10) : 1;
+    if (argc > 4 || (!text_equal(dtype, "f32") && !text_equal(dtype, "bf16")) || threads < 1 ||
+        threads > 64) {
+        fprintf(stderr, "usage: bench_kernels [f32|bf16] [THREADS, up to 64] [WORD]\n");
+        return 2;
+    }
+    bench b = {.dtype = text_equal(dtype, "bf16") ? TRAINRT_BF16 : TRAINRT_F32,
+               .clock = threads == 1 ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC,
+               .word = argc > 3 ? argv[3] : "",
+               .arena = mmap(NULL, ARENA_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)};
+    if (b.arena == MAP_FAILED) {
+        perror("bench_kernels");
+        return 1;
+    }
+    madvise(b.arena, ARENA_BYTES, MADV_HUGEPAGE);
+    trainrt_error error = {0};
+    check(cpu_context_create((int32_t)threads, &b.context, &error), &error);
+    printf("%s, %s, threads: %ld\n", cpu_context_abilities(b.context).instructions, dtype, threads);
+    gpt(&b, "gpt2", 4, 512, 768, 12, 8192);
+    gpt(&b, "tiny-gpt", 16, 128, 128, 4, 256);
+    resnet50(&b);
+    resnet20(&b);
+    cpu_context_destroy(b.context);
+    return 0;
+}

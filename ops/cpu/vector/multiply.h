@@ -1,0 +1,23 @@
+/* Products of whole matrices, on all threads. */
+#ifndef OPS_CPU_VECTOR_MULTIPLY_H
+#define OPS_CPU_VECTOR_MULTIPLY_H
+
+#include "ops/cpu/vector/matrix.h"
+
+#define multiply PER_VARIANT(multiply)
+#define multiply_workspace_bytes PER_VARIANT(multiply_workspace_bytes)
+
+/* c = a b + base + bias, where c has `rows` and `columns`. The depth may be 0. */
+typedef struct {
+    int64_t rows, columns, depth;
+    matrix a, b, c;
+    bool a_transposed, b_transposed;
+    array base;        /* absent, or laid out like c, which it may be */
+    const float *bias; /* NULL, or one row */
+} matrix_product;
+
+/* It needs only the shapes and dtypes. */
+int64_t multiply_workspace_bytes(const cpu_context *context, const matrix_product *product);
+void multiply(const cpu_context *context, const matrix_product *product, void *workspace);
+
+#endif
