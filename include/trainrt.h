@@ -123,22 +123,39 @@ TRAINRT_API trainrt_value trainrt_graph_buffer(trainrt_graph *graph, const char 
  * messages. An input in [brackets] may be 0 or left off. Images are N x H x W x C.
  *
  *   op                    inputs                                   settings (default)
- *   add                   a, b
- *   concat                any number, joined along the last axis
- *   relu, gelu            x                                        gelu is the tanh form
+ *   add, multiply         a, b
+ *   scale                 x                                        factor
+ *   relu, silu            x
+ *   sigmoid, tanh         x
+ *   gelu                  x                                        exact (0: the tanh form)
  *   dropout               x                                        probability (0)
+ *   concat                any number, joined along the last axis
+ *   slice                 x, cut along the last axis               start (0), count
+ *   broadcast             x, [residual]; repeats all of x, along   count
+ *                         a new first axis or to fill the residual
  *   linear                x, weight O x I, [bias], [residual]
- *   conv2d                x, weight O x KH x KW x I, [bias]        stride (1), padding (0)
+ *   conv2d                x, weight O x KH x KW x I, [bias]        stride (1), padding (0), padding_width
+ *                                                                  (as `padding`)
+ *   conv_transpose2d      x, weight I x KH x KW x O, [bias]        stride (1), padding (0)
  *   max_pool              x                                        window, stride (1), padding (0)
+ *   average_pool          x; the padding counts, as zeros          window, stride (1), padding (0)
  *   global_average_pool   x, which becomes N x C
  *   layer_norm            x, scale, bias                           epsilon (1e-5)
+ *   rms_norm              x, scale                                 epsilon (1e-6)
  *   batch_norm            x, scale, bias, mean and variance        epsilon (1e-5), momentum (0.1), relu (0),
  *                         (two buffers), [residual]                which follows the residual
  *   embedding             ids, table V x C, [residual]
  *   positions             ids; gives 0, 1, 2... along its last axis
- *   attention             B x S x 3C: queries, keys and values     heads, causal (0), probability (0)
+ *   rotary                B x S x C; turns the two halves of each  heads, theta (10000), factor (1), and for
+ *                         head by the position                     Llama 3's scaling original_context,
+ *                                                                  low_factor (1), high_factor (4)
+ *   attention             B x S x C: all heads' queries, then      heads, key_heads (as `heads`), causal (0),
+ *                         keys, then values                        sliding_window (0: none), probability (0)
+ *   lstm                  B x S x I, input weight 4H x I, hidden
+ *                         weight 4H x H, [bias], [bias]; gives
+ *                         B x S x H from a zero state, as PyTorch
  *   cross_entropy         logits, targets
- *   linear_cross_entropy  x, weight V x C, targets; never holds all the logits
+ *   linear_cross_entropy  x, weight V x C, targets, [bias]; never holds all the logits
  *
  * A residual is added to the result. Both losses ignore negative targets and have three scalar results: the
  * mean loss, the number of right guesses and the number of targets. */
@@ -300,6 +317,9 @@ typedef struct trainrt_trainer_options {
     int32_t evaluates;         /* not 0: also plan for trainrt_trainer_evaluate */
     int64_t slice_limit_bytes; /* larger tensors are cut into slices; 64 MiB by default */
     int32_t measures_link;     /* not 0: profiling times the link even if the plan has no use for it */
+    int32_t accumulates; /* not 0: also plan for trainrt_trainer_accumulate, and keep sums of gradients */
+    int32_t
+        evaluates_only; /* not 0: no optimizer and no steps; the trace and the plan are the evaluation's */
 } trainrt_trainer_options;
 
 typedef struct trainrt_trainer_report {
@@ -366,6 +386,11 @@ TRAINRT_API trainrt_status trainrt_trainer_read(trainrt_trainer *trainer, const 
                                                 int64_t offset_bytes, void *data, int64_t bytes,
                                                 trainrt_error *error);
 
+/* Adds the gradient of the present inputs to the next step's, so that a batch can come in parts. `share` is
+ * this part's weight in the whole: for a mean loss, its counted targets over those of all parts. The step
+ * itself takes the last part, with the share that remains of 1, and reports the loss of the whole. */
+TRAINRT_API trainrt_status trainrt_trainer_accumulate(trainrt_trainer *trainer, double share,
+                                                      trainrt_error *error);
 /* One update. `report` may be NULL. After an I/O or device error the trainer can only be destroyed. */
 TRAINRT_API trainrt_status trainrt_trainer_step(trainrt_trainer *trainer, trainrt_step_report *report,
                                                 trainrt_error *error);
