@@ -60,8 +60,8 @@ static void print_job(FILE *stream, const job *work, const overview *facts)
     if (layout->kind == DATA_TOKENS) {
         fprintf(stream, " x %" PRId64 " tokens", layout->sequence);
     } else {
-        fprintf(stream, " images of %" PRId64 " x %" PRId64 " x %" PRId64, layout->height, layout->width,
-                layout->channels);
+        fprintf(stream, " image%s of %" PRId64 " x %" PRId64 " x %" PRId64, work->batch_size == 1 ? "" : "s",
+                layout->height, layout->width, layout->channels);
     }
     fprintf(stream, " in %s\n", work->given->dtype == TRAINRT_BF16 ? "bf16" : "f32");
     fprintf(stream, "data     %s: %s\n", work->given->data ? work->given->data : DATASET_SYNTHETIC,

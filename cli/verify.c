@@ -34,33 +34,30 @@ static trainrt_status restart_within(job *work, int64_t budget_bytes, trainrt_er
     return job_restart(work, &planning, error);
 }
 
-/* Halfway down to the smallest budget, or, if there is little room below, half as much again. */
-static int64_t other_budget_bytes(const overview *first)
+/* Halfway down to the smallest budget, or halfway up to what is free, whichever is further. */
+static int64_t other_budget_bytes(const overview *first, int64_t free_bytes)
 {
     int64_t peak_bytes = first->plan.device_peak_bytes;
-    int64_t room_bytes = peak_bytes - first->trace.largest_op_bytes;
-    return room_bytes > peak_bytes / 4 ? peak_bytes - room_bytes / 2 : peak_bytes + peak_bytes / 2;
+    int64_t below_bytes = peak_bytes - first->trace.largest_op_bytes;
+    int64_t above_bytes = size_min(free_bytes - peak_bytes, peak_bytes);
+    return below_bytes >= above_bytes ? peak_bytes - below_bytes / 2 : peak_bytes + above_bytes / 2;
 }
 
-/* Gives the job a trainer without a budget, if the free memory holds it. */
-static trainrt_status try_without_budget(job *work, bool *fits, trainrt_error *error)
+/* Gives the job a trainer without a budget, if the free memory holds it, and else one with another plan. */
+static trainrt_status restart_for_reference(job *work, const overview *first, trainrt_error *error)
 {
     overview facts;
     TRY(restart_within(work, 0, error));
     TRY(overview_of_job(work, &facts, error));
     int64_t free_bytes = facts.trainer.budget_bytes;
-    *fits = false;
-    if (free_bytes < facts.trace.unconstrained_bytes) {
-        return TRAINRT_OK;
+    if (free_bytes >= facts.trace.unconstrained_bytes) {
+        TRY(restart_within(work, TRAINRT_UNLIMITED, error));
+        trainrt_status status = trainrt_trainer_start(work->trainer, error);
+        if (status != TRAINRT_OUT_OF_MEMORY && status != TRAINRT_DOES_NOT_FIT) {
+            return status;
+        }
     }
-    TRY(restart_within(work, TRAINRT_UNLIMITED, error));
-    TRY(overview_of_job(work, &facts, error));
-    if (facts.trainer.arena_bytes > free_bytes) {
-        return TRAINRT_OK;
-    }
-    trainrt_status status = trainrt_trainer_start(work->trainer, error);
-    *fits = status == TRAINRT_OK;
-    return status == TRAINRT_OUT_OF_MEMORY ? TRAINRT_OK : status;
+    return restart_within(work, other_budget_bytes(first, free_bytes), error);
 }
 
 static bool has_same_plan(const trial *a, const trial *b)
@@ -118,17 +115,14 @@ static trainrt_status verify(job *work, trial *budgeted, trial *reference, train
     if (process_is_interrupted()) {
         return TRAINRT_OK;
     }
-    bool is_unconstrained;
-    TRY(try_without_budget(work, &is_unconstrained, error));
-    if (is_unconstrained) {
-        fputs("\nNow the same without a budget.\n", stderr);
-    } else {
-        fputs("\nThe model does not fit without a budget. Now the same under another plan.\n", stderr);
-        TRY(restart_within(work, other_budget_bytes(&budgeted->result.facts), error));
-    }
+    TRY(restart_for_reference(work, &budgeted->result.facts, error));
+    fputs(work->is_unlimited
+              ? "\nNow the same without a budget.\n"
+              : "\nThe model does not fit without a budget. Now the same under another plan.\n",
+          stderr);
     TRY(run_trial(work, false, reference, error));
     return process_is_interrupted() ? TRAINRT_OK
-                                    : report(work->given, budgeted, reference, is_unconstrained, error);
+                                    : report(work->given, budgeted, reference, work->is_unlimited, error);
 }
 
 /* All free memory, the default of other commands, would seldom make a plan that differs from none. So take
