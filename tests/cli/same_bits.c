@@ -9,11 +9,23 @@
 #include "tests/cli/program.h"
 
 #define CLASSIFIER " --set classes=10 --set image="
+#define MLP "--model mlp --set layers=3 --set width=64 --batch 64" CLASSIFIER "8"
+#define VGG16 "--model vgg16 --set width=1 --batch 4" CLASSIFIER "20"
+#define RESNET20 "--model resnet20 --set width=4 --set blocks=1 --batch 6" CLASSIFIER "12"
+#define RESNET18 "--model resnet18 --set width=2 --set blocks=1 --batch 4" CLASSIFIER "36"
+#define RESNET50 "--model resnet50 --set width=1 --set blocks=1 --batch 4" CLASSIFIER "36"
+#define GPT2                                                                                                 \
+    "--model gpt2 --set layers=2 --set width=16 --set heads=2 --set vocab=131 --set context=24 --batch 3"
+
+#define ON_REF " --device ref"
+#define ON_CPU " --device cpu --threads 2"
+#define WHOLE " --slice-limit none"
+#define SLICED " --slice-limit 8KiB"
+#define CLIPPED " --clip 0.5"
+#define SGD " --optimizer sgd --lr 0.05"
 
 /* Two steps are profiled, so the third runs under the second plan. */
 static const char common_flags[] = "--set dropout=0.2 --steps 3 --seed 5";
-static const char *const variants[] = {"--slice-limit none",
-                                       "--slice-limit 8KiB --clip 0.5 --optimizer sgd --lr 0.05"};
 
 static void assert_stays_within(const program *run, const char *policy, int64_t budget_bytes)
 {
@@ -67,14 +79,12 @@ static void assert_same_under_all_budgets(const char *job)
 
 static void same_bits(void **state)
 {
-    for (int on_cpu = 0; on_cpu <= HAS_CPU_DEVICE; on_cpu++) {
-        for (size_t variant = 0; variant < COUNT_OF(variants); variant++) {
-            char job[512];
-            snprintf(job, sizeof job, "%s %s %s --device %s", (const char *)*state, common_flags,
-                     variants[variant], on_cpu ? "cpu --threads 2" : "ref");
-            assert_same_under_all_budgets(job);
-        }
+    char job[512];
+    snprintf(job, sizeof job, "%s %s", (const char *)*state, common_flags);
+    if (strstr(job, ON_CPU) && !HAS_CPU_DEVICE) {
+        skip();
     }
+    assert_same_under_all_budgets(job);
 }
 
 static void a_refusal_names_the_op_and_a_budget_that_can_be_typed_in(void **state)
@@ -93,21 +103,26 @@ static void a_refusal_names_the_op_and_a_budget_that_can_be_typed_in(void **stat
     program_release(&refused);
 }
 
-#define SAME_BITS(model, flags)                                                                              \
+#define SAME_BITS(flags)                                                                                     \
     {                                                                                                        \
-        "same_bits_for_" model, same_bits, NULL, NULL, "--model " model " " flags                            \
+#flags, same_bits, NULL, NULL, flags                                                                 \
     }
 
 int main(void)
 {
+    /* Each run plans twice, which takes most of its time. So the rows share the combinations out. */
     const struct CMUnitTest tests[] = {
-        SAME_BITS("mlp", "--set layers=4 --set width=64 --batch 64" CLASSIFIER "8"),
-        SAME_BITS("vgg16", "--set width=2 --batch 4" CLASSIFIER "20"),
-        SAME_BITS("resnet20", "--set width=4 --set blocks=2 --batch 6" CLASSIFIER "12"),
-        SAME_BITS("resnet18", "--set width=4 --set blocks=1 --batch 4" CLASSIFIER "36"),
-        SAME_BITS("resnet50", "--set width=2 --set blocks=1 --batch 4" CLASSIFIER "36"),
-        SAME_BITS("gpt2",
-                  "--set layers=2 --set width=32 --set heads=2 --set vocab=131 --set context=24 --batch 3"),
+        SAME_BITS(MLP ON_REF WHOLE CLIPPED),
+        SAME_BITS(MLP ON_CPU SLICED SGD),
+        SAME_BITS(VGG16 ON_REF SLICED SGD CLIPPED),
+        SAME_BITS(VGG16 ON_CPU WHOLE SGD),
+        SAME_BITS(RESNET20 ON_REF WHOLE),
+        SAME_BITS(RESNET20 ON_CPU SLICED CLIPPED),
+        SAME_BITS(RESNET18 ON_CPU WHOLE SGD),
+        SAME_BITS(RESNET50 ON_REF SLICED SGD),
+        SAME_BITS(RESNET50 ON_CPU WHOLE SGD),
+        SAME_BITS(GPT2 ON_REF WHOLE),
+        SAME_BITS(GPT2 ON_CPU SLICED CLIPPED),
         cmocka_unit_test(a_refusal_names_the_op_and_a_budget_that_can_be_typed_in),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
