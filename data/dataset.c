@@ -78,6 +78,9 @@ static trainrt_status open_dataset(dataset *data, const dataset_options *options
     }
     data->shuffle_key = random_at(options->seed, 0);
     data->report.layout = options->layout;
+    if (options->layout.sequence == 0) {
+        data->report.layout.sequence = options->longest_sequence;
+    }
     return data->format->open(data->reader, &origin, &data->report, error);
 }
 
@@ -122,7 +125,10 @@ int64_t dataset_element_count(const dataset *data, data_field field)
     if (layout->kind == DATA_TOKENS) {
         return layout->sequence;
     }
-    return field == DATA_INPUTS ? layout->height * layout->width * layout->channels : 1;
+    if (field == DATA_INPUTS) {
+        return layout->height * layout->width * layout->channels;
+    }
+    return layout->target == TARGET_PIXEL_LABELS ? layout->height * layout->width : 1;
 }
 
 /* Returns false for a row that only fills up a short batch. Such a row repeats another sample. */
@@ -159,6 +165,23 @@ trainrt_status dataset_read(const dataset *data, data_batch batch, data_field fi
             }
         }
         done += part.count;
+    }
+    return TRAINRT_OK;
+}
+
+trainrt_status dataset_count_targets(const dataset *data, data_batch batch, int64_t first_row,
+                                     int64_t row_count, int64_t *targets, trainrt_error *error)
+{
+    int32_t chunk[DATA_CHUNK_BYTES / DATA_ELEMENT_BYTES];
+    int64_t row_elements = dataset_element_count(data, DATA_TARGETS);
+    int64_t end = (first_row + row_count) * row_elements;
+    *targets = 0;
+    for (int64_t first = first_row * row_elements; first < end; first += (int64_t)COUNT_OF(chunk)) {
+        int64_t count = size_min(end - first, COUNT_OF(chunk));
+        TRY(dataset_read(data, batch, DATA_TARGETS, first, count, chunk, error));
+        for (int64_t i = 0; i < count; i++) {
+            *targets += chunk[i] != DATA_NO_TARGET;
+        }
     }
     return TRAINRT_OK;
 }

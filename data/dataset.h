@@ -1,46 +1,105 @@
 /* Data sets. The format is found from the content, and samples stay on disk until they are read.
  *
  * A batch depends only on the seed and its index, so reading has no position to save, and several threads may
- * read at once. */
+ * read at once. In the options, zero is always the default. docs/data.md describes the formats. */
 #ifndef DATA_DATASET_H
 #define DATA_DATASET_H
+
+#include <stdbool.h>
 
 #include "trainrt.h"
 
 /* In place of a path: random samples without end. */
 #define DATASET_SYNTHETIC "synthetic"
-/* Pixels are f32. Tokens and labels are i32. */
+/* Pixels are f32, by row, column and channel. Tokens and labels are i32. */
 #define DATA_ELEMENT_BYTES 4
 /* A target that counts for nothing. */
 #define DATA_NO_TARGET (-1)
+#define DATA_COLOUR_CHANNELS 3
 
 typedef enum { DATA_TOKENS, DATA_IMAGES } data_kind;
 typedef enum { DATA_TRAINING, DATA_TEST, DATA_SPLIT_COUNT } data_split;
 typedef enum { DATA_INPUTS, DATA_TARGETS } data_field;
 
-/* What one sample is: a sequence of tokens with the next token of each, or an image with its label. */
+typedef enum {
+    TARGET_USUAL,         /* the next token of each token, or the label of an image */
+    TARGET_MASKED_TOKENS, /* 15% of the tokens, of which 80% are masked, 10% random and 10% left as they are
+                           */
+    TARGET_PIXEL_LABELS,  /* a label for each pixel */
+} data_target;
+
+/* What one sample is: a sequence of tokens or an image, with its targets. */
 typedef struct {
     data_kind kind;
+    data_target target;
     int64_t sequence;
     int64_t vocabulary;
+    int64_t mask_token; /* for TARGET_MASKED_TOKENS */
     int64_t height;
     int64_t width;
     int64_t channels;
     int64_t classes;
 } sample_layout;
 
+typedef enum { RESAMPLE_BILINEAR, RESAMPLE_BICUBIC } image_resampling;
+
+/* How a stored image becomes the model's input: it is resized, cropped at the centre, and normalised. */
 typedef struct {
-    const char *path;
-    const char *scratch_folder; /* for unpacked copies; NULL for the default */
-    uint64_t seed;
-    sample_layout layout; /* what the model reads; images from files bring their own size and classes */
-} dataset_options;
+    int64_t height; /* of the input; with 0, arrays keep their size and image files take the layout's */
+    int64_t width;
+    int64_t shorter_side; /* what that side is resized to before the crop; 0 squashes to height and width */
+    image_resampling resampling;
+    /* Of levels from 0 to 1. If the deviations are 0, arrays are measured and image files take ImageNet's. */
+    double mean[DATA_COLOUR_CHANNELS];
+    double deviation[DATA_COLOUR_CHANNELS];
+} image_preprocessing;
 
 typedef struct {
-    char description[160]; /* for people */
+    const char *path;
+    const char *validation_path; /* all of which becomes the test split */
+    double validation_share; /* below 1: held out of `path` as the test split, in place of any of its own */
+    bool is_all_test; /* for evaluation: `path` is the test split, unless it has one of its own, which is used
+                       */
+    const char *scratch_folder; /* for unpacked copies, tokens and indices; NULL for the default */
+    uint64_t seed;
+
+    /* What the model reads. The report has what the data made of it: images bring their classes, and arrays
+     * their size. A sequence of 0 is chosen: the longest row, but at most `longest_sequence`. */
     sample_layout layout;
-    int64_t
-        samples[DATA_SPLIT_COUNT]; /* TRAINRT_UNLIMITED without an end, and 0 for a split that is absent */
+    int64_t longest_sequence;
+
+    /* Holds tokenizer.json, and maybe tokenizer_config.json, special_tokens_map.json and chat_template.jinja.
+     * It is read only if there is text to encode. With NULL, each byte of text is a token. */
+    const char *tokenizer_folder;
+
+    /* If this folder has a preprocessor_config.json, that takes the place of `preprocessing`. Images then
+     * have the layout's channels. */
+    const char *preprocessor_folder;
+    image_preprocessing preprocessing;
+    bool skips_augmentation; /* which gives training images from files a random resized crop and a flip */
+} dataset_options;
+
+/* Samples that were cut or skipped for one reason. */
+typedef struct {
+    bool is_skipped; /* or else cut */
+    int64_t count;
+    const char *reason;    /* completes "3 samples were cut: " */
+    char first_place[256]; /* "notes.jsonl:17", or the path of an image */
+} data_notice;
+
+#define DATA_LARGEST_NOTICE_COUNT 12
+
+typedef struct {
+    char description[256]; /* for people */
+    sample_layout layout;
+    int64_t samples[DATA_SPLIT_COUNT]; /* TRAINRT_UNLIMITED without an end, and 0 for an absent split */
+    const char *const *class_names;    /* `layout.classes` of them, or NULL if the classes are only numbers */
+    image_preprocessing preprocessing; /* as it is applied, to be saved with the model */
+    bool is_costly;                    /* samples are decoded or resized whenever they are read */
+    data_notice notices[DATA_LARGEST_NOTICE_COUNT];
+    int32_t notice_count;
+    /* Of the training samples' content and order, and of the layout. Neither paths nor the seed count. */
+    uint64_t fingerprint;
 } dataset_report;
 
 typedef struct {
@@ -51,6 +110,7 @@ typedef struct {
 
 typedef struct dataset dataset;
 
+/* Goes through all the data once, to check, tokenize and index it. The options need not outlive the call. */
 trainrt_status dataset_create(const dataset_options *options, dataset **data, trainrt_error *error);
 void dataset_destroy(dataset *data);
 const dataset_report *dataset_describe(const dataset *data);
@@ -62,8 +122,15 @@ int64_t dataset_batch_count(const dataset *data, data_split split, int64_t batch
 /* Of one sample. */
 int64_t dataset_element_count(const dataset *data, data_field field);
 
-/* Reads `count` elements from `first` on, of a batch whose samples lie one after another. */
+/* Reads `count` elements from `first` on, of a batch whose samples lie one after another.
+ *
+ * To accumulate gradients, make the batch that of the whole update, and read a range of its rows for each
+ * micro-batch: row r begins at r * dataset_element_count(). */
 trainrt_status dataset_read(const dataset *data, data_batch batch, data_field field, int64_t first,
                             int64_t count, void *elements, trainrt_error *error);
+
+/* How many targets of those rows of a batch are not DATA_NO_TARGET. */
+trainrt_status dataset_count_targets(const dataset *data, data_batch batch, int64_t first_row,
+                                     int64_t row_count, int64_t *targets, trainrt_error *error);
 
 #endif

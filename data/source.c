@@ -117,12 +117,16 @@ void data_source_destroy(data_source *source)
     memory_free(source);
 }
 
+trainrt_status data_source_write(const data_source *source, const void *data, int64_t bytes, int64_t offset,
+                                 trainrt_error *error)
+{
+    int cause = file_write_at(source->descriptor, data, bytes, offset);
+    return cause == 0 ? TRAINRT_OK : fail_to_copy(source, TRAINRT_IO_ERROR, cause, error);
+}
+
 trainrt_status data_source_append(data_source *source, const void *data, int64_t bytes, trainrt_error *error)
 {
-    int cause = file_write_at(source->descriptor, data, bytes, source->bytes);
-    if (cause != 0) {
-        return fail_to_copy(source, TRAINRT_IO_ERROR, cause, error);
-    }
+    TRY(data_source_write(source, data, bytes, source->bytes, error));
     source->bytes += bytes;
     return TRAINRT_OK;
 }

@@ -23,6 +23,9 @@ trainrt_status data_source_create_scratch(const char *path, const char *scratch_
                                           trainrt_error *error);
 void data_source_destroy(data_source *source);
 
+/* Only for scratch files. */
+trainrt_status data_source_write(const data_source *source, const void *data, int64_t bytes, int64_t offset,
+                                 trainrt_error *error);
 trainrt_status data_source_append(data_source *source, const void *data, int64_t bytes, trainrt_error *error);
 trainrt_status data_source_read(const data_source *source, void *buffer, int64_t bytes, int64_t offset,
                                 trainrt_error *error);
