@@ -1,4 +1,13 @@
-/* The built-in models: choosing one, changing its settings and building its graph. */
+/* Models, built in or from Hugging Face folders. The calls come in this order:
+ *
+ *   model_open
+ *   model_set, model_freeze, model_use_lora    in any order, as the user wishes
+ *   model_describe                             to open the data
+ *   model_fit_images, model_fit_classes        for a model that reads images
+ *   model_build                                and make a trainer from the graph
+ *   model_load                                 for each new trainer, unless a checkpoint replaces its state
+ *   model_export
+ *   model_close */
 #ifndef MODELS_MODELS_H
 #define MODELS_MODELS_H
 
@@ -7,7 +16,8 @@
 #include "trainrt.h"
 
 /* Every model has these two inputs. A language model's are both batch x sequence of i32. An image model's are
- * f32 pixels, by row, column and channel, and an i32 label for each image. A negative target is ignored. */
+ * f32 pixels, by row, column and channel, and an i32 label for each image or each pixel. A negative target is
+ * ignored. */
 #define MODEL_INPUTS "inputs"
 #define MODEL_TARGETS "targets"
 /* And these f32 scalars as outputs: the mean loss, the right guesses and the targets that counted. */
@@ -34,14 +44,17 @@ typedef struct {
 } model_settings;
 
 typedef struct model_family model_family;
+typedef struct model_extras model_extras;
 
-/* A plain value, which owns nothing. Copy a built-in one and change the copy. */
+/* One from model_at or model_find owns nothing, and may be copied and the copy changed. One from model_open
+ * needs model_close. */
 typedef struct {
     const char *name;
     const char *summary;
     const model_family *family;
     model_settings settings;
     uint32_t chosen_keys; /* those that model_set changed */
+    model_extras *extras; /* what model_open adds: the folder, its configuration, freezing and LoRA */
 } model;
 
 /* From index 0; NULL past the last. */
@@ -50,11 +63,57 @@ const model *model_at(int32_t index);
 const model *model_find(const char *name);
 bool model_reads_tokens(const model *self);
 
-/* Applies "KEY=VALUE". */
+/* `name` is, in this order of preference:
+ * - a built-in model;
+ * - a Hugging Face folder, with config.json and safetensors;
+ * - a config.json alone, under any name: that model, with first values in place of weights;
+ * - a hub name such as "openai-community/gpt2", which is looked up in the local cache and never fetched.
+ * `log` may be NULL. Later calls use it too. After a failure `self` is all zero. */
+trainrt_status model_open(const char *name, trainrt_log *log, void *log_context, model *self,
+                          trainrt_error *error);
+/* Takes a model that is all zero, or built in, as well. */
+void model_close(model *self);
+
+typedef enum {
+    MODEL_NEXT_TOKEN,   /* the target at a position is the token that follows it */
+    MODEL_MASKED_TOKEN, /* some inputs are replaced by `mask_id`; the target there is the token that was
+                           hidden, and negative elsewhere */
+    MODEL_LABEL,        /* the targets are batch */
+    MODEL_PIXEL_LABELS, /* the targets are batch x height x width */
+} model_task;
+
+/* Its strings last until model_close. The sizes of vocabulary, images and classes are in `settings`. */
+typedef struct {
+    model_task task;
+    int32_t mask_id;
+    int64_t default_sequence; /* both 0 for a model that reads images */
+    int64_t longest_sequence;
+    const char *folder;    /* where tokenizer.json and preprocessor_config.json would lie; NULL if built in */
+    bool has_weights;      /* model_load has something to load, so the channels of an image are fixed */
+    bool fixes_image_size; /* the weights suit only the image size in `settings` */
+    int64_t lora_rank;     /* 0 without LoRA */
+} model_report;
+
+model_report model_describe(const model *self);
+
+/* Applies "KEY=VALUE". A model with weights refuses the keys that they fix. */
 trainrt_status model_set(model *self, const char *assignment, trainrt_error *error);
-/* Takes the input size and the classes from a data set. Fails if model_set chose something that conflicts. */
+
+/* These two need a model from model_open. Training leaves alone the parameters whose name, or whose module's
+ * name, matches a shell pattern such as "h.[0-5]" or "*.bias". model_build refuses one that matches nothing.
+ */
+trainrt_status model_freeze(model *self, const char *pattern, trainrt_error *error);
+/* Trains a low-rank update beside each linear layer of a transformer's blocks, and freezes all else but a
+ * classifier's head. */
+trainrt_status model_use_lora(model *self, int64_t rank, trainrt_error *error);
+
+/* Takes the input size and the classes from a data set. Fails if model_set chose something that conflicts, or
+ * if the weights do. */
 trainrt_status model_fit_images(model *self, int64_t height, int64_t width, int64_t channels, int64_t classes,
                                 trainrt_error *error);
+/* After model_fit_images, if the data names its classes; the names are copied, and go into an export. When
+ * the classes are not those of the weights, model_load leaves the head at its first values and says so. */
+trainrt_status model_fit_classes(model *self, const char *const *names, int64_t count, trainrt_error *error);
 
 typedef struct {
     const char *key;
@@ -66,8 +125,25 @@ typedef struct {
 /* The keys that apply to this model, from index 0; false past the last. With NULL, all keys and no values. */
 bool model_setting_at(const model *self, int32_t index, model_setting_report *report);
 
-/* `sequence` counts only for a language model. The caller destroys the graph. */
+/* `sequence` counts only for a language model. The caller destroys the graph. This also checks that the
+ * folder has every weight, in the right shape. */
 trainrt_status model_build(const model *self, int64_t batch, int64_t sequence, trainrt_graph **graph,
                            trainrt_error *error);
+
+/* Streams the folder's weights into a trainer made from the model's graph. Without weights it does nothing.
+ */
+trainrt_status model_load(const model *self, trainrt_trainer *trainer, trainrt_error *error);
+
+/* All zero gives the defaults. */
+typedef struct {
+    bool merges_lora;    /* a whole model with the updates added in, in place of a PEFT adapter */
+    trainrt_dtype dtype; /* f32 or bf16 */
+    int64_t shard_bytes; /* the weights are split into files of about this size; 5 GB by default */
+} model_export_options;
+
+/* Streams the trainer's weights into `folder`, which exists and is empty, with the configuration and the
+ * tokenizer and preprocessor files. Every file is synced. After a failure the caller removes the folder. */
+trainrt_status model_export(const model *self, trainrt_trainer *trainer, const char *folder,
+                            model_export_options options, trainrt_error *error);
 
 #endif
