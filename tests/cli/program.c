@@ -3,9 +3,11 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/size.h"
 #include "base/text.h"
 
 #define MESSAGES_NAME "messages.txt"
@@ -74,7 +76,9 @@ void program_wait(program *run)
     run->output = read_all(run->stream);
     run->stream = NULL;
     int status;
-    require(waitpid(run->process, &status, 0) == run->process, "cannot wait for the program");
+    struct rusage usage;
+    require(wait4(run->process, &status, 0, &usage) == run->process, "cannot wait for the program");
+    run->peak_resident_bytes = usage.ru_maxrss * KIB;
     run->status = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
     run->messages = read_all(fopen(scratch_path(MESSAGES_NAME).text, "re"));
     /* A sanitizer exits with 1, as some runs are meant to. */

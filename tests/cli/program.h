@@ -17,6 +17,7 @@ typedef struct {
     pid_t process;
     FILE *stream; /* its standard output, while it runs */
     int status;   /* of its exit, or minus the signal that ended it */
+    int64_t peak_resident_bytes;
     char *output;
     char *messages; /* its standard error */
     json_t *events; /* an array of the lines of output, if --json was among the arguments */

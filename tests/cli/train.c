@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/size.h"
 #include "base/text.h"
 #include "tests/cli/program.h"
 #include "tests/data/samples.h"
@@ -99,6 +100,20 @@ static void a_batch_larger_than_one_piece_arrives_whole(void **state)
     program_release(&each);
 }
 
+static void the_process_stays_near_a_budget_far_below_its_state(void **state)
+{
+    (void)state;
+#if !HAS_CPU_DEVICE || defined(IS_SANITIZED)
+    skip();
+#endif
+    program run = program_run_well(
+        "train --model mlp --set layers=24 --device cpu --threads 2 --steps 3 --budget 32MiB");
+    assert_true(summary_number(&run, "unconstrained_bytes") > 256 * MIB);
+    assert_in_range(run.peak_resident_bytes, 16 * MIB, (32 + 128) * MIB);
+    assert_contains(run.messages, "a day at this pace writes");
+    program_release(&run);
+}
+
 static void a_loss_that_is_not_finite_stops_the_run(void **state)
 {
     (void)state;
@@ -175,6 +190,7 @@ int main(void)
         cmocka_unit_test(a_short_test_batch_counts_each_image_once),
         cmocka_unit_test(every_training_flag_changes_the_result),
         cmocka_unit_test(a_batch_larger_than_one_piece_arrives_whole),
+        cmocka_unit_test(the_process_stays_near_a_budget_far_below_its_state),
         cmocka_unit_test(a_loss_that_is_not_finite_stops_the_run),
         cmocka_unit_test(a_signal_finishes_the_step_and_exits_with_130),
         cmocka_unit_test(output_that_cannot_be_written_is_an_error),

@@ -1,0 +1,73 @@
+/* Tests that events are valid JSON whatever they hold. */
+#include "cli/event.h"
+
+#include <math.h>
+#include <unistd.h>
+
+#include "tests/cli/program.h"
+
+static json_t *print_and_parse(const char *text, double number)
+{
+    FILE *file = tmpfile();
+    require(file, "cannot make a file");
+    fflush(stdout);
+    int terminal = dup(STDOUT_FILENO);
+    dup2(fileno(file), STDOUT_FILENO);
+    event_begin("sample");
+    event_text("text", text);
+    event_number("number", number);
+    trainrt_status status = event_end(NULL);
+    dup2(terminal, STDOUT_FILENO);
+    close(terminal);
+    assert_int_equal(status, TRAINRT_OK);
+    rewind(file);
+    json_t *event = json_loadf(file, 0, NULL);
+    fclose(file);
+    require(event, "the event is not JSON");
+    return event;
+}
+
+#define REPLACED "\xef\xbf\xbd"
+
+static void text_survives_or_is_replaced(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"\"\\\t\x01/", "\"\\\t\x01/"},
+        {"\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80", "\xc3\xa9\xe2\x82\xac\xf0\x9f\x98\x80"},
+        {"latin \xe9!", "latin " REPLACED "!"},
+        {"cut \xe2\x82", "cut " REPLACED REPLACED},
+        {"overlong \xc0\x80", "overlong " REPLACED REPLACED},
+        {"surrogate \xed\xa0\x80", "surrogate " REPLACED REPLACED REPLACED},
+        {"beyond \xf4\x90\x80\x80", "beyond " REPLACED REPLACED REPLACED REPLACED},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        json_t *event = print_and_parse(cases[i][0], 0);
+        assert_string_equal(text_in(event, "text"), cases[i][1]);
+        json_decref(event);
+    }
+}
+
+static void numbers_are_exact_or_null(void **state)
+{
+    (void)state;
+    const double numbers[] = {0.1 + 0.2, -1e-300, 1e300, NAN, INFINITY, -INFINITY};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        json_t *event = print_and_parse("", numbers[i]);
+        if (isfinite(numbers[i])) {
+            assert_true(number_in(event, "number") == numbers[i]);
+        } else {
+            assert_true(json_is_null(json_object_get(event, "number")));
+        }
+        json_decref(event);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(text_survives_or_is_replaced),
+        cmocka_unit_test(numbers_are_exact_or_null),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
