@@ -9,6 +9,8 @@ typedef struct {
     op_kernel entry;
     void (*compute)(const op_call *call);
     int64_t (*workspace_bytes)(const cpu_context *context, const op_signature *signature); /* or NULL */
+    /* NULL, or whether it does this problem with far fewer multiplications than oneDNN. */
+    bool (*saves_arithmetic)(const op_signature *signature);
 } cpu_op;
 
 trainrt_status cpu_prepare(void *context, const op_signature *signature, void **prepared,

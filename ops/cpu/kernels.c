@@ -40,6 +40,18 @@ const op_kernel *cpu_find_kernel(const char *op)
     return found != NULL ? &found->entry : NULL;
 }
 
+/* Our code multiplies in f32, so instructions for bf16 outweigh any arithmetic that it saves. */
+static bool offers_to_onednn(const cpu_context *cpu, const cpu_op *own, const op_signature *signature)
+{
+    if (cpu->products != PRODUCTS_TUNED) {
+        return cpu->products == PRODUCTS_ONEDNN;
+    }
+    if (signature->input_count > 0 && signature->inputs[0].dtype == TRAINRT_BF16) {
+        return cpu->multiplies_bf16;
+    }
+    return own->saves_arithmetic == NULL || !own->saves_arithmetic(signature);
+}
+
 trainrt_status cpu_prepare(void *context, const op_signature *signature, void **prepared,
                            int64_t *workspace_bytes, trainrt_error *error)
 {
@@ -54,7 +66,7 @@ trainrt_status cpu_prepare(void *context, const op_signature *signature, void **
     }
     *prepared = op;
     op->own = own;
-    if (cpu->products != PRODUCTS_OWN) {
+    if (offers_to_onednn(cpu, own, signature)) {
         TRY(onednn_product_create(cpu->engine, signature, cpu->products == PRODUCTS_TUNED, &op->product,
                                   error));
     }

@@ -11,12 +11,11 @@ static void add_moment_terms(const op_call *call, int64_t first, int64_t end, co
     array x = input_array(call, REDUCE_X);
     int64_t columns = call->signature->inputs[REDUCE_X].dims[1];
     for (int64_t column = 0; column < columns; column += LANES) {
-        int64_t left = columns - column;
-        floats origin = load(x, column, left);
+        floats origin = load(x, column, columns - column);
         floats sum = {0};
         floats squares = {0};
         for (int64_t row = first; row < end; row++) {
-            floats difference = load(x, row * columns + column, left) - origin;
+            floats difference = load_in_group(x, columns, first, end, row, column) - origin;
             sum += difference;
             squares += difference * difference;
         }
@@ -122,9 +121,9 @@ static backward_inputs backward_inputs_of(const op_call *call)
                              call->inputs[BATCH_BACKWARD_MASK], call->signature->inputs[0].dims[1]};
 }
 
-INLINE floats masked_gradient(backward_inputs in, int64_t row, int64_t column, int64_t left)
+INLINE floats masked(backward_inputs in, int64_t row, int64_t column, floats g)
 {
-    floats g = load(in.dy, row * in.columns + column, left);
+    int64_t left = in.columns - column;
     return in.mask != NULL ? keep(load_mask(in.mask + row * mask_row_bytes(in.columns), column, left), g) : g;
 }
 
@@ -138,8 +137,8 @@ static void backward_input_rows(const op_call *call, int64_t first, int64_t end)
             int64_t left = in.columns - column;
             floats centred = load(in.x, at, left) - load_whole(c.mean + column);
             floats correction = centred * load_whole(c.slope + column) + load_whole(c.offset + column);
-            store(dx, at, left,
-                  masked_gradient(in, row, column, left) * load_whole(c.gain + column) + correction);
+            floats g = masked(in, row, column, load(in.dy, at, left));
+            store(dx, at, left, g * load_whole(c.gain + column) + correction);
         }
     }
 }
@@ -168,15 +167,17 @@ static void backward_input(const op_call *call)
 
 INLINE floats load_doubles(const double *from, int64_t left)
 {
-    typedef double doubles __attribute__((vector_size(8 * LANES), aligned(8)));
+    float narrow[LANES] = {0};
     if (USUALLY(left >= LANES)) {
-        return __builtin_convertvector(*(const doubles *)from, floats);
+        for (int lane = 0; lane < LANES; lane++) {
+            narrow[lane] = (float)from[lane];
+        }
+        return load_whole(narrow);
     }
-    floats values = {0};
     for (int lane = 0; lane < left; lane++) {
-        values[lane] = (float)from[lane];
+        narrow[lane] = (float)from[lane];
     }
-    return values;
+    return load_whole(narrow);
 }
 
 static void add_weight_terms(const op_call *call, int64_t first, int64_t end, column_sums sums)
@@ -184,13 +185,12 @@ static void add_weight_terms(const op_call *call, int64_t first, int64_t end, co
     backward_inputs in = backward_inputs_of(call);
     const double *means = call->inputs[BATCH_BACKWARD_MOMENTS];
     for (int64_t column = 0; column < in.columns; column += LANES) {
-        int64_t left = in.columns - column;
-        floats mean = load_doubles(means + column, left);
+        floats mean = load_doubles(means + column, in.columns - column);
         floats weighted_sum = {0};
         floats sum = {0};
         for (int64_t row = first; row < end; row++) {
-            floats g = masked_gradient(in, row, column, left);
-            weighted_sum += g * (load(in.x, row * in.columns + column, left) - mean);
+            floats g = masked(in, row, column, load_in_group(in.dy, in.columns, first, end, row, column));
+            weighted_sum += g * (load_in_group(in.x, in.columns, first, end, row, column) - mean);
             sum += g;
         }
         add_to_doubles(sums.first + column, weighted_sum);

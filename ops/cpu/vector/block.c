@@ -1,8 +1,6 @@
 /* The register-tiled loop in which nearly all arithmetic happens. */
 #include "ops/cpu/vector/block.h"
 
-#define UNROLLED _Pragma("GCC unroll 8")
-
 /* Stores a tile that hangs over the edge of c. */
 static void store_ragged_tile(const block_product *p, int64_t row, int64_t column, int rows,
                               floats sums[TILE_ROWS][TILE_VECTORS])
@@ -44,9 +42,29 @@ INLINE void store_tile(floats sums[TILE_ROWS][TILE_VECTORS], int rows, int vecto
     }
 }
 
+INLINE void fetch_some(upcoming *next)
+{
+    if (next == NULL) {
+        return;
+    }
+    int64_t row = next->row;
+    int64_t byte = next->byte;
+    for (int64_t line = next->lines_per_tile; line > 0 && row < next->rows; line--) {
+        __builtin_prefetch(next->first_row + row * next->stride_bytes + byte, 0, 2);
+        byte += LINE_BYTES;
+        bool wraps = byte >= next->row_bytes;
+        row += wraps;
+        byte &= (int64_t)wraps - 1;
+    }
+    next->row = row;
+    next->byte = byte;
+}
+
 /* `rows` and `vectors` are constants, so the small loops vanish and the sums stay in registers. */
 INLINE void multiply_tile(const block_product *p, int64_t row, int64_t column, int rows, int vectors)
 {
+    fetch_some(p->next_a);
+    fetch_some(p->next_b);
     int64_t at = row * p->c_stride + column;
     int64_t a_rows[TILE_ROWS];
     floats sums[TILE_ROWS][TILE_VECTORS];

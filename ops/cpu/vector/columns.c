@@ -82,7 +82,7 @@ static void add_rows(const op_call *call, int64_t first, int64_t end, column_sum
     for (int64_t column = 0; column < columns; column += LANES) {
         floats sum = {0};
         for (int64_t row = first; row < end; row++) {
-            sum += load(x, row * columns + column, columns - column);
+            sum += load_in_group(x, columns, first, end, row, column);
         }
         add_to_doubles(sums.first + column, sum);
     }

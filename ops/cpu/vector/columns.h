@@ -21,8 +21,20 @@ typedef void column_worker(const op_call *call, int64_t first, int64_t end, colu
 
 INLINE void add_to_doubles(double *sums, floats terms)
 {
-    typedef double doubles __attribute__((vector_size(8 * LANES), aligned(8)));
-    *(doubles *)sums += __builtin_convertvector(terms, doubles);
+    float narrow[LANES];
+    store_whole(narrow, terms);
+    for (int lane = 0; lane < LANES; lane++) {
+        sums[lane] += narrow[lane];
+    }
+}
+
+/* The processor cannot foresee a walk down columns. So a worker reads through this, which as it goes asks for
+ * the next group of rows in the order of memory. */
+INLINE floats load_in_group(array from, int64_t columns, int64_t first, int64_t end, int64_t row,
+                            int64_t column)
+{
+    prefetch(from, end * columns + column * (end - first) + (row - first) * LANES);
+    return load(from, row * columns + column, columns - column);
 }
 
 int64_t column_workspace_bytes(const cpu_context *context, const op_signature *signature);

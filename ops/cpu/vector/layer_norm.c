@@ -96,13 +96,12 @@ static void add_weight_terms(const op_call *call, int64_t first, int64_t end, co
     const float *statistics = call->inputs[LAYER_WEIGHTS_STATISTICS];
     int64_t columns = call->signature->inputs[LAYER_WEIGHTS_X].dims[1];
     for (int64_t column = 0; column < columns; column += LANES) {
-        int64_t left = columns - column;
         floats dscale = {0};
         floats dbias = {0};
         for (int64_t row = first; row < end; row++) {
-            floats g = load(dy, row * columns + column, left);
-            dscale +=
-                g * ((load(x, row * columns + column, left) - statistics[2 * row]) * statistics[2 * row + 1]);
+            floats g = load_in_group(dy, columns, first, end, row, column);
+            floats centred = load_in_group(x, columns, first, end, row, column) - statistics[2 * row];
+            dscale += g * (centred * statistics[2 * row + 1]);
             dbias += g;
         }
         add_to_doubles(sums.first + column, dscale);

@@ -6,9 +6,8 @@
 #include "ops/cpu/vector/multiply.h"
 
 enum {
-    BLOCK_FLOATS = 65536, /* of b: half of a small second-level cache */
-    MOST_BLOCK_COLUMNS = 256,
-    MOST_BLOCK_DEPTH = 384,
+    BLOCK_FLOATS = 49152, /* of b: under half of a small second-level cache, where the next block joins it */
+    FETCH_B_ROWS = 96,    /* the last rows of a block, during which the next block of b is fetched */
     TRANSPOSED_ROWS = 48, /* of a at a time: whole strips, and whole cache lines */
     MOST_STAGED_ROWS = 384,
     SMALLEST_SHARED_PRODUCT = 1 << 19, /* multiply-adds */
@@ -23,11 +22,16 @@ typedef struct {
     bool staged; /* sums are gathered in the workspace, because c is bf16 or its rows are scattered */
 } tiling;
 
-/* The size of the pieces when `size` is cut evenly into as few as `most` allows. */
-static int64_t even_piece(int64_t size, int64_t most, int64_t multiple)
+/* A strip of a transposed a has a cache line for each step of the depth, so its blocks are wide and shallow.
+ */
+static int64_t most_block_columns(const matrix_product *p)
 {
-    size = size_max(size, 1);
-    return size_round_up(size_divide_up(size, size_divide_up(size, most)), multiple);
+    return p->a_transposed ? 384 : 256;
+}
+
+static int64_t most_block_depth(const matrix_product *p)
+{
+    return p->a_transposed ? 128 : 384;
 }
 
 static void cut(tiling *t, int64_t row_parts, int64_t depth_parts)
@@ -37,7 +41,7 @@ static void cut(tiling *t, int64_t row_parts, int64_t depth_parts)
     t->row_parts = size_divide_up(p->rows, t->part_rows);
     t->part_depth = size_round_up(size_divide_up(size_max(p->depth, 1), depth_parts), LINE_FLOATS);
     t->depth_parts = size_divide_up(size_max(p->depth, 1), t->part_depth);
-    int64_t most_depth = size_min(MOST_BLOCK_DEPTH, BLOCK_FLOATS / t->block_columns);
+    int64_t most_depth = size_min(most_block_depth(p), BLOCK_FLOATS / t->block_columns);
     t->block_depth = even_piece(t->part_depth, most_depth - most_depth % LINE_FLOATS, LINE_FLOATS);
 }
 
@@ -61,7 +65,7 @@ static double cost_of(const tiling *t, int64_t threads)
 static tiling tile_product(const cpu_context *context, const matrix_product *p)
 {
     tiling best = {.product = p, .staged = !is_plain_floats(&p->c)};
-    best.block_columns = even_piece(p->columns, MOST_BLOCK_COLUMNS, TILE_COLUMNS);
+    best.block_columns = even_piece(p->columns, most_block_columns(p), TILE_COLUMNS);
     best.column_parts = size_divide_up(p->columns, best.block_columns);
     cut(&best, 1, 1);
     bool keeps_sums = best.staged && best.block_depth < p->depth;
@@ -72,7 +76,8 @@ static tiling tile_product(const cpu_context *context, const matrix_product *p)
     }
     int64_t threads = context->threads;
     bool few_sums = p->rows * p->columns <= threads * BLOCK_FLOATS; /* so that copies of c stay small */
-    int64_t most_depth_parts = few_sums && !best.staged ? 4 * threads : 1;
+    bool dense = !best.staged && p->c.origin == 0 && p->c.image_stride == p->columns;
+    int64_t most_depth_parts = few_sums && dense ? 4 * threads : 1;
     for (int64_t depth_parts = 1; depth_parts <= most_depth_parts;
          depth_parts += size_min(depth_parts, threads)) {
         for (int64_t more = 0; more < 4 * threads; more++) {
@@ -135,13 +140,26 @@ typedef struct {
     int64_t depth_part, first_depth, end_depth;
 } part;
 
-static void gather_oriented(const matrix *m, bool transposed, rectangle block, float *to, int64_t stride)
+static rectangle as_stored(rectangle block, bool transposed)
 {
-    if (transposed) {
-        gather_transposed(m, (rectangle){block.column, block.columns, block.row, block.rows}, to, stride);
-    } else {
-        gather_block(m, block, to, stride);
+    return transposed ? (rectangle){block.column, block.columns, block.row, block.rows} : block;
+}
+
+/* Plans to fetch a block while `rows` of the part are multiplied. Patches need no help: neighbouring ones lie
+ * side by side. */
+static upcoming fetch_plan(const part *job, const matrix *m, rectangle block, int64_t rows)
+{
+    if (m->height * m->width != 1 || m->patch.run_elements > 0 || block.rows <= 0 || block.columns <= 0) {
+        return (upcoming){0};
     }
+    int64_t bytes = m->values.bf16 ? 2 : 4;
+    int64_t first = m->origin + block.row * m->image_stride + block.column;
+    upcoming next = {.first_row = (const char *)m->values.data + first * bytes,
+                     .rows = block.rows,
+                     .row_bytes = block.columns * bytes,
+                     .stride_bytes = m->image_stride * bytes};
+    pace_fetching(&next, rows, job->area.columns);
+    return next;
 }
 
 static void point_at_a(const part *job, int64_t row, int64_t k, block_product *block)
@@ -150,12 +168,15 @@ static void point_at_a(const part *job, int64_t row, int64_t k, block_product *b
     if (is_plain_floats(&p->a) && !p->a_transposed) {
         block->a = (const float *)p->a.values.data + p->a.origin + row * p->a.image_stride + k;
         block->a_stride = p->a.image_stride;
+        block->a_step = 1;
         return;
     }
+    int64_t stride = p->a_transposed ? TRANSPOSED_ROWS : job->buffers.a_stride;
+    gather_block(&p->a, as_stored((rectangle){row, block->rows, k, block->depth}, p->a_transposed),
+                 job->buffers.a, stride);
     block->a = job->buffers.a;
-    block->a_stride = job->buffers.a_stride;
-    gather_oriented(&p->a, p->a_transposed, (rectangle){row, block->rows, k, block->depth}, job->buffers.a,
-                    block->a_stride);
+    block->a_stride = p->a_transposed ? 1 : stride;
+    block->a_step = p->a_transposed ? stride : 1;
 }
 
 static void point_at_c(const part *job, int64_t row, int64_t k, block_product *block)
@@ -188,15 +209,28 @@ static void multiply_by_block(const part *job, int64_t k)
     rectangle area = job->area;
     block_product block = {.columns = area.columns,
                            .depth = size_min(job->tiling->block_depth, job->end_depth - k),
-                           .a_step = 1,
                            .b = job->buffers.b,
                            .b_stride = job->buffers.b_stride};
     if (block.depth > 0) {
-        gather_oriented(&p->b, p->b_transposed, (rectangle){k, block.depth, area.column, area.columns},
-                        job->buffers.b, block.b_stride);
+        rectangle stored = as_stored((rectangle){k, block.depth, area.column, area.columns}, p->b_transposed);
+        (p->b_transposed ? gather_transposed : gather_block)(&p->b, stored, job->buffers.b, block.b_stride);
     }
-    for (int64_t row = area.row; row < area.row + area.rows; row += block.rows) {
-        block.rows = size_min(rows_at_a_time(p), area.row + area.rows - row);
+    int64_t end_row = area.row + area.rows;
+    int64_t next_k = k + block.depth;
+    int64_t next_depth = size_min(job->tiling->block_depth, job->end_depth - next_k);
+    rectangle next_b_block = {next_k, next_depth, area.column, area.columns};
+    upcoming next_b =
+        fetch_plan(job, &p->b, as_stored(next_b_block, p->b_transposed), size_min(area.rows, FETCH_B_ROWS));
+    for (int64_t row = area.row; row < end_row; row += block.rows) {
+        block.rows = size_min(rows_at_a_time(p), end_row - row);
+        int64_t next_row = row + block.rows;
+        rectangle next_a_block = {next_row, size_min(block.rows, end_row - next_row), k, block.depth};
+        if (next_row == end_row) {
+            next_a_block = (rectangle){area.row, size_min(rows_at_a_time(p), area.rows), next_k, next_depth};
+        }
+        upcoming next_a = fetch_plan(job, &p->a, as_stored(next_a_block, p->a_transposed), block.rows);
+        block.next_a = &next_a;
+        block.next_b = end_row - next_row < FETCH_B_ROWS ? &next_b : NULL;
         point_at_a(job, row, k, &block);
         point_at_c(job, row, k, &block);
         multiply_block(&block);
@@ -229,16 +263,34 @@ static void multiply_part(const void *context, int64_t index, int32_t thread)
     } while (k < job.end_depth);
 }
 
-static void add_copies(const void *context, int64_t index, int32_t thread)
+typedef struct {
+    float *sums;
+    const float *copies;
+    int64_t copy_count, elements;
+} addition;
+
+enum { ADDITION_PART = 16384 };
+
+static void add_part_of_copies(const void *context, int64_t index, int32_t thread)
 {
     (void)thread;
-    const tiling *t = context;
-    const matrix_product *p = t->product;
-    int64_t row = index * TRANSPOSED_ROWS;
-    rectangle area = {row, size_min(TRANSPOSED_ROWS, p->rows - row), 0, p->columns};
-    for (int64_t copy = 0; copy < t->depth_parts - 1; copy++) {
-        scatter_block(t->workspace + copy * copy_floats(t) + row * p->columns, p->columns, p->c.values, &p->c,
-                      area);
+    const addition *job = context;
+    float *sums = job->sums;
+    int64_t end = size_min((index + 1) * ADDITION_PART, job->elements);
+    for (int64_t i = 0; i < job->copy_count; i++) {
+        const float *copy = job->copies + i * size_round_up(job->elements, LINE_FLOATS);
+        for (int64_t at = index * ADDITION_PART; at < end; at += LANES) {
+            store_floats(sums + at, end - at, load_floats(sums + at, end - at) + load_whole(copy + at));
+        }
+    }
+}
+
+void add_copies(const cpu_context *context, float *sums, const float *copies, int64_t copy_count,
+                int64_t elements)
+{
+    if (copy_count > 0) {
+        addition job = {sums, copies, copy_count, elements};
+        cpu_for_parts(context, size_divide_up(elements, ADDITION_PART), add_part_of_copies, &job);
     }
 }
 
@@ -247,7 +299,6 @@ void multiply(const cpu_context *context, const matrix_product *product, void *w
     tiling t = tile_product(context, product);
     t.workspace = workspace;
     cpu_for_parts(context, part_count(&t), multiply_part, &t);
-    if (t.depth_parts > 1) {
-        cpu_for_parts(context, size_divide_up(product->rows, TRANSPOSED_ROWS), add_copies, &t);
-    }
+    add_copies(context, product->c.values.data, workspace, t.depth_parts - 1,
+               product->rows * product->columns);
 }

@@ -4,6 +4,7 @@
 
 #include "ops/cpu/vector/matrix.h"
 
+#define add_copies PER_VARIANT(add_copies)
 #define multiply PER_VARIANT(multiply)
 #define multiply_workspace_bytes PER_VARIANT(multiply_workspace_bytes)
 
@@ -19,5 +20,9 @@ typedef struct {
 /* It needs only the shapes and dtypes. */
 int64_t multiply_workspace_bytes(const cpu_context *context, const matrix_product *product);
 void multiply(const cpu_context *context, const matrix_product *product, void *workspace);
+
+/* Adds up, in order, the partial results of a sum that threads shared. Each copy begins on a cache line. */
+void add_copies(const cpu_context *context, float *sums, const float *copies, int64_t copy_count,
+                int64_t elements);
 
 #endif

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "ops/cpu/vector/convolution.h"
 #include "ops/cpu/vector/multiply.h"
+#include "ops/cpu/vector/winograd.h"
 
 /* The window at (y, x) of a grid has its corner on pixel (top + y * stride, left + x * stride). */
 typedef struct {
@@ -178,10 +179,24 @@ static convolution convolution_of(const op_signature *signature, void *const *in
     return v;
 }
 
-static int64_t workspace_bytes(const cpu_context *context, const op_signature *signature)
+static convolution shapes_of(const op_signature *signature)
 {
     void *const nothing[PRODUCT_BASE + 1] = {NULL};
-    convolution v = convolution_of(signature, nothing, NULL);
+    return convolution_of(signature, nothing, NULL);
+}
+
+static bool saves_arithmetic(const op_signature *signature)
+{
+    convolution v = shapes_of(signature);
+    return winograd_pays(&v);
+}
+
+static int64_t workspace_bytes(const cpu_context *context, const op_signature *signature)
+{
+    convolution v = shapes_of(signature);
+    if (winograd_pays(&v)) {
+        return winograd_workspace_bytes(context, &v);
+    }
     int64_t bytes = 0;
     for (int64_t i = 0; i < product_count(&v); i++) {
         matrix_product product = product_at(&v, i);
@@ -193,6 +208,10 @@ static int64_t workspace_bytes(const cpu_context *context, const op_signature *s
 static void compute(const op_call *call)
 {
     convolution v = convolution_of(call->signature, call->inputs, call->outputs[0]);
+    if (winograd_pays(&v)) {
+        winograd_convolve(call->context, &v, call->workspace);
+        return;
+    }
     for (int64_t i = 0; i < product_count(&v); i++) {
         matrix_product product = product_at(&v, i);
         multiply(call->context, &product, call->workspace);
@@ -203,8 +222,8 @@ const cpu_op PER_VARIANT(product_ops)[] = {
     CPU_OP("linear", compute, workspace_bytes),
     CPU_OP("linear_backward_input", compute, workspace_bytes),
     CPU_OP("linear_backward_weight", compute, workspace_bytes),
-    CPU_OP("conv2d", compute, workspace_bytes),
-    CPU_OP("conv2d_backward_input", compute, workspace_bytes),
-    CPU_OP("conv2d_backward_weight", compute, workspace_bytes),
+    CPU_OP("conv2d", compute, workspace_bytes, saves_arithmetic),
+    CPU_OP("conv2d_backward_input", compute, workspace_bytes, saves_arithmetic),
+    CPU_OP("conv2d_backward_weight", compute, workspace_bytes, saves_arithmetic),
     END_OF_OPS,
 };

@@ -12,8 +12,9 @@
 #include "ops/numerics.h"
 
 #define USUALLY(condition) __builtin_expect(condition, 1)
+#define UNROLLED _Pragma("GCC unroll 8")
 
-enum { LINE_FLOATS = 16 }; /* in a cache line */
+enum { LINE_BYTES = 64, LINE_FLOATS = 16 }; /* in a cache line */
 
 /* ---- Arrays ---- */
 
@@ -94,6 +95,12 @@ INLINE void store(array to, int64_t at, int64_t left, floats values)
         store_halves(some, round_to_bf16(values));
         memcpy((uint16_t *)to.data + at, some, (size_t)left * sizeof *some);
     }
+}
+
+/* Asks for an element that will be needed soon. It may lie past the end of the array. */
+INLINE void prefetch(array from, int64_t at)
+{
+    __builtin_prefetch((const char *)from.data + at * (from.bf16 ? 2 : 4), 0, 2);
 }
 
 /* Adds an optional operand. */
