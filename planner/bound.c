@@ -2,7 +2,7 @@
  * those that do not fit are away, and must be copied in or made again after the cut. If x bytes are copied
  * in,
  *
- *     time >= max(compute before, time to copy out what had no host copy)
+ *     time >= max(compute before with its waits for inputs, time to copy out what had no host copy)
  *           + max(compute after + cheapest replays of the other bytes, time to copy x in).
  *
  * The cheapest replays are a fractional knapsack. The sum is convex in x, and the bound is its least value at
@@ -22,10 +22,17 @@ typedef struct {
 } lifetime;
 
 typedef struct {
+    double before_seconds;
+    double after_seconds;
+    double excess_bytes;
+    double given_bytes; /* that may have been on the host from the start */
+} step_cut;
+
+typedef struct {
     const planning_problem *problem;
     int32_t *order;
     lifetime *lifetimes;
-    double *excesses;    /* by position, bytes over the budget */
+    step_cut *cuts;      /* by position */
     ranked *by_price;    /* replayable tensors by seconds per byte */
     int32_t *operand_of; /* by tensor: one more than the last position at which it was marked as an operand */
     double *sum_bytes;   /* of the cheapest replays across the current cut */
@@ -33,13 +40,6 @@ typedef struct {
     int32_t price_count;
     int32_t sum_count;
 } bounder;
-
-typedef struct {
-    double before_seconds;
-    double after_seconds;
-    double excess_bytes;
-    double given_bytes; /* that may have been on the host from the start */
-} step_cut;
 
 static double raw_bytes(const bounder *self, int32_t tensor)
 {
@@ -78,18 +78,18 @@ static void find_excesses(bounder *self, int64_t budget_bytes)
     const planning_problem *problem = self->problem;
     for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
         lifetime life = self->lifetimes[tensor];
-        self->excesses[life.first < 0 ? 0 : life.first] += raw_bytes(self, tensor);
-        self->excesses[life.last + 1] -= raw_bytes(self, tensor);
+        self->cuts[life.first < 0 ? 0 : life.first].excess_bytes += raw_bytes(self, tensor);
+        self->cuts[life.last + 1].excess_bytes -= raw_bytes(self, tensor);
     }
     double live_bytes = 0;
     for (int32_t position = 0; position < problem->op_count; position++) {
         const trace_op *op = &problem->trace->ops[self->order[position]];
-        live_bytes += self->excesses[position];
-        self->excesses[position] = live_bytes + (double)op->workspace_bytes - (double)budget_bytes;
+        live_bytes += self->cuts[position].excess_bytes;
+        self->cuts[position].excess_bytes = live_bytes + (double)op->workspace_bytes - (double)budget_bytes;
         /* An operand that is needed again and written over must come back too, but that is left out. */
         for (int32_t i = 0; i < op->inplace_count; i++) {
             int32_t written = op->inplace[i].written;
-            self->excesses[position] -= self->operand_of[written] ? 0 : raw_bytes(self, written);
+            self->cuts[position].excess_bytes -= self->operand_of[written] ? 0 : raw_bytes(self, written);
             self->operand_of[written] = NONE;
         }
     }
@@ -146,11 +146,11 @@ static double seconds_if_copied(const bounder *self, const step_cut *cut, double
            later(compute_seconds, bytes / link->in_bytes_per_s);
 }
 
-static double bound_at(bounder *self, int32_t position, double before_seconds)
+static double bound_at(bounder *self, int32_t position)
 {
     const planning_problem *problem = self->problem;
     const op_facts *op = &problem->ops[self->order[position]];
-    step_cut cut = {before_seconds, problem->compute_seconds - before_seconds, self->excesses[position], 0};
+    step_cut cut = self->cuts[position];
     for (int32_t i = 0; i < op->operand_count; i++) {
         self->operand_of[op->operands[i].tensor] = position + 1;
     }
@@ -181,25 +181,43 @@ static double bound_at(bounder *self, int32_t position, double before_seconds)
     return seconds_if_copied(self, &cut, low);
 }
 
-/* Cuts each stretch of the step where it is fullest. */
-static double best_bound(bounder *self)
+/* Returns when the last op can end, if nothing but its inputs holds it up. */
+static double find_earliest_starts(bounder *self, bool *fetched)
 {
     const planning_problem *problem = self->problem;
-    int32_t stretch = problem->op_count / MOST_CUTS + 1;
-    double bound = problem->compute_seconds;
-    double before_seconds = 0;
-    for (int32_t start = 0; start < problem->op_count; start += stretch) {
-        int32_t fullest = start;
-        double fullest_seconds = before_seconds;
-        for (int32_t position = start; position < start + stretch && position < problem->op_count;
-             position++) {
-            if (self->excesses[position] > self->excesses[fullest]) {
-                fullest = position;
-                fullest_seconds = before_seconds;
+    double clock = 0;
+    double link_clock = 0;
+    double after_seconds = problem->compute_seconds;
+    for (int32_t position = 0; position < problem->op_count; position++) {
+        const op_facts *op = &problem->ops[self->order[position]];
+        for (int32_t i = 0; i < op->operand_count; i++) {
+            int32_t tensor = op->operands[i].tensor;
+            if (problem->trace->tensors[tensor].kind == TRAINRT_INPUT && !fetched[tensor]) {
+                fetched[tensor] = true;
+                link_clock += problem_copy_seconds(problem, false, tensor);
             }
-            before_seconds += problem->ops[self->order[position]].seconds;
         }
-        bound = self->excesses[fullest] > 0 ? later(bound, bound_at(self, fullest, fullest_seconds)) : bound;
+        clock = later(clock, link_clock);
+        self->cuts[position].before_seconds = clock;
+        self->cuts[position].after_seconds = after_seconds;
+        clock += op->seconds;
+        after_seconds -= op->seconds;
+    }
+    return clock;
+}
+
+/* Cuts each stretch of the step where it is fullest. */
+static double best_bound(bounder *self, double bound)
+{
+    int32_t op_count = self->problem->op_count;
+    int32_t stretch = op_count / MOST_CUTS + 1;
+    for (int32_t start = 0; start < op_count; start += stretch) {
+        int32_t fullest = start;
+        for (int32_t position = start; position < start + stretch && position < op_count; position++) {
+            fullest =
+                self->cuts[position].excess_bytes > self->cuts[fullest].excess_bytes ? position : fullest;
+        }
+        bound = self->cuts[fullest].excess_bytes > 0 ? later(bound, bound_at(self, fullest)) : bound;
     }
     return bound;
 }
@@ -212,20 +230,21 @@ bool bound_plan(const planning_problem *problem, const trainrt_plan *plan, int64
         .problem = problem,
         .order = TAKE(&pool, int32_t, problem->op_count),
         .lifetimes = TAKE(&pool, lifetime, problem->tensor_count),
-        .excesses = TAKE(&pool, double, problem->op_count + 1),
+        .cuts = TAKE(&pool, step_cut, problem->op_count + 1),
         .by_price = TAKE(&pool, ranked, problem->tensor_count),
         .operand_of = TAKE(&pool, int32_t, problem->tensor_count),
         .sum_bytes = TAKE(&pool, double, problem->tensor_count + 1),
         .sum_seconds = TAKE(&pool, double, problem->tensor_count + 1),
     };
     bool *has_run = TAKE(&pool, bool, problem->op_count);
+    bool *fetched = TAKE(&pool, bool, problem->tensor_count);
     bool ready = !pool.failed;
     if (ready) {
         find_lifetimes(&self, plan, has_run);
         find_excesses(&self, budget_bytes);
         price_replays(&self);
         /* Sums in another order round differently, and must not lift the bound over a plan that meets it. */
-        *seconds = best_bound(&self) * (1 - 1e-12);
+        *seconds = best_bound(&self, find_earliest_starts(&self, fetched)) * (1 - 1e-10);
     }
     pool_release(&pool);
     return ready;

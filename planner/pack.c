@@ -6,6 +6,7 @@
 #include "base/size.h"
 #include "planner/pack_internal.h"
 
+#define GREEDY_SHARE 0.3
 /* A block's first priority is its length and its size, each to a power. */
 typedef struct {
     bool by_skyline;
@@ -201,16 +202,35 @@ static void pack_greedily(packer *self, int64_t work_limit)
     }
 }
 
+static bool suits_exact_search(const packer *self)
+{
+    int64_t pass_work = 0;
+    for (int32_t i = 0; i < self->packed.free_count; i++) {
+        pass_work += self->packed.blocks[i].end - self->packed.blocks[i].start + 12;
+    }
+    return (double)pass_work * self->packed.free_count < (double)self->job->work_limit;
+}
+
+static void search(packer *self)
+{
+    int64_t work_limit = self->job->work_limit;
+    bool exactly = suits_exact_search(self);
+    pack_greedily(self, exactly ? (int64_t)(GREEDY_SHARE * (double)work_limit) : work_limit);
+    self->packed.capacity_bytes = self->goal_bytes;
+    if (exactly && !is_done(self, work_limit) &&
+        exact_pack(&self->packed, work_limit, &self->random, &self->pool)) {
+        keep_if_lower(self);
+    }
+}
+
 bool pack_blocks(pack_job *job)
 {
-    packer self = {
-        .job = job, .packed.capacity_bytes = job->capacity_bytes, .random = random_start(job->seed)};
+    packer self = {.job = job, .random = random_start(job->seed)};
     job->height_bytes = INT64_MAX;
-    bool ready = prepare(&self);
-    if (ready) {
-        pack_greedily(&self, job->work_limit);
+    if (prepare(&self)) {
+        search(&self);
     }
     job->work = self.packed.work;
     pool_release(&self.pool);
-    return ready;
+    return !self.pool.failed;
 }

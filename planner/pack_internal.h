@@ -2,6 +2,7 @@
 #ifndef PLANNER_PACK_INTERNAL_H
 #define PLANNER_PACK_INTERNAL_H
 
+#include "base/random.h"
 #include "planner/pack.h"
 #include "planner/pool.h"
 #include "planner/ranking.h"
@@ -26,5 +27,9 @@ void skyline_pack(skyline *self, const ranked *order);
 
 /* Puts each block in `order` at the lowest offset where it fits. `placed` has room for all blocks. */
 void first_fit_pack(packing *packed, const ranked *order, pack_block *placed);
+
+/* Searches for a packing within the capacity until `packed->work` reaches the limit. Returns whether it found
+ * one; its arrays come from `pool`. */
+bool exact_pack(packing *packed, int64_t work_limit, random_stream *random, array_pool *pool);
 
 #endif

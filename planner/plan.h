@@ -48,8 +48,8 @@ typedef enum { DECISION_KEEP, DECISION_SWAP, DECISION_RECOMPUTE, DECISION_COUNT 
 /* "keep", "swap" and "recompute". */
 extern const char *const decision_names[DECISION_COUNT];
 
-/* Explains the steps, and has no effect on them. Each time that a tensor leaves the device is one choice;
- * so is a tensor that stays there, unused, while memory is fullest. */
+/* Explains the steps, and has no effect on them. Each time that a tensor leaves the device is one choice; so
+ * is a tensor that never leaves, though it is idle at times. */
 typedef struct {
     int32_t tensor;
     planner_decision decision;
@@ -72,7 +72,7 @@ typedef struct trainrt_plan {
     /* Set by planner_run. */
     plan_cost cost;
     double bound_seconds; /* no plan with this order of first runs is faster */
-    plan_choice *choices; /* in the order of their steps, those that keep last */
+    plan_choice *choices; /* in the order in which the tensors are needed, those that keep last */
     int32_t choice_count;
     int32_t choice_capacity;
 } trainrt_plan;

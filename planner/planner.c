@@ -7,6 +7,8 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "planner/bound.h"
+#include "planner/explain.h"
+#include "planner/overrides.h"
 #include "planner/policies/policy.h"
 
 enum { PLAIN_PACK_WORK_PER_USE = 3000, MOST_BUDGET_TRIALS = 3 };
@@ -49,12 +51,12 @@ static int64_t least_budget(const planning_problem *problem)
     return bytes;
 }
 
-/* Every op once, in the trace's order, with nothing swapped. It does not depend on the budget, so it fits in
- * every budget from the one that it returns. */
+/* Every op once, in the trace's order, with nothing swapped or replayed but by an override. It does not
+ * depend on the budget, so it fits in every budget from the one that it returns. */
 static int64_t enter_plain_plan(plan_contest *contest, bool even_if_hopeless)
 {
     run_schedule schedule = {0};
-    schedule_plainly(&schedule, contest->problem, NULL);
+    schedule_as_overridden(&schedule, contest->problem);
     contest->out_of_memory |= schedule.failed;
     int64_t bytes = schedule.failed ? 0 : schedule_levels(&schedule, NULL);
     if (bytes <= contest->problem->budget_bytes || even_if_hopeless) {
@@ -74,7 +76,7 @@ static int64_t enter_plain_plan(plan_contest *contest, bool even_if_hopeless)
 static void enter_last_resort(plan_contest *contest)
 {
     run_schedule schedule = {0};
-    schedule_plainly(&schedule, contest->problem, NULL);
+    schedule_as_overridden(&schedule, contest->problem);
     for (int32_t tensor = 0; !schedule.failed && tensor < contest->problem->tensor_count; tensor++) {
         if (contest->problem->tensors[tensor].home == HOME_EITHER) {
             schedule_send_home(&schedule, tensor);
@@ -147,11 +149,13 @@ static trainrt_status refuse(planning_problem *problem, const planning_policy *p
     } else if (problem->budget_bytes < working_bytes) {
         text_append(cause, sizeof cause, "the resident state reaches up to %s",
                     size_format(working_bytes).text);
+    } else if (request->override_count) {
+        text_append(cause, sizeof cause, "no plan found in it obeys the overrides");
     } else {
         text_append(cause, sizeof cause, "policy %s finds no plan%s", policy->description.name,
                     problem->may_swap ? "" : " without swapping");
     }
-    bool is_smallest = problem->may_swap;
+    bool is_smallest = problem->may_swap && !request->override_count;
     if (!is_smallest) {
         int64_t guess_bytes =
             contest->least_device_bytes != INT64_MAX ? contest->least_device_bytes : working_bytes;
@@ -168,9 +172,10 @@ static trainrt_status refuse(planning_problem *problem, const planning_policy *p
     return TRAINRT_DOES_NOT_FIT;
 }
 
-static trainrt_status finish(const planning_problem *problem, const planner_request *request,
+static trainrt_status finish(const planning_problem *problem, const planning_policy *policy,
                              trainrt_plan *plan, trainrt_error *error)
 {
+    const planner_request *request = problem->request;
     plan->budget_bytes = request->budget_bytes != TRAINRT_UNLIMITED
                              ? request->budget_bytes
                              : size_round_up(plan->cost.device_peak_bytes, problem->trace->alignment);
@@ -185,7 +190,9 @@ static trainrt_status finish(const planning_problem *problem, const planner_requ
         }
     }
     TRY(status);
-    if (!bound_plan(problem, plan, plan->budget_bytes, &plan->bound_seconds)) {
+    const char *rule = policy->family == POLICY_SEARCH ? NULL : policy->description.name;
+    if (!bound_plan(problem, plan, plan->budget_bytes, &plan->bound_seconds) ||
+        !explain_plan(problem, rule, plan)) {
         return FAIL_OUT_OF_MEMORY(error);
     }
     return TRAINRT_OK;
@@ -195,12 +202,16 @@ static trainrt_status solve(planning_problem *problem, const planning_policy *po
                             const planner_request *request, trainrt_plan **plan, trainrt_error *error)
 {
     TRY(check_link(problem, error));
+    if (request->override_count && policy->family != POLICY_SEARCH) {
+        return FAIL(error, TRAINRT_INVALID, "policy %s follows its own rule, so it takes no overrides",
+                    policy->description.name);
+    }
     if (request->override_count) {
-        return FAIL(error, TRAINRT_INVALID, "overrides are not supported");
+        TRY(apply_overrides(problem, error));
     }
     plan_contest contest = hold_contest(problem, policy, request->effort);
     trainrt_status status = contest.out_of_memory ? FAIL_OUT_OF_MEMORY(error)
-                            : contest.best        ? finish(problem, request, contest.best, error)
+                            : contest.best        ? finish(problem, policy, contest.best, error)
                                                   : refuse(problem, policy, request, &contest, error);
     if (status != TRAINRT_OK) {
         plan_destroy(contest.best);

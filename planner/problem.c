@@ -30,7 +30,7 @@ static void describe_tensors(planning_problem *problem)
             .away_op = NONE,
             .home = is_state ? state_home : (is_input ? HOME_HOST : HOME_NONE),
             .is_state = is_state,
-            .has_spare = tensor->constant && !problem->state_layout,
+            .has_spare = tensor->constant && !problem->request->state_layout,
             .may_swap = may_swap,
             .may_replay = problem->may_replay && !is_state && !is_input,
         };
@@ -218,14 +218,14 @@ trainrt_status problem_prepare(planning_problem *problem, const trainrt_trace *t
 {
     *problem = (planning_problem){
         .trace = trace,
-        .state_layout = request->state_layout,
+        .request = request,
         .host_budget_bytes = size_min(request->host_budget_bytes, 2 * LARGEST_TOTAL_BYTES),
         .op_count = trace->op_count,
         .tensor_count = trace->tensor_count,
         .opening_op = trace->op_count,
         .closing_op = trace->op_count + 1,
-        .may_swap = means.swap && trace->link.present,
-        .may_replay = means.replay,
+        .may_swap = (means & MEANS_SWAP) && trace->link.present,
+        .may_replay = (means & MEANS_REPLAY) != 0,
     };
     problem_set_budget(problem, request->budget_bytes);
     int64_t most_operands = 2 * (int64_t)trace->tensor_count;

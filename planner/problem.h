@@ -26,7 +26,7 @@ typedef struct {
     int32_t operand_count;
     bool may_replay;
     bool has_partners;
-    bool pinned; /* it is some tensor's `away_op`, so it runs once and the search does not move it */
+    bool pinned; /* it is some tensor's `away_op`, so the search does not move it */
     double seconds;
     int64_t workspace_bytes;
     int64_t least_bytes; /* to run it with nothing else on the device */
@@ -47,12 +47,12 @@ typedef struct {
     bool has_spare; /* even when resident, it has a copy on the host that stays good */
     bool may_swap;
     bool may_replay;
-
+    bool overridden;
 } tensor_facts;
 
 typedef struct {
     const trainrt_trace *trace;
-    const plan_layout *state_layout;
+    const planner_request *request;
     int64_t budget_bytes; /* rounded down to the alignment */
     int64_t host_budget_bytes;
     op_facts *ops;
@@ -69,10 +69,7 @@ typedef struct {
     array_pool pool;
 } planning_problem;
 
-typedef struct {
-    bool swap;
-    bool replay;
-} allowed_means;
+typedef enum { MEANS_NONE, MEANS_SWAP, MEANS_REPLAY, MEANS_BOTH } allowed_means;
 
 /* `problem` needs problem_release whether or not this succeeds. */
 trainrt_status problem_prepare(planning_problem *problem, const trainrt_trace *trace,

@@ -9,11 +9,19 @@
 
 /* Plans whose times differ by less than this share are equally fast. */
 #define SAME_TIME 1e-9
+/* A plan whose time is within this share of the ops' own is not worth improving. */
+#define NEGLIGIBLE_LOSS 1e-4
 
 plan_contest contest_start(const planning_problem *problem, planner_effort effort)
 {
     return (plan_contest){
-        .problem = problem, .effort = effort, .least_device_bytes = INT64_MAX, .least_host_bytes = INT64_MAX};
+        .problem = problem,
+        .effort = effort,
+        .least_device_bytes = INT64_MAX,
+        .least_host_bytes = INT64_MAX,
+        .work_limit = INT64_MAX,
+        .seconds_to_beat = HUGE_VAL,
+    };
 }
 
 /* Of two that are equal in time and traffic the newer wins, so that a caller can offer one with more slack.
@@ -25,6 +33,37 @@ static bool beats(const plan_cost *newer, const plan_cost *older)
     }
     int64_t more_bytes = newer->out_bytes + newer->in_bytes - older->out_bytes - older->in_bytes;
     return more_bytes ? more_bytes < 0 : newer->replays <= older->replays;
+}
+
+static void enter(plan_contest *contest, trainrt_plan *plan)
+{
+    bool wins = plan && (!contest->best || beats(&plan->cost, &contest->best->cost));
+    plan_destroy(wins ? contest->best : plan);
+    contest->best = wins ? plan : contest->best;
+}
+
+void contest_merge(plan_contest *contest, plan_contest *other)
+{
+    trainrt_plan *holder = contest->best;
+    contest->best = other->best;
+    other->best = NULL;
+    enter(contest, holder);
+    contest->least_device_bytes = size_min(contest->least_device_bytes, other->least_device_bytes);
+    contest->least_host_bytes = size_min(contest->least_host_bytes, other->least_host_bytes);
+    contest->work += other->work;
+    contest->out_of_memory |= other->out_of_memory;
+}
+
+bool contest_goes_on(const plan_contest *contest)
+{
+    return !contest->out_of_memory && contest->work < contest->work_limit;
+}
+
+bool contest_is_won(const plan_contest *contest)
+{
+    double loss = contest->effort == EFFORT_HIGH ? SAME_TIME : NEGLIGIBLE_LOSS;
+    return contest->out_of_memory ||
+           (contest->best && contest->best->cost.seconds <= contest->problem->compute_seconds * (1 + loss));
 }
 
 realize_outcome realize_walked(plan_contest *contest, const run_schedule *schedule, const walk_guide *guide)
@@ -41,9 +80,8 @@ realize_outcome realize_walked(plan_contest *contest, const run_schedule *schedu
         outcome.host_bytes = plan->host_budget_bytes;
         contest->least_host_bytes = size_min(contest->least_host_bytes, outcome.host_bytes);
         outcome.seconds = outcome.host_bytes <= problem->host_budget_bytes ? plan->cost.seconds : HUGE_VAL;
-        if (outcome.seconds < HUGE_VAL && (!contest->best || beats(&plan->cost, &contest->best->cost))) {
-            plan_destroy(contest->best);
-            contest->best = plan;
+        if (outcome.seconds < HUGE_VAL) {
+            enter(contest, plan);
             return outcome;
         }
     }
@@ -93,7 +131,7 @@ static realize_outcome pack_and_walk(plan_contest *contest, const run_schedule *
         contest->out_of_memory = true;
         return outcome;
     }
-    contest->work += job.work + 50 * (int64_t)schedule->use_count;
+    contest->work += job.work;
     contest->least_device_bytes = size_min(contest->least_device_bytes, job.height_bytes);
     if (job.height_bytes <= budget_bytes || !options.only_if_packed) {
         outcome = realize_walked(contest, schedule,
@@ -113,8 +151,11 @@ realize_outcome realize_packed(plan_contest *contest, const run_schedule *schedu
     contest->out_of_memory |= pool.failed || schedule->failed;
     if (!contest->out_of_memory) {
         pacing *paced = pace_schedule(timer, schedule, options.limit_bytes, later(options.caution, 1));
-        stack_resident_state(schedule, paced, order);
-        outcome = pack_and_walk(contest, schedule, paced, options);
+        contest->work += 50 * (int64_t)schedule->use_count;
+        if (paced->seconds < contest->seconds_to_beat) {
+            stack_resident_state(schedule, paced, order);
+            outcome = pack_and_walk(contest, schedule, paced, options);
+        }
     }
     pool_release(&pool);
     return outcome;

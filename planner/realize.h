@@ -10,11 +10,18 @@ typedef struct {
     trainrt_plan *best;         /* NULL until one fits both budgets */
     int64_t least_device_bytes; /* of any packing so far, whether or not it fitted */
     int64_t least_host_bytes;   /* of any plan so far that fitted on the device */
-    int64_t work; /* done so far, roughly in nanoseconds; effort is limited by this, never by a clock */
+    int64_t work;       /* done so far, roughly in nanoseconds; effort is limited by this, never by a clock */
+    int64_t work_limit; /* for a classic policy that is one rival among many */
+    double seconds_to_beat; /* a schedule that is paced no faster is not packed, and counts as fitting */
     bool out_of_memory;
 } plan_contest;
 
 plan_contest contest_start(const planning_problem *problem, planner_effort effort);
+/* Takes the plan and the records of another contest for the same trace and budgets. */
+void contest_merge(plan_contest *contest, plan_contest *other);
+bool contest_goes_on(const plan_contest *contest);
+/* Whether there is no point in more plans: the best loses next to nothing, or memory is short. */
+bool contest_is_won(const plan_contest *contest);
 
 typedef struct {
     int64_t limit_bytes; /* for pacing; under the budget, it leaves the packing room to waste */

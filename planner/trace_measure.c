@@ -48,8 +48,7 @@ static void find_peak(const planning_problem *problem, int32_t *last_uses, bool 
 trainrt_status trace_measure(const trainrt_trace *trace, trace_needs *needs, trainrt_error *error)
 {
     planning_problem problem;
-    trainrt_status status =
-        problem_prepare(&problem, trace, &(planner_request){0}, (allowed_means){0}, error);
+    trainrt_status status = problem_prepare(&problem, trace, &(planner_request){0}, MEANS_NONE, error);
     int32_t *last_uses = TAKE(&problem.pool, int32_t, trace->tensor_count);
     bool *live = TAKE(&problem.pool, bool, trace->tensor_count);
     if (status == TRAINRT_OK && problem.pool.failed) {

@@ -271,8 +271,7 @@ static void prepare(dtr_runtime *self)
     note_op(self, problem->closing_op);
 }
 
-static bool simulate_dtr(plan_contest *contest, const void *context, int64_t limit_bytes,
-                         run_schedule *schedule)
+static bool simulate_dtr(plan_contest *contest, void *context, int64_t limit_bytes, run_schedule *schedule)
 {
     (void)context;
     const planning_problem *problem = contest->problem;
@@ -293,7 +292,7 @@ static bool simulate_dtr(plan_contest *contest, const void *context, int64_t lim
         prepare(&self);
     }
     for (; going && self.op < problem->op_count; self.op++) {
-        going = perform(&self, self.op, 0);
+        going = perform(&self, self.op, 0) && self.work < contest->work_limit - contest->work;
     }
     going = going && perform(&self, problem->closing_op, 1);
     schedule_close(schedule);

@@ -1,4 +1,4 @@
-/* The policies, and the machinery that they share. A policy enters one or more plans in a contest. */
+/* The policies, and the machinery that the classic ones share. A policy enters plans in a contest. */
 #ifndef PLANNER_POLICIES_POLICY_H
 #define PLANNER_POLICIES_POLICY_H
 
@@ -6,18 +6,66 @@
 
 typedef void policy_function(plan_contest *contest);
 
+/* A classic policy is a rival of the search, and a quick one is so even on large traces at normal effort. */
+typedef enum { POLICY_SEARCH, POLICY_CLASSIC, POLICY_QUICK_CLASSIC } policy_family;
+
 typedef struct {
     policy_description description;
     policy_function *run;
     allowed_means means;
-    bool is_classic;
+    policy_family family;
 } planning_policy;
 
 /* NULL past the last. */
 const planning_policy *policy_at(int32_t index);
 
 policy_function policy_search;
+policy_function policy_vdnn_all;
+policy_function policy_vdnn_conv;
+policy_function policy_vdnn_dyn;
+policy_function policy_vdnn_plus;
+policy_function policy_modnn;
+policy_function policy_superneurons;
+policy_function policy_capuchin;
+policy_function policy_swapadvisor;
+policy_function policy_chen;
+policy_function policy_echo;
 policy_function policy_dtr;
+policy_function policy_on_demand;
+
+/* ---- labels.c: a trace as the layers of a network ---- */
+
+/* What the trace says, or else a guess from names and times. */
+typedef struct {
+    const planning_problem *problem;
+    trace_class *classes;  /* by op; without any convolution, matrix products count as such */
+    int32_t forward_count; /* the ops before this one are the forward pass */
+    bool *saved;           /* by tensor: not state, used in the forward pass and read after it */
+    bool *marks;           /* by tensor, twice; all false, and the policy's to use */
+    bool *other_marks;
+    array_pool pool;
+} network_labels;
+
+/* Labels the contest's trace, runs a policy that needs that, and frees them. */
+void with_labels(plan_contest *contest, void (*run)(plan_contest *contest, network_labels *labels));
+
+/* Whether an op of the forward pass creates the tensor. */
+bool is_made_forward(const network_labels *labels, int32_t tensor);
+
+/* ---- rewrite.c: rules applied to a schedule ---- */
+
+/* The trace's order, with each `dropped` tensor made again when it is first needed after the forward pass, or
+ * with `every_time` for each op that needs it. One that cannot be made again by then is kept. */
+void schedule_with_drops(run_schedule *schedule, const network_labels *labels, const bool *dropped,
+                         bool every_time);
+
+/* Swaps the `chosen` tensors in the gap that spans the end of the forward pass. */
+void swap_across_passes(run_schedule *schedule, const network_labels *labels, const bool *chosen);
+
+/* Moves state to the host, that with the latest first use first, until the rest leaves room for any op. */
+void leave_room_for_ops(run_schedule *schedule);
+
+/* ---- cache.c ---- */
 
 typedef enum { EVICT_FARTHEST_USE, EVICT_LEAST_RECENT } eviction_rule;
 
@@ -27,11 +75,21 @@ typedef enum { EVICT_FARTHEST_USE, EVICT_LEAST_RECENT } eviction_rule;
 void swap_like_a_cache(run_schedule *schedule, int64_t limit_bytes, eviction_rule rule,
                        const bool *candidates);
 
+/* ---- tighten.c ---- */
+
 /* Makes a schedule that counts bytes against a limit. Returns false if it gives up. */
-typedef bool schedule_maker(plan_contest *contest, const void *context, int64_t limit_bytes,
+typedef bool schedule_maker(plan_contest *contest, void *context, int64_t limit_bytes,
                             run_schedule *schedule);
 
 /* Lowers the limit from the budget until the schedule can be packed in the budget. */
-void fit_by_tightening(plan_contest *contest, schedule_maker *make, const void *context);
+void fit_by_tightening(plan_contest *contest, schedule_maker *make, void *context);
+
+/* Packs a schedule that does not depend on a limit. Returns whether it fits. */
+bool fit_as_it_is(plan_contest *contest, const run_schedule *schedule);
+
+/* ---- vdnn.c ---- */
+
+/* The trace's order, with the saved inputs of all layers swapped, or only those of convolutions. */
+void vdnn_offload(run_schedule *schedule, network_labels *labels, bool only_convolutions);
 
 #endif

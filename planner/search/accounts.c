@@ -114,11 +114,12 @@ void account_passing(timeline *line, int32_t run)
 static void check_override(timeline *line, int32_t tensor)
 {
     timeline_tensor *used = &line->tensors[tensor];
-    int32_t run = line->newest_runs[line->problem->tensors[tensor].away_op];
+    int32_t run = line->first_runs[line->problem->tensors[tensor].away_op];
     int32_t next = run == NONE ? 0 : timeline_find(line, tensor, run);
-    bool away = next > 0 && next < used->count &&
+    bool away = next > 0 && next < used->count && used->uses[next].run != run &&
                 (used->uses[next].needs == NONE || timeline_is_swapped(line, tensor, next));
     line->faults += !away - used->defies_override;
+    line->defiance_count += !away - used->defies_override;
     used->defies_override = !away;
 }
 

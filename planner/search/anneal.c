@@ -274,7 +274,7 @@ double polish(annealer *self, run_schedule *schedule, anneal_options options, sc
     self->costs.price = PROHIBITIVE_PRICE * self->typical_price;
     self->moves.tight_count = 0;
     begin(self, schedule, options);
-    double seconds = self->best_seconds = judge.time(judge.context, schedule);
+    double seconds = self->best_seconds = judge.time(judge.context, schedule, HUGE_VAL);
     while (!line->failed && !contest->out_of_memory) {
         double left = 1 - (double)(line->work + contest->work - first_work) / (double)options.work;
         if (!(left > 0)) {
@@ -288,7 +288,8 @@ double polish(annealer *self, run_schedule *schedule, anneal_options options, sc
         double judged = HUGE_VAL;
         if (cost < HUGE_VAL && line->compute_seconds <= seconds + allowance) {
             store(self, &self->scratch);
-            judged = self->scratch.failed ? HUGE_VAL : judge.time(judge.context, &self->scratch);
+            judged = self->scratch.failed ? HUGE_VAL
+                                          : judge.time(judge.context, &self->scratch, seconds + allowance);
         }
         bool accepted = judged < HUGE_VAL && judged <= seconds + allowance;
         settle(self, accepted ? cost : HUGE_VAL);

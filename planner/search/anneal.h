@@ -24,7 +24,8 @@ void annealer_destroy(annealer *self);
 double anneal(annealer *self, run_schedule *schedule, anneal_options options);
 
 typedef struct {
-    double (*time)(void *context, const run_schedule *schedule); /* infinite if it will not do */
+    double (*time)(void *context, const run_schedule *schedule,
+                   double ceiling); /* may be infinite above it */
     void *context;
     bool needs_no_screen; /* otherwise it sees only schedules that the estimate finds within the limits, and
                              promising */

@@ -129,6 +129,9 @@ static bool is_useless(const timeline *line, int32_t run)
 static void remove_with_helpers(timeline *line, int32_t run, int32_t depth)
 {
     const op_facts *facts = &line->problem->ops[line->runs[run].op];
+    if (facts->pinned && line->first_runs[line->runs[run].op] == run) {
+        return;
+    }
     int32_t marker = line->runs[run].bucket;
     int64_t label = line->runs[run].label;
     timeline_remove(line, run);

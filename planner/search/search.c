@@ -4,13 +4,14 @@
 #include <math.h>
 
 #include "base/size.h"
+#include "planner/overrides.h"
 #include "planner/policies/policy.h"
 #include "planner/search/anneal.h"
 #include "planner/search/order.h"
+#include "planner/search/rivals.h"
 
-/* A plan whose time is within this share of the ops' own is not worth improving. */
-#define NEGLIGIBLE_LOSS 1e-4
 /* Normal effort grows with the square of the ops up to a plateau, and in proportion once that is more. */
+#define LEAST_WORK 5e6
 #define WORK_PER_OP_SQUARED 4e3
 #define PLATEAU_WORK 8e8
 #define WORK_PER_OP 1.3e5
@@ -23,6 +24,8 @@
 #define ROUND_SHARE 0.04
 #define PACK_SHARE 0.04
 #define POLISH_SHARE 0.2
+#define RIVAL_SHARE 0.04
+#define LAST_PACK_FACTOR 20.0
 #define MAIN_HEAT 1.0
 #define ROUND_HEAT 0.1
 #define FEWEST_BUCKETS 128.0
@@ -34,8 +37,9 @@ typedef struct {
     const planning_problem *problem;
     annealer *annealing;
     run_schedule schedule;
-    run_schedule best;
+    run_schedule best; /* until one has a plan, the one that packed lowest of those whose bytes fit */
     double best_seconds;
+    int64_t least_packed_bytes;
     int64_t best_limit_bytes;
     int64_t limit_bytes;
     int64_t host_limit_bytes;
@@ -50,17 +54,10 @@ typedef struct {
 static double work_for(const planning_problem *problem, planner_effort effort)
 {
     double ops = problem->op_count + 2;
-    double normal = later(earlier(WORK_PER_OP_SQUARED * ops * ops, PLATEAU_WORK), WORK_PER_OP * ops);
+    double normal =
+        later(earlier(LEAST_WORK + WORK_PER_OP_SQUARED * ops * ops, PLATEAU_WORK), WORK_PER_OP * ops);
     double high = earlier(later(HIGH_EFFORT_FACTOR * normal, LEAST_HIGH_WORK), MOST_HIGH_WORK);
     return effort == EFFORT_HIGH ? later(high, normal) : normal;
-}
-
-static bool is_finished(const search *self)
-{
-    const plan_contest *contest = self->contest;
-    return contest->out_of_memory ||
-           (contest->best &&
-            contest->best->cost.seconds <= self->problem->compute_seconds * (1 + NEGLIGIBLE_LOSS));
 }
 
 static int64_t share_of_work(const search *self, double share)
@@ -73,12 +70,18 @@ static realize_outcome realize(search *self)
     realize_options options = {.limit_bytes = self->limit_bytes,
                                .pack_work = share_of_work(self, PACK_SHARE)};
     realize_outcome outcome = realize_packed(self->contest, &self->schedule, options);
+    if (self->best_seconds == HUGE_VAL && outcome.packed_bytes < self->least_packed_bytes &&
+        !self->contest->out_of_memory &&
+        schedule_levels(&self->schedule, NULL) <= self->problem->budget_bytes) {
+        self->least_packed_bytes = outcome.packed_bytes;
+        schedule_copy(&self->best, &self->schedule);
+    }
     if (outcome.seconds < self->best_seconds) {
         self->best_seconds = outcome.seconds;
         self->best_limit_bytes = self->limit_bytes;
         schedule_copy(&self->best, &self->schedule);
-        self->contest->out_of_memory |= self->best.failed;
     }
+    self->contest->out_of_memory |= self->best.failed;
     return outcome;
 }
 
@@ -115,7 +118,7 @@ static anneal_options options_for(const search *self, double work_share, double 
 
 static void take_turn(search *self, double work_share, double heat)
 {
-    if (!is_finished(self)) {
+    if (!contest_is_won(self->contest)) {
         anneal(self->annealing, &self->schedule, options_for(self, work_share, heat));
         adjust_limits(self, realize(self));
     }
@@ -135,8 +138,9 @@ static void attempt(search *self)
     }
 }
 
-static double time_by_pacing(void *context, const run_schedule *schedule)
+static double time_by_pacing(void *context, const run_schedule *schedule, double ceiling)
 {
+    (void)ceiling;
     search *self = context;
     if (schedule->run_count > self->most_runs || schedule->use_count > self->most_uses) {
         return HUGE_VAL;
@@ -146,18 +150,22 @@ static double time_by_pacing(void *context, const run_schedule *schedule)
     return paced->seconds;
 }
 
-static double time_in_full(void *context, const run_schedule *schedule)
+static double time_in_full(void *context, const run_schedule *schedule, double ceiling)
 {
     search *self = context;
     realize_options options = {.limit_bytes = self->problem->budget_bytes, .pack_work = TINY_PACK_WORK};
-    return realize_packed(self->contest, schedule, options).seconds;
+    self->contest->seconds_to_beat = nextafter(ceiling, HUGE_VAL);
+    double seconds = realize_packed(self->contest, schedule, options).seconds;
+    self->contest->seconds_to_beat = HUGE_VAL;
+    return seconds;
 }
 
 /* A tiny trace can afford to make a whole plan for each move. */
 static void polish_best(search *self)
 {
     bool tiny = self->problem->operand_count <= TINY_USE_COUNT;
-    if (is_finished(self) || (!tiny && (self->best_seconds == HUGE_VAL || !self->problem->may_swap))) {
+    if (contest_is_won(self->contest) ||
+        (!tiny && (self->best_seconds == HUGE_VAL || !self->problem->may_swap))) {
         return;
     }
     if (self->best_seconds < HUGE_VAL) {
@@ -178,6 +186,18 @@ static void polish_best(search *self)
     realize(self);
 }
 
+static void pack_before_giving_up(search *self)
+{
+    if (!self->contest->best && self->least_packed_bytes != INT64_MAX) {
+        double work = self->contest->effort == EFFORT_HIGH ? MOST_HIGH_WORK : PLATEAU_WORK;
+        realize_options options = {
+            .limit_bytes = self->problem->budget_bytes,
+            .pack_work = (int64_t)earlier(LAST_PACK_FACTOR * self->work, work),
+        };
+        realize_packed(self->contest, &self->best, options);
+    }
+}
+
 /* The same schedule, paced as if the link were slower, holds its blocks longer. If it packs, copies can be
  * late without holding up compute; the contest takes it if it is no slower. */
 static void add_slack(search *self)
@@ -194,15 +214,6 @@ static void add_slack(search *self)
     }
 }
 
-static bool swap_farthest(plan_contest *contest, const void *context, int64_t limit_bytes,
-                          run_schedule *schedule)
-{
-    (void)context;
-    schedule_eagerly(schedule, contest->problem);
-    swap_like_a_cache(schedule, limit_bytes, EVICT_FARTHEST_USE, NULL);
-    return true;
-}
-
 void policy_search(plan_contest *contest)
 {
     const planning_problem *problem = contest->problem;
@@ -213,22 +224,30 @@ void policy_search(plan_contest *contest)
         .problem = problem,
         .annealing = annealer_create(contest, bucket_count, 1),
         .best_seconds = HUGE_VAL,
+        .least_packed_bytes = INT64_MAX,
         .limit_bytes = problem->budget_bytes,
         .host_limit_bytes = problem->host_budget_bytes,
         .least_step_bytes = problem->budget_bytes / 400 + 1,
         .work = work_for(problem, contest->effort),
     };
-    schedule_eagerly(&self.schedule, problem);
+    bool is_overridden = problem->request->override_count > 0;
+    if (is_overridden) {
+        schedule_as_overridden(&self.schedule, problem);
+    } else {
+        schedule_eagerly(&self.schedule, problem);
+    }
     contest->out_of_memory |= !self.annealing || self.schedule.failed;
     attempt(&self);
     polish_best(&self);
+    pack_before_giving_up(&self);
     if (self.best_seconds < HUGE_VAL && problem->may_swap) {
         add_slack(&self);
     }
-    if (problem->may_swap && !is_finished(&self)) {
-        fit_by_tightening(contest, swap_farthest, NULL);
-    }
+
     annealer_destroy(self.annealing);
     schedule_release(&self.schedule);
     schedule_release(&self.best);
+    if (!is_overridden) {
+        enter_rivals(contest, share_of_work(&self, RIVAL_SHARE));
+    }
 }

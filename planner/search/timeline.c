@@ -88,7 +88,7 @@ static int32_t link_run(timeline *line, int32_t op, int32_t before)
     if (op < line->problem->op_count) {
         line->live_runs[line->live_count++] = run;
     }
-    line->newest_runs[op] = run;
+    line->first_runs[op] = line->run_counts[op] ? line->first_runs[op] : run;
     count_run(line, op, runs[run].bucket, 1);
     return run;
 }
@@ -263,7 +263,7 @@ static void allocate(timeline *line, const planning_problem *problem, int32_t bu
     line->bucket_count = bucket_count;
     line->tensors = TAKE(pool, timeline_tensor, problem->tensor_count);
     line->run_counts = TAKE(pool, int32_t, problem->op_count + 2);
-    line->newest_runs = TAKE(pool, int32_t, problem->op_count + 2);
+    line->first_runs = TAKE(pool, int32_t, problem->op_count + 2);
     line->memory = TAKE(pool, bucket_memory, bucket_count);
     line->saved_memory = TAKE(pool, bucket_memory, bucket_count);
     line->traffic = TAKE(pool, bucket_traffic, bucket_count);
@@ -277,7 +277,7 @@ static void empty(timeline *line, const run_schedule *schedule)
 {
     const planning_problem *problem = line->problem;
     line->run_count = line->bucket_count + 1;
-    line->live_count = line->copy_count = 0;
+    line->live_count = line->copy_count = line->defiance_count = 0;
     line->free_run = NONE;
     line->faults = problem->op_count + 2;
     line->compute_seconds = line->moved_bytes = 0;
@@ -293,7 +293,7 @@ static void empty(timeline *line, const run_schedule *schedule)
     memset(line->traffic, 0, (size_t)line->bucket_count * sizeof *line->traffic);
     for (int32_t op = 0; op < problem->op_count + 2; op++) {
         line->run_counts[op] = 0;
-        line->newest_runs[op] = NONE;
+        line->first_runs[op] = NONE;
     }
     for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
         line->tensors[tensor].count = 0;

@@ -56,16 +56,17 @@ typedef struct {
     const planning_problem *problem;
     timeline_run *runs;
     timeline_tensor *tensors;
-    int32_t *live_runs;   /* all but the markers and the opening and closing runs, in no order */
-    int32_t *run_counts;  /* by op */
-    int32_t *newest_runs; /* by op; good for ops that are pinned */
+    int32_t *live_runs;  /* all but the markers and the opening and closing runs, in no order */
+    int32_t *run_counts; /* by op */
+    int32_t *first_runs; /* by op; it stays good for ops that are pinned */
     bucket_memory *memory;
     bucket_traffic *traffic;
     int32_t bucket_count;
     int32_t live_count;
     int32_t opening_run;
     int32_t closing_run;
-    int32_t faults; /* the schedule is right if there are none */
+    int32_t faults;         /* the schedule is right if there are none */
+    int32_t defiance_count; /* the faults that are overrides not met */
     int32_t copy_count;
     double compute_seconds;
     double moved_bytes;

@@ -1,6 +1,7 @@
-add_library(planner_test_traces STATIC traces.c)
-target_link_libraries(planner_test_traces PUBLIC trainrt_planner test_support)
+add_library(planner_test_support STATIC exhaustive.c traces.c)
+target_link_libraries(planner_test_support PUBLIC trainrt_planner test_support)
 
-foreach(subject contracts trace)
-  trainrt_test(planner_${subject} SOURCES ${subject}.c LIBRARIES planner_test_traces)
+foreach(subject allocation contracts files optimum overrides packing policies timeline)
+  trainrt_test(planner_${subject} SOURCES ${subject}.c LIBRARIES planner_test_support)
 endforeach()
+target_link_options(test_planner_allocation PRIVATE LINKER:--wrap=memory_allocate,--wrap=memory_reserve)

@@ -1,0 +1,17 @@
+/* Paging, as unified memory does it: evict what was used least recently, and fetch a tensor when an op needs
+ * it. */
+#include "planner/policies/policy.h"
+
+static double recency_of(const eviction_facts *victim)
+{
+    return (double)victim->bytes / (1.0 + victim->idle_runs);
+}
+
+void policy_on_demand(plan_contest *contest)
+{
+    run_schedule schedule = {0};
+    schedule_plainly(&schedule, contest->problem, NULL);
+    leave_room_for_ops(&schedule);
+    realize_walked(contest, &schedule, &(walk_guide){.cost = recency_of});
+    schedule_release(&schedule);
+}

@@ -1,0 +1,247 @@
+/* Trace and plan files, the checker and the simulator. Cases are one example with one piece of text replaced.
+ */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/size.h"
+#include "tests/planner/traces.h"
+
+/* Single quotes stand for double ones. */
+static const char example_trace[] =
+    "{'format': 'trainrt-trace', 'version': 1, 'name': 'example', 'alignment': 100,\n"
+    " 'link': {'out_bytes_per_s': 100, 'in_bytes_per_s': 200, 'latency_s': 0.25},\n"
+    " 'tensors': [{'name': 'x', 'bytes': 200, 'kind': 'input'}, {'name': 'w', 'bytes': 100, 'kind': "
+    "'parameter'},\n"
+    "             {'name': 'y', 'bytes': 200, 'kind': 'activation'}, {'name': 'z', 'bytes': 200, 'kind': "
+    "'output'}],\n"
+    " 'ops': [{'name': 'linear', 'seconds': 1, 'reads': [0, 1], 'writes': [2], 'workspace': 100},\n"
+    "         {'name': 'relu', 'seconds': 0.5, 'reads': [2], 'writes': [3], 'inplace': [[3, 2]]},\n"
+    "         {'name': 'update', 'seconds': 2, 'reads': [2], 'updates': [1], 'replayable': false}]}";
+
+static const char example_plan[] =
+    "{'format': 'trainrt-plan', 'version': 1, 'budget': 600, 'host_budget': 400,\n"
+    " 'resident': [{'tensor': 1, 'at': 0}], 'hosted': [{'tensor': 0, 'at': 0}],\n"
+    " 'steps': [{'do': 'in', 'tensor': 0, 'at': 100}, {'do': 'run', 'op': 0, 'at': [300], 'workspace': "
+    "500},\n"
+    "           {'do': 'out', 'tensor': 2, 'at': 200}, {'do': 'run', 'op': 1, 'at': [300]},\n"
+    "           {'do': 'in', 'tensor': 2, 'at': 100}, {'do': 'run', 'op': 2}]}";
+
+typedef struct {
+    const char *from;
+    const char *to;
+    const char *words;
+} spoiled_case;
+
+static test_path write_changed(const char *name, const char *text, const char *from, const char *to)
+{
+    char changed[2048];
+    const char *found = strstr(text, from);
+    require(found, "the example lacks %s", from);
+    (void)snprintf(changed, sizeof changed, "%.*s%s%s", (int)(found - text), text, to, found + strlen(from));
+    for (char *quote = changed; (quote = strchr(quote, '\'')) != NULL;) {
+        *quote = '"';
+    }
+    return scratch_text(name, changed);
+}
+
+static trainrt_trace *load_trace(const char *name, const char *from, const char *to)
+{
+    trainrt_trace *trace;
+    assert_ok(trace_load(write_changed(name, example_trace, from, to).text, &trace, &error));
+    return trace;
+}
+
+static trainrt_status load_and_time(const trainrt_trace *trace, test_path path, plan_cost *cost,
+                                    trainrt_error *error)
+{
+    trainrt_plan *plan;
+    TRY(plan_load(path.text, &plan, error));
+    trainrt_status status = plan_check(trace, plan, error);
+    status = status == TRAINRT_OK ? plan_simulate(trace, plan, cost, error) : status;
+    plan_destroy(plan);
+    return status;
+}
+
+/* In 1.25 s, linear 1 s, out 2.25 s; then relu, which waits to write over what goes out, beside in, 1.25 s;
+ * then update 2 s. With a place of its own relu need not wait, which shows when it is slow. */
+static void the_example_takes_the_time_worked_out_by_hand(void **state)
+{
+    (void)state;
+    trainrt_trace *trace = load_trace("trace.json.gz", "{", "\xef\xbb\xbf{'unknown': [],");
+    test_path path = write_changed("plan.json", example_plan, "", "");
+    plan_cost cost = {0};
+    assert_ok(load_and_time(trace, path, &cost, &error));
+    assert_true(cost.seconds == 7.75);
+    assert_true(cost.device_peak_bytes == 600 && cost.host_peak_bytes == 400);
+    assert_true(cost.out_bytes == 200 && cost.in_bytes == 400 && cost.replays == 0);
+    trace->ops[1].seconds = 4;
+    assert_ok(load_and_time(trace, path, &cost, &error));
+    assert_true(cost.seconds == 10.5);
+    path = write_changed("plan.json", example_plan,
+                         "'at': [300]},\n           {'do': 'in', 'tensor': 2, 'at': 100}", "'at': [100]}");
+    assert_ok(load_and_time(trace, path, &cost, &error));
+    assert_true(cost.seconds == 8.25);
+    trace_destroy(trace);
+}
+
+/* The second copy of x has nothing to wait for but the queue. */
+static void a_link_that_is_not_duplex_has_one_queue(void **state)
+{
+    (void)state;
+    test_path path = write_changed(
+        "plan.json", example_plan,
+        "{'do': 'run', 'op': 1, 'at': [300]},\n           {'do': 'in', 'tensor': 2, 'at': 100}, {'do': "
+        "'run', 'op': 2}",
+        "{'do': 'in', 'tensor': 0, 'at': 100}, {'do': 'run', 'op': 0, 'at': [300], 'workspace': 500},"
+        "{'do': 'run', 'op': 2}, {'do': 'run', 'op': 1, 'at': [300]}");
+    for (int duplex = 0; duplex < 2; duplex++) {
+        trainrt_trace *trace =
+            load_trace("trace.json", "'latency_s'", duplex ? "'latency_s'" : "'duplex': false, 'latency_s'");
+        plan_cost cost = {0};
+        assert_ok(load_and_time(trace, path, &cost, &error));
+        assert_true(cost.seconds == (duplex ? 8 : 9.25));
+        assert_int_equal(cost.replays, 1);
+        trace_destroy(trace);
+    }
+}
+
+static void a_bad_trace_is_refused_with_the_place(void **state)
+{
+    (void)state;
+    static const spoiled_case cases[] = {
+        {"'reads': [0, 1]", "'reads': [0, 9]", "op 0 (linear): reads tensor 9, but there are 4"},
+        {"'reads': [0, 1]", "'reads': [-1]", "ops[0]: \"reads\" holds -1"},
+        {"'reads': [0, 1]", "'reads': [3]", "op 0 (linear): reads tensor 3 (z) before it is written"},
+        {"'writes': [3]", "'writes': [2]", "op 1 (relu): writes tensor 2 (y), which is already written"},
+        {"'writes': [3]", "'writes': [1]", "state and inputs can only be updated"},
+        {"[[3, 2]]", "[[3, 1]]", "op 1 (relu): inplace pair [3, 1]"},
+        {"'bytes': 100", "'bytes': -100", "tensor 1 (w): bytes is -100"},
+        {"'bytes': 100", "'bytes': 9e18", "tensor 1 (w): bytes is 9000000000000000000"},
+        {"'bytes': 100", "'bytes': 1e30", "tensors[1]: \"bytes\" holds 1e+30"},
+        {"'bytes': 100", "'bytes': 100000000000000000000", "line 3"},
+        {"'bytes': 100", "'bytes': '100'", "tensors[1]: \"bytes\" needs a whole number"},
+        {"'parameter'", "'weight'", "tensors[1]: \"kind\" is \"weight\", not one of parameter"},
+        {"'parameter'", "'parameter', 'constant': true",
+         "op 2 (update): updates tensor 1 (w), which is constant"},
+        {"'seconds': 2", "'seconds': -2", "op 2 (update): seconds is -2"},
+        {"'seconds': 2,", "", "ops[2]: \"seconds\" is missing"},
+        {"'in_bytes_per_s': 200", "'in_bytes_per_s': 0", "link: both speeds"},
+        {"'alignment': 100", "'alignment': 0", "alignment: 0"},
+        {"'version': 1", "'version': 2", "only 1 is known"},
+        {"-trace", "-plan", "not \"trainrt-trace\""},
+        {"false}]}", "fal", "line 7"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        test_path path = write_changed("bad.json", example_trace, cases[i].from, cases[i].to);
+        trainrt_trace *trace;
+        assert_fails(trace_load(path.text, &trace, &error), TRAINRT_INVALID, cases[i].words);
+    }
+}
+
+static void a_wrong_plan_is_refused_with_the_step(void **state)
+{
+    (void)state;
+    static const spoiled_case cases[] = {
+        {"'do': 'out'", "'do': 'free'", "steps[2]: \"do\" is \"free\""},
+        {"'at': 100", "'at': -100", "steps[0]: \"at\" holds -100"},
+        {"'op': 2}]}", "'op'", "line 5"},
+        {"'op': 2", "'op': 3", "step 5: there is no op 3"},
+        {"'in', 'tensor': 0", "'in', 'tensor': 4", "step 0: there is no tensor 4"},
+        {"'budget': 600", "'budget': 599",
+         "step 1: op 0 (linear): 100 bytes at 500 are outside the device budget"},
+        {"'host_budget': 400", "'host_budget': 300", "step 2: 200 bytes at 200 are outside the host budget"},
+        {"'at': 100", "'at': 9223372036854775800", "outside the device budget"},
+        {"'at': 100", "'at': 150", "step 0: device offset 150 is not a multiple of 100"},
+        {"'at': 100", "'at': 0", "step 1: op 0 (linear): tensor 1 (w) is not on the device"},
+        {"'workspace': 500", "'workspace': 200", "tensor 0 (x) overlaps another operand"},
+        {", 'workspace': 500", "", "\"workspace\" is missing"},
+        {"'op': 1, 'at': [300]", "'op': 1, 'at': [400]", "step 3: op 1 (relu): tensor 2 (y) overlaps"},
+        {"'op': 1, 'at': [300]", "'op': 1", "needs one offset for each"},
+        {"{'do': 'out', 'tensor': 2, 'at': 200},", "", "step 3: tensor 2 (y) has no host copy"},
+        {"{'do': 'in', 'tensor': 2, 'at': 100},", "", "tensor 2 (y) is not on the device"},
+        {"'tensor': 2, 'at': 100", "'tensor': 2, 'at': 400", "tensor 3 (z) is an output, but is lost"},
+        {"'op': 2}", "'op': 2}, {'do': 'run', 'op': 2}", "step 6: op 2 (update): it may run only once"},
+        {"'op': 2}",
+         "'op': 2}, {'do': 'in', 'tensor': 0, 'at': 100}, {'do': 'run', 'op': 0, 'at': [300], 'workspace': "
+         "500}",
+         "tensor 1 (w) is at version 1, not 0"},
+        {"'op': 2}", "'op': 2}, {'do': 'in', 'tensor': 0, 'at': 0}",
+         "tensor 1 (w) does not end up to date where it began"},
+        {", {'do': 'run', 'op': 2}", "", "op 2 (update) never runs"},
+        {"'resident': [{'tensor': 1", "'resident': [{'tensor': 2", "resident[0]: tensor 2 (y) is not state"},
+        {"'hosted': [", "'hosted': [{'tensor': 1, 'at': 200}, ",
+         "tensor 1 (w) does not end up to date at its place on the host"},
+    };
+    trainrt_trace *trace = load_trace("trace.json", "", "");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        test_path path = write_changed("bad.json", example_plan, cases[i].from, cases[i].to);
+        plan_cost cost;
+        assert_fails(load_and_time(trace, path, &cost, &error), TRAINRT_INVALID, cases[i].words);
+    }
+    trace_destroy(trace);
+}
+
+static void saved_traces_and_plans_come_back_the_same(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 6; seed++) {
+        trainrt_trace *trace = seed ? random_trace(seed, 20) : training_trace(seed, 3);
+        planner_request request = request_for("auto", needs_of(trace).largest_op_bytes * 3 / 2);
+        trainrt_plan *plan = plan_for(trace, request);
+        test_path trace_path = scratch_path(seed % 2 ? "saved-trace.json" : "saved-trace.json.gz");
+        test_path plan_path = scratch_path(seed % 2 ? "saved-plan.json.gz" : "saved-plan.json");
+        assert_ok(trace_save(trace, trace_path.text, &error));
+        assert_ok(plan_save(plan, plan_path.text, &error));
+        trace_destroy(trace);
+        assert_ok(trace_load(trace_path.text, &trace, &error));
+        plan_cost cost = {0};
+        assert_ok(load_and_time(trace, plan_path, &cost, &error));
+        assert_true(cost.seconds == plan->cost.seconds && cost.in_bytes == plan->cost.in_bytes);
+
+        /* The same request on the same trace gives the same plan, reasons and all. */
+        trainrt_plan *loaded;
+        trainrt_plan *again = plan_for(trace, request);
+        assert_ok(plan_load(plan_path.text, &loaded, &error));
+        assert_int_equal(again->step_count, loaded->step_count);
+        assert_int_equal(again->choice_count, loaded->choice_count);
+        for (int32_t i = 0; i < again->step_count; i++) {
+            assert_true(again->steps[i].index == loaded->steps[i].index &&
+                        again->steps[i].at == loaded->steps[i].at);
+        }
+        for (int32_t i = 0; i < again->choice_count; i++) {
+            assert_string_equal(again->choices[i].reason, loaded->choices[i].reason);
+        }
+        plan_destroy(again);
+        plan_destroy(loaded);
+        plan_destroy(plan);
+        trace_destroy(trace);
+    }
+}
+
+static void needs_count_an_inplace_pair_once_only_for_the_largest_op(void **state)
+{
+    (void)state;
+    trainrt_trace *trace =
+        load_trace("trace.json", "'bytes': 200, 'kind': 'output'", "'bytes': 650, 'kind': 'output'");
+    trace_needs needs = needs_of(trace);
+    assert_int_equal(needs.unconstrained_bytes, 100 + 200 + 650);
+    assert_int_equal(needs.bytes_at_peak[TRAINRT_OUTPUT], 650);
+    assert_int_equal(needs.largest_op, 1);
+    assert_int_equal(needs.largest_op_bytes, 700);
+    assert_true(needs.compute_seconds == 3.5);
+    plan_destroy(plan_for(trace, request_for("auto", 700)));
+    trace_destroy(trace);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_example_takes_the_time_worked_out_by_hand),
+        cmocka_unit_test(a_link_that_is_not_duplex_has_one_queue),
+        cmocka_unit_test(a_bad_trace_is_refused_with_the_place),
+        cmocka_unit_test(a_wrong_plan_is_refused_with_the_step),
+        cmocka_unit_test(saved_traces_and_plans_come_back_the_same),
+        cmocka_unit_test(needs_count_an_inplace_pair_once_only_for_the_largest_op),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
