@@ -1,0 +1,149 @@
+/* Attention's two paths: when each is taken, how they split their work, and the check of the fused one. */
+#include "tests/cuda/support.h"
+#include "tests/runtime/support.h"
+
+/* 2 samples of 2 heads of 128 x 64, whose scores' gradient takes 32 KiB a head. */
+#define FUSABLE_BACKWARD "bf16: 2x128x128 2x128x384"
+#define SMALL_FORWARD "bf16: 1x40x768"
+#define SMALL_BACKWARD "bf16: 1x40x256 1x40x768"
+
+/* A case runs its op twice, and the check runs the fused path twice more. */
+enum { CASE_RUNS = 2, CHECK_RUNS = 2 };
+
+static int64_t fused_runs_in(device *gpu, const char *op, const char *words)
+{
+    int64_t before = emulator_look().fused_runs;
+    assert_case_passes(gpu, find_case(op, words));
+    return emulator_look().fused_runs - before;
+}
+
+static void bf16_without_dropout_is_fused_and_checked_once(void **state)
+{
+    (void)state;
+    use_emulator_with_seed(1);
+    message_log log = {0};
+    device *gpu = open_gpu(gpu_options(&log));
+    assert_int_equal(fused_runs_in(gpu, "attention", SMALL_FORWARD), CHECK_RUNS + CASE_RUNS);
+    assert_int_equal(fused_runs_in(gpu, "attention", SMALL_FORWARD), CASE_RUNS);
+    assert_int_equal(fused_runs_in(gpu, "attention_backward", SMALL_BACKWARD), CHECK_RUNS + CASE_RUNS);
+    assert_int_equal(fused_runs_in(gpu, "attention", "f32: 1x40x768"), 0);
+    assert_string_equal(log.last, "");
+    close_gpu(gpu);
+}
+
+/* The cases pass, so it is the plain path that ran. */
+static void a_faulty_fused_kernel_is_dropped_with_one_warning(void **state)
+{
+    (void)state;
+    const struct {
+        emulator_fusion fusion;
+        trainrt_log_level level;
+        const char *words;
+    } faults[] = {
+        {FUSED_WRONG, TRAINRT_WARNING, "differs from the plain path"},
+        {FUSED_UNSTEADY, TRAINRT_WARNING, "does not repeat"},
+        {FUSED_ABSENT, TRAINRT_NOTE, "no deterministic fused"},
+    };
+    for (size_t i = 0; i < COUNT_OF(faults); i++) {
+        emulator_settings settings = emulator_defaults();
+        settings.fusion = faults[i].fusion;
+        use_emulator(settings);
+        message_log log = {0};
+        device *gpu = open_gpu(gpu_options(&log));
+        assert_in_range(fused_runs_in(gpu, "attention", SMALL_FORWARD), 0, CHECK_RUNS);
+        assert_int_equal(fused_runs_in(gpu, "attention", SMALL_FORWARD), 0);
+        assert_int_equal(log.counts[faults[i].level], 1);
+        assert_contains(log.last, "forward");
+        assert_in_range(fused_runs_in(gpu, "attention_backward", SMALL_BACKWARD), 0, CHECK_RUNS);
+        assert_int_equal(log.counts[faults[i].level], 2);
+        assert_contains(log.last, faults[i].words);
+        close_gpu(gpu);
+    }
+}
+
+/* A card has a workspace limit of a 512th of its memory. */
+static device *open_gpu_with_limit(int64_t workspace_limit_bytes)
+{
+    emulator_settings settings = emulator_defaults();
+    settings.memory_bytes = 512 * workspace_limit_bytes;
+    use_emulator(settings);
+    return open_gpu(gpu_options(NULL));
+}
+
+static void the_fused_backward_pass_is_split_by_samples_and_then_heads(void **state)
+{
+    (void)state;
+    const struct {
+        int64_t limit_bytes;
+        int64_t groups;
+    } splits[] = {{64 * KIB, 2}, {32 * KIB, 4}, {16 * KIB, 0}};
+    for (size_t i = 0; i < COUNT_OF(splits); i++) {
+        device *gpu = open_gpu_with_limit(splits[i].limit_bytes);
+        assert_int_equal(fused_runs_in(gpu, "attention_backward", FUSABLE_BACKWARD),
+                         (CHECK_RUNS + CASE_RUNS) * splits[i].groups);
+        close_gpu(gpu);
+    }
+}
+
+static void the_plain_path_is_right_in_groups_of_any_size(void **state)
+{
+    (void)state;
+    for (int64_t limit_bytes = 128 * KIB; limit_bytes <= MIB; limit_bytes *= 2) {
+        device *gpu = open_gpu_with_limit(limit_bytes);
+        assert_case_passes(gpu, find_case("attention", "f32: 2x150x144"));
+        assert_case_passes(gpu, find_case("attention_backward", "bf16: 2x150x48 2x150x144"));
+        close_gpu(gpu);
+    }
+}
+
+/* One step of SGD on attention alone moves the weights by their gradient. */
+static floats gradient_of_attention(const char *device_name, trainrt_dtype dtype, bool causal)
+{
+    trainrt_graph *g = new_graph();
+    trainrt_value x = input(g, TRAINRT_F32, SHAPE(5, 24, 8));
+    trainrt_value qkv = APPLY(g, "linear", VALUES(x, parameter(g, SHAPE(3 * 5 * 8, 8), 1)), NO_SETTINGS);
+    trainrt_graph_loss(
+        g, classify(g, APPLY(g, "attention", VALUES(qkv), SETTINGS({"heads", 5}, {"causal", causal}))));
+    recipe how = {.device = {.name = device_name}, .trainer = {.optimizer = "sgd", .dtype = dtype}};
+    trainrt_trainer *trainer = new_trainer(g, how);
+    feed(trainer, 1);
+    step(trainer);
+    floats gradient = read_floats(trainer, "t1.momentum_buffer");
+    trainrt_trainer_destroy(trainer);
+    trainrt_graph_destroy(g);
+    return gradient;
+}
+
+/* Five samples of five heads divide into no groups evenly, so on both paths the last group overlaps. */
+static void groups_that_overlap_give_the_same_gradient(void **state)
+{
+    (void)state;
+    const int64_t limits_bytes[] = {64 * KIB, 128 * KIB, 512 * KIB};
+    for (size_t i = 0; i < 2 * COUNT_OF(limits_bytes); i++) {
+        trainrt_dtype dtype = i % 2 == 0 ? TRAINRT_F32 : TRAINRT_BF16;
+        bool causal = i / 2 != 1;
+        emulator_settings settings = emulator_defaults();
+        settings.memory_bytes = 512 * limits_bytes[i / 2];
+        use_emulator(settings);
+        int64_t fused_before = emulator_look().fused_runs;
+        floats expected = gradient_of_attention("ref", dtype, causal);
+        floats got = gradient_of_attention("cuda", dtype, causal);
+        assert_true(relative_distance(got, expected) < (dtype == TRAINRT_F32 ? 1e-5 : 1e-2));
+        assert_int_equal(emulator_look().fused_runs > fused_before, dtype == TRAINRT_BF16);
+        free(expected.values);
+        free(got.values);
+        assert_emulator_clean();
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(bf16_without_dropout_is_fused_and_checked_once),
+        cmocka_unit_test(a_faulty_fused_kernel_is_dropped_with_one_warning),
+        cmocka_unit_test(the_fused_backward_pass_is_split_by_samples_and_then_heads),
+        cmocka_unit_test(the_plain_path_is_right_in_groups_of_any_size),
+        cmocka_unit_test(groups_that_overlap_give_the_same_gradient),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,75 @@
+/* The real cuDNN, told that it has an H100, must find a deterministic engine for the full-sized models.
+ * Nothing is computed here. */
+#include <inttypes.h>
+
+#include "models/models.h"
+#include "tests/cuda/support.h"
+
+/* Creating a trainer prepares every kernel, and fails for a convolution that has no engine. Returns the
+ * number of plans that cuDNN made. */
+static int64_t prepare_model(model network, int64_t batch, int64_t sequence, trainrt_trainer_options how,
+                             bool allows_tf32)
+{
+    emulator_settings settings = emulator_defaults();
+    settings.compiles_kernels = true;
+    use_emulator(settings);
+    message_log log = {0};
+    trainrt_device_options gpu = gpu_options(&log);
+    gpu.allow_tf32 = allows_tf32;
+    how.size = sizeof how;
+    how.device = &gpu;
+    how.planning =
+        &(trainrt_plan_options){.size = sizeof(trainrt_plan_options), .budget_bytes = TRAINRT_UNLIMITED};
+
+    int64_t plans_before = emulator_look().cudnn_plans;
+    trainrt_graph *g = NULL;
+    assert_ok(model_build(&network, batch, sequence, &g, &error));
+    trainrt_trainer *trainer = NULL;
+    assert_ok(trainrt_trainer_create(g, &how, &trainer, &error));
+    trainrt_trainer_destroy(trainer);
+    trainrt_graph_destroy(g);
+    assert_string_equal(log.last, "");
+    assert_emulator_clean();
+    return emulator_look().cudnn_plans - plans_before;
+}
+
+static void every_convolution_at_batch_256_has_an_engine(void **state)
+{
+    (void)state;
+    const struct {
+        const char *name;
+        int64_t shapes; /* of convolution; each has a forward pass and a gradient or two */
+    } networks[] = {{"resnet50", 23}, {"vgg16", 9}};
+    for (size_t i = 0; i < COUNT_OF(networks); i++) {
+        for (int variant = 0; variant < 6; variant++) {
+            trainrt_trainer_options how = {.dtype = variant % 3 == 2 ? TRAINRT_BF16 : TRAINRT_F32,
+                                           .slice_limit_bytes = variant < 3 ? 0 : TRAINRT_UNLIMITED};
+            int64_t plans = prepare_model(*model_find(networks[i].name), 256, 0, how, variant % 3 == 1);
+            print_message("%s, %s, %s: %" PRId64 " plans\n", networks[i].name,
+                          (const char *[]){"f32", "TF32", "bf16"}[variant % 3],
+                          variant < 3 ? "sliced" : "whole", plans);
+            assert_true(plans >= 2 * networks[i].shapes);
+        }
+    }
+}
+
+/* Both passes have a plan for their check and one for the model. If either lacked one, there would be a note.
+ */
+static void gpt2_attention_has_fused_engines_that_compile(void **state)
+{
+    (void)state;
+    model network = *model_find("gpt2");
+    assert_ok(model_set(&network, "dropout=0", &error));
+    assert_ok(model_set(&network, "layers=1", &error));
+    assert_int_equal(prepare_model(network, 8, 1024, (trainrt_trainer_options){.dtype = TRAINRT_BF16}, false),
+                     4);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_convolution_at_batch_256_has_an_engine),
+        cmocka_unit_test(gpt2_attention_has_fused_engines_that_compile),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,76 @@
+/* Random networks on the emulated GPU give the same bits under every budget and order of the streams. */
+#include "tests/cuda/support.h"
+#include "tests/runtime/support.h"
+
+static const trainrt_setting CLIPPED[] = {{"lr", 0.002}, {"clip", 0.5}};
+
+static recipe recipe_for(const char *optimizer_name, trainrt_dtype dtype)
+{
+    return (recipe){.device = {.name = "cuda"},
+                    .planning = {.budget_bytes = TRAINRT_UNLIMITED},
+                    .trainer = {.optimizer = optimizer_name,
+                                .optimizer_settings = CLIPPED,
+                                .optimizer_setting_count = COUNT_OF(CLIPPED),
+                                .dtype = dtype,
+                                .evaluates = 1}};
+}
+
+typedef struct {
+    outcome result;
+    plan_cost cost;
+} run;
+
+/* A budget that is too small is raised to the one that the refusal names. */
+static run train(const trainrt_graph *g, recipe how, uint64_t order_seed)
+{
+    use_emulator_with_seed(order_seed);
+    trainrt_trainer *trainer = NULL;
+    trainrt_error refusal;
+    if (try_trainer(g, how, &trainer, &refusal) != TRAINRT_OK) {
+        require(refusal.status == TRAINRT_DOES_NOT_FIT, "%s", refusal.message);
+        how.planning = (trainrt_plan_options){.policy = how.planning.policy,
+                                              .budget_bytes = refusal.working_budget_bytes};
+        trainer = new_trainer(g, how);
+    }
+    run done = {.cost = trainer->training.plan->cost};
+    done.result = train_briefly(trainer);
+    trainrt_trainer_destroy(trainer);
+    assert_emulator_clean();
+    return done;
+}
+
+static void budgets_and_stream_orders_give_the_same_bits(void **state)
+{
+    (void)state;
+    const trainrt_plan_options plannings[] = {
+        {.policy = "auto", .budget_bytes = 1},
+        {.policy = "swap", .budget_share = 0.5},
+        {.policy = "recompute", .budget_bytes = 1},
+    };
+    int64_t out_bytes = 0;
+    int64_t replays = 0;
+    for (uint64_t seed = 0; seed < 8; seed++) {
+        trainrt_graph *g = random_network(seed);
+        recipe how = recipe_for(seed % 3 == 0 ? "sgd" : "adamw", seed % 4 < 2 ? TRAINRT_F32 : TRAINRT_BF16);
+        how.trainer.slice_limit_bytes = seed % 3 == 1 ? 3200 : 0;
+        run expected = train(g, how, seed);
+        for (size_t i = 0; i < COUNT_OF(plannings); i++) {
+            how.planning = plannings[i];
+            run got = train(g, how, 100 * seed + i);
+            require(outcomes_equal(&got.result, &expected.result), "network %d differs under %s", (int)seed,
+                    how.planning.policy);
+            out_bytes += got.cost.out_bytes;
+            replays += got.cost.replays;
+        }
+        trainrt_graph_destroy(g);
+    }
+    assert_true(out_bytes > 0 && replays > 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(budgets_and_stream_orders_give_the_same_bits),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
