@@ -140,7 +140,7 @@ static void convolution(const bench *b, int images, int side, int inputs, int ou
     tensor_type weight = T(outputs, window, window, inputs);
     tensor_type dweight = F32(outputs, window, window, inputs);
     tensor_type y = T(images, output_side, output_side, outputs);
-    op_attributes attributes = {.stride = stride, .padding = window / 2};
+    op_attributes attributes = {.stride = stride, .padding = window / 2, .padding_width = window / 2};
     double flops = 2.0 * (double)type_elements(&y) * window * window * inputs;
     measure(b, shape, (problem){"conv2d", 3, 1, {x, weight, none, y}, attributes, flops});
     if (inputs > 3) { /* the images themselves need no gradient */
@@ -156,7 +156,7 @@ static void attention(const bench *b, int sequences, int length, int heads, int 
     tensor_type qkv = T(sequences, length, 3 * heads * width);
     tensor_type y = T(sequences, length, heads * width);
     tensor_type lse = F32(sequences, heads, length);
-    op_attributes causal = {.heads = heads, .causal = 1};
+    op_attributes causal = {.heads = heads, .key_heads = heads, .causal = 1};
     double product = (double)type_elements(&y) * length;
     measure(b, shape, (problem){"attention", 2, 2, {qkv, none, y, lse}, causal, 2 * product});
     measure(b, shape,

@@ -335,6 +335,7 @@ typedef struct trainrt_trainer_report {
     int64_t host_bytes;     /* of the slow tier */
     int64_t headroom_bytes; /* device memory outside the arena that is left for the driver and libraries */
     int64_t steps;          /* taken so far */
+    double accumulation_seconds; /* predicted for one trainrt_trainer_accumulate */
 } trainrt_trainer_report;
 
 typedef struct trainrt_step_report {
@@ -371,7 +372,8 @@ TRAINRT_API const trainrt_plan *trainrt_trainer_plan(const trainrt_trainer *trai
 TRAINRT_API trainrt_status trainrt_trainer_start(trainrt_trainer *trainer, trainrt_error *error);
 
 /* The named tensors: inputs, state and outputs. An optimizer's state is named after its parameter, with
- * ".exp_avg", ".exp_avg_sq" or ".momentum_buffer" added. */
+ * ".exp_avg", ".exp_avg_sq" or ".momentum_buffer" added. A sum of gradients, ".grad_sum", has the kind of a
+ * gradient. */
 TRAINRT_API int32_t trainrt_trainer_tensor_count(const trainrt_trainer *trainer);
 TRAINRT_API trainrt_status trainrt_trainer_tensor(const trainrt_trainer *trainer, int32_t index,
                                                   trainrt_tensor_report *report, trainrt_error *error);

@@ -1,7 +1,8 @@
 add_library(trainrt_ops STATIC
   autodiff.c expand.c graph.c model.c op.c optimizer.c partition.c program.c shape.c slice.c
-  families/elementwise.c families/layout.c families/loss.c families/norm.c families/pool.c
-  families/product.c families/sequence.c)
+  families/activation.c families/attention.c families/elementwise.c families/embedding.c
+  families/layout.c families/loss.c families/norm.c families/pool.c families/product.c
+  families/recurrent.c)
 target_link_libraries(trainrt_ops PUBLIC trainrt_base)
 
 add_subdirectory(ref)

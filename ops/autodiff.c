@@ -52,15 +52,15 @@ operand gradient_take(step_graph *g, operand x, trainrt_dtype dtype)
 void autodiff_seed(step_graph *g, operand loss)
 {
     g->phase = PHASE_BACKWARD;
-    gradient_add(g, loss, emit_fill(g, loss.type, 1));
+    operand share = {g->loss_share, TYPE(TRAINRT_F32, 1)};
+    gradient_add(g, loss, g->loss_share != NO_TENSOR ? share : emit_fill(g, loss.type, 1));
 }
 
 /* A cast weight never has a gradient of its own, so its node is passed over. */
 static bool has_output_gradient(const step_graph *g, const graph_node *node)
 {
-    int32_t count = node->op == &OP_SPLIT ? node->signature.output_count : 1;
-    for (int32_t i = 0; i < count; i++) {
-        if (g->tensors[node->outputs[i]]->gradient != NO_TENSOR) {
+    for (int32_t i = 0; i < node->signature.output_count; i++) {
+        if (node->outputs[i] != NO_TENSOR && g->tensors[node->outputs[i]]->gradient != NO_TENSOR) {
             return true;
         }
     }

@@ -19,7 +19,7 @@ operand gradient_take(step_graph *g, operand x, trainrt_dtype dtype);
 
 /* ---- For those who drive it ---- */
 
-/* Starts the gradient of a loss at 1. */
+/* Starts the gradient of a loss at 1, or at this part's share of the batch. */
 void autodiff_seed(step_graph *g, operand loss);
 /* Applies a forward node's rule, once. All nodes that read its outputs have had theirs applied. */
 void autodiff_node(step_graph *g, graph_node *node);

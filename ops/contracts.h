@@ -25,11 +25,22 @@
  *   dropout_row_key(controls, `stream`, `first_row` + r). y may replace x. It is its own backward. */
 enum { DROPOUT_X, DROPOUT_CONTROLS };
 
+/* multiply: a, b [R, C] T -> y. y may replace either.
+ * activation: x [R, C] T -> y, by the `function`. y may replace x.
+ * activation_backward: dy, x [R, C] T -> dx. dx may replace either. */
+enum {
+    FUNCTION_SCALE,      /* x * `value` */
+    FUNCTION_EXACT_GELU, /* x/2 (1 + erf(x / sqrt(2))) */
+    FUNCTION_SILU,       /* x * sigmoid(x) */
+    FUNCTION_SIGMOID,
+    FUNCTION_TANH
+};
+
 /* ---- Products ---- */
 
 /* linear: x [R, I] T, weight [O, I] T, bias? [O], base? -> y [R, O] T = x weight' + bias.
  * conv2d: x [N, H, W, I] T, weight [O, KH, KW, I] T, bias? [O] -> y [N, OH, OW, O] T, a cross-correlation
- *   with `stride` and `padding` along both axes. */
+ *   with `stride` along both axes, `padding` along H and `padding_width` along W. */
 enum { PRODUCT_X, PRODUCT_WEIGHT, PRODUCT_BIAS, PRODUCT_BASE };
 
 /* linear_backward_input, conv2d_backward_input: dy T, weight T, base? -> dx T.
@@ -45,13 +56,17 @@ enum { REDUCE_X, REDUCE_BASE };
  *   `stride` and `padding` (at most half the window). The index is row * window + column of the first largest
  *   element in the window; padding never wins, and a NaN does.
  * max_pool_backward: dy T, index -> dx [N, H, W, C] T, with the same attributes.
+ * average_pool: x [N, H, W, C] T -> y [N, OH, OW, C] T, with those attributes too: the sum over the window
+ *   over `window` squared.
+ * average_pool_backward: dy T -> dx [N, H, W, C] T.
  * global_average_pool: x [N, P, C] T -> y [N, C] T.
  * global_average_pool_backward: dy [N, C] T -> dx [N, P, C] T. */
 
 /* ---- Normalisation ---- */
 
-/* layer_norm: x [R, C] T, scale [C], bias [C] -> y T, statistics [R, 2]: the mean and
- *   1 / sqrt(variance + `epsilon`). y may replace x. */
+/* layer_norm: x [R, C] T, scale [C], bias? [C] -> y T, statistics [R, 2]: the mean and
+ *   1 / sqrt(variance + `epsilon`). y may replace x. If `uncentered`, which makes it RMS norm, the mean is
+ *   taken to be 0, here and in layer_norm_backward_input. */
 enum { LAYER_NORM_X, LAYER_NORM_SCALE, LAYER_NORM_BIAS };
 
 /* layer_norm_backward_input: dy T, x T, statistics, scale, base? -> dx T. dx may replace dy. */
@@ -106,11 +121,20 @@ enum { EMBEDDING_IDS, EMBEDDING_TABLE, EMBEDDING_BASE };
  * positions: () -> i32 [R] = (`first_row` + r) % `count`. */
 enum { EMBEDDING_BACKWARD_DY, EMBEDDING_BACKWARD_IDS, EMBEDDING_BACKWARD_BASE };
 
-/* attention: qkv [B, S, 3 H D] T, controls? -> y [B, S, H D] T, lse [B, H, S]. H is `heads`, and a row of qkv
- *   is all heads' queries, then keys, then values. Scores are q.k / sqrt(D); if `causal`, a query sees no
- *   later key. lse is the natural logarithm of the sum of a query's exponentials. Controls are present if
- *   `probability` is not 0: then dropout applies to the softmax, with the key's position as the column and
- *   ((`first_row` + b) * H + h) * S + query as the row. The workspace does not grow as S x S. */
+/* rotary_table: () -> [S, D]: for each position, the cosines and then the sines of rotary_angle(`rotary`,
+ *   position, pair, D / 2).
+ * rotary: x [R, H D] T, table [S, D] -> y T. Row r has the position (`first_row` + r) % S. In each head,
+ * elements i and i + D / 2 are a point that turns by the angle times `value`, which is 1, or -1 for backward.
+ * y may replace x. */
+enum { ROTARY_X, ROTARY_TABLE };
+
+/* attention: qkv [B, S, (H + 2 K) D] T, controls? -> y [B, S, H D] T, lse [B, H, S]. H is `heads` and K is
+ *   `key_heads`, which divides it. A row of qkv is H heads' queries, then K heads' keys, then their values,
+ * and head h uses key head h / (H / K). Scores are q.k / sqrt(D). If `causal`, a query sees no later key, and
+ * if `sliding_window` is not 0 as well, only that many, its own included. lse is the natural logarithm of the
+ * sum of a query's exponentials. Controls are present if `probability` is not 0: then dropout applies to the
+ *   softmax, with the key's position as the column and ((`first_row` + b) * H + h) * S + query as the row.
+ * The workspace does not grow as S x S. */
 enum { ATTENTION_QKV, ATTENTION_CONTROLS };
 
 /* attention_backward: dy T, qkv T, y T, lse, controls? -> dqkv T. */
@@ -156,6 +180,10 @@ enum {
 };
 
 /* ---- Optimizers ---- */
+
+/* accumulate: gradient [N], controls, sum [N] -> (). In place, sum = gradient + sum if the controls'
+ *   `keeps_sums` is set, and else just the gradient, whatever the sum held. */
+enum { ACCUMULATE_GRADIENT, ACCUMULATE_CONTROLS, ACCUMULATE_SUM };
 
 /* squared_norm: gradient [N], base? -> f64 [1].
  *

@@ -7,13 +7,6 @@
 #include "ops/families/families.h"
 #include "ops/numerics.h"
 
-static operand_list list_of_one(step_graph *g, operand x)
-{
-    operand *item = GRAPH_ARRAY(g, operand, 1);
-    *item = x;
-    return (operand_list){item, 1};
-}
-
 /* Slices are about equal, and where there is room a multiple of 64 rows, which suits the product kernels. A
  * vector is never sliced. */
 static int64_t rows_per_slice(const tensor_type *type, int64_t limit_bytes)
@@ -50,9 +43,11 @@ static void declare_named(expansion *e, int32_t id)
         const char *name = count == 1 ? named.name : graph_text(g, "%s#%d", named.name, i);
         parts[i] = graph_add_tensor(g, name, value->kind, type);
         graph_tensor *tensor = g->tensors[parts[i].tensor];
-        tensor->constant = value->kind == TRAINRT_PARAMETER && value->state.frozen != 0;
+        tensor->constant =
+            value->kind != TRAINRT_INPUT &&
+            (e->options->frozen || (value->kind == TRAINRT_PARAMETER && value->state.frozen != 0));
         tensor->needs_gradient =
-            value->kind == TRAINRT_PARAMETER && !tensor->constant && e->options->training;
+            value->kind == TRAINRT_PARAMETER && !tensor->constant && program_trains(e->options);
         named.slices.items[i] = (tensor_slice){parts[i].tensor, first, tensor->elements};
         first += tensor->elements;
     }
@@ -68,6 +63,9 @@ expansion *expansion_begin(step_graph *g, const trainrt_graph *model, const prog
     e->named = GRAPH_ARRAY(g, named_tensor *, model->value_count);
     g->controls =
         graph_add_tensor(g, "controls", TRAINRT_INPUT, TYPE(TRAINRT_U8, sizeof(step_controls))).tensor;
+    g->loss_share = options->accumulates
+                        ? graph_add_tensor(g, "loss_share", TRAINRT_INPUT, TYPE(TRAINRT_F32, 1)).tensor
+                        : NO_TENSOR;
     for (int32_t id = 0; id < model->value_count; id++) {
         if (model->values[id].name != NULL) {
             declare_named(e, id);
@@ -148,7 +146,7 @@ operand_list layer_slices(expansion *e, int32_t index, trainrt_dtype dtype)
 {
     step_graph *g = e->graph;
     int32_t id = e->layer->inputs[index];
-    operand_list stored = e->named[id] != NULL ? e->values[id] : list_of_one(g, whole_value(e, id));
+    operand_list stored = e->named[id] != NULL ? e->values[id] : graph_list_of(g, whole_value(e, id));
     operand_list slices = {GRAPH_ARRAY(g, operand, stored.count), stored.count};
     for (int32_t i = 0; i < stored.count; i++) {
         slices.items[i] = cast_weight(g, stored.items[i], dtype);
@@ -176,7 +174,7 @@ void layer_limit_ids(expansion *e, int32_t index, int64_t limit, bool is_looked_
 
 bool layer_is_trained_loss(const expansion *e)
 {
-    return e->options->training && e->model->values[e->model->loss].storage == e->layer->first_result;
+    return program_trains(e->options) && e->model->values[e->model->loss].storage == e->layer->first_result;
 }
 
 tensor_type layer_result_type(const expansion *e)
@@ -188,5 +186,5 @@ tensor_type layer_result_type(const expansion *e)
 
 void layer_set_result(expansion *e, int32_t index, operand result)
 {
-    e->values[e->layer->first_result + index] = list_of_one(e->graph, result);
+    e->values[e->layer->first_result + index] = graph_list_of(e->graph, result);
 }

@@ -181,6 +181,13 @@ operand graph_apply(step_graph *g, const op_def *op, const op_attributes *attrib
     return node_output(graph_emit(g, op, attributes, inputs, OUTPUTS(output)), 0);
 }
 
+operand_list graph_list_of(step_graph *g, operand x)
+{
+    operand *item = GRAPH_ARRAY(g, operand, 1);
+    *item = x;
+    return (operand_list){item, 1};
+}
+
 operand graph_controls(const step_graph *g)
 {
     return (operand){g->controls, TYPE(TRAINRT_U8, sizeof(step_controls))};

@@ -78,7 +78,8 @@ struct step_graph {
     int32_t tensor_capacity;
     int32_t node_capacity;
     int32_t named_capacity;
-    int32_t controls; /* the input that holds a step_controls */
+    int32_t controls;   /* the input that holds a step_controls */
+    int32_t loss_share; /* the input that seeds the gradient when a batch comes in parts, or NO_TENSOR */
     pool_block *pool;
 
     /* While it is built: */
@@ -132,6 +133,7 @@ graph_node *graph_emit(step_graph *g, const op_def *op, const op_attributes *att
 operand graph_apply(step_graph *g, const op_def *op, const op_attributes *attributes, operand_list inputs,
                     tensor_type output);
 
+operand_list graph_list_of(step_graph *g, operand x);
 operand graph_controls(const step_graph *g);
 operand node_input(const graph_node *node, int32_t index);
 operand node_output(const graph_node *node, int32_t index);

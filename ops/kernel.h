@@ -2,6 +2,7 @@
 #ifndef OPS_KERNEL_H
 #define OPS_KERNEL_H
 
+#include "ops/rotary.h"
 #include "ops/type.h"
 
 /* The constants of a node. An op reads those that its contract names, and the rest are 0. Every field is 8
@@ -9,9 +10,14 @@
 typedef struct {
     int64_t stride;
     int64_t padding;
+    int64_t padding_width;
     int64_t window;
     int64_t heads;
+    int64_t key_heads;
     int64_t causal;
+    int64_t sliding_window;
+    int64_t function;
+    int64_t uncentered;
     int64_t relu;
     int64_t start;
     int64_t count;
@@ -23,6 +29,7 @@ typedef struct {
     double beta2;
     double weight_decay;
     double clip;
+    rotary_scaling rotary;
 
     /* Where the node stands in the model. Nodes that differ only in these share what `prepare` made. */
     int64_t first_row;   /* the index in the logical tensor of this slice's first row (axis 0) */

@@ -219,7 +219,7 @@ static trainrt_status read_inputs(trainrt_graph *model, model_layer *layer, cons
     return TRAINRT_OK;
 }
 
-static trainrt_status ask_shape_rule(trainrt_graph *model, const model_layer *layer, shape_query *query)
+static trainrt_status ask_shape_rule(trainrt_graph *model, model_layer *layer, shape_query *query)
 {
     tensor_type *types = NEW_ARRAY(tensor_type, layer->input_count);
     trainrt_kind *kinds = NEW_ARRAY(trainrt_kind, layer->input_count);

@@ -12,7 +12,7 @@ typedef struct {
     float learning_rate;
     float first_correction;  /* AdamW's 1 - beta1^step */
     float second_correction; /* and 1 - beta2^step */
-    float padding;
+    int32_t keeps_sums;      /* not 0: earlier parts of this batch have left their gradients */
 } step_controls;
 
 SHARED_INLINE float bf16_to_float(uint16_t value)

@@ -9,19 +9,31 @@
 
 static const op_def *const LAYERS[] = {
     &OP_ADD,
-    &OP_CONCAT,
+    &OP_MULTIPLY,
+    &OP_SCALE,
     &OP_RELU,
+    &OP_SILU,
+    &OP_SIGMOID,
+    &OP_TANH,
     &OP_GELU,
     &OP_DROPOUT,
+    &OP_CONCAT,
+    &OP_SLICE,
+    &OP_BROADCAST,
     &OP_LINEAR,
     &OP_CONV2D,
+    &OP_CONV_TRANSPOSE2D,
     &OP_MAX_POOL,
+    &OP_AVERAGE_POOL,
     &OP_GLOBAL_AVERAGE_POOL,
     &OP_LAYER_NORM,
+    &OP_RMS_NORM,
     &OP_BATCH_NORM,
     &OP_EMBEDDING,
     &OP_POSITIONS,
+    &OP_ROTARY,
     &OP_SELF_ATTENTION,
+    &OP_LSTM,
     &OP_CROSS_ENTROPY,
     &OP_LINEAR_CROSS_ENTROPY,
 };
@@ -54,6 +66,17 @@ typedef struct {
 static const setting_rule SETTING_RULES[] = {
     {"stride", FIELD(stride), true, 1, 1025, "a whole number from 1 to 1024"},
     {"padding", FIELD(padding), true, 0, 1025, "a whole number from 0 to 1024"},
+    {"padding_width", FIELD(padding_width), true, 0, 1025, "a whole number from 0 to 1024"},
+    {"start", FIELD(start), true, 0, 1e15, "a whole number from 0"},
+    {"count", FIELD(count), true, 1, 1e15, "a whole number from 1"},
+    {"key_heads", FIELD(key_heads), true, 1, 65537, "a whole number from 1 to 65536"},
+    {"sliding_window", FIELD(sliding_window), true, 0, 1e15, "a whole number from 0"},
+    {"exact", FIELD(function), true, 0, 2, "0 or 1"},
+    {"factor", FIELD(value), false, -1e38, 1e38, "finite"},
+    {"theta", FIELD(rotary.theta), false, 1, 1e38, "at least 1, and finite"},
+    {"original_context", FIELD(rotary.original_context), false, 0, 1e15, "at least 0, and finite"},
+    {"low_factor", FIELD(rotary.low_factor), false, 0, 1e15, "at least 0, and finite"},
+    {"high_factor", FIELD(rotary.high_factor), false, 0, 1e15, "at least 0, and finite"},
     {"window", FIELD(window), true, 1, 16, "a whole number from 1 to 15"},
     {"heads", FIELD(heads), true, 1, 65537, "a whole number from 1 to 65536"},
     {"causal", FIELD(causal), true, 0, 2, "0 or 1"},
@@ -68,15 +91,15 @@ static const setting_rule SETTING_RULES[] = {
     {"lr", FIELD(value), false, 0, 1e38, "at least 0, and finite"},
 };
 
-/* A default of NaN marks a setting that must be given. */
-static trainrt_status store_setting(const char *name, double value, op_attributes *attributes,
-                                    trainrt_error *error)
+static trainrt_status store_setting(const char *name, double value, bool is_default,
+                                    op_attributes *attributes, trainrt_error *error)
 {
     const setting_rule *rule = SETTING_RULES;
     while (!text_equal(rule->name, name)) {
         rule++;
     }
-    if (!(value >= rule->least && value < rule->beyond) || (rule->whole && value != floor(value))) {
+    bool in_range = value >= rule->least && value < rule->beyond && (!rule->whole || value == floor(value));
+    if (!in_range && !(is_default && value == SETTING_UNSET)) {
         return isnan(value) ? FAIL(error, TRAINRT_INVALID, "%s must be given, as %s", name, rule->range)
                             : FAIL(error, TRAINRT_INVALID, "%s must be %s, not %g", name, rule->range, value);
     }
@@ -110,11 +133,11 @@ trainrt_status op_read_settings(const trainrt_setting *defaults, const trainrt_s
     }
     *attributes = (op_attributes){0};
     for (; defaults != NULL && defaults->name != NULL; defaults++) {
-        double value = defaults->value;
+        const trainrt_setting *chosen = defaults;
         for (int32_t i = 0; i < count; i++) {
-            value = text_equal(given[i].name, defaults->name) ? given[i].value : value;
+            chosen = text_equal(given[i].name, defaults->name) ? &given[i] : chosen;
         }
-        TRY(store_setting(defaults->name, value, attributes, error));
+        TRY(store_setting(chosen->name, chosen->value, chosen == defaults, attributes, error));
     }
     return TRAINRT_OK;
 }

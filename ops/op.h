@@ -24,13 +24,17 @@ enum {
 
 enum { MOST_LAYER_RESULTS = 3, MOST_LAYER_INPUTS = 4096 };
 
+/* Defaults of a setting that must be given, and of one that follows from others unless it is. */
+#define SETTING_REQUIRED NAN
+#define SETTING_UNSET (-1)
+
 /* What a shape rule is asked. Optional inputs that were left off are there, as absent. Real tensors are f32
  * here, whatever the trainer will compute in. */
 typedef struct {
     const tensor_type *inputs;
     const trainrt_kind *kinds;
     int32_t input_count;
-    const op_attributes *attributes;
+    op_attributes *attributes;               /* the rule fills in those that are SETTING_UNSET */
     tensor_type results[MOST_LAYER_RESULTS]; /* the answer */
 } shape_query;
 

@@ -17,8 +17,9 @@ trainrt_status optimizer_choose(const char *name, const trainrt_setting *setting
 
 typedef struct optimizer_pass optimizer_pass;
 
-/* Declares state for each parameter of the graph that is not frozen, sliced as it is. */
-optimizer_pass *optimizer_begin(step_graph *g, const optimizer *chosen);
+/* Declares state for each parameter of the graph that is not frozen, sliced as it is. If it `accumulates`,
+ * gradients are added to sums, which are state too, and only if it `updates` are those applied. */
+optimizer_pass *optimizer_begin(step_graph *g, const optimizer *chosen, bool accumulates, bool updates);
 /* Says that `x` gets no more gradient and is read no more. If it is a trained weight it is updated now, so
  * that its gradient dies young. With clipping it has to wait for optimizer_finish. */
 void optimizer_take_gradient(optimizer_pass *pass, operand x);

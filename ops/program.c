@@ -31,9 +31,10 @@ static void run_passes(const trainrt_graph *model, const program_options *option
                        step_graph *sliced)
 {
     expansion *layers = expansion_begin(whole, model, options);
-    optimizer_pass *updates = optimizer_begin(whole, &options->optimizer);
+    optimizer_pass *updates =
+        optimizer_begin(whole, &options->optimizer, options->accumulates, options->kind == PROGRAM_STEP);
     operand loss = expansion_run(layers);
-    if (options->training) {
+    if (program_trains(options)) {
         differentiate(whole, loss, updates);
     }
     slice_graph(whole, options->slice_limit_bytes, sliced);

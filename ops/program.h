@@ -7,14 +7,27 @@
 #include "ops/model.h"
 #include "ops/optimizer.h"
 
+typedef enum {
+    PROGRAM_STEP,       /* forward, backward and update */
+    PROGRAM_ACCUMULATE, /* forward and backward, into the sums of gradients */
+    PROGRAM_EVALUATE,
+} program_kind;
+
 typedef struct {
-    bool training; /* or else evaluating */
+    program_kind kind;
+    bool accumulates; /* the sums of gradients exist, and a step adds to them first */
+    bool frozen;      /* no program changes any state */
     trainrt_dtype dtype;
     int64_t slice_limit_bytes;
     optimizer optimizer;
 } program_options;
 
-/* Programs that differ only in `training` have the same named tensors in the same order. Their controls,
+static inline bool program_trains(const program_options *options)
+{
+    return options->kind != PROGRAM_EVALUATE;
+}
+
+/* Programs that differ only in `kind` have the same named tensors in the same order. Their controls,
  * inputs and state come first, with the same ids. Every node has a kernel. */
 trainrt_status program_build(const trainrt_graph *model, const program_options *options, step_graph **built,
                              trainrt_error *error);

@@ -60,8 +60,11 @@ trainrt_status shape_slide_window(shape_query *query, int64_t height, int64_t wi
 {
     const tensor_type *x = &query->inputs[0];
     TRY(shape_expect_kind(x, "x", TRAINRT_F32, 4, error));
+    if (query->attributes->padding_width == SETTING_UNSET) {
+        query->attributes->padding_width = query->attributes->padding;
+    }
     int64_t spare_rows = x->dims[1] + 2 * query->attributes->padding - height;
-    int64_t spare_columns = x->dims[2] + 2 * query->attributes->padding - width;
+    int64_t spare_columns = x->dims[2] + 2 * query->attributes->padding_width - width;
     if (spare_rows < 0 || spare_columns < 0) {
         return FAIL(error, TRAINRT_INVALID,
                     "an image of %" PRId64 " x %" PRId64 " is too small for a window of %" PRId64

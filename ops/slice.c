@@ -241,6 +241,29 @@ static void emit_piece(slicer *s, cutting *c, int32_t piece)
     }
 }
 
+static void cut_node(slicer *s, const graph_node *node)
+{
+    cutting c = begin_cutting(s, node);
+    for (int32_t piece = 0; piece < c.cuts.count; piece++) {
+        emit_piece(s, &c, piece);
+    }
+}
+
+static void lower_columns(slicer *s, const graph_node *node)
+{
+    graph_node window = *node;
+    window.op = &OP_CONCAT;
+    window.signature.output_count = 1;
+    for (int32_t i = 0; i < node->signature.output_count; i++) {
+        window.outputs = &node->outputs[i];
+        window.signature.outputs = &node->signature.outputs[i];
+        if (s->tensor_needed[node->outputs[i]]) {
+            cut_node(s, &window);
+        }
+        window.signature.attributes.start += node->signature.outputs[i].dims[1];
+    }
+}
+
 static void lower_split(slicer *s, const graph_node *node)
 {
     int64_t first = 0;
@@ -286,11 +309,10 @@ static void slice_node(slicer *s, const graph_node *node)
         lower_split(s, node);
     } else if (node->op == &OP_JOIN) {
         lower_join(s, node);
+    } else if (node->op == &OP_COLUMNS) {
+        lower_columns(s, node);
     } else {
-        cutting c = begin_cutting(s, node);
-        for (int32_t piece = 0; piece < c.cuts.count; piece++) {
-            emit_piece(s, &c, piece);
-        }
+        cut_node(s, node);
     }
 }
 
@@ -320,6 +342,11 @@ static void copy_given_tensors(slicer *s)
     const node_extent uncut = {.rows = 1, .row_bytes = 1};
     copy_given_tensor(s, whole->controls, uncut);
     s->table.sliced->controls = partition_get_whole(&s->table, whole->controls);
+    s->table.sliced->loss_share = NO_TENSOR;
+    if (whole->loss_share != NO_TENSOR) {
+        copy_given_tensor(s, whole->loss_share, uncut);
+        s->table.sliced->loss_share = partition_get_whole(&s->table, whole->loss_share);
+    }
     for (int32_t i = 0; i < whole->named_count; i++) {
         const named_tensor *named = whole->named[i];
         int64_t rows = named->type.dims[0];

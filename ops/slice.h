@@ -5,7 +5,7 @@
 
 #include "ops/graph.h"
 
-/* Fills the empty graph `sliced`. It leaves out what nothing needs, and has no split or join. */
+/* Fills the empty graph `sliced`. It leaves out what nothing needs, and has only nodes with kernels. */
 void slice_graph(step_graph *whole, int64_t limit_bytes, step_graph *sliced);
 
 #endif

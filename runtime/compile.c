@@ -193,7 +193,10 @@ trainrt_status program_compile(const trainrt_graph *model, const program_options
 {
     TRY(program_build(model, options, &program->graph, error));
     TRY(prepare_kernels(program, target, error));
-    return build_trace(program, options->training ? "training step" : "evaluation", &target->facts, error);
+    static const char *const NAMES[] = {[PROGRAM_STEP] = "training step",
+                                        [PROGRAM_ACCUMULATE] = "accumulation",
+                                        [PROGRAM_EVALUATE] = "evaluation"};
+    return build_trace(program, NAMES[options->kind], &target->facts, error);
 }
 
 void program_release(compiled_program *program)

@@ -1,13 +1,9 @@
-/* A trainer's life: creating it, starting it, and its steps. */
+/* A trainer's life: creating, describing and starting it. */
 #include "runtime/trainer.h"
 
-#include <math.h>
-
-#include "base/clock.h"
 #include "base/growable.h"
 #include "base/memory.h"
 #include "base/size.h"
-#include "ops/numerics.h"
 #include "runtime/state.h"
 
 #define DEFAULT_SLICE_LIMIT_BYTES (64 * MIB)
@@ -21,8 +17,13 @@ static trainrt_status read_program_options(const trainrt_trainer_options *option
     if (options->slice_limit_bytes < 0) {
         return FAIL(error, TRAINRT_INVALID, "the slice limit cannot be negative");
     }
+    if (options->evaluates_only != 0 && options->accumulates != 0) {
+        return FAIL(error, TRAINRT_INVALID, "a trainer that only evaluates cannot accumulate");
+    }
     *program =
-        (program_options){.training = true,
+        (program_options){.kind = options->evaluates_only != 0 ? PROGRAM_EVALUATE : PROGRAM_STEP,
+                          .accumulates = options->accumulates != 0,
+                          .frozen = options->evaluates_only != 0,
                           .dtype = options->dtype,
                           .slice_limit_bytes = options->slice_limit_bytes > 0 ? options->slice_limit_bytes
                                                                               : DEFAULT_SLICE_LIMIT_BYTES};
@@ -52,8 +53,13 @@ static trainrt_status set_up(trainrt_trainer *trainer, const trainrt_graph *grap
     TRY(device_open(&device_options, &trainer->device, error));
     TRY(program_compile(graph, &program, trainer->device, &trainer->training.compiled, error));
     TRY(trainer_index_names(trainer, error));
-    if (options.evaluates != 0) {
-        program.training = false;
+    trainer->evaluates_only = program.frozen;
+    if (program.accumulates) {
+        program.kind = PROGRAM_ACCUMULATE;
+        TRY(program_compile(graph, &program, trainer->device, &trainer->accumulation.compiled, error));
+    }
+    if (options.evaluates != 0 && !trainer->evaluates_only) {
+        program.kind = PROGRAM_EVALUATE;
         TRY(program_compile(graph, &program, trainer->device, &trainer->evaluation.compiled, error));
     }
     return trainer_make_plans(trainer, options.plan_path, error);
@@ -90,6 +96,7 @@ void trainrt_trainer_destroy(trainrt_trainer *trainer)
     }
     executor_destroy(trainer->retired);
     release_program(&trainer->training);
+    release_program(&trainer->accumulation);
     release_program(&trainer->evaluation);
     device_destroy(trainer->device);
     request_release(&trainer->planning);
@@ -116,6 +123,9 @@ trainrt_status trainrt_trainer_describe(const trainrt_trainer *trainer, trainrt_
                                    .host_bytes = trainer->host_bytes,
                                    .headroom_bytes = facts->headroom_bytes,
                                    .steps = trainer->steps};
+    if (trainer->accumulation.plan != NULL) {
+        full.accumulation_seconds = trainer->accumulation.plan->cost.seconds;
+    }
     const step_graph *g = trainer->training.compiled.graph;
     for (int32_t i = 0; i < g->named_count; i++) {
         full.parameter_count +=
@@ -164,90 +174,4 @@ trainrt_status trainrt_trainer_start(trainrt_trainer *trainer, trainrt_error *er
     }
     trainrt_error cause;
     return trainer_break_on(trainer, start(trainer, &cause), &cause, error);
-}
-
-static trainrt_status write_controls(trainrt_trainer *trainer, int64_t step, double learning_rate,
-                                     trainrt_error *error)
-{
-    const op_attributes *settings = &trainer->optimizer.settings;
-    step_controls controls = {.random_key = random_at(random_at(trainer->seed, 0), (uint64_t)step),
-                              .learning_rate = (float)learning_rate,
-                              .first_correction = (float)(1 - pow(settings->beta1, (double)step)),
-                              .second_correction = (float)(1 - pow(settings->beta2, (double)step))};
-    tensor_home home = trainer->current->homes[trainer->training.compiled.graph->controls];
-    return home_write(trainer->device, home, 0, &controls, sizeof controls, error);
-}
-
-/* Where this step's times go, or NULL if it is not profiled. */
-static double *timing_buffer(const trainrt_trainer *trainer)
-{
-    bool timed = trainer->timed_steps < PROFILED_STEPS;
-    return timed ? trainer->task_seconds + (int64_t)trainer->timed_steps * trainer->training.plan->step_count
-                 : NULL;
-}
-
-static trainrt_status run_step(trainrt_trainer *trainer, trainrt_step_report *report, trainrt_error *error)
-{
-    trainer_program *program = &trainer->training;
-    TRY(trainer_switch_to(trainer, program, error));
-    double start_seconds = clock_seconds();
-    report->step = trainer->steps + 1;
-    report->learning_rate =
-        trainer->optimizer.settings.value * rate_schedule_share(&trainer->schedule, report->step);
-    report->profiling = !trainer->profiled;
-    TRY(write_controls(trainer, report->step, report->learning_rate, error));
-    TRY(executor_run(program->executor, timing_buffer(trainer), error));
-    trainer->steps++;
-    trainer->last_run = program;
-    float loss;
-    TRY(trainrt_trainer_read(trainer, "loss", 0, &loss, sizeof loss, error));
-    report->loss = loss;
-    report->seconds = clock_seconds() - start_seconds;
-
-    if (trainer->timed_steps == PROFILED_STEPS) {
-        if (drift_observe(&trainer->drift, report->seconds, program->plan->cost.seconds,
-                          trainer->planning_seconds)) {
-            trainer->timed_steps = 0;
-        }
-    } else if (++trainer->timed_steps == PROFILED_STEPS) {
-        bool replanned = false;
-        TRY(trainer_replan(trainer, &replanned, error));
-        report->replanned = replanned;
-    }
-    return TRAINRT_OK;
-}
-
-trainrt_status trainrt_trainer_step(trainrt_trainer *trainer, trainrt_step_report *report,
-                                    trainrt_error *error)
-{
-    TRY(trainrt_trainer_start(trainer, error));
-    TRY(trainer_check_inputs(trainer, error));
-    trainrt_step_report full = {0};
-    /* Finds a report that cannot be written before the step is taken. */
-    TRY(report != NULL ? growable_write(report, &full, sizeof full, "trainrt_step_report", error)
-                       : TRAINRT_OK);
-    trainrt_error cause;
-    TRY(trainer_break_on(trainer, run_step(trainer, &full, &cause), &cause, error));
-    return report != NULL ? growable_write(report, &full, sizeof full, "trainrt_step_report", error)
-                          : TRAINRT_OK;
-}
-
-static trainrt_status run_evaluation(trainrt_trainer *trainer, trainrt_error *error)
-{
-    TRY(trainer_switch_to(trainer, &trainer->evaluation, error));
-    TRY(executor_run(trainer->evaluation.executor, NULL, error));
-    trainer->last_run = &trainer->evaluation;
-    return TRAINRT_OK;
-}
-
-trainrt_status trainrt_trainer_evaluate(trainrt_trainer *trainer, trainrt_error *error)
-{
-    REQUIRE_ARGUMENT(trainer, error);
-    if (trainer->evaluation.plan == NULL) {
-        return FAIL(error, TRAINRT_INVALID, "the trainer was created without the option `evaluates`");
-    }
-    TRY(trainrt_trainer_start(trainer, error));
-    TRY(trainer_check_inputs(trainer, error));
-    trainrt_error cause;
-    return trainer_break_on(trainer, run_evaluation(trainer, &cause), &cause, error);
 }

@@ -12,7 +12,16 @@ typedef struct {
     compiled_program compiled;
     trainrt_plan *plan;
     executor *executor; /* NULL until the trainer starts */
+    bool is_stale;      /* it was planned round an earlier layout of the state */
 } trainer_program;
+
+/* What has been accumulated since the last step. */
+typedef struct {
+    int64_t count;
+    double share;
+    double loss;
+    double seconds;
+} batch_parts;
 
 struct trainrt_trainer {
     device *device;
@@ -21,11 +30,16 @@ struct trainrt_trainer {
     rate_schedule schedule;
     uint64_t seed;
     int64_t steps;
+    batch_parts parts;
+    bool evaluates_only;
     trainrt_error failure; /* once set, the state cannot be trusted */
 
+    /* The first is profiled, and decides where the state lies. In a trainer that only evaluates, it does
+     * that. */
     trainer_program training;
-    trainer_program evaluation; /* all zero unless it was asked for */
-    int32_t lasting_count;   /* of the controls, inputs and state, which are both programs' first tensors */
+    trainer_program accumulation; /* all zero unless it was asked for, as is the next */
+    trainer_program evaluation;
+    int32_t lasting_count;   /* of the controls, inputs and state, which are every program's first tensors */
     const executor *current; /* whose layout those are in; NULL until the trainer starts */
     executor *retired;       /* of a replaced plan, while it is still the current one */
     const trainer_program *last_run; /* whose outputs can be read, or NULL */
@@ -34,7 +48,7 @@ struct trainrt_trainer {
 
     stored_request planning;
     bool plan_is_given;
-    bool evaluation_is_stale; /* it was planned round an earlier layout of the state */
+
     int64_t arena_bytes;
     int64_t host_bytes;
     int64_t input_bytes;
@@ -53,11 +67,12 @@ static inline bool plan_is_constrained(const trainrt_plan *plan)
     return plan->cost.out_bytes > 0 || plan->cost.replays > 0;
 }
 
-/* Plans both programs from estimates, or takes the plan in the file, and sizes the arena. */
+/* Plans every program from estimates, or takes the plan in the file, and sizes the arena. */
 trainrt_status trainer_make_plans(trainrt_trainer *trainer, const char *plan_path, trainrt_error *error);
-/* Plans an evaluation that leaves the state where training wants it, if that leaves it room. */
-trainrt_status trainer_plan_evaluation(const trainrt_trainer *trainer, int64_t budget_bytes,
-                                       trainrt_plan **plan, trainrt_error *error);
+/* Plans the accumulation or the evaluation, so that it leaves the state where training wants it if that
+ * leaves it room. */
+trainrt_status trainer_plan_follower(const trainrt_trainer *trainer, const trainer_program *program,
+                                     int64_t budget_bytes, trainrt_plan **plan, trainrt_error *error);
 
 /* Allocates both tiers, for the training plan. */
 trainrt_status trainer_allocate(trainrt_trainer *trainer, trainrt_error *error);

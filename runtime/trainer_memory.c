@@ -1,4 +1,5 @@
 /* A started trainer's memory, and how it goes from one plan to another. */
+#include <assert.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -44,21 +45,20 @@ static trainrt_status grow_host(trainrt_trainer *trainer, int64_t bytes, trainrt
     return bytes > trainer->host_bytes ? resize_host(trainer, bytes, error) : TRAINRT_OK;
 }
 
-/* What the plans in force need, so that neither can fail for want of room later. */
-static int64_t needed_host_bytes(const trainrt_trainer *trainer)
-{
-    const executor *evaluation = trainer->evaluation.executor;
-    return size_max(trainer->training.executor->host_bytes, evaluation != NULL ? evaluation->host_bytes : 0);
-}
-
 static double *allocate_timings(const trainrt_plan *plan)
 {
     return NEW_ARRAY(double, (int64_t)PROFILED_STEPS * plan->step_count);
 }
 
-static trainrt_status create_executor(device *target, trainer_program *program, trainrt_error *error)
+/* Raises `*host_bytes` to what the program needs, so that no program can fail for want of room later. */
+static trainrt_status create_executor(device *target, trainer_program *program, int64_t *host_bytes,
+                                      trainrt_error *error)
 {
-    return executor_create(target, &program->compiled, program->plan, &program->executor, error);
+    if (program->plan != NULL) {
+        TRY(executor_create(target, &program->compiled, program->plan, &program->executor, error));
+        *host_bytes = size_max(*host_bytes, program->executor->host_bytes);
+    }
+    return TRAINRT_OK;
 }
 
 trainrt_status trainer_allocate(trainrt_trainer *trainer, trainrt_error *error)
@@ -66,11 +66,12 @@ trainrt_status trainer_allocate(trainrt_trainer *trainer, trainrt_error *error)
     device *target = trainer->device;
     TRY(check_free_memory(trainer, error));
     TRY(target->methods->allocate_arena(target, trainer->arena_bytes, error));
-    TRY(create_executor(target, &trainer->training, error));
-    if (trainer->evaluation.plan != NULL) {
-        TRY(create_executor(target, &trainer->evaluation, error));
-    }
-    TRY(resize_host(trainer, needed_host_bytes(trainer), error));
+    int64_t host_bytes = 0;
+    TRY(create_executor(target, &trainer->training, &host_bytes, error));
+    TRY(create_executor(target, &trainer->accumulation, &host_bytes, error));
+    TRY(create_executor(target, &trainer->evaluation, &host_bytes, error));
+    TRY(resize_host(trainer, host_bytes, error));
+    assert(trainer->training.plan != NULL);
     trainer->task_seconds = allocate_timings(trainer->training.plan);
     if (trainer->task_seconds == NULL) {
         return FAIL_OUT_OF_MEMORY(error);
@@ -113,21 +114,20 @@ static trainrt_status adopt(trainrt_trainer *trainer, trainer_program *program, 
 }
 
 /* The old plan still works, at the cost of moving the state at every switch. */
-static void refresh_evaluation(trainrt_trainer *trainer)
+static void refresh_follower(trainrt_trainer *trainer, trainer_program *program)
 {
-    trainer->evaluation_is_stale = false;
-    trainer->evaluation.compiled.trace->link = trainer->training.compiled.trace->link;
+    program->is_stale = false;
     trainrt_plan *plan = NULL;
-    if (trainer_plan_evaluation(trainer, trainer->arena_bytes, &plan, NULL) == TRAINRT_OK) {
-        adopt(trainer, &trainer->evaluation, &plan, NULL);
+    if (trainer_plan_follower(trainer, program, trainer->arena_bytes, &plan, NULL) == TRAINRT_OK) {
+        adopt(trainer, program, &plan, NULL);
     }
     plan_destroy(plan);
 }
 
 trainrt_status trainer_switch_to(trainrt_trainer *trainer, trainer_program *program, trainrt_error *error)
 {
-    if (program == &trainer->evaluation && trainer->evaluation_is_stale) {
-        refresh_evaluation(trainer);
+    if (program->is_stale) {
+        refresh_follower(trainer, program);
     }
     const tensor_home *from = trainer->current->homes;
     const tensor_home *to = program->executor->homes;
@@ -180,6 +180,33 @@ static trainrt_status take_measurements(trainrt_trainer *trainer, trainrt_error 
     return TRAINRT_OK;
 }
 
+/* An accumulation's ops are the step's, in the same order, without those of the update. */
+static void share_times(const trainrt_trace *step, trainrt_trace *accumulation)
+{
+    for (int32_t from = 0, to = 0; from < step->op_count && to < accumulation->op_count; from++) {
+        if (text_equal(step->ops[from].name, accumulation->ops[to].name)) {
+            accumulation->ops[to++].seconds = step->ops[from].seconds;
+        }
+    }
+}
+
+static void inform_followers(trainrt_trainer *trainer, bool replanned)
+{
+    const trainrt_trace *measured = trainer->training.compiled.trace;
+    trainer_program *accumulation = &trainer->accumulation;
+    if (accumulation->plan != NULL) {
+        accumulation->compiled.trace->link = measured->link;
+        share_times(measured, accumulation->compiled.trace);
+        plan_simulate(accumulation->compiled.trace, accumulation->plan, &accumulation->plan->cost, NULL);
+        accumulation->is_stale =
+            accumulation->is_stale || replanned || plan_is_constrained(accumulation->plan);
+    }
+    if (trainer->evaluation.plan != NULL) {
+        trainer->evaluation.compiled.trace->link = measured->link;
+        trainer->evaluation.is_stale = trainer->evaluation.is_stale || replanned;
+    }
+}
+
 static trainrt_status try_new_plan(trainrt_trainer *trainer, bool *replanned, trainrt_error *error)
 {
     trainer_program *program = &trainer->training;
@@ -193,7 +220,6 @@ static trainrt_status try_new_plan(trainrt_trainer *trainer, bool *replanned, tr
         *replanned = status == TRAINRT_OK;
         memory_free(*replanned ? trainer->task_seconds : timings);
         trainer->task_seconds = *replanned ? timings : trainer->task_seconds;
-        trainer->evaluation_is_stale = trainer->evaluation_is_stale || *replanned;
     }
     plan_destroy(plan);
     return status;
@@ -212,6 +238,7 @@ trainrt_status trainer_replan(trainrt_trainer *trainer, bool *replanned, trainrt
     if (status != TRAINRT_OK) {
         note_old_plan_stays(trainer, error);
     }
+    inform_followers(trainer, *replanned);
     trainer->planning_seconds = clock_seconds() - start_seconds;
     return TRAINRT_OK;
 }

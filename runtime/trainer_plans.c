@@ -1,30 +1,46 @@
 /* A trainer's first plans, and the size of its arena. */
 #include <inttypes.h>
 
+#include "base/memory.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "runtime/trainer.h"
 
-/* The policies that are rules about a backward pass, and the overrides, are for training alone. */
-trainrt_status trainer_plan_evaluation(const trainrt_trainer *trainer, int64_t budget_bytes,
-                                       trainrt_plan **plan, trainrt_error *error)
+static trainrt_status plan_round_state(const trainrt_trace *trace, const plan_layout *layout,
+                                       planner_request request, trainrt_plan **plan)
 {
-    const trainrt_trace *trace = trainer->evaluation.compiled.trace;
-    const planner_request *training = &trainer->planning.request;
-    planner_request request = {.budget_bytes = budget_bytes,
-                               .host_budget_bytes = training->host_budget_bytes,
-                               .policy = text_equal(training->policy, "swap") ? "swap" : "auto"};
-    plan_layout state = trainer->training.plan->layout;
-    while (state.hosted_count > 0 && trace->tensors[state.hosted[0].tensor].kind == TRAINRT_INPUT) {
-        state.hosted++;
-        state.hosted_count--;
+    plan_layout state = *layout;
+    state.hosted = NEW_ARRAY(plan_place, layout->hosted_count);
+    if (state.hosted == NULL) {
+        return TRAINRT_OUT_OF_MEMORY;
+    }
+    state.hosted_count = 0;
+    for (int32_t i = 0; i < layout->hosted_count; i++) {
+        if (trace->tensors[layout->hosted[i].tensor].kind != TRAINRT_INPUT) {
+            state.hosted[state.hosted_count++] = layout->hosted[i];
+        }
     }
     request.state_layout = &state;
-    if (!trainer->plan_is_given && planner_run(trace, &request, plan, NULL) == TRAINRT_OK) {
+    trainrt_status status = planner_run(trace, &request, plan, NULL);
+    memory_free(state.hosted);
+    return status;
+}
+
+trainrt_status trainer_plan_follower(const trainrt_trainer *trainer, const trainer_program *program,
+                                     int64_t budget_bytes, trainrt_plan **plan, trainrt_error *error)
+{
+    planner_request request = trainer->planning.request;
+    request.budget_bytes = budget_bytes;
+    if (program == &trainer->evaluation) {
+        /* Overrides, and the policies that are rules about a backward pass, are for training alone. */
+        request.override_count = 0;
+        request.policy = text_equal(request.policy, "swap") ? "swap" : "auto";
+    }
+    if (plan_round_state(program->compiled.trace, &trainer->training.plan->layout, request, plan) ==
+        TRAINRT_OK) {
         return TRAINRT_OK;
     }
-    request.state_layout = NULL;
-    return planner_run(trace, &request, plan, error);
+    return planner_run(program->compiled.trace, &request, plan, error);
 }
 
 static trainrt_status refuse_given_plan(const char *path, const char *tier, int64_t needed_bytes,
@@ -122,10 +138,12 @@ trainrt_status trainer_make_plans(trainrt_trainer *trainer, const char *plan_pat
         trainer->arena_bytes =
             size_max(trainer->arena_bytes, size_min(budget_bytes, trainer->device->facts.free_bytes));
     }
-    if (trainer->evaluation.compiled.trace != NULL) {
-        TRY(trainer_plan_evaluation(trainer, budget_bytes, &trainer->evaluation.plan, error));
-        trainer->arena_bytes =
-            size_max(trainer->arena_bytes, trainer->evaluation.plan->cost.device_peak_bytes);
+    trainer_program *followers[] = {&trainer->accumulation, &trainer->evaluation};
+    for (size_t i = 0; i < COUNT_OF(followers); i++) {
+        if (followers[i]->compiled.trace != NULL) {
+            TRY(trainer_plan_follower(trainer, followers[i], budget_bytes, &followers[i]->plan, error));
+            trainer->arena_bytes = size_max(trainer->arena_bytes, followers[i]->plan->cost.device_peak_bytes);
+        }
     }
     return TRAINRT_OK;
 }

@@ -11,8 +11,8 @@ target_include_directories(trainrt_ops_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
 target_link_libraries(trainrt_ops_cpu PUBLIC trainrt_base PRIVATE trainrt_ops_ref OpenMP::OpenMP_C ${DNNL_LIBRARY})
 
 set(vector_sources
-  attention.c batch_norm.c block.c columns.c elementwise.c embedding.c families.c layer_norm.c loss.c matrix.c
-  multiply.c optimizers.c pooling.c products.c winograd.c winograd_tiles.c)
+  attention.c batch_norm.c block.c columns.c elementwise.c embedding.c families.c functions.c layer_norm.c
+  loss.c matrix.c multiply.c optimizers.c pooling.c products.c rotary.c winograd.c winograd_tiles.c)
 list(TRANSFORM vector_sources PREPEND vector/)
 
 # Compiles vector/ for one instruction set. Nothing else may use its flags: the binary must start anywhere.

@@ -254,7 +254,7 @@ static dnnl_status_t describe_convolution(builder *b, const tensor_type *x, tens
 {
     const op_attributes *attributes = &b->signature->attributes;
     *terms = (convolution_terms){.strides = {attributes->stride, attributes->stride},
-                                 .padding = {attributes->padding, attributes->padding},
+                                 .padding = {attributes->padding, attributes->padding_width},
                                  .attributes = b->plain,
                                  .engine = b->engine};
     weight.dtype = x->dtype;
@@ -316,7 +316,7 @@ static dnnl_status_t build_conv2d_backward_input(builder *b)
     const tensor_type *weight = &b->signature->inputs[PRODUCT_BACKWARD_OTHER];
     bool has_base = b->product->base_input >= 0;
     bool pointwise = weight->dims[1] * weight->dims[2] == 1 && b->signature->attributes.stride == 1 &&
-                     b->signature->attributes.padding == 0;
+                     b->signature->attributes.padding == 0 && b->signature->attributes.padding_width == 0;
     if (has_base && pointwise) {
         return build_linear_backward_input(b);
     }

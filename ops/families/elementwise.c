@@ -1,11 +1,6 @@
-/* Ops on single elements. Their nodes see every operand as rows x columns. */
-#include "base/size.h"
-#include "ops/families/families.h"
+/* Arithmetic on single elements, and dropout. Nodes see every operand as rows x columns. */
 
-tensor_type mask_type(const tensor_type *rows)
-{
-    return TYPE(TRAINRT_U8, rows->dims[0], size_divide_up(rows->dims[1], 8));
-}
+#include "ops/families/families.h"
 
 /* The rule of a node whose inputs each get the output's gradient as it is. */
 static void pass_gradient_on(step_graph *g, const graph_node *node)
@@ -50,7 +45,7 @@ operand emit_add(step_graph *g, operand a, operand b)
     return viewed_as(graph_apply(g, &OP_ADD, NULL, INPUTS(left, right), left.type), a.type);
 }
 
-static trainrt_status add_shape(shape_query *query, trainrt_error *error)
+static trainrt_status pair_shape(shape_query *query, trainrt_error *error)
 {
     TRY(shape_like_input(query, error));
     return shape_expect(&query->inputs[1], "b", query->inputs[0], error);
@@ -69,7 +64,7 @@ const op_def OP_ADD = {
     .name = "add",
     .required_inputs = 2,
     .most_inputs = 2,
-    .shape = add_shape,
+    .shape = pair_shape,
     .expand = add_expand,
     .input_roles = "rr",
     .output_roles = "r",
@@ -77,67 +72,40 @@ const op_def OP_ADD = {
     .gradient = pass_gradient_on,
 };
 
-/* ---- relu: backward keeps one bit of each element ---- */
+/* ---- multiply ---- */
 
-const op_def OP_RELU_BACKWARD = {
-    .name = "relu_backward", .input_roles = "rr", .output_roles = "r", .replaceable = INPUT_BIT(0)};
-
-static void relu_expand(expansion *e)
+operand emit_multiply(step_graph *g, operand a, operand b)
 {
-    operand x = as_rows(layer_input(e, 0));
-    graph_node *node = graph_emit(e->graph, &OP_RELU, NULL, INPUTS(x), OUTPUTS(x.type, mask_type(&x.type)));
-    layer_set_result(e, 0, node_output(node, 0));
+    return graph_apply(g, &OP_MULTIPLY, NULL, INPUTS(a, b), a.type);
 }
 
-static void relu_gradient(step_graph *g, const graph_node *node)
+static void multiply_expand(expansion *e)
+{
+    operand a = as_rows(layer_activation(e, 0));
+    operand b = as_rows(layer_activation(e, 1));
+    layer_set_result(e, 0, emit_multiply(e->graph, a, b));
+}
+
+static void multiply_gradient(step_graph *g, const graph_node *node)
 {
     operand dy = gradient_of(g, node_output(node, 0));
-    operand dx = graph_apply(g, &OP_RELU_BACKWARD, NULL, INPUTS(dy, node_output(node, 1)), dy.type);
-    gradient_add(g, node_input(node, 0), dx);
+    for (int32_t i = 0; i < 2; i++) {
+        if (gradient_wanted(g, node_input(node, i))) {
+            gradient_add(g, node_input(node, i), emit_multiply(g, dy, node_input(node, 1 - i)));
+        }
+    }
 }
 
-const op_def OP_RELU = {
-    .name = "relu",
-    .required_inputs = 1,
-    .most_inputs = 1,
-    .shape = shape_like_input,
-    .expand = relu_expand,
-    .input_roles = "r",
-    .output_roles = "ro",
-    .replaceable = INPUT_BIT(0),
-    .gradient = relu_gradient,
-};
-
-/* ---- gelu ---- */
-
-static const op_def GELU_BACKWARD = {.name = "gelu_backward",
-                                     .input_roles = "rr",
-                                     .output_roles = "r",
-                                     .replaceable = INPUT_BIT(0) | INPUT_BIT(1)};
-
-static void gelu_expand(expansion *e)
-{
-    operand x = as_rows(layer_input(e, 0));
-    layer_set_result(e, 0, graph_apply(e->graph, &OP_GELU, NULL, INPUTS(x), x.type));
-}
-
-static void gelu_gradient(step_graph *g, const graph_node *node)
-{
-    operand x = node_input(node, 0);
-    operand dy = gradient_of(g, node_output(node, 0));
-    gradient_add(g, x, graph_apply(g, &GELU_BACKWARD, NULL, INPUTS(dy, x), x.type));
-}
-
-const op_def OP_GELU = {
-    .name = "gelu",
-    .required_inputs = 1,
-    .most_inputs = 1,
-    .shape = shape_like_input,
-    .expand = gelu_expand,
-    .input_roles = "r",
+const op_def OP_MULTIPLY = {
+    .name = "multiply",
+    .required_inputs = 2,
+    .most_inputs = 2,
+    .shape = pair_shape,
+    .expand = multiply_expand,
+    .input_roles = "rr",
     .output_roles = "r",
-    .replaceable = INPUT_BIT(0),
-    .gradient = gelu_gradient,
+    .replaceable = INPUT_BIT(0) | INPUT_BIT(1),
+    .gradient = multiply_gradient,
 };
 
 /* ---- dropout: backward draws the mask again, so nothing is kept ---- */
@@ -145,7 +113,7 @@ const op_def OP_GELU = {
 static void dropout_expand(expansion *e)
 {
     operand x = as_rows(layer_input(e, 0));
-    if (e->options->training && e->attributes.probability > 0) {
+    if (program_trains(e->options) && e->attributes.probability > 0) {
         x = graph_apply(e->graph, &OP_DROPOUT, &e->attributes, INPUTS(x, graph_controls(e->graph)), x.type);
     }
     layer_set_result(e, 0, x);

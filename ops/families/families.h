@@ -6,12 +6,13 @@
 #include "ops/contracts.h"
 #include "ops/expand.h"
 
-extern const op_def OP_FILL, OP_CONVERT, OP_ADD, OP_RELU, OP_RELU_BACKWARD, OP_GELU, OP_DROPOUT;
-extern const op_def OP_CONCAT, OP_SPLIT, OP_JOIN;
-extern const op_def OP_LINEAR, OP_CONV2D;
-extern const op_def OP_MAX_POOL, OP_GLOBAL_AVERAGE_POOL;
-extern const op_def OP_LAYER_NORM, OP_BATCH_NORM;
-extern const op_def OP_EMBEDDING, OP_POSITIONS, OP_SELF_ATTENTION;
+extern const op_def OP_FILL, OP_CONVERT, OP_ADD, OP_MULTIPLY, OP_DROPOUT;
+extern const op_def OP_RELU, OP_RELU_BACKWARD, OP_GELU, OP_SCALE, OP_SILU, OP_SIGMOID, OP_TANH;
+extern const op_def OP_CONCAT, OP_SLICE, OP_COLUMNS, OP_SPLIT, OP_JOIN;
+extern const op_def OP_LINEAR, OP_CONV2D, OP_CONV_TRANSPOSE2D, OP_SUM_ROWS;
+extern const op_def OP_MAX_POOL, OP_AVERAGE_POOL, OP_GLOBAL_AVERAGE_POOL;
+extern const op_def OP_LAYER_NORM, OP_RMS_NORM, OP_BATCH_NORM;
+extern const op_def OP_EMBEDDING, OP_BROADCAST, OP_POSITIONS, OP_ROTARY, OP_SELF_ATTENTION, OP_LSTM;
 extern const op_def OP_CROSS_ENTROPY, OP_LINEAR_CROSS_ENTROPY;
 
 /* Nodes that several families append. */
@@ -19,6 +20,24 @@ operand emit_fill(step_graph *g, tensor_type type, double value);
 /* These two keep the shape of their first operand, and do nothing if there is nothing to do. */
 operand emit_convert(step_graph *g, operand x, trainrt_dtype dtype);
 operand emit_add(step_graph *g, operand a, operand b);
+/* These two take rows x columns, all of one type. */
+operand emit_multiply(step_graph *g, operand a, operand b);
+operand emit_activation(step_graph *g, operand x, int64_t function);
+/* Adds all of `x` to each row of `base`, or to zeros if that is absent. The rows have the given type. */
+operand emit_broadcast(step_graph *g, operand x, operand base, tensor_type rows);
+/* The inverse of emit_concat: `count` parts of these widths. */
+operand_list emit_columns(step_graph *g, operand x, const int64_t *widths, int32_t count);
+
+/* A weight's slices along its outputs, and the bias for each, which may be absent. */
+typedef struct {
+    operand_list weights;
+    operand *biases;
+} product_weights;
+
+product_weights layer_product_weights(expansion *e, int32_t weight_index, int32_t bias_index);
+/* x weight' + bias + base, as rows x columns. */
+operand emit_linear(step_graph *g, operand x, product_weights weights, operand base);
+
 /* Side by side, as rows x columns. */
 operand emit_concat(step_graph *g, operand_list parts);
 /* Cut along the first axis, and put together again. The slicer turns both into copies, or into nothing. */

@@ -1,6 +1,26 @@
-/* Ops that only move elements: concat along the last axis, split and join along the first. */
+/* Ops that only move elements: concat and slice along the last axis, split and join along the first. */
 #include "base/size.h"
 #include "ops/families/families.h"
+
+static operand_list outputs_of(step_graph *g, const graph_node *node)
+{
+    int32_t count = node->signature.output_count;
+    operand_list outputs = {GRAPH_ARRAY(g, operand, count), count};
+    for (int32_t i = 0; i < count; i++) {
+        outputs.items[i] = node_output(node, i);
+    }
+    return outputs;
+}
+
+static operand_list gradients_or_zeros(step_graph *g, const graph_node *node)
+{
+    operand_list parts = outputs_of(g, node);
+    for (int32_t i = 0; i < parts.count; i++) {
+        operand gradient = gradient_of(g, parts.items[i]);
+        parts.items[i] = is_present(gradient) ? gradient : emit_fill(g, parts.items[i].type, 0);
+    }
+    return parts;
+}
 
 /* ---- concat ---- */
 
@@ -66,27 +86,71 @@ const op_def OP_CONCAT = {
     .gradient = concat_gradient,
 };
 
+/* ---- slice, and the cutting of columns behind it, which the slicer turns into windows of concat ---- */
+
+operand_list emit_columns(step_graph *g, operand x, const int64_t *widths, int32_t count)
+{
+    x = as_rows(x);
+    type_list types = {GRAPH_ARRAY(g, tensor_type, count), count};
+    for (int32_t i = 0; i < count; i++) {
+        types.items[i] = TYPE(x.type.dtype, x.type.dims[0], widths[i]);
+    }
+    return outputs_of(g, graph_emit(g, &OP_COLUMNS, NULL, INPUTS(x), types));
+}
+
+static void columns_gradient(step_graph *g, const graph_node *node)
+{
+    gradient_add(g, node_input(node, 0), emit_concat(g, gradients_or_zeros(g, node)));
+}
+
+const op_def OP_COLUMNS = {.name = "columns", .gradient = columns_gradient};
+
+static trainrt_status slice_shape(shape_query *query, trainrt_error *error)
+{
+    TRY(shape_like_input(query, error));
+    tensor_type *y = &query->results[0];
+    if (query->attributes->start + query->attributes->count > type_last_dim(y)) {
+        return FAIL(error, TRAINRT_INVALID, "it reaches past the last axis of %s", type_format(y).text);
+    }
+    y->dims[y->rank - 1] = query->attributes->count;
+    return TRAINRT_OK;
+}
+
+static void slice_expand(expansion *e)
+{
+    operand x = layer_input(e, 0);
+    int64_t before = e->attributes.start;
+    int64_t after = type_last_dim(&x.type) - before - e->attributes.count;
+    const int64_t widths[] = {before, e->attributes.count, after};
+    int32_t skipped = before == 0 ? 1 : 0;
+    operand_list parts = emit_columns(e->graph, x, widths + skipped, (after == 0 ? 2 : 3) - skipped);
+    layer_set_result(e, 0, parts.items[1 - skipped]);
+}
+
+const op_def OP_SLICE = {
+    .name = "slice",
+    .required_inputs = 1,
+    .most_inputs = 1,
+    .settings = (const trainrt_setting[]){{"start", 0}, {"count", SETTING_REQUIRED}, {0}},
+    .shape = slice_shape,
+    .expand = slice_expand,
+};
+
 /* ---- split and join, each the other's gradient ---- */
 
 operand_list emit_split(step_graph *g, operand x, int64_t rows_per_part)
 {
     int64_t rows = x.type.dims[0];
     int64_t count = size_divide_up(rows, rows_per_part);
-    operand_list parts = {GRAPH_ARRAY(g, operand, count), (int32_t)count};
     if (count == 1) {
-        parts.items[0] = x;
-        return parts;
+        return graph_list_of(g, x);
     }
-    type_list types = {GRAPH_ARRAY(g, tensor_type, count), parts.count};
+    type_list types = {GRAPH_ARRAY(g, tensor_type, count), (int32_t)count};
     for (int32_t i = 0; i < count; i++) {
         types.items[i] = x.type;
         types.items[i].dims[0] = size_min(rows_per_part, rows - i * rows_per_part);
     }
-    const graph_node *node = graph_emit(g, &OP_SPLIT, NULL, INPUTS(x), types);
-    for (int32_t i = 0; i < count; i++) {
-        parts.items[i] = node_output(node, i);
-    }
-    return parts;
+    return outputs_of(g, graph_emit(g, &OP_SPLIT, NULL, INPUTS(x), types));
 }
 
 operand emit_join(step_graph *g, operand_list parts)
@@ -103,13 +167,7 @@ operand emit_join(step_graph *g, operand_list parts)
 
 static void split_gradient(step_graph *g, const graph_node *node)
 {
-    int32_t count = node->signature.output_count;
-    operand_list parts = {GRAPH_ARRAY(g, operand, count), count};
-    for (int32_t i = 0; i < count; i++) {
-        operand part = node_output(node, i);
-        parts.items[i] = is_present(gradient_of(g, part)) ? gradient_of(g, part) : emit_fill(g, part.type, 0);
-    }
-    gradient_add(g, node_input(node, 0), emit_join(g, parts));
+    gradient_add(g, node_input(node, 0), emit_join(g, gradients_or_zeros(g, node)));
 }
 
 static void join_gradient(step_graph *g, const graph_node *node)

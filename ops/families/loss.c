@@ -69,16 +69,16 @@ static void add_chunk(step_graph *g, loss_totals *totals, operand statistics, op
     g->tensors[totals->correct.tensor]->needs_gradient = false;
 }
 
-static void set_results(expansion *e, const loss_totals *totals, int64_t classes)
+static void set_results(expansion *e, const loss_totals *totals)
 {
-    layer_limit_ids(e, e->layer->input_count - 1, classes, false);
     layer_set_result(e, RESULT_LOSS, totals->loss);
     layer_set_result(e, RESULT_CORRECT, totals->correct);
     layer_set_result(e, RESULT_COUNT, totals->count);
 }
 
-/* In both layers the targets come last, one for each row of the first input. */
-static trainrt_status loss_shape(shape_query *query, int64_t classes, trainrt_error *error)
+/* There is a target for each row of the first input. */
+static trainrt_status loss_shape(shape_query *query, int32_t targets_index, int64_t classes,
+                                 trainrt_error *error)
 {
     TRY(shape_like_input(query, error));
     tensor_type targets = query->inputs[0];
@@ -90,14 +90,14 @@ static trainrt_status loss_shape(shape_query *query, int64_t classes, trainrt_er
     for (int32_t i = RESULT_LOSS; i <= RESULT_COUNT; i++) {
         query->results[i] = TYPE(TRAINRT_F32, 1);
     }
-    return shape_expect(&query->inputs[query->input_count - 1], "the targets", targets, error);
+    return shape_expect(&query->inputs[targets_index], "the targets", targets, error);
 }
 
 /* ---- cross_entropy ---- */
 
 static trainrt_status cross_entropy_shape(shape_query *query, trainrt_error *error)
 {
-    return loss_shape(query, type_last_dim(&query->inputs[0]), error);
+    return loss_shape(query, 1, type_last_dim(&query->inputs[0]), error);
 }
 
 static void cross_entropy_expand(expansion *e)
@@ -107,7 +107,8 @@ static void cross_entropy_expand(expansion *e)
     operand targets = as_vector(layer_input(e, 1));
     loss_totals totals = begin_totals(g, targets);
     add_chunk(g, &totals, add_tile(g, NO_OPERAND, logits, targets, 0), targets);
-    set_results(e, &totals, logits.type.dims[1]);
+    layer_limit_ids(e, 1, logits.type.dims[1], false);
+    set_results(e, &totals);
 }
 
 const op_def OP_CROSS_ENTROPY = {
@@ -123,14 +124,15 @@ const op_def OP_CROSS_ENTROPY = {
 
 /* ---- linear_cross_entropy ---- */
 
-enum { HEAD_X, HEAD_WEIGHT, HEAD_TARGETS };
+enum { HEAD_X, HEAD_WEIGHT, HEAD_TARGETS, HEAD_BIAS };
 
 static trainrt_status head_shape(shape_query *query, trainrt_error *error)
 {
     const tensor_type *weight = &query->inputs[HEAD_WEIGHT];
     tensor_type expected = TYPE(TRAINRT_F32, weight->dims[0], type_last_dim(&query->inputs[HEAD_X]));
     TRY(shape_expect(weight, "the weight", expected, error));
-    return loss_shape(query, weight->dims[0], error);
+    TRY(shape_expect(&query->inputs[HEAD_BIAS], "the bias", TYPE(TRAINRT_F32, weight->dims[0]), error));
+    return loss_shape(query, HEAD_TARGETS, weight->dims[0], error);
 }
 
 static int64_t tokens_per_chunk(const expansion *e, int64_t classes)
@@ -143,28 +145,30 @@ static int64_t tokens_per_chunk(const expansion *e, int64_t classes)
     return tokens;
 }
 
-static operand chunk_statistics(step_graph *g, operand x, operand_list weights, operand targets)
+static operand chunk_statistics(step_graph *g, operand x, product_weights head, operand targets)
 {
+    operand_list weights = head.weights;
     operand statistics = NO_OPERAND;
     int64_t first_class = 0;
     for (int32_t i = 0; i < weights.count; i++) {
         int64_t classes = weights.items[i].type.dims[0];
-        operand logits = graph_apply(g, &OP_LINEAR, NULL, INPUTS(x, weights.items[i], NO_OPERAND, NO_OPERAND),
-                                     TYPE(x.type.dtype, x.type.dims[0], classes));
+        operand logits =
+            graph_apply(g, &OP_LINEAR, NULL, INPUTS(x, weights.items[i], head.biases[i], NO_OPERAND),
+                        TYPE(x.type.dtype, x.type.dims[0], classes));
         statistics = add_tile(g, statistics, logits, targets, first_class);
         first_class += classes;
     }
     return statistics;
 }
 
-/* When this is the loss that is trained, its gradient is known to be 1. So each chunk is differentiated at
- * once, and its logits die before the next chunk's are made. */
+/* When this is the loss that is trained, its gradient is known from the start. So each chunk is
+ * differentiated at once, and its logits die before the next chunk's are made. */
 static void head_expand(expansion *e)
 {
     step_graph *g = e->graph;
     operand x = as_rows(layer_activation(e, HEAD_X));
     operand targets = as_vector(layer_input(e, HEAD_TARGETS));
-    operand_list weights = layer_slices(e, HEAD_WEIGHT, e->options->dtype);
+    product_weights weights = layer_product_weights(e, HEAD_WEIGHT, HEAD_BIAS);
     int64_t classes = e->model->values[e->layer->inputs[HEAD_WEIGHT]].type.dims[0];
     operand_list x_chunks = emit_split(g, x, tokens_per_chunk(e, classes));
     operand_list target_chunks = emit_split(g, targets, tokens_per_chunk(e, classes));
@@ -178,13 +182,14 @@ static void head_expand(expansion *e)
             autodiff_early(g, totals.loss, first_node);
         }
     }
-    set_results(e, &totals, classes);
+    layer_limit_ids(e, HEAD_TARGETS, classes, false);
+    set_results(e, &totals);
 }
 
 const op_def OP_LINEAR_CROSS_ENTROPY = {
     .name = "linear_cross_entropy",
     .required_inputs = 3,
-    .most_inputs = 3,
+    .most_inputs = 4,
     .shape = head_shape,
     .expand = head_expand,
 };

@@ -1,4 +1,4 @@
-/* Layer norm and batch norm. */
+/* Layer norm, RMS norm and batch norm. */
 #include "ops/families/families.h"
 
 /* The inputs from the second up to `end` have one element for each channel. */
@@ -18,7 +18,7 @@ static operand channel_input(expansion *e, int32_t index)
     return emit_convert(e->graph, layer_input(e, index), TRAINRT_F32);
 }
 
-/* ---- layer_norm ---- */
+/* ---- layer_norm, and rms_norm, which is one without the mean and the bias ---- */
 
 static const op_def LAYER_BACKWARD_INPUT = {.name = "layer_norm_backward_input",
                                             .input_roles = "rrrsr",
@@ -30,14 +30,15 @@ static const op_def LAYER_BACKWARD_WEIGHTS = {
 
 static trainrt_status layer_norm_shape(shape_query *query, trainrt_error *error)
 {
-    return check_channels(query, LAYER_NORM_BIAS + 1, error);
+    return check_channels(query, query->input_count, error);
 }
 
 static void layer_norm_expand(expansion *e)
 {
     operand x = as_rows(layer_activation(e, LAYER_NORM_X));
     operand scale = channel_input(e, LAYER_NORM_SCALE);
-    operand bias = channel_input(e, LAYER_NORM_BIAS);
+    e->attributes.uncentered = e->layer->op == &OP_RMS_NORM;
+    operand bias = e->attributes.uncentered ? NO_OPERAND : channel_input(e, LAYER_NORM_BIAS);
     graph_node *node = graph_emit(e->graph, &OP_LAYER_NORM, &e->attributes, INPUTS(x, scale, bias),
                                   OUTPUTS(x.type, TYPE(TRAINRT_F32, x.type.dims[0], 2)));
     layer_set_result(e, 0, node_output(node, 0));
@@ -55,15 +56,15 @@ static void layer_norm_gradient(step_graph *g, const graph_node *node)
         operand bias_base = gradient_take(g, bias, TRAINRT_F32);
         graph_node *sums =
             graph_emit(g, &LAYER_BACKWARD_WEIGHTS, NULL, INPUTS(dy, x, statistics, scale_base, bias_base),
-                       OUTPUTS(scale.type, bias.type));
+                       OUTPUTS(scale.type, scale.type));
         gradient_add(g, scale, node_output(sums, 0));
         gradient_add(g, bias, node_output(sums, 1));
     }
     if (gradient_wanted(g, x)) {
         operand base = gradient_take(g, x, x.type.dtype);
-        gradient_add(
-            g, x,
-            graph_apply(g, &LAYER_BACKWARD_INPUT, NULL, INPUTS(dy, x, statistics, scale, base), x.type));
+        gradient_add(g, x,
+                     graph_apply(g, &LAYER_BACKWARD_INPUT, &node->signature.attributes,
+                                 INPUTS(dy, x, statistics, scale, base), x.type));
     }
 }
 
@@ -78,6 +79,15 @@ const op_def OP_LAYER_NORM = {
     .output_roles = "rr",
     .replaceable = INPUT_BIT(LAYER_NORM_X),
     .gradient = layer_norm_gradient,
+};
+
+const op_def OP_RMS_NORM = {
+    .name = "rms_norm",
+    .required_inputs = 2,
+    .most_inputs = 2,
+    .settings = (const trainrt_setting[]){{"epsilon", 1e-6}, {0}},
+    .shape = layer_norm_shape,
+    .expand = layer_norm_expand,
 };
 
 /* ---- batch_norm ----
@@ -120,7 +130,7 @@ static operand emit_moments(expansion *e, operand x)
     }
     int64_t channels = x.type.dims[1];
     tensor_type type = TYPE(TRAINRT_F64, 2, channels);
-    if (!e->options->training) {
+    if (!program_trains(e->options)) {
         return graph_apply(g, &RUNNING_MOMENTS, NULL, INPUTS(mean, variance), type);
     }
     operand moments = graph_apply(g, &BATCH_MOMENTS, &e->attributes, INPUTS(x, NO_OPERAND), type);

@@ -1,21 +1,24 @@
 /* Pooling over images. */
-#include <math.h>
 
 #include "ops/families/families.h"
 
-/* ---- max_pool: backward keeps a byte for each result ---- */
+static const trainrt_setting WINDOW_SETTINGS[] = {
+    {"window", SETTING_REQUIRED}, {"stride", 1}, {"padding", 0}, {0}};
 
-static const op_def MAX_POOL_BACKWARD = {
-    .name = "max_pool_backward", .input_roles = "rr", .output_roles = "r"};
-
-static trainrt_status max_pool_shape(shape_query *query, trainrt_error *error)
+static trainrt_status window_shape(shape_query *query, trainrt_error *error)
 {
     int64_t window = query->attributes->window;
     if (2 * query->attributes->padding > window) {
         return FAIL(error, TRAINRT_INVALID, "the padding must be at most half the window");
     }
+    query->attributes->padding_width = query->attributes->padding;
     return shape_slide_window(query, window, window, error);
 }
+
+/* ---- max_pool: backward keeps a byte for each result ---- */
+
+static const op_def MAX_POOL_BACKWARD = {
+    .name = "max_pool_backward", .input_roles = "rr", .output_roles = "r"};
 
 static void max_pool_expand(expansion *e)
 {
@@ -38,27 +41,56 @@ const op_def OP_MAX_POOL = {
     .name = "max_pool",
     .required_inputs = 1,
     .most_inputs = 1,
-    .settings = (const trainrt_setting[]){{"window", NAN}, {"stride", 1}, {"padding", 0}, {0}},
-    .shape = max_pool_shape,
+    .settings = WINDOW_SETTINGS,
+    .shape = window_shape,
     .expand = max_pool_expand,
     .input_roles = "r",
     .output_roles = "ro",
     .gradient = max_pool_gradient,
 };
 
-/* ---- global_average_pool ---- */
+/* ---- average_pool and global_average_pool: backward needs nothing from forward ---- */
 
 static const op_def AVERAGE_BACKWARD = {
+    .name = "average_pool_backward", .input_roles = "r", .output_roles = "r"};
+static const op_def GLOBAL_BACKWARD = {
     .name = "global_average_pool_backward", .input_roles = "r", .output_roles = "r"};
 
-static trainrt_status average_shape(shape_query *query, trainrt_error *error)
+static void average_gradient(step_graph *g, const graph_node *node)
+{
+    const op_def *op = node->op == &OP_AVERAGE_POOL ? &AVERAGE_BACKWARD : &GLOBAL_BACKWARD;
+    operand x = node_input(node, 0);
+    operand dy = gradient_of(g, node_output(node, 0));
+    gradient_add(g, x, graph_apply(g, op, &node->signature.attributes, INPUTS(dy), x.type));
+}
+
+static void average_expand(expansion *e)
+{
+    operand x = layer_activation(e, 0);
+    layer_set_result(
+        e, 0, graph_apply(e->graph, &OP_AVERAGE_POOL, &e->attributes, INPUTS(x), layer_result_type(e)));
+}
+
+const op_def OP_AVERAGE_POOL = {
+    .name = "average_pool",
+    .required_inputs = 1,
+    .most_inputs = 1,
+    .settings = WINDOW_SETTINGS,
+    .shape = window_shape,
+    .expand = average_expand,
+    .input_roles = "r",
+    .output_roles = "r",
+    .gradient = average_gradient,
+};
+
+static trainrt_status global_shape(shape_query *query, trainrt_error *error)
 {
     const tensor_type *x = &query->inputs[0];
     query->results[0] = TYPE(TRAINRT_F32, x->dims[0], type_last_dim(x));
     return shape_expect_kind(x, "x", TRAINRT_F32, 4, error);
 }
 
-static void average_expand(expansion *e)
+static void global_expand(expansion *e)
 {
     operand x = layer_activation(e, 0);
     const int64_t *dims = x.type.dims;
@@ -67,19 +99,12 @@ static void average_expand(expansion *e)
         e, 0, graph_apply(e->graph, &OP_GLOBAL_AVERAGE_POOL, NULL, INPUTS(pixels), layer_result_type(e)));
 }
 
-static void average_gradient(step_graph *g, const graph_node *node)
-{
-    operand x = node_input(node, 0);
-    operand dy = gradient_of(g, node_output(node, 0));
-    gradient_add(g, x, graph_apply(g, &AVERAGE_BACKWARD, NULL, INPUTS(dy), x.type));
-}
-
 const op_def OP_GLOBAL_AVERAGE_POOL = {
     .name = "global_average_pool",
     .required_inputs = 1,
     .most_inputs = 1,
-    .shape = average_shape,
-    .expand = average_expand,
+    .shape = global_shape,
+    .expand = global_expand,
     .input_roles = "r",
     .output_roles = "r",
     .gradient = average_gradient,

@@ -19,7 +19,7 @@ typedef struct {
 
 static int64_t head_width(const tensor_type *qkv, const op_attributes *attributes)
 {
-    return qkv->dims[2] / 3 / attributes->heads;
+    return qkv->dims[2] / (attributes->heads + 2 * attributes->key_heads);
 }
 
 static attention_head head_at(const op_call *call, int32_t qkv, int32_t controls, int64_t index)
@@ -34,14 +34,31 @@ static attention_head head_at(const op_call *call, int32_t qkv, int32_t controls
                             .width = head_width(&signature->inputs[qkv], &signature->attributes)};
 }
 
+/* How many heads of queries share one of keys and values. */
+static int64_t group_size(const attention_head *h)
+{
+    return h->attributes->heads / h->attributes->key_heads;
+}
+
 static int64_t qkv_at(const attention_head *h, int part, int64_t position)
 {
-    return (((h->sequence * h->length + position) * 3 + part) * h->attributes->heads + h->head) * h->width;
+    const op_attributes *attributes = h->attributes;
+    int64_t head = part == QUERIES
+                       ? h->head
+                       : attributes->heads + (part - KEYS) * attributes->key_heads + h->head / group_size(h);
+    return (h->sequence * h->length + position) * h->qkv.columns + head * h->width;
 }
 
 static int64_t y_at(const attention_head *h, int64_t position)
 {
     return ((h->sequence * h->length + position) * h->attributes->heads + h->head) * h->width;
+}
+
+/* A query sees the keys from the first of these up to the second. */
+static int64_t first_key(const attention_head *h, int64_t query)
+{
+    int64_t window = h->attributes->sliding_window;
+    return window > 0 && query >= window ? query + 1 - window : 0;
 }
 
 static int64_t visible_keys(const attention_head *h, int64_t query)
@@ -99,13 +116,14 @@ REF_KERNEL(attention)
         double *scores = call->workspace;
         double *sums = scores + h.length;
         for (int64_t query = 0; query < h.length; query++) {
+            int64_t first = first_key(&h, query);
             int64_t keys = visible_keys(&h, query);
-            for (int64_t key = 0; key < keys; key++) {
+            for (int64_t key = first; key < keys; key++) {
                 scores[key] = score_of(&h, query, key);
             }
-            double logarithm = log_sum_exp(scores, keys);
+            double logarithm = log_sum_exp(scores + first, keys - first);
             memset(sums, 0, (size_t)h.width * sizeof *sums);
-            for (int64_t key = 0; key < keys; key++) {
+            for (int64_t key = first; key < keys; key++) {
                 double weight = exp(scores[key] - logarithm) * dropout_of(&h, query, key);
                 ref_add_scaled(sums, weight, &h.qkv, qkv_at(&h, VALUES, key), h.width);
             }
@@ -138,7 +156,7 @@ static void spread_query_gradient(const op_call *call, const attention_head *h, 
     ref_tensor y = ref_input(call, ATTENTION_BACKWARD_Y);
     int64_t at = y_at(h, query);
     double mean_dp = ref_dot(&dy, at, &y, at, h->width);
-    for (int64_t key = 0; key < visible_keys(h, query); key++) {
+    for (int64_t key = first_key(h, query); key < visible_keys(h, query); key++) {
         double p = exp(score_of(h, query, key) - lse);
         double dropout = dropout_of(h, query, key);
         double dp = ref_dot(&dy, at, &h->qkv, qkv_at(h, VALUES, key), h->width) * dropout;
@@ -157,7 +175,9 @@ REF_KERNEL(attention_backward)
     ref_tensor dqkv = ref_output(call, 0);
     for (int64_t index = 0; index < lse.rows; index++) {
         attention_head h = head_at(call, ATTENTION_BACKWARD_QKV, ATTENTION_BACKWARD_CONTROLS, index);
-        memset(call->workspace, 0, (size_t)(3 * h.length * h.width) * sizeof(double));
+        /* The sums for keys and values run on through a group, so its last head writes them whole. */
+        int64_t fresh_parts = h.head % group_size(&h) == 0 ? 3 : 1;
+        memset(call->workspace, 0, (size_t)(fresh_parts * h.length * h.width) * sizeof(double));
         for (int64_t query = 0; query < h.length; query++) {
             spread_query_gradient(call, &h, query, ref_get(&lse, index * h.length + query));
         }
@@ -170,7 +190,44 @@ REF_KERNEL(attention_backward)
     }
 }
 
+REF_KERNEL(rotary_table)
+{
+    ref_tensor table = ref_output(call, 0);
+    int64_t pairs = table.columns / 2;
+    for (int64_t position = 0; position < table.rows; position++) {
+        for (int64_t pair = 0; pair < pairs; pair++) {
+            double angle = rotary_angle(call->signature->attributes.rotary, position, pair, pairs);
+            ref_put(&table, position * table.columns + pair, cos(angle));
+            ref_put(&table, position * table.columns + pairs + pair, sin(angle));
+        }
+    }
+}
+
+/* A query and a key that are both turned by their positions have a product that depends only on their
+ * distance. */
+REF_KERNEL(rotary)
+{
+    const op_attributes *attributes = &call->signature->attributes;
+    ref_tensor x = ref_input(call, ROTARY_X);
+    ref_tensor table = ref_input(call, ROTARY_TABLE);
+    ref_tensor y = ref_output(call, 0);
+    int64_t pairs = table.columns / 2;
+    for (int64_t start = 0; start < x.elements; start += table.columns) {
+        int64_t table_at = (attributes->first_row + start / x.columns) % table.rows * table.columns;
+        for (int64_t pair = 0; pair < pairs; pair++) {
+            double cosine = ref_get(&table, table_at + pair);
+            double sine = ref_get(&table, table_at + pairs + pair) * attributes->value;
+            double first = ref_get(&x, start + pair);
+            double second = ref_get(&x, start + pairs + pair);
+            ref_put(&y, start + pair, first * cosine - second * sine);
+            ref_put(&y, start + pairs + pair, second * cosine + first * sine);
+        }
+    }
+}
+
 const op_kernel ref_attention_kernels[] = {
+    {.op = "rotary_table", .run = run_rotary_table},
+    {.op = "rotary", .run = run_rotary},
     {.op = "attention", .prepare = prepare_attention, .run = run_attention},
     {.op = "attention_backward", .prepare = prepare_attention_backward, .run = run_attention_backward},
     {.op = NULL},

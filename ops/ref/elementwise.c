@@ -31,6 +31,16 @@ REF_KERNEL(add)
     }
 }
 
+REF_KERNEL(multiply)
+{
+    ref_tensor a = ref_input(call, 0);
+    ref_tensor b = ref_input(call, 1);
+    ref_tensor y = ref_output(call, 0);
+    for (int64_t i = 0; i < y.elements; i++) {
+        ref_put(&y, i, ref_get(&a, i) * ref_get(&b, i));
+    }
+}
+
 REF_KERNEL(concat)
 {
     ref_tensor y = ref_output(call, 0);
@@ -111,6 +121,49 @@ REF_KERNEL(gelu_backward)
     }
 }
 
+typedef struct {
+    double value;
+    double slope;
+} tangent;
+
+static tangent function_at(const op_attributes *attributes, double x)
+{
+    double sigmoid = 1 / (1 + exp(-x));
+    switch (attributes->function) {
+    case FUNCTION_SCALE:
+        return (tangent){attributes->value * x, attributes->value};
+    case FUNCTION_EXACT_GELU: {
+        double distribution = erfc(-x * M_SQRT1_2) / 2;
+        return (tangent){x * distribution, distribution + x * exp(-x * x / 2) / sqrt(2 * M_PI)};
+    }
+    case FUNCTION_SILU:
+        return (tangent){x * sigmoid, sigmoid * (1 + x * (1 - sigmoid))};
+    case FUNCTION_SIGMOID:
+        return (tangent){sigmoid, sigmoid * (1 - sigmoid)};
+    default:
+        return (tangent){tanh(x), 1 - tanh(x) * tanh(x)};
+    }
+}
+
+REF_KERNEL(activation)
+{
+    ref_tensor x = ref_input(call, 0);
+    ref_tensor y = ref_output(call, 0);
+    for (int64_t i = 0; i < y.elements; i++) {
+        ref_put(&y, i, function_at(&call->signature->attributes, ref_get(&x, i)).value);
+    }
+}
+
+REF_KERNEL(activation_backward)
+{
+    ref_tensor dy = ref_input(call, 0);
+    ref_tensor x = ref_input(call, 1);
+    ref_tensor dx = ref_output(call, 0);
+    for (int64_t i = 0; i < dx.elements; i++) {
+        ref_put(&dx, i, ref_get(&dy, i) * function_at(&call->signature->attributes, ref_get(&x, i)).slope);
+    }
+}
+
 /* Scaling what is kept leaves the mean as it was, so evaluation can simply skip the op. */
 REF_KERNEL(dropout)
 {
@@ -129,9 +182,17 @@ REF_KERNEL(dropout)
 }
 
 const op_kernel ref_elementwise_kernels[] = {
-    {.op = "fill", .run = run_fill},       {.op = "convert", .run = run_convert},
-    {.op = "add", .run = run_add},         {.op = "concat", .run = run_concat},
-    {.op = "relu", .run = run_relu},       {.op = "relu_backward", .run = run_relu_backward},
-    {.op = "gelu", .run = run_gelu},       {.op = "gelu_backward", .run = run_gelu_backward},
-    {.op = "dropout", .run = run_dropout}, {.op = NULL},
+    {.op = "fill", .run = run_fill},
+    {.op = "convert", .run = run_convert},
+    {.op = "add", .run = run_add},
+    {.op = "concat", .run = run_concat},
+    {.op = "relu", .run = run_relu},
+    {.op = "relu_backward", .run = run_relu_backward},
+    {.op = "gelu", .run = run_gelu},
+    {.op = "gelu_backward", .run = run_gelu_backward},
+    {.op = "dropout", .run = run_dropout},
+    {.op = "multiply", .run = run_multiply},
+    {.op = "activation", .run = run_activation},
+    {.op = "activation_backward", .run = run_activation_backward},
+    {.op = NULL},
 };

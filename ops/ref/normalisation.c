@@ -23,19 +23,19 @@ static double normal_of(const ref_tensor *x, int64_t at, spread group)
 
 /* ---- Layer norm ---- */
 
-static spread measure_row(const ref_tensor *x, int64_t row, double epsilon)
+static spread measure_row(const ref_tensor *x, int64_t row, const op_attributes *attributes)
 {
     double sum = 0;
     for (int64_t column = 0; column < x->columns; column++) {
         sum += ref_get(x, row * x->columns + column);
     }
-    double mean = sum / (double)x->columns;
+    double mean = attributes->uncentered ? 0 : sum / (double)x->columns;
     double squares = 0;
     for (int64_t column = 0; column < x->columns; column++) {
         double difference = ref_get(x, row * x->columns + column) - mean;
         squares += difference * difference;
     }
-    return (spread){mean, 1 / sqrt(squares / (double)x->columns + epsilon)};
+    return (spread){mean, 1 / sqrt(squares / (double)x->columns + attributes->epsilon)};
 }
 
 static spread saved_row(const ref_tensor *statistics, int64_t row)
@@ -51,7 +51,7 @@ REF_KERNEL(layer_norm)
     ref_tensor y = ref_output(call, 0);
     ref_tensor statistics = ref_output(call, 1);
     for (int64_t row = 0; row < x.rows; row++) {
-        spread group = measure_row(&x, row, call->signature->attributes.epsilon);
+        spread group = measure_row(&x, row, &call->signature->attributes);
         for (int64_t column = 0; column < x.columns; column++) {
             int64_t at = row * x.columns + column;
             ref_put(&y, at, normal_of(&x, at, group) * ref_get(&scale, column) + ref_get(&bias, column));
@@ -76,7 +76,7 @@ REF_KERNEL(layer_norm_backward_input)
         for (int64_t column = 0; column < x.columns; column++) {
             int64_t at = row * x.columns + column;
             double g = ref_get(&dy, at) * ref_get(&scale, column);
-            shift += g / (double)x.columns;
+            shift += call->signature->attributes.uncentered ? 0 : g / (double)x.columns;
             stretch += g * normal_of(&x, at, group) / (double)x.columns;
         }
         for (int64_t column = 0; column < x.columns; column++) {

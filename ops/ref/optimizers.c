@@ -3,6 +3,17 @@
 
 #include "ops/ref/families.h"
 
+REF_KERNEL(accumulate)
+{
+    const step_controls *controls = call->inputs[ACCUMULATE_CONTROLS];
+    ref_tensor gradient = ref_input(call, ACCUMULATE_GRADIENT);
+    ref_tensor sum = ref_input(call, ACCUMULATE_SUM);
+    for (int64_t i = 0; i < sum.elements; i++) {
+        ref_put(&sum, i,
+                controls->keeps_sums ? ref_get(&gradient, i) + ref_get(&sum, i) : ref_get(&gradient, i));
+    }
+}
+
 REF_KERNEL(squared_norm)
 {
     ref_tensor gradient = ref_input(call, REDUCE_X);
@@ -66,6 +77,7 @@ REF_KERNEL(sgd)
 }
 
 const op_kernel ref_optimizer_kernels[] = {
+    {.op = "accumulate", .run = run_accumulate},
     {.op = "squared_norm", .run = run_squared_norm},
     {.op = "adamw", .run = run_adamw},
     {.op = "sgd", .run = run_sgd},

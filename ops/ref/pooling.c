@@ -14,7 +14,8 @@ static ref_window window_of(const op_call *call, const ref_tensor *x, const ref_
                         .height = attributes->window,
                         .width = attributes->window,
                         .stride = attributes->stride,
-                        .padding = attributes->padding};
+                        .padding = attributes->padding,
+                        .padding_width = attributes->padding};
 }
 
 /* A NaN counts as larger than any number, so that pooling does not hide a run that has diverged. */
@@ -69,6 +70,36 @@ REF_KERNEL(max_pool_backward)
     }
 }
 
+/* Forward gathers the pixels under a window, and backward the windows over a pixel. */
+static void average_over_taps(const op_call *call, bool backward)
+{
+    ref_tensor from = ref_input(call, 0);
+    ref_tensor to = ref_output(call, 0);
+    ref_window window = backward ? window_of(call, &to, &from) : window_of(call, &from, &to);
+    double *sums = call->workspace;
+    for (int64_t pixel = 0; pixel < to.rows; pixel++) {
+        memset(sums, 0, (size_t)to.columns * sizeof *sums);
+        for (int64_t tap = 0; tap < window_taps(&window); tap++) {
+            int64_t other =
+                backward ? window_target(&window, pixel, tap) : window_source(&window, pixel, tap);
+            if (other >= 0) {
+                ref_add_scaled(sums, 1 / (double)window_taps(&window), &from, other * to.columns, to.columns);
+            }
+        }
+        ref_put_span(&to, pixel * to.columns, sums, to.columns);
+    }
+}
+
+REF_KERNEL(average_pool)
+{
+    average_over_taps(call, false);
+}
+
+REF_KERNEL(average_pool_backward)
+{
+    average_over_taps(call, true);
+}
+
 REF_KERNEL(global_average_pool)
 {
     ref_tensor x = ref_input(call, 0);
@@ -100,6 +131,8 @@ REF_KERNEL(global_average_pool_backward)
 const op_kernel ref_pooling_kernels[] = {
     {.op = "max_pool", .run = run_max_pool},
     {.op = "max_pool_backward", .prepare = ref_prepare_row_of_sums, .run = run_max_pool_backward},
+    {.op = "average_pool", .prepare = ref_prepare_row_of_sums, .run = run_average_pool},
+    {.op = "average_pool_backward", .prepare = ref_prepare_row_of_sums, .run = run_average_pool_backward},
     {.op = "global_average_pool", .prepare = ref_prepare_row_of_sums, .run = run_global_average_pool},
     {.op = "global_average_pool_backward", .run = run_global_average_pool_backward},
     {.op = NULL},

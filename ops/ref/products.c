@@ -22,7 +22,8 @@ static ref_window window_of(const op_call *call, const ref_tensor *x, const ref_
                         .height = weight->dims[1],
                         .width = weight->dims[2],
                         .stride = call->signature->attributes.stride,
-                        .padding = call->signature->attributes.padding};
+                        .padding = call->signature->attributes.padding,
+                        .padding_width = call->signature->attributes.padding_width};
 }
 
 REF_KERNEL(product)

@@ -9,7 +9,7 @@ typedef struct {
     int64_t input_height, input_width;
     int64_t output_height, output_width;
     int64_t height, width;
-    int64_t stride, padding;
+    int64_t stride, padding, padding_width;
 } ref_window;
 
 static inline int64_t window_taps(const ref_window *window)
@@ -22,7 +22,8 @@ static inline int64_t window_source(const ref_window *window, int64_t output, in
 {
     int64_t line = output / window->output_width;
     int64_t row = line % window->output_height * window->stride - window->padding + tap / window->width;
-    int64_t column = output % window->output_width * window->stride - window->padding + tap % window->width;
+    int64_t column =
+        output % window->output_width * window->stride - window->padding_width + tap % window->width;
     if (row < 0 || row >= window->input_height || column < 0 || column >= window->input_width) {
         return -1;
     }
@@ -34,7 +35,7 @@ static inline int64_t window_target(const ref_window *window, int64_t input, int
 {
     int64_t line = input / window->input_width;
     int64_t top = line % window->input_height + window->padding - tap / window->width;
-    int64_t left = input % window->input_width + window->padding - tap % window->width;
+    int64_t left = input % window->input_width + window->padding_width - tap % window->width;
     if (top < 0 || left < 0 || top % window->stride != 0 || left % window->stride != 0) {
         return -1;
     }

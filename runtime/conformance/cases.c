@@ -2,6 +2,7 @@
  * present and absent. Small odd shapes find mistakes in tails, and the largest of each group cross the edges
  * of tiles and of threads' shares. */
 #include "base/error.h"
+#include "ops/contracts.h"
 #include "runtime/conformance/conformance.h"
 #include "runtime/conformance/recipes.h"
 
@@ -12,6 +13,18 @@ static const experiment_setting elementwise_rows[] = {
     {.dims = {1, 40003}},
     {.dims = {1031, 72}, .deviation = 2},
     {.dims = {259, 277}},
+};
+
+#define FUNCTION(name) .attributes = {.function = FUNCTION_##name, .value = 0.4}, .note = #name
+
+static const experiment_setting function_rows[] = {
+    {.dims = {3, 7}, FUNCTION(SCALE)},
+    {.dims = {9, 301}, .deviation = 3, FUNCTION(EXACT_GELU)},
+    {.dims = {259, 136}, .deviation = 3, FUNCTION(SILU)},
+    {.dims = {5, 13}, .deviation = 60, FUNCTION(SILU)},
+    {.dims = {9, 301}, .deviation = 3, FUNCTION(SIGMOID)},
+    {.dims = {9, 301}, .deviation = 2, FUNCTION(TANH)},
+    {.dims = {1, 99}, .deviation = 0.001, FUNCTION(TANH)},
 };
 
 static const experiment_setting concat_rows[] = {
@@ -27,7 +40,8 @@ static const experiment_setting linear_rows[] = {
     {.dims = {19, 1100, 70}}, {.dims = {1100, 24, 40}}, {.dims = {401, 390, 9}},
 };
 
-#define WINDOW(height, step, border) .attributes = {.window = (height), .stride = (step), .padding = (border)}
+#define WINDOW(height, step, border)                                                                         \
+    .attributes = {.window = (height), .stride = (step), .padding = (border), .padding_width = (border)}
 
 static const experiment_setting convolution_rows[] = {
     {.dims = {1, 1, 1, 5, 3, 3}, WINDOW(3, 1, 1), .note = "mostly padding"},
@@ -45,9 +59,16 @@ static const experiment_setting convolution_rows[] = {
     {.dims = {1, 4, 5, 6, 7, 1}, WINDOW(1, 1, 1), .note = "outputs that see only padding"},
     {.dims = {2, 11, 13, 6, 9, 4}, WINDOW(2, 3, 0), .note = "an oblong window, stride 3"},
     {.dims = {2, 9, 8, 8, 8, 5}, WINDOW(5, 1, 1), .note = "less padding than half the window"},
+    {.dims = {2, 6, 9, 8, 12, 7},
+     .attributes = {.window = 1, .stride = 1, .padding_width = 3},
+     .note = "1 x 7"},
+    {.dims = {2, 9, 5, 8, 8, 1},
+     .attributes = {.window = 3, .stride = 2, .padding = 1},
+     .note = "3 x 1, stride 2"},
+    {.dims = {1, 8, 6, 8, 16, 2}, WINDOW(2, 2, 0), .note = "a U-Net's upsampling, backwards"},
 };
 
-static const experiment_setting max_pool_rows[] = {
+static const experiment_setting window_pool_rows[] = {
     {.dims = {1, 2, 2, 1}, WINDOW(2, 2, 0)},
     {.dims = {2, 7, 9, 19}, WINDOW(2, 2, 0), .note = "a row and a column left over"},
     {.dims = {2, 9, 8, 5}, WINDOW(3, 1, 1), .mean = -6, .note = "negative values beside padding"},
@@ -56,7 +77,7 @@ static const experiment_setting max_pool_rows[] = {
     {.dims = {3, 20, 21, 64}, WINDOW(3, 2, 1)},
 };
 
-static const experiment_setting average_pool_rows[] = {
+static const experiment_setting global_pool_rows[] = {
     {.dims = {1, 1, 1}},
     {.dims = {3, 10, 21}},
     {.dims = {5, 49, 320}},
@@ -71,6 +92,8 @@ static const experiment_setting layer_norm_rows[] = {
     {.dims = {101, 768}, EPSILON},
     {.dims = {1030, 67}, EPSILON},
     {.dims = {3, 5003}, EPSILON},
+    {.dims = {7, 37}, .attributes = {.epsilon = 1e-6, .uncentered = 1}, .mean = 1, .note = "RMS norm"},
+    {.dims = {33, 576}, .attributes = {.epsilon = 1e-6, .uncentered = 1}, .mean = -2, .note = "RMS norm"},
 };
 
 #define BATCH_OF(rows) .attributes = {.count = (rows), .epsilon = 1e-5}
@@ -91,18 +114,42 @@ static const experiment_setting embedding_rows[] = {
     {.dims = {130, 301, 259}, .attributes = {.first_class = 1000}, .note = "many unused rows"},
 };
 
+static const experiment_setting rotary_rows[] = {
+    {.dims = {1, 1, 2, 1}, .attributes = {.rotary = {10000, 1, 0, 1, 4}}},
+    {.dims = {23, 3, 10, 7},
+     .attributes = {.first_row = 12, .rotary = {100, 2, 0, 1, 4}},
+     .note = "a slice, scaled"},
+    {.dims = {600, 2, 64, 300},
+     .attributes = {.rotary = {500000, 8, 256, 1, 4}},
+     .note = "Llama 3's scaling"},
+};
+
+#define HEADS(count) .heads = (count), .key_heads = (count)
+
 static const experiment_setting attention_rows[] = {
-    {.dims = {1, 1, 8}, .attributes = {.heads = 1, .causal = 1}, .note = "causal"},
-    {.dims = {2, 7, 5}, .attributes = {.heads = 3, .causal = 1}, .note = "causal"},
-    {.dims = {2, 19, 24}, .attributes = {.heads = 2}},
-    {.dims = {1, 70, 16}, .attributes = {.heads = 1}, .deviation = 6, .slack = 8, .note = "large scores"},
-    {.dims = {2, 128, 64}, .attributes = {.heads = 2, .causal = 1}, .note = "causal"},
-    {.dims = {1, 301, 32}, .attributes = {.heads = 2, .causal = 1}, .note = "causal"},
-    {.dims = {1, 133, 80}, .attributes = {.heads = 1}},
-    {.dims = {1, 40, 128}, .attributes = {.heads = 2, .causal = 1}, .note = "causal"},
-    {.dims = {2, 21, 8}, .attributes = {.heads = 2, .probability = 0.6, .stream = 3}, .note = "dropout"},
+    {.dims = {2, 13, 6},
+     .attributes = {.heads = 6, .key_heads = 2, .probability = 0.2},
+     .note = "grouped heads"},
+    {.dims = {1, 128, 64},
+     .attributes = {.heads = 2, .key_heads = 1, .causal = 1},
+     .note = "causal, grouped heads"},
+    {.dims = {1, 9, 8},
+     .attributes = {HEADS(1), .causal = 1, .sliding_window = 1},
+     .note = "a window of one"},
+    {.dims = {1, 270, 16},
+     .attributes = {HEADS(1), .causal = 1, .sliding_window = 101},
+     .note = "a sliding window"},
+    {.dims = {1, 1, 8}, .attributes = {HEADS(1), .causal = 1}, .note = "causal"},
+    {.dims = {2, 7, 5}, .attributes = {HEADS(3), .causal = 1}, .note = "causal"},
+    {.dims = {2, 19, 24}, .attributes = {HEADS(2)}},
+    {.dims = {1, 70, 16}, .attributes = {HEADS(1)}, .deviation = 6, .slack = 8, .note = "large scores"},
+    {.dims = {2, 128, 64}, .attributes = {HEADS(2), .causal = 1}, .note = "causal"},
+    {.dims = {1, 301, 32}, .attributes = {HEADS(2), .causal = 1}, .note = "causal"},
+    {.dims = {1, 133, 80}, .attributes = {HEADS(1)}},
+    {.dims = {1, 40, 128}, .attributes = {HEADS(2), .causal = 1}, .note = "causal"},
+    {.dims = {2, 21, 8}, .attributes = {HEADS(2), .probability = 0.6, .stream = 3}, .note = "dropout"},
     {.dims = {2, 150, 16},
-     .attributes = {.heads = 3, .causal = 1, .probability = 0.1, .stream = 9, .first_row = 5},
+     .attributes = {HEADS(3), .causal = 1, .probability = 0.1, .stream = 9, .first_row = 5},
      .note = "causal, dropout, a slice"},
 };
 
@@ -134,9 +181,9 @@ typedef struct {
     }
 
 static const group groups[] = {
-    GROUP(elementwise), GROUP(concat),       GROUP(linear),     GROUP(convolution),
-    GROUP(max_pool),    GROUP(average_pool), GROUP(layer_norm), GROUP(batch_norm),
-    GROUP(embedding),   GROUP(attention),    GROUP(loss),       GROUP(optimizer),
+    GROUP(elementwise), GROUP(concat),     GROUP(linear),     GROUP(convolution), GROUP(window_pool),
+    GROUP(global_pool), GROUP(layer_norm), GROUP(batch_norm), GROUP(embedding),   GROUP(attention),
+    GROUP(loss),        GROUP(optimizer),  GROUP(function),   GROUP(rotary),
 };
 
 /* The answers to a recipe's choices: all no, all yes, and mixtures where it has several. */

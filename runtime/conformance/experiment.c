@@ -39,7 +39,8 @@ static void fill_tensor(const experiment_tensor *tensor, random_stream *stream, 
         step_controls controls = {.random_key = random_next(stream),
                                   .learning_rate = 0.25F,
                                   .first_correction = 0.271F,
-                                  .second_correction = 0.143F};
+                                  .second_correction = 0.143F,
+                                  .keeps_sums = tensor->mean != 0};
         memcpy(bytes, &controls, sizeof controls);
         return;
     }

@@ -18,7 +18,7 @@ typedef enum {
     CONTENT_WHOLE,    /* rounded to whole numbers, which makes ties */
     CONTENT_AWKWARD,  /* with zeros, infinities, a NaN and halfway cases among them */
     CONTENT_UNIFORM,  /* whole numbers, at most the deviation from the mean */
-    CONTENT_CONTROLS,
+    CONTENT_CONTROLS, /* which keep sums if the mean is not 0 */
 } content;
 
 /* How a result is compared with the reference's. compare.c has the figures. */

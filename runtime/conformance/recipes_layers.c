@@ -25,6 +25,14 @@ static void add(experiment *e)
     CALL("add", INPUTS(a, b), OUTPUTS(y));
 }
 
+static void multiply(experiment *e)
+{
+    operand y = result(e, matrix(e), JUDGE_RELATIVE);
+    operand a = may_replace(e, y, main_input(e, matrix(e), CONTENT_NORMAL));
+    operand b = may_replace(e, y, noise(e, matrix(e)));
+    CALL("multiply", INPUTS(a, b), OUTPUTS(y));
+}
+
 static void relu(experiment *e)
 {
     operand y = result(e, matrix(e), JUDGE_EXACT);
@@ -41,19 +49,39 @@ static void relu_backward(experiment *e)
     CALL("relu_backward", INPUTS(dy, mask), OUTPUTS(dx));
 }
 
-static void gelu(experiment *e)
+static void smooth(experiment *e, const char *op)
 {
     operand y = result(e, matrix(e), JUDGE_ROUNDED);
     operand x = may_replace(e, y, main_input(e, matrix(e), CONTENT_NORMAL));
-    CALL("gelu", INPUTS(x), OUTPUTS(y));
+    CALL(op, INPUTS(x), OUTPUTS(y));
 }
 
-static void gelu_backward(experiment *e)
+static void smooth_backward(experiment *e, const char *op)
 {
     operand dx = result(e, matrix(e), JUDGE_ROUNDED);
     operand dy = may_replace(e, dx, noise(e, matrix(e)));
     operand x = may_replace(e, dx, main_input(e, matrix(e), CONTENT_NORMAL));
-    CALL("gelu_backward", INPUTS(dy, x), OUTPUTS(dx));
+    CALL(op, INPUTS(dy, x), OUTPUTS(dx));
+}
+
+static void gelu(experiment *e)
+{
+    smooth(e, "gelu");
+}
+
+static void gelu_backward(experiment *e)
+{
+    smooth_backward(e, "gelu_backward");
+}
+
+static void activation(experiment *e)
+{
+    smooth(e, "activation");
+}
+
+static void activation_backward(experiment *e)
+{
+    smooth_backward(e, "activation_backward");
 }
 
 static void dropout(experiment *e)
@@ -76,8 +104,9 @@ static void sum_rows(experiment *e)
     CALL("sum_rows", INPUTS(x, base), OUTPUTS(y));
 }
 
-recipe *const elementwise_recipes[] = {fill, convert,       add,     relu,     relu_backward,
-                                       gelu, gelu_backward, dropout, sum_rows, NULL};
+recipe *const elementwise_recipes[] = {fill,          convert, add,      relu,     relu_backward, gelu,
+                                       gelu_backward, dropout, sum_rows, multiply, NULL};
+recipe *const function_recipes[] = {activation, activation_backward, NULL};
 
 static void concat(experiment *e)
 {
@@ -99,9 +128,12 @@ typedef struct {
     tensor_type x, weight, y;
 } product_types;
 
-static int64_t window_places(const experiment *e, int64_t size, int64_t window)
+static int64_t window_places(const experiment *e, int64_t size, int64_t window, bool across)
 {
-    return (size + 2 * e->setting->attributes.padding - window) / e->setting->attributes.stride + 1;
+    const op_attributes *attributes = &e->setting->attributes;
+    return (size + 2 * (across ? attributes->padding_width : attributes->padding) - window) /
+               attributes->stride +
+           1;
 }
 
 static product_types linear_types(const experiment *e)
@@ -115,7 +147,7 @@ static product_types convolution_types(const experiment *e)
     int64_t height = e->setting->attributes.window;
     return (product_types){
         T(DIM(0), DIM(1), DIM(2), DIM(3)), T(DIM(4), height, DIM(5), DIM(3)),
-        T(DIM(0), window_places(e, DIM(1), height), window_places(e, DIM(2), DIM(5)), DIM(4))};
+        T(DIM(0), window_places(e, DIM(1), height, false), window_places(e, DIM(2), DIM(5), true), DIM(4))};
 }
 
 /* Small weights keep the sums about as large as the bias and the base, so that neither is lost in them. */
@@ -196,7 +228,8 @@ recipe *const convolution_recipes[] = {conv2d, conv2d_backward_input, conv2d_bac
 static tensor_type pooled_type(const experiment *e, trainrt_dtype dtype)
 {
     int64_t window = e->setting->attributes.window;
-    return TYPE(dtype, DIM(0), window_places(e, DIM(1), window), window_places(e, DIM(2), window), DIM(3));
+    return TYPE(dtype, DIM(0), window_places(e, DIM(1), window, false),
+                window_places(e, DIM(2), window, true), DIM(3));
 }
 
 static void pool(experiment *e, content kind, operand index)
@@ -221,6 +254,20 @@ static void max_pool_backward(experiment *e)
     CALL("max_pool_backward", INPUTS(dy, index), OUTPUTS(dx));
 }
 
+static void average_pool(experiment *e)
+{
+    operand x = noise(e, T(DIM(0), DIM(1), DIM(2), DIM(3)));
+    operand y = result(e, pooled_type(e, e->dtype), JUDGE_ROUNDED);
+    CALL("average_pool", INPUTS(x), OUTPUTS(y));
+}
+
+static void average_pool_backward(experiment *e)
+{
+    operand dy = noise(e, pooled_type(e, e->dtype));
+    operand dx = result(e, T(DIM(0), DIM(1), DIM(2), DIM(3)), JUDGE_ROUNDED);
+    CALL("average_pool_backward", INPUTS(dy), OUTPUTS(dx));
+}
+
 static void global_average_pool(experiment *e)
 {
     operand x = noise(e, T(DIM(0), DIM(1), DIM(2)));
@@ -235,5 +282,6 @@ static void global_average_pool_backward(experiment *e)
     CALL("global_average_pool_backward", INPUTS(dy), OUTPUTS(dx));
 }
 
-recipe *const max_pool_recipes[] = {max_pool, max_pool_backward, NULL};
-recipe *const average_pool_recipes[] = {global_average_pool, global_average_pool_backward, NULL};
+recipe *const window_pool_recipes[] = {max_pool, max_pool_backward, average_pool, average_pool_backward,
+                                       NULL};
+recipe *const global_pool_recipes[] = {global_average_pool, global_average_pool_backward, NULL};

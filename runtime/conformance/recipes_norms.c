@@ -9,7 +9,7 @@ static normalised normalise_rows(experiment *e)
 {
     normalised n = {.x = main_input(e, matrix(e), CONTENT_NORMAL)};
     n.scale = noise(e, F32(DIM(1)));
-    operand bias = noise(e, F32(DIM(1)));
+    operand bias = e->setting->attributes.uncentered ? ABSENT : noise(e, F32(DIM(1)));
     n.y = result(e, matrix(e), JUDGE_ROUNDED);
     n.statistics = result(e, F32(DIM(0), 2), JUDGE_ROUNDED);
     CALL("layer_norm", INPUTS(n.x, n.scale, bias), OUTPUTS(n.y, n.statistics));

@@ -38,10 +38,34 @@ static void positions(experiment *e)
 
 recipe *const embedding_recipes[] = {embedding, embedding_backward, positions, NULL};
 
+static operand tabulate_angles(experiment *e)
+{
+    operand table = result(e, F32(DIM(3), DIM(2)), JUDGE_ROUNDED);
+    CALL("rotary_table", OUTPUTS(table));
+    return table;
+}
+
+static void rotary_table(experiment *e)
+{
+    e->f32_only = true;
+    tabulate_angles(e);
+}
+
+static void rotary(experiment *e)
+{
+    operand table = tabulate_angles(e);
+    operand y = result(e, T(DIM(0), DIM(1) * DIM(2)), JUDGE_ROUNDED);
+    operand x = may_replace(e, y, noise(e, e->tensors[y].type));
+    CALL("rotary", INPUTS(x, table), OUTPUTS(y))->value = choose(e) ? -1 : 1;
+}
+
+recipe *const rotary_recipes[] = {rotary_table, rotary, NULL};
+
 static void attention(experiment *e)
 {
     const op_attributes *attributes = &e->setting->attributes;
-    operand qkv = main_input(e, T(DIM(0), DIM(1), 3 * attributes->heads * DIM(2)), CONTENT_NORMAL);
+    int64_t all_heads = attributes->heads + 2 * attributes->key_heads;
+    operand qkv = main_input(e, T(DIM(0), DIM(1), all_heads * DIM(2)), CONTENT_NORMAL);
     operand step = attributes->probability > 0 ? controls(e) : ABSENT;
     operand y = result(e, T(DIM(0), DIM(1), attributes->heads * DIM(2)), JUDGE_CHAINED);
     operand lse = result(e, F32(DIM(0), attributes->heads, DIM(1)), JUDGE_ROUNDED);
@@ -146,6 +170,18 @@ recipe *const loss_recipes[] = {softmax_statistics, count_targets, cross_entropy
 
 /* ---- Optimizers ---- */
 
+/* A sum that is not kept may hold anything. */
+static void accumulate(experiment *e)
+{
+    e->f32_only = true;
+    bool keeps = choose(e);
+    operand gradient = noise(e, F32(DIM(0)));
+    operand step = controls(e);
+    e->tensors[step].mean = keeps;
+    operand sum = updated(e, drawn(e, F32(DIM(0)), keeps ? CONTENT_NORMAL : CONTENT_AWKWARD, 0, 1));
+    CALL("accumulate", INPUTS(gradient, step, sum));
+}
+
 static void squared_norm(experiment *e)
 {
     e->f32_only = true;
@@ -188,4 +224,4 @@ static void sgd(experiment *e)
     add_call(e, call)->momentum = *momentum != ABSENT ? 0.9 : 0;
 }
 
-recipe *const optimizer_recipes[] = {squared_norm, adamw, sgd, NULL};
+recipe *const optimizer_recipes[] = {accumulate, squared_norm, adamw, sgd, NULL};

@@ -66,7 +66,8 @@ static trainrt_status open_best(const trainrt_device_options *options, int32_t o
         return TRAINRT_OK;
     }
     TRY(open_cpu(options, ordinal, opened, error));
-    device_log(options, TRAINRT_NOTE, "chose the cpu, as no GPU can be used (the device \"cuda\" says why)");
+    device_log(options, TRAINRT_NOTE,
+               "chose the cpu, since no GPU can be used; ask for the device cuda to see why");
     return TRAINRT_OK;
 }
 

@@ -104,7 +104,8 @@ static int64_t address_space_free_bytes(void)
         return TRAINRT_UNLIMITED;
     }
     int64_t mapped_bytes = size_max(read_number("/proc/self", "status", "VmSize:"), 0) * KIB;
-    return size_max((int64_t)limit.rlim_cur - mapped_bytes - (system_core_count() + 2) * thread_bytes, 0);
+    int64_t room_bytes = size_max((int64_t)limit.rlim_cur - mapped_bytes, 0);
+    return size_max(room_bytes - (system_core_count() + 2) * thread_bytes, room_bytes / 4);
 }
 
 int64_t system_free_bytes(void)

@@ -70,7 +70,7 @@ static void linear_and_its_gradients(void **state)
 static void convolution_pads_strides_and_does_not_flip(void **state)
 {
     (void)state;
-    op_attributes attributes = {.stride = 2, .padding = 1};
+    op_attributes attributes = {.stride = 2, .padding = 1, .padding_width = 1};
     tensor x = FLOATS(SHAPE(1, 3, 3, 1), 1, 2, 3, 4, 5, 6, 7, 8, 9);
     tensor weight = FLOATS(SHAPE(1, 2, 2, 1), 1000, 100, 10, 1);
     tensor y = FLOATS(SHAPE(1, 2, 2, 1), 0);
@@ -144,8 +144,8 @@ static void attention_is_scaled_and_causal(void **state)
     float qkv[2][3][4] = {{{5}, {0}, {4, 8}}, {{2}, {logf(3)}, {8, 0, 4}}};
     tensor y = FLOATS(SHAPE(1, 2, 4), 0);
     tensor lse = FLOATS(SHAPE(1, 1, 2), 0);
-    run("attention", (op_attributes){.heads = 1, .causal = 1}, LIST({SHAPE(1, 2, 12), qkv}, NONE),
-        LIST(y, lse));
+    run("attention", (op_attributes){.heads = 1, .key_heads = 1, .causal = 1},
+        LIST({SHAPE(1, 2, 12), qkv}, NONE), LIST(y, lse));
     assert_values(y, 4, 8, 0, 0, 7, 2, 3, 0);
     assert_values(lse, 0, log(4));
 }

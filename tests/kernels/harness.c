@@ -87,8 +87,8 @@ static void stray_a_little(const op_kernel *kernel, const op_call *call)
 {
     run_well(kernel, call);
     const op_signature *signature = call->signature;
-    ref_tensor result =
-        signature->output_count > 0 ? ref_output(call, 0) : ref_input(call, signature->input_count - 2);
+    int32_t updated = signature->input_count > UPDATE_WEIGHT ? UPDATE_WEIGHT : signature->input_count - 1;
+    ref_tensor result = signature->output_count > 0 ? ref_output(call, 0) : ref_input(call, updated);
     double factor = result.dtype == TRAINRT_BF16 ? 1 + 0x1p-4 : 1.002;
     int64_t at = result.elements - 1;
     while (at > 0 && ref_get(&result, at) == 0) {

@@ -154,6 +154,90 @@ static trainrt_value summed_losses_case(trainrt_graph *g)
     return APPLY(g, "add", VALUES(head, classify(g, rows(g))), NO_SETTINGS);
 }
 
+static trainrt_value gated_case(trainrt_graph *g)
+{
+    trainrt_value x = rows(g);
+    trainrt_value gate = APPLY(g, "silu", VALUES(rows(g)), NO_SETTINGS);
+    x = APPLY(g, "multiply", VALUES(gate, APPLY(g, "multiply", VALUES(x, x), NO_SETTINGS)), NO_SETTINGS);
+    return APPLY(g, "scale", VALUES(classify(g, x)), SETTINGS({"factor", -0.4}));
+}
+
+static trainrt_value smooth_case(trainrt_graph *g)
+{
+    trainrt_value x = APPLY(g, "gelu", VALUES(rows(g)), SETTINGS({"exact", 1}));
+    x = APPLY(g, "tanh", VALUES(x), NO_SETTINGS);
+    return classify(g, APPLY(g, "sigmoid", VALUES(x), NO_SETTINGS));
+}
+
+static trainrt_value slice_case(trainrt_graph *g)
+{
+    trainrt_value x = rows(g);
+    trainrt_value first = APPLY(g, "slice", VALUES(x), SETTINGS({"count", 4}));
+    trainrt_value middle = APPLY(g, "slice", VALUES(x), SETTINGS({"start", 2}, {"count", 4}));
+    return classify(g, APPLY(g, "multiply", VALUES(first, middle), NO_SETTINGS));
+}
+
+static trainrt_value broadcast_case(trainrt_graph *g)
+{
+    trainrt_value x = APPLY(g, "broadcast", VALUES(parameter(g, SHAPE(4, 7), 1)), SETTINGS({"count", 3}));
+    return classify(g, APPLY(g, "broadcast", VALUES(parameter(g, SHAPE(7), 1), x), NO_SETTINGS));
+}
+
+static trainrt_value oblong_conv2d_case(trainrt_graph *g)
+{
+    trainrt_value x = images(g);
+    trainrt_value y =
+        APPLY(g, "conv2d", VALUES(x, parameter(g, SHAPE(3, 1, 3, 3), 0.3)), SETTINGS({"padding_width", 1}));
+    return classify(g, APPLY(g, "add", VALUES(x, y), NO_SETTINGS));
+}
+
+static trainrt_value transposed_case(trainrt_graph *g)
+{
+    trainrt_value x = parameter(g, SHAPE(2, 3, 2, 3), 1);
+    trainrt_value weight = parameter(g, SHAPE(3, 3, 2, 4), 0.4);
+    trainrt_value bias = parameter(g, SHAPE(4), 1);
+    return classify(
+        g, APPLY(g, "conv_transpose2d", VALUES(x, weight, bias), SETTINGS({"stride", 2}, {"padding", 1})));
+}
+
+static trainrt_value window_average_case(trainrt_graph *g)
+{
+    return classify(g, APPLY(g, "average_pool", VALUES(images(g)),
+                             SETTINGS({"window", 3}, {"stride", 2}, {"padding", 1})));
+}
+
+static trainrt_value rms_norm_case(trainrt_graph *g)
+{
+    trainrt_value x = rows(g);
+    return classify(g, APPLY(g, "rms_norm", VALUES(x, parameter(g, SHAPE(7), 1)), NO_SETTINGS));
+}
+
+static trainrt_value grouped_attention_case(trainrt_graph *g)
+{
+    trainrt_value qkv =
+        APPLY(g, "rotary", VALUES(parameter(g, SHAPE(2, 5, 16), 1)), SETTINGS({"heads", 4}, {"theta", 9}));
+    return classify(g, APPLY(g, "attention", VALUES(qkv),
+                             SETTINGS({"heads", 2}, {"key_heads", 1}, {"causal", 1}, {"sliding_window", 3})));
+}
+
+static trainrt_value lstm_case(trainrt_graph *g)
+{
+    trainrt_value x = parameter(g, SHAPE(2, 4, 5), 1);
+    trainrt_value input_weight = parameter(g, SHAPE(12, 5), 0.5);
+    trainrt_value hidden_weight = parameter(g, SHAPE(12, 3), 1);
+    trainrt_value bias = parameter(g, SHAPE(12), 0.5);
+    return classify(g, APPLY(g, "lstm", VALUES(x, input_weight, hidden_weight, bias, bias), NO_SETTINGS));
+}
+
+static trainrt_value biased_head_case(trainrt_graph *g)
+{
+    trainrt_value x = rows(g);
+    trainrt_value weight = parameter(g, SHAPE(9, 7), 0.5);
+    trainrt_value bias = parameter(g, SHAPE(9), 1);
+    return APPLY(g, "linear_cross_entropy", VALUES(x, weight, input(g, TRAINRT_I32, SHAPE(3, 2)), bias),
+                 NO_SETTINGS);
+}
+
 #define CASE(build)                                                                                          \
     {                                                                                                        \
 #build, build                                                                                        \
@@ -183,6 +267,17 @@ static const struct {
     CASE(causal_attention_case),
     CASE(tied_head_case),
     CASE(summed_losses_case),
+    CASE(gated_case),
+    CASE(smooth_case),
+    CASE(slice_case),
+    CASE(broadcast_case),
+    CASE(oblong_conv2d_case),
+    CASE(transposed_case),
+    CASE(window_average_case),
+    CASE(rms_norm_case),
+    CASE(grouped_attention_case),
+    CASE(lstm_case),
+    CASE(biased_head_case),
 };
 
 enum { SMALL_SLICE_BYTES = 64 };

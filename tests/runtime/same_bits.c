@@ -19,6 +19,7 @@ static recipe random_recipe(random_stream *random, const char *device_name)
     how.trainer.dtype = random_below(random, 4) == 0 ? TRAINRT_BF16 : TRAINRT_F32;
     how.trainer.slice_limit_bytes = random_below(random, 2) == 0 ? 0 : 1500 + random_below(random, 2000);
     how.trainer.evaluates = 1;
+    how.trainer.accumulates = random_below(random, 4) == 0;
     return how;
 }
 

@@ -155,6 +155,10 @@ outcome train_briefly(trainrt_trainer *trainer)
 {
     outcome result = {0};
     for (int i = 0; i < OUTCOME_STEPS; i++) {
+        if (trainer->accumulation.plan != NULL) {
+            feed(trainer, 100 + (uint64_t)i);
+            assert_ok(trainrt_trainer_accumulate(trainer, 0.4, &error));
+        }
         feed(trainer, (uint64_t)i);
         result.losses[i] = step(trainer);
         if (i < 2 && trainer->evaluation.plan != NULL) {

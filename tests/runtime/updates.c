@@ -233,10 +233,84 @@ static void first_values_have_their_distribution_and_follow_the_seed(void **stat
     trainrt_graph_destroy(g);
 }
 
+/* The inputs are "t0" and "t5". */
+static trainrt_trainer *token_model(int64_t tokens, recipe how)
+{
+    trainrt_graph *g = new_graph();
+    trainrt_value ids = input(g, TRAINRT_I32, SHAPE(tokens));
+    trainrt_value table = parameter(g, SHAPE(9, 6), 1);
+    trainrt_value x = APPLY(g, "embedding", VALUES(ids, table), NO_SETTINGS);
+    x = APPLY(g, "linear", VALUES(x, parameter(g, SHAPE(6, 6), 0.4)), NO_SETTINGS);
+    trainrt_graph_loss(g, APPLY(g, "linear_cross_entropy",
+                                VALUES(x, table, input(g, TRAINRT_I32, SHAPE(tokens))), NO_SETTINGS));
+    trainrt_trainer *trainer = new_trainer(g, how);
+    trainrt_graph_destroy(g);
+    return trainer;
+}
+
+static void write_tokens(trainrt_trainer *trainer, const int32_t *ids, const int32_t *targets, int64_t count)
+{
+    assert_ok(trainrt_trainer_write(trainer, "t0", 0, ids, count * (int64_t)sizeof *ids, &error));
+    assert_ok(trainrt_trainer_write(trainer, "t5", 0, targets, count * (int64_t)sizeof *ids, &error));
+}
+
+/* The three parts have 1, 0 and 3 counted targets. */
+static void parts_of_a_batch_add_up_to_the_whole(void **state)
+{
+    (void)state;
+    const int32_t ids[] = {1, 2, 3, 4, 5, 6, 7, 8, 0};
+    const int32_t targets[] = {-1, 4, -1, -1, -1, -1, 2, 0, 7};
+    recipe how = {
+        .trainer = {.optimizer = "sgd", .optimizer_settings = SETTINGS({"lr", 0.3}, {"clip", 1.5})}};
+    trainrt_trainer *whole = token_model(9, how);
+    how.trainer.accumulates = 1;
+    how.planning.budget_share = 0.6;
+    trainrt_trainer *parted = token_model(3, how);
+    for (int i = 0; i < 4; i++) {
+        write_tokens(whole, ids, targets, 9);
+        write_tokens(parted, ids, targets, 3);
+        assert_ok(trainrt_trainer_accumulate(parted, 0.25, &error));
+        write_tokens(parted, ids + 3, targets + 3, 3);
+        assert_fails(trainrt_trainer_accumulate(parted, 0.8, &error), TRAINRT_INVALID, "0.75 that is left");
+        assert_ok(trainrt_trainer_accumulate(parted, 0, &error));
+        write_tokens(parted, ids + 6, targets + 6, 3);
+        assert_true(fabs(step(parted) / step(whole) - 1) < 1e-5);
+    }
+    floats expected = read_floats(whole, "t1");
+    floats got = read_floats(parted, "t1");
+    assert_true(relative_distance(got, expected) < 1e-5);
+    assert_fails(trainrt_trainer_accumulate(whole, 0.5, &error), TRAINRT_INVALID, "`accumulates`");
+    free(expected.values);
+    free(got.values);
+    trainrt_trainer_destroy(whole);
+    trainrt_trainer_destroy(parted);
+}
+
+static void evaluating_alone_needs_no_optimizer(void **state)
+{
+    (void)state;
+    trainrt_trainer *trainers[] = {token_model(5, (recipe){.trainer = {.evaluates = 1}}),
+                                   token_model(5, (recipe){.trainer = {.evaluates_only = 1}})};
+    float losses[COUNT_OF(trainers)];
+    for (size_t i = 0; i < COUNT_OF(trainers); i++) {
+        feed(trainers[i], 0);
+        assert_ok(trainrt_trainer_evaluate(trainers[i], &error));
+        assert_ok(trainrt_trainer_read(trainers[i], "loss", 0, &losses[i], sizeof(float), &error));
+    }
+    assert_true(losses[0] == losses[1]);
+    assert_int_equal(trainrt_trainer_tensor_count(trainers[0]) - trainrt_trainer_tensor_count(trainers[1]),
+                     4);
+    assert_fails(trainrt_trainer_step(trainers[1], NULL, &error), TRAINRT_INVALID, "`evaluates_only`");
+    trainrt_trainer_destroy(trainers[0]);
+    trainrt_trainer_destroy(trainers[1]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(optimizers_follow_their_formulas),
+        cmocka_unit_test(parts_of_a_batch_add_up_to_the_whole),
+        cmocka_unit_test(evaluating_alone_needs_no_optimizer),
         cmocka_unit_test(statistics_move_once_a_step_and_serve_evaluation),
         cmocka_unit_test(dropout_differs_by_step_and_is_off_in_evaluation),
         cmocka_unit_test(frozen_weights_stay_and_are_never_copied_out),

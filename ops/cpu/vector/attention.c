@@ -8,8 +8,11 @@
 
 #include "ops/cpu/vector/matrix.h"
 
-enum { QUERIES, KEYS, VALUES };
+enum { QUERIES, KEYS, VALUES, RESULTS };
 enum { BLOCK_QUERIES = TILE_COLUMNS > 32 ? TILE_COLUMNS : 32, BLOCK_KEYS = 96 };
+
+static_assert(BLOCK_QUERIES <= BLOCK_KEYS,
+              "each query must see a key of its first block, or it has no maximum");
 
 /* One thread's share of the workspace. Those "by query" have BLOCK_QUERIES columns. */
 typedef struct {
@@ -52,7 +55,7 @@ static head_job shape_of(const op_signature *signature)
 {
     const tensor_type *qkv =
         &signature->inputs[is_backward(signature) ? ATTENTION_BACKWARD_QKV : ATTENTION_QKV];
-    int64_t width = qkv->dims[2] / 3 / signature->attributes.heads;
+    int64_t width = qkv->dims[2] / (signature->attributes.heads + 2 * signature->attributes.key_heads);
     return (head_job){.attributes = &signature->attributes,
                       .length = qkv->dims[1],
                       .width = width,
@@ -99,12 +102,20 @@ static int64_t workspace_bytes(const cpu_context *context, const op_signature *s
 
 /* ---- What forward and backward share ---- */
 
-/* This head's columns of a tensor whose rows have `parts` parts, each with all the heads. */
-static matrix head_matrix(const head_job *h, array values, int64_t parts, int64_t part)
+/* How many heads of queries share one of keys and values. */
+static int64_t group_size(const op_attributes *attributes)
 {
-    int64_t part_columns = h->attributes->heads * h->width;
-    int64_t origin = (h->sequence * h->length * parts + part) * part_columns + h->head * h->width;
-    return ordinary_matrix(values, origin, parts * part_columns);
+    return attributes->heads / attributes->key_heads;
+}
+
+/* This head's columns of a tensor like qkv or, for RESULTS, like y. */
+static matrix head_matrix(const head_job *h, array values, int part)
+{
+    const op_attributes *a = h->attributes;
+    int64_t columns = (part == RESULTS ? a->heads : a->heads + 2 * a->key_heads) * h->width;
+    bool shared = part == KEYS || part == VALUES;
+    int64_t head = shared ? a->heads + (part - KEYS) * a->key_heads + h->head / group_size(a) : h->head;
+    return ordinary_matrix(values, h->sequence * h->length * columns + head * h->width, columns);
 }
 
 static void gather_rows(const head_job *h, matrix from, int64_t first, int64_t count, float *to)
@@ -128,8 +139,8 @@ static head_job start_head(const op_call *call, int64_t index, int32_t thread, b
     h.head = index % h.attributes->heads;
     h.qkv = input_array(call, backward ? ATTENTION_BACKWARD_QKV : ATTENTION_QKV);
     h.buffers = carve_buffers(&h, backward, &space);
-    gather_rows(&h, head_matrix(&h, h.qkv, 3, KEYS), 0, h.length, h.buffers.keys);
-    gather_rows(&h, head_matrix(&h, h.qkv, 3, VALUES), 0, h.length, h.buffers.values);
+    gather_rows(&h, head_matrix(&h, h.qkv, KEYS), 0, h.length, h.buffers.keys);
+    gather_rows(&h, head_matrix(&h, h.qkv, VALUES), 0, h.length, h.buffers.values);
     return h;
 }
 
@@ -137,8 +148,11 @@ static head_job start_head(const op_call *call, int64_t index, int32_t thread, b
 static void start_queries(const head_job *h, int64_t first, query_block *q)
 {
     *q = (query_block){.first = first, .count = size_min(BLOCK_QUERIES, h->length - first)};
+    if (h->attributes->sliding_window > 0) {
+        q->first_key = size_max(first + 1 - h->attributes->sliding_window, 0);
+    }
     float *rows = h->buffers.rows;
-    gather_rows(h, head_matrix(h, h->qkv, 3, QUERIES), first, q->count, rows);
+    gather_rows(h, head_matrix(h, h->qkv, QUERIES), first, q->count, rows);
     for (int64_t query = 0; query < q->count; query++) {
         for (float *at = rows + query * h->stride; at < rows + query * h->stride + h->width; at += LANES) {
             store_whole(at, load_whole(at) * h->scale);
@@ -187,6 +201,17 @@ static void multiply_over_keys(const head_job *h, const query_block *q, const fl
                                     .base = h->buffers.sums});
 }
 
+static void hide_old_keys(const head_job *h, const query_block *q)
+{
+    for (int64_t key = 0; key < q->key_count; key++) {
+        int64_t seeing_queries = q->first_key + key + h->attributes->sliding_window - q->first;
+        for (int64_t query = seeing_queries / LANES * LANES; query < q->count; query += LANES) {
+            float *at = h->buffers.scores + key * BLOCK_QUERIES + query;
+            store_whole(at, choose(lanes_before(seeing_queries - query), load_whole(at), splat(-INFINITY)));
+        }
+    }
+}
+
 /* Moves on to the next block of keys, if the queries see any more, and computes its scores. */
 static bool score_next_keys(const head_job *h, query_block *q)
 {
@@ -204,6 +229,9 @@ static bool score_next_keys(const head_job *h, query_block *q)
             float *at = h->buffers.scores + key * BLOCK_QUERIES + query;
             store_whole(at, choose(lanes_before(earlier_queries - query), splat(-INFINITY), load_whole(at)));
         }
+    }
+    if (h->attributes->sliding_window > 0) {
+        hide_old_keys(h, q);
     }
     return true;
 }
@@ -250,7 +278,7 @@ static void exponentiate_scores(const head_job *h, query_block *q, int64_t query
 {
     float *scores = h->buffers.scores + query;
     int64_t keys = q->key_count;
-    floats earlier = q->first_key > 0 ? load_whole(q->shift + query) : splat(-INFINITY);
+    floats earlier = load_whole(q->shift + query);
     floats maximum = earlier;
     for (int64_t key = 0; key < keys; key++) {
         maximum = larger(load_whole(scores + key * BLOCK_QUERIES), maximum);
@@ -281,6 +309,9 @@ static void attend(const void *job, int64_t index, int32_t thread)
     for (int64_t first = 0; first < h.length; first += BLOCK_QUERIES) {
         query_block q;
         start_queries(&h, first, &q);
+        for (int64_t query = 0; query < BLOCK_QUERIES; query++) {
+            q.shift[query] = -INFINITY;
+        }
         while (score_next_keys(&h, &q)) {
             for (int64_t query = 0; query < q.count; query += LANES) {
                 exponentiate_scores(&h, &q, query);
@@ -290,7 +321,7 @@ static void attend(const void *job, int64_t index, int32_t thread)
         for (int64_t query = 0; query < q.count; query += LANES) {
             scale_sums(&h, query, 1 / load_whole(q.total + query));
         }
-        scatter_sums(&h, &q, head_matrix(&h, output_array(h.call, 0), 1, 0));
+        scatter_sums(&h, &q, head_matrix(&h, output_array(h.call, 0), RESULTS));
         for (int64_t query = 0; query < q.count; query++) {
             lse[first + query] = q.shift[query] + logf(q.total[query]);
         }
@@ -306,8 +337,8 @@ static void attention(const op_call *call)
 
 static void gather_output_gradient(const head_job *h, query_block *q)
 {
-    matrix y = head_matrix(h, input_array(h->call, ATTENTION_BACKWARD_Y), 1, 0);
-    gather_rows(h, head_matrix(h, input_array(h->call, ATTENTION_BACKWARD_DY), 1, 0), q->first, q->count,
+    matrix y = head_matrix(h, input_array(h->call, ATTENTION_BACKWARD_Y), RESULTS);
+    gather_rows(h, head_matrix(h, input_array(h->call, ATTENTION_BACKWARD_DY), RESULTS), q->first, q->count,
                 h->buffers.dy);
     transpose_floats(h->buffers.dy, h->stride, q->count, h->width, h->buffers.dy_by_query, BLOCK_QUERIES);
     for (int64_t query = 0; query < q->count; query++) {
@@ -356,40 +387,54 @@ static void multiply_over_queries(const head_job *h, const query_block *q, const
                                     .base = sums});
 }
 
-static void attend_backward(const void *job, int64_t index, int32_t thread)
+/* Writes the gradient of the head's queries, and adds to those of its keys and values. */
+static void differentiate_head(const head_job *h)
 {
-    head_job h = start_head(job, index, thread, true);
-    const buffers *b = &h.buffers;
-    const float *lse = (const float *)h.call->inputs[ATTENTION_BACKWARD_LSE] + index * h.length;
-    array dqkv = output_array(h.call, 0);
-    memset(b->dkeys, 0, (size_t)(h.length * h.stride) * sizeof(float));
-    memset(b->dvalues, 0, (size_t)(h.length * h.stride) * sizeof(float));
-    for (int64_t first = 0; first < h.length; first += BLOCK_QUERIES) {
+    const buffers *b = &h->buffers;
+    int64_t index = h->sequence * h->attributes->heads + h->head;
+    const float *lse = (const float *)h->call->inputs[ATTENTION_BACKWARD_LSE] + index * h->length;
+    array dqkv = output_array(h->call, 0);
+    for (int64_t first = 0; first < h->length; first += BLOCK_QUERIES) {
         query_block q;
-        start_queries(&h, first, &q);
-        gather_output_gradient(&h, &q);
+        start_queries(h, first, &q);
+        gather_output_gradient(h, &q);
         memcpy(q.shift, lse + first, (size_t)q.count * sizeof(float));
-        while (score_next_keys(&h, &q)) {
-            multiply_over_width(&h, &q, b->values, b->dy_by_query, b->dscores);
+        while (score_next_keys(h, &q)) {
+            multiply_over_width(h, &q, b->values, b->dy_by_query, b->dscores);
             for (int64_t query = 0; query < q.count; query += LANES) {
-                differentiate_softmax(&h, &q, query);
+                differentiate_softmax(h, &q, query);
             }
-            multiply_over_queries(&h, &q, b->scores, b->dy, b->dvalues);
-            multiply_over_queries(&h, &q, b->dscores, b->rows, b->dkeys);
-            multiply_over_keys(&h, &q, b->keys, b->dscores);
+            multiply_over_queries(h, &q, b->scores, b->dy, b->dvalues);
+            multiply_over_queries(h, &q, b->dscores, b->rows, b->dkeys);
+            multiply_over_keys(h, &q, b->keys, b->dscores);
         }
         for (int64_t query = 0; query < q.count; query += LANES) {
-            scale_sums(&h, query, splat(h.scale));
+            scale_sums(h, query, splat(h->scale));
         }
-        scatter_sums(&h, &q, head_matrix(&h, dqkv, 3, QUERIES));
+        scatter_sums(h, &q, head_matrix(h, dqkv, QUERIES));
     }
-    scatter_rows(&h, b->dkeys, head_matrix(&h, dqkv, 3, KEYS), 0, h.length);
-    scatter_rows(&h, b->dvalues, head_matrix(&h, dqkv, 3, VALUES), 0, h.length);
+}
+
+/* One thread takes all the heads that share keys and values. */
+static void attend_backward(const void *job, int64_t group, int32_t thread)
+{
+    const op_call *call = job;
+    int64_t heads = group_size(&call->signature->attributes);
+    head_job h = start_head(call, group * heads, thread, true);
+    const buffers *b = &h.buffers;
+    memset(b->dkeys, 0, (size_t)(h.length * h.stride) * sizeof(float));
+    memset(b->dvalues, 0, (size_t)(h.length * h.stride) * sizeof(float));
+    for (head_job member = h; member.head < h.head + heads; member.head++) {
+        differentiate_head(&member);
+    }
+    scatter_rows(&h, b->dkeys, head_matrix(&h, output_array(call, 0), KEYS), 0, h.length);
+    scatter_rows(&h, b->dvalues, head_matrix(&h, output_array(call, 0), VALUES), 0, h.length);
 }
 
 static void attention_backward(const op_call *call)
 {
-    cpu_for_parts(call->context, head_count(call->signature), attend_backward, call);
+    cpu_for_parts(call->context, head_count(call->signature) / group_size(&call->signature->attributes),
+                  attend_backward, call);
 }
 
 const cpu_op PER_VARIANT(attention_ops)[] = {

@@ -16,7 +16,7 @@ typedef enum { PASS_FORWARD, PASS_INPUT, PASS_WEIGHT } convolution_pass;
 typedef struct {
     convolution_pass pass;
     image_batch x, weight, y;
-    int64_t stride, padding;
+    int64_t stride, padding, padding_width;
     array base;
     const float *bias;
 } convolution;

@@ -41,6 +41,16 @@ static void add_range(const op_call *call, int64_t first, int64_t end)
     }
 }
 
+static void multiply_range(const op_call *call, int64_t first, int64_t end)
+{
+    array a = input_array(call, 0);
+    array b = input_array(call, 1);
+    array y = output_array(call, 0);
+    for (int64_t at = first; at < end; at += LANES) {
+        store(y, at, end - at, load(a, at, end - at) * load(b, at, end - at));
+    }
+}
+
 static void relu_rows(const op_call *call, int64_t first, int64_t end)
 {
     array x = input_array(call, 0);
@@ -131,6 +141,7 @@ static void dropout_rows(const op_call *call, int64_t first, int64_t end)
 BY_ELEMENTS(fill)
 BY_ELEMENTS(convert)
 BY_ELEMENTS(add)
+BY_ELEMENTS(multiply)
 BY_ELEMENTS(gelu)
 BY_ELEMENTS(gelu_backward)
 BY_ROWS(relu)
@@ -138,9 +149,9 @@ BY_ROWS(relu_backward)
 BY_ROWS(dropout)
 
 const cpu_op PER_VARIANT(elementwise_ops)[] = {
-    CPU_OP("fill", fill), CPU_OP("convert", convert),
-    CPU_OP("add", add),   CPU_OP("dropout", dropout),
-    CPU_OP("relu", relu), CPU_OP("relu_backward", relu_backward),
-    CPU_OP("gelu", gelu), CPU_OP("gelu_backward", gelu_backward),
-    END_OF_OPS,
+    CPU_OP("fill", fill),         CPU_OP("convert", convert),
+    CPU_OP("add", add),           CPU_OP("dropout", dropout),
+    CPU_OP("relu", relu),         CPU_OP("relu_backward", relu_backward),
+    CPU_OP("gelu", gelu),         CPU_OP("gelu_backward", gelu_backward),
+    CPU_OP("multiply", multiply), END_OF_OPS,
 };

@@ -28,20 +28,20 @@ static void normalise_rows(const op_call *call, int64_t first, int64_t end)
 {
     array x = input_array(call, LAYER_NORM_X);
     const float *scale = call->inputs[LAYER_NORM_SCALE];
-    const float *bias = call->inputs[LAYER_NORM_BIAS];
+    array bias = input_array(call, LAYER_NORM_BIAS);
     array y = output_array(call, 0);
     float *statistics = call->outputs[1];
     int64_t columns = call->signature->outputs[0].dims[1];
     float epsilon = (float)call->signature->attributes.epsilon;
     for (int64_t row = first; row < end; row++) {
         int64_t start = row * columns;
-        float mean = row_mean(x, start, columns);
+        float mean = call->signature->attributes.uncentered ? 0 : row_mean(x, start, columns);
         float inverse_deviation = 1 / sqrtf(row_variance(x, start, columns, mean) + epsilon);
         for (int64_t column = 0; column < columns; column += LANES) {
             int64_t left = columns - column;
             floats normal = (load(x, start + column, left) - mean) * inverse_deviation;
             store(y, start + column, left,
-                  normal * load_floats(scale + column, left) + load_floats(bias + column, left));
+                  plus(normal * load_floats(scale + column, left), bias, column, left));
         }
         statistics[2 * row] = mean;
         statistics[2 * row + 1] = inverse_deviation;
@@ -73,7 +73,7 @@ static void backward_input_rows(const op_call *call, int64_t first, int64_t end)
             sum += g;
             weighted_sum += g * (load(x, at, left) - mean);
         }
-        float shift = sum_of_lanes(sum) / (float)columns;
+        float shift = call->signature->attributes.uncentered ? 0 : sum_of_lanes(sum) / (float)columns;
         float stretch = sum_of_lanes(weighted_sum) * inverse_deviation * inverse_deviation / (float)columns;
         for (int64_t column = 0, at = row * columns; column < columns; column += LANES, at += LANES) {
             int64_t left = columns - column;

@@ -103,6 +103,22 @@ static void sgd_range(const op_call *call, int64_t first, int64_t end)
     }
 }
 
+static void accumulate_range(const op_call *call, int64_t first, int64_t end)
+{
+    const float *gradient = call->inputs[ACCUMULATE_GRADIENT];
+    float *sum = call->inputs[ACCUMULATE_SUM];
+    bool keeps = ((const step_controls *)call->inputs[ACCUMULATE_CONTROLS])->keeps_sums != 0;
+    array earlier = {keeps ? sum : NULL, false};
+    for (int64_t at = first; at < end; at += LANES) {
+        store_floats(sum + at, end - at, plus(load_floats(gradient + at, end - at), earlier, at, end - at));
+    }
+}
+
+static void accumulate(const op_call *call)
+{
+    cpu_for_ranges(call, type_elements(&call->signature->inputs[ACCUMULATE_SUM]), 1, accumulate_range);
+}
+
 static void adamw(const op_call *call)
 {
     cpu_for_ranges(call, type_elements(&call->signature->inputs[UPDATE_WEIGHT]), 1, adamw_range);
@@ -115,6 +131,7 @@ static void sgd(const op_call *call)
 
 const cpu_op PER_VARIANT(optimizer_ops)[] = {
     CPU_OP("squared_norm", squared_norm, norm_workspace_bytes),
+    CPU_OP("accumulate", accumulate),
     CPU_OP("adamw", adamw),
     CPU_OP("sgd", sgd),
     END_OF_OPS,

@@ -127,6 +127,59 @@ static void unpool_lines(const op_call *call, int64_t first, int64_t end)
     }
 }
 
+/* The pixels of the first input in these lines and columns are summed into one of the output. */
+static void average_pixels(const op_call *call, const pooling *p, span lines, span columns, int64_t pixel)
+{
+    array from = input_array(call, 0);
+    array to = output_array(call, 0);
+    int64_t width = call->signature->inputs[0].dims[2];
+    float share = 1 / (float)(p->window * p->window);
+    for (int64_t channel = 0; channel < p->channels; channel += LANES) {
+        floats sum = {0};
+        for (int64_t line = lines.first; line < lines.end; line++) {
+            for (int64_t column = columns.first; column < columns.end; column++) {
+                sum += load(from, (line * width + column) * p->channels + channel, p->channels - channel);
+            }
+        }
+        store(to, pixel * p->channels + channel, p->channels - channel, sum * share);
+    }
+}
+
+static span shifted(span places, int64_t offset)
+{
+    return (span){places.first + offset, places.end + offset};
+}
+
+static span pixels_under(const pooling *p, int64_t place, int64_t size)
+{
+    int64_t start = place * p->stride - p->padding;
+    return shifted(taps_inside(p, start, size), start);
+}
+
+static void average_lines(const op_call *call, int64_t first, int64_t end)
+{
+    pooling p = pooling_of(call, call->signature->inputs, call->signature->outputs);
+    for (int64_t line = first; line < end; line++) {
+        span lines =
+            shifted(pixels_under(&p, line % p.pooled_height, p.height), line / p.pooled_height * p.height);
+        for (int64_t x = 0; x < p.pooled_width; x++) {
+            average_pixels(call, &p, lines, pixels_under(&p, x, p.width), line * p.pooled_width + x);
+        }
+    }
+}
+
+static void spread_lines(const op_call *call, int64_t first, int64_t end)
+{
+    pooling p = pooling_of(call, call->signature->outputs, call->signature->inputs);
+    for (int64_t line = first; line < end; line++) {
+        span lines =
+            shifted(windows_over(&p, line % p.height, p.pooled_height), line / p.height * p.pooled_height);
+        for (int64_t x = 0; x < p.width; x++) {
+            average_pixels(call, &p, lines, windows_over(&p, x, p.pooled_width), line * p.width + x);
+        }
+    }
+}
+
 static void for_output_lines(const op_call *call, range_worker *work)
 {
     const int64_t *dims = call->signature->outputs[0].dims;
@@ -141,6 +194,16 @@ static void max_pool(const op_call *call)
 static void max_pool_backward(const op_call *call)
 {
     for_output_lines(call, unpool_lines);
+}
+
+static void average_pool(const op_call *call)
+{
+    for_output_lines(call, average_lines);
+}
+
+static void average_pool_backward(const op_call *call)
+{
+    for_output_lines(call, spread_lines);
 }
 
 static void average_images(const op_call *call, int64_t first, int64_t end)
@@ -191,6 +254,8 @@ static void global_average_pool_backward(const op_call *call)
 const cpu_op PER_VARIANT(pooling_ops)[] = {
     CPU_OP("max_pool", max_pool),
     CPU_OP("max_pool_backward", max_pool_backward),
+    CPU_OP("average_pool", average_pool),
+    CPU_OP("average_pool_backward", average_pool_backward),
     CPU_OP("global_average_pool", global_average_pool),
     CPU_OP("global_average_pool_backward", global_average_pool_backward),
     END_OF_OPS,

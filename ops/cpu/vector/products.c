@@ -40,7 +40,7 @@ static matrix patches_of(const image_batch *images, window_grid grid)
 static matrix input_patches(const convolution *v)
 {
     return patches_of(&v->x, (window_grid){v->y.height, v->y.width, v->weight.height, v->weight.width,
-                                           v->stride, -v->padding, -v->padding});
+                                           v->stride, -v->padding, -v->padding_width});
 }
 
 static int64_t pixels_of(const image_batch *images)
@@ -88,21 +88,21 @@ typedef struct {
     int64_t start; /* where in dy the first pixel's window begins */
 } phase;
 
-static phase phase_of(const convolution *v, int64_t offset, int64_t size, int64_t window)
+static phase phase_of(const convolution *v, int64_t offset, int64_t size, int64_t window, int64_t padding)
 {
-    int64_t first_tap = (offset + v->padding) % v->stride;
+    int64_t first_tap = (offset + padding) % v->stride;
     int64_t taps = size_divide_up(window - first_tap, v->stride);
     return (phase){.pixels = size_divide_up(size - offset, v->stride),
                    .taps = taps,
                    .last_tap = first_tap + (taps - 1) * v->stride,
-                   .start = (offset + v->padding) / v->stride - (taps - 1)};
+                   .start = (offset + padding) / v->stride - (taps - 1)};
 }
 
 /* dx = patches of dy times the turned weights, for the pixels of one phase along each axis. */
 static matrix_product input_product(const convolution *v, int64_t first_row, int64_t first_column)
 {
-    phase down = phase_of(v, first_row, v->x.height, v->weight.height);
-    phase across = phase_of(v, first_column, v->x.width, v->weight.width);
+    phase down = phase_of(v, first_row, v->x.height, v->weight.height, v->padding);
+    phase across = phase_of(v, first_column, v->x.width, v->weight.width, v->padding_width);
     int64_t channels = v->x.channels;
     int64_t line = v->x.width * channels;
     matrix turned = {.values = v->weight.values,
@@ -168,7 +168,8 @@ static convolution convolution_of(const op_signature *signature, void *const *in
     image_batch result = images_of(&signature->outputs[0], output);
     convolution v = {.pass = pass_of(signature),
                      .stride = size_max(signature->attributes.stride, 1),
-                     .padding = signature->attributes.padding};
+                     .padding = signature->attributes.padding,
+                     .padding_width = signature->attributes.padding_width};
     bool forward = v.pass == PASS_FORWARD;
     v.x = forward ? first : v.pass == PASS_INPUT ? result : second;
     v.weight = v.pass == PASS_WEIGHT ? result : second;

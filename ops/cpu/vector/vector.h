@@ -214,7 +214,7 @@ INLINE floats exponential(floats x)
 extern const cpu_op PER_VARIANT(attention_ops)[], PER_VARIANT(batch_norm_ops)[], PER_VARIANT(column_ops)[],
     PER_VARIANT(elementwise_ops)[], PER_VARIANT(embedding_ops)[], PER_VARIANT(layer_norm_ops)[],
     PER_VARIANT(loss_ops)[], PER_VARIANT(optimizer_ops)[], PER_VARIANT(pooling_ops)[],
-    PER_VARIANT(product_ops)[];
+    PER_VARIANT(product_ops)[], PER_VARIANT(function_ops)[], PER_VARIANT(rotary_ops)[];
 
 /* Shares the rows of a matrix of this type among the threads. */
 INLINE void for_rows_of(const op_call *call, const tensor_type *type, range_worker *work)

@@ -35,8 +35,8 @@ bool winograd_pays(const convolution *v)
     int64_t tiles = tile_count(&v->y);
     bool tiles_half_full = 2 * v->y.count * v->y.height * v->y.width >= tiles * OUTPUTS * OUTPUTS;
     return v->weight.height == TAPS && v->weight.width == TAPS && v->stride == 1 && v->padding < TAPS &&
-           size_min(v->x.channels, v->y.channels) >= FEWEST_CHANNELS && tiles >= FEWEST_TILES &&
-           tiles_half_full;
+           v->padding_width == v->padding && size_min(v->x.channels, v->y.channels) >= FEWEST_CHANNELS &&
+           tiles >= FEWEST_TILES && tiles_half_full;
 }
 
 /* The planes of a group of tiles. Those of one tile lie together. */

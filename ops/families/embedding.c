@@ -1,7 +1,4 @@
-/* Ops on sequences of tokens: embeddings, positions and attention. */
-#include <inttypes.h>
-#include <math.h>
-
+/* Looking rows up: embeddings, positions, and broadcasting, which looks up the one row of a table. */
 #include "ops/families/families.h"
 
 /* ---- embedding: each slice of the table adds the rows that it holds ---- */
@@ -91,73 +88,77 @@ const op_def OP_POSITIONS = {
     .output_roles = "r",
 };
 
-/* ---- attention: backward makes the probabilities again from a log-sum-exp for each query ---- */
+/* ---- broadcast ---- */
 
-/* Each product of sequence x sequence x width, of which a causal mask spares half. */
-static double attention_product_flops(const op_signature *signature, const tensor_type *y)
+static void broadcast_gradient(step_graph *g, const graph_node *node)
 {
-    return (signature->attributes.causal != 0 ? 1 : 2) * (double)type_elements(y) * (double)y->dims[1];
-}
-
-static double attention_flops(const op_signature *signature)
-{
-    return 2 * attention_product_flops(signature, &signature->outputs[0]);
-}
-
-static double attention_backward_flops(const op_signature *signature)
-{
-    return 5 * attention_product_flops(signature, &signature->inputs[ATTENTION_BACKWARD_Y]);
-}
-
-static const op_def ATTENTION_BACKWARD = {.name = "attention_backward",
-                                          .input_roles = "rrrrs",
-                                          .output_roles = "r",
-                                          .kind = OP_ATTENTION,
-                                          .flops = attention_backward_flops};
-
-static trainrt_status attention_shape(shape_query *query, trainrt_error *error)
-{
-    const tensor_type *qkv = &query->inputs[ATTENTION_QKV];
-    TRY(shape_expect_kind(qkv, "its input", TRAINRT_F32, 3, error));
-    if (qkv->dims[2] % (3 * query->attributes->heads) != 0) {
-        return FAIL(error, TRAINRT_INVALID,
-                    "a width of %" PRId64 " does not divide into 3 x %" PRId64 " heads", qkv->dims[2],
-                    query->attributes->heads);
+    operand dy = gradient_of(g, node_output(node, 0));
+    operand row = as_vector(node_input(node, EMBEDDING_TABLE));
+    if (gradient_wanted(g, row)) {
+        operand base = gradient_take(g, row, TRAINRT_F32);
+        gradient_add(g, row, graph_apply(g, &OP_SUM_ROWS, NULL, INPUTS(dy, base), row.type));
     }
-    query->results[0] = TYPE(TRAINRT_F32, qkv->dims[0], qkv->dims[1], qkv->dims[2] / 3);
+    gradient_add(g, node_input(node, EMBEDDING_BASE), dy);
+}
+
+static const op_def REPEATED_ROW = {.name = "embedding",
+                                    .input_roles = "rsr",
+                                    .output_roles = "r",
+                                    .replaceable = INPUT_BIT(EMBEDDING_BASE),
+                                    .gradient = broadcast_gradient};
+
+operand emit_broadcast(step_graph *g, operand x, operand base, tensor_type rows)
+{
+    operand table = viewed_as(emit_convert(g, x, TRAINRT_F32), TYPE(TRAINRT_F32, 1, rows.dims[1]));
+    operand zeros = graph_apply(g, &OP_POSITIONS, &(op_attributes){.count = 1}, (operand_list){0},
+                                TYPE(TRAINRT_I32, rows.dims[0]));
+    return graph_apply(g, &REPEATED_ROW, NULL, INPUTS(zeros, table, viewed_as(base, rows)), rows);
+}
+
+static trainrt_status broadcast_shape(shape_query *query, trainrt_error *error)
+{
+    const tensor_type *x = &query->inputs[0];
+    const tensor_type *residual = &query->inputs[1];
+    int64_t count = query->attributes->count;
+    TRY(shape_expect_kind(x, "x", TRAINRT_F32, 0, error));
+    TRY(shape_expect_kind(residual, "the residual", TRAINRT_F32, 0, error));
+    if (type_is_present(residual)) {
+        int64_t repeats = type_elements(residual) / type_elements(x);
+        if (repeats * type_elements(x) != type_elements(residual) ||
+            (count != SETTING_UNSET && count != repeats)) {
+            return FAIL(error, TRAINRT_INVALID, "that many of %s do not fill the residual, which is %s",
+                        type_format(x).text, type_format(residual).text);
+        }
+        query->results[0] = *residual;
+        return TRAINRT_OK;
+    }
+    if (count == SETTING_UNSET || x->rank == TRAINRT_MAX_RANK) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "without a residual it needs a count, and room for one more axis");
+    }
+    tensor_type *y = &query->results[0];
+    *y = TYPE(TRAINRT_F32, count);
+    for (int32_t axis = 0; axis < x->rank; axis++) {
+        y->dims[y->rank++] = x->dims[axis];
+    }
     return TRAINRT_OK;
 }
 
-static void attention_expand(expansion *e)
+static void broadcast_expand(expansion *e)
 {
-    operand qkv = layer_activation(e, ATTENTION_QKV);
-    e->attributes.probability = e->options->training ? e->attributes.probability : 0;
-    operand controls = e->attributes.probability > 0 ? graph_controls(e->graph) : NO_OPERAND;
-    tensor_type lse = TYPE(TRAINRT_F32, qkv.type.dims[0], e->attributes.heads, qkv.type.dims[1]);
-    graph_node *node = graph_emit(e->graph, &OP_SELF_ATTENTION, &e->attributes, INPUTS(qkv, controls),
-                                  OUTPUTS(layer_result_type(e), lse));
-    layer_set_result(e, 0, node_output(node, 0));
+    operand x = layer_input(e, 0);
+    operand residual = layer_activation(e, 1);
+    tensor_type y = layer_result_type(e);
+    int64_t columns = type_elements(&x.type);
+    layer_set_result(
+        e, 0, emit_broadcast(e->graph, x, residual, TYPE(y.dtype, type_elements(&y) / columns, columns)));
 }
 
-static void attention_gradient(step_graph *g, const graph_node *node)
-{
-    operand qkv = node_input(node, ATTENTION_QKV);
-    operand y = node_output(node, 0);
-    operand_list inputs =
-        INPUTS(gradient_of(g, y), qkv, y, node_output(node, 1), node_input(node, ATTENTION_CONTROLS));
-    gradient_add(g, qkv, graph_apply(g, &ATTENTION_BACKWARD, &node->signature.attributes, inputs, qkv.type));
-}
-
-const op_def OP_SELF_ATTENTION = {
-    .name = "attention",
+const op_def OP_BROADCAST = {
+    .name = "broadcast",
     .required_inputs = 1,
-    .most_inputs = 1,
-    .settings = (const trainrt_setting[]){{"heads", NAN}, {"causal", 0}, {"probability", 0}, {0}},
-    .shape = attention_shape,
-    .expand = attention_expand,
-    .input_roles = "rs",
-    .output_roles = "rr",
-    .kind = OP_ATTENTION,
-    .flops = attention_flops,
-    .gradient = attention_gradient,
+    .most_inputs = 2,
+    .settings = (const trainrt_setting[]){{"count", SETTING_UNSET}, {0}},
+    .shape = broadcast_shape,
+    .expand = broadcast_expand,
 };
