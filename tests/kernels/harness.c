@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "ops/contracts.h"
 #include "ops/ref/kernels.h"
 #include "ops/ref/tensor.h"
 #include "runtime/conformance/conformance.h"
