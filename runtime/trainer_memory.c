@@ -10,7 +10,7 @@
 #include "runtime/trainer.h"
 
 /* A new plan must be predicted to save this share of a step, since moving the state is not free. */
-#define WORTHWHILE_GAIN 0.002
+#define WORTHWHILE_GAIN 0.005
 #define PROBE_BYTES (16 * MIB)
 
 /* ---- Both tiers ---- */

@@ -1,0 +1,68 @@
+#!/usr/bin/env python3
+"""Trains for real under several policies and budgets, and prints each step time beside its prediction.
+
+    bench/agreement.py --link-speed 100MB -- --model resnet50 --batch 16
+
+To give a processor a V100's ratio of compute to link, set the link to a thousandth of its FLOP/s.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+from typing import Any
+
+DOES_NOT_FIT = 3
+MIB = 1 << 20
+
+
+def train(command: list[str]) -> dict[str, Any] | None:
+    """Returns the run's summary, or None if it does not fit."""
+    run = subprocess.run(command, capture_output=True, text=True, check=False)
+    if run.returncode == DOES_NOT_FIT:
+        return None
+    if run.returncode != 0:
+        sys.exit(run.stderr)
+    summary: dict[str, Any] = json.loads(run.stdout.splitlines()[-1])
+    return summary
+
+
+def cells_of(summary: dict[str, Any]) -> list[str]:
+    measured, predicted = summary["step_seconds"], summary["predicted_step_seconds"]
+    return [
+        f"{measured:.2f}",
+        f"{predicted:.2f}",
+        f"{measured / predicted - 1:+.1%}",
+        f"{summary['out_bytes'] / MIB:.0f}",
+        str(summary["replays"]),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--trainrt", default="build/trainrt")
+    parser.add_argument("--link-speed", required=True, help="bytes a second")
+    parser.add_argument("--budgets", nargs="+", default=["50%", "25%"])
+    parser.add_argument("--policies", nargs="+", default=["auto", "vdnn-all", "capuchin", "chen"])
+    parser.add_argument("--steps", default="5", help="of which the first two are profiled and do not count")
+    parser.add_argument("flags", nargs="+", help="after --, for trainrt train")
+    given = parser.parse_args()
+
+    command = [given.trainrt, "train", "--device", "cpu", "--json", *given.flags]
+    command += ["--steps", given.steps, "--link-speed", given.link_speed]
+    print("| Budget | Policy | Measured, s | Predicted, s | Difference | Out, MiB | Replays |")
+    print("|---|---|--:|--:|--:|--:|--:|")
+    hashes = set()
+    for budget in given.budgets:
+        for policy in given.policies:
+            summary = train([*command, "--budget", budget, "--policy", policy])
+            cells = cells_of(summary) if summary else ["does not fit", "", "", "", ""]
+            print("| " + " | ".join([budget, policy, *cells]) + " |", flush=True)
+            if summary:
+                hashes.add(summary["state_hash"])
+    if len(hashes) > 1:
+        sys.exit("the runs ended in different states")
+
+
+if __name__ == "__main__":
+    main()
