@@ -1,11 +1,13 @@
 /* Chooses the instruction set and the source of products, from the processor and the environment. */
 #include "ops/cpu/context.h"
 
+#include <omp.h>
 #include <stdlib.h>
 
 #include "base/memory.h"
 #include "base/text.h"
 #include "ops/cpu/onednn.h"
+#include "ops/cpu/threads.h"
 
 enum { BASELINE, AVX2, AVX512, INSTRUCTION_SET_COUNT };
 
@@ -59,8 +61,10 @@ static trainrt_status choose_products(cpu_context *context, trainrt_error *error
 {
     const char *source = setting_or("TRAINRT_CPU_PRODUCTS", "auto");
     if (text_equal(source, "auto")) {
-        context->products =
-            context->instructions == &instruction_sets[AVX512] ? PRODUCTS_TUNED : PRODUCTS_OWN;
+        /* oneDNN counts on getting every thread that it planned for. */
+        bool whole_team = context->threads <= omp_get_thread_limit();
+        bool wide = context->instructions == &instruction_sets[AVX512];
+        context->products = wide && whole_team ? PRODUCTS_TUNED : PRODUCTS_OWN;
     } else if (text_equal(source, "onednn")) {
         context->products = PRODUCTS_ONEDNN;
     } else if (!text_equal(source, "own")) {
@@ -93,6 +97,7 @@ trainrt_status cpu_context_create(int32_t threads, cpu_context **context, trainr
         cpu_context_destroy(made);
         return status;
     }
+    cpu_start_threads(made);
     *context = made;
     return TRAINRT_OK;
 }

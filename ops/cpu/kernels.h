@@ -4,7 +4,9 @@
  *   TRAINRT_CPU_INSTRUCTIONS=baseline|avx2|avx512   the most that our code may use
  *   TRAINRT_CPU_PRODUCTS=auto|own|onednn            who computes linear layers and convolutions
  *
- * `auto` takes oneDNN with AVX-512, except where it would allocate or fall back to its reference code.
+ * `auto` takes oneDNN on processors with AVX-512, except where it would allocate, use its reference code or
+ * emulate bf16, and except for the f32 convolutions that Winograd's algorithm suits.
+ *
  * Denormal numbers count as 0. The caller's floating-point mode and OpenMP settings are left as found. */
 #ifndef OPS_CPU_KERNELS_H
 #define OPS_CPU_KERNELS_H

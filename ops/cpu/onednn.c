@@ -98,6 +98,8 @@ trainrt_status onednn_engine_create(int32_t threads, onednn_engine **engine, tra
     if (made->found_modes == NULL) {
         return FAIL_OUT_OF_MEMORY(error);
     }
+    /* We keep each primitive for as long as it is needed, and the cache would keep its code beyond that. */
+    TRY(report(dnnl_set_primitive_cache_capacity(0), "start", error));
     TRY(report(dnnl_engine_create(&made->engine, dnnl_cpu, 0), "start", error));
     return report(dnnl_stream_create(&made->stream, made->engine, dnnl_stream_default_flags), "start", error);
 }
@@ -399,6 +401,20 @@ static void clear_builder(builder *b)
     dnnl_primitive_attr_destroy(b->plain);
 }
 
+/* Our own code is as fast on these, and takes less to start. */
+static bool is_thin(const op_signature *signature)
+{
+    enum { THIN = 16 };
+    const tensor_type *operands[] = {&signature->inputs[0], &signature->inputs[1], &signature->outputs[0]};
+    for (size_t i = 0; i < COUNT_OF(operands); i++) {
+        if (type_last_dim(operands[i]) < THIN ||
+            type_elements(operands[i]) / type_last_dim(operands[i]) < THIN) {
+            return true;
+        }
+    }
+    return false;
+}
+
 trainrt_status onednn_product_create(onednn_engine *engine, const op_signature *signature, bool only_tuned,
                                      onednn_product **product, trainrt_error *error)
 {
@@ -406,7 +422,7 @@ trainrt_status onednn_product_create(onednn_engine *engine, const op_signature *
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         kind = text_equal(kinds[i].op, signature->op) ? &kinds[i] : kind;
     }
-    if (kind == NULL) {
+    if (kind == NULL || (only_tuned && is_thin(signature))) {
         return TRAINRT_OK;
     }
     builder b = {.product = NEW(onednn_product),
@@ -492,7 +508,9 @@ trainrt_status onednn_product_run(const onednn_product *product, const op_call *
     }
     team_settings found = exchange_settings((team_settings){.threads = product->engine->threads});
     flush_team_denormals(product->engine);
+    float_mode mode = flush_denormals(); /* LLVM's OpenMP gives each team the mode of its caller */
     dnnl_status_t status = run_steps(product, call);
+    restore_float_mode(mode);
     restore_team_modes(product->engine);
     exchange_settings(found);
     return report(status, "run a product", error);

@@ -60,6 +60,16 @@ void cpu_for_parts(const cpu_context *context, int64_t parts, part_worker *work,
     }
 }
 
+static void do_nothing(const void *job, int64_t part, int32_t thread)
+{
+    (void)job, (void)part, (void)thread;
+}
+
+void cpu_start_threads(const cpu_context *context)
+{
+    cpu_for_parts(context, context->threads, do_nothing, NULL);
+}
+
 int64_t cpu_part_count(const cpu_context *context, int64_t items, int64_t item_elements)
 {
     int64_t parts = size_min(items, items * item_elements / SMALLEST_PART_ELEMENTS);

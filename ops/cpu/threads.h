@@ -7,6 +7,10 @@
 
 #include "ops/cpu/context.h"
 
+/* Starts the threads now. New threads inherit their maker's floating-point mode, and the application's own
+ * parallel regions share them, so they should not be made in the midst of a kernel. */
+void cpu_start_threads(const cpu_context *context);
+
 /* `thread` is below the context's count, and picks a share of the workspace. */
 typedef void part_worker(const void *job, int64_t part, int32_t thread);
 /* A single part runs on the calling thread alone. */

@@ -18,7 +18,6 @@ static const configuration configurations[] = {
     {"baseline, 2 threads", "cpu", 2, "baseline", "own"},
     {"AVX2, 2 threads", "cpu", 2, "avx2", "own"},
     {"AVX-512, 3 threads", "cpu", 3, "avx512", "own"},
-    {"oneDNN, 2 threads", "cpu", 2, "", "onednn"},
     {"oneDNN, 3 threads", "cpu", 3, "", "onednn"},
 #endif
 };

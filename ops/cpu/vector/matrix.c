@@ -130,7 +130,7 @@ static void transpose_slowly(const float *from, int64_t from_stride, int64_t row
 INLINE void transpose_piece(const float *from, int64_t from_stride, float *to, int64_t to_stride)
 {
     __m256 rows[4];
-#pragma GCC unroll 4
+    UNROLLED
     for (int i = 0; i < 4; i++) {
         rows[i] = _mm256_loadu2_m128(from + (i + 4) * from_stride, from + i * from_stride);
     }

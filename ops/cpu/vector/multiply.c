@@ -8,7 +8,7 @@
 enum {
     BLOCK_FLOATS = 49152, /* of b: under half of a small second-level cache, where the next block joins it */
     FETCH_B_ROWS = 96,    /* the last rows of a block, during which the next block of b is fetched */
-    TRANSPOSED_ROWS = 48, /* of a at a time: whole strips, and whole cache lines */
+    LONG_RUN_ROWS = 48,   /* of a at a time: whole strips, and whole cache lines */
     MOST_STAGED_ROWS = 384,
     SMALLEST_SHARED_PRODUCT = 1 << 19, /* multiply-adds */
 };
@@ -95,9 +95,15 @@ typedef struct {
     int64_t a_stride, b_stride;
 } buffers;
 
+static bool reads_a_in_place(const matrix_product *p)
+{
+    return is_plain_floats(&p->a) && !p->a_transposed;
+}
+
+/* Rows that are copied one by one go in short runs, so that the copy is still in the nearest cache. */
 static int64_t rows_at_a_time(const matrix_product *p)
 {
-    return p->a_transposed ? TRANSPOSED_ROWS : 2 * TILE_ROWS;
+    return p->a_transposed || reads_a_in_place(p) ? LONG_RUN_ROWS : 2 * TILE_ROWS;
 }
 
 static buffers carve_buffers(const tiling *t, carver *space)
@@ -105,7 +111,7 @@ static buffers carve_buffers(const tiling *t, carver *space)
     buffers made = {.a_stride = spread_stride(t->block_depth + LANES),
                     .b_stride = spread_stride(t->block_columns + 1)};
     int64_t sum_rows = t->block_depth < t->product->depth ? t->part_rows : rows_at_a_time(t->product);
-    made.a = carve(space, rows_at_a_time(t->product) * made.a_stride);
+    made.a = carve(space, reads_a_in_place(t->product) ? 0 : rows_at_a_time(t->product) * made.a_stride);
     made.b = carve(space, t->block_depth * made.b_stride);
     made.sums = carve(space, t->staged ? sum_rows * made.b_stride : 0);
     return made;
@@ -165,13 +171,13 @@ static upcoming fetch_plan(const part *job, const matrix *m, rectangle block, in
 static void point_at_a(const part *job, int64_t row, int64_t k, block_product *block)
 {
     const matrix_product *p = job->tiling->product;
-    if (is_plain_floats(&p->a) && !p->a_transposed) {
+    if (reads_a_in_place(p)) {
         block->a = (const float *)p->a.values.data + p->a.origin + row * p->a.image_stride + k;
         block->a_stride = p->a.image_stride;
         block->a_step = 1;
         return;
     }
-    int64_t stride = p->a_transposed ? TRANSPOSED_ROWS : job->buffers.a_stride;
+    int64_t stride = p->a_transposed ? LONG_RUN_ROWS : job->buffers.a_stride;
     gather_block(&p->a, as_stored((rectangle){row, block->rows, k, block->depth}, p->a_transposed),
                  job->buffers.a, stride);
     block->a = job->buffers.a;

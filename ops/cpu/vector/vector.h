@@ -12,7 +12,13 @@
 #include "ops/numerics.h"
 
 #define USUALLY(condition) __builtin_expect(condition, 1)
-#define UNROLLED _Pragma("GCC unroll 8")
+
+/* For loops whose count is a small constant once their function is inlined. */
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 enum { LINE_BYTES = 64, LINE_FLOATS = 16 }; /* in a cache line */
 
@@ -172,7 +178,7 @@ INLINE words splat_word(uint32_t value)
 INLINE float sum_of_lanes(floats values)
 {
     float sums[4] = {0};
-#pragma GCC unroll 16
+    UNROLLED
     for (int lane = 0; lane < LANES; lane++) {
         sums[lane % 4] += values[lane];
     }
