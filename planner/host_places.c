@@ -103,7 +103,8 @@ static void extend_to_uses(const host_placer *self, pack_block *blocks, int32_t 
 static bool place_copies(host_placer *self, int64_t *work)
 {
     int32_t count = list_blocks(self);
-    pack_job job = {.blocks = self->blocks, .block_count = count};
+    pack_job job = {
+        .blocks = self->blocks, .block_count = count, .alignment = self->problem->trace->alignment};
     extend_to_uses(self, self->blocks, count);
     if (!pack_blocks(&job)) {
         return false;
@@ -114,7 +115,7 @@ static bool place_copies(host_placer *self, int64_t *work)
             self->latest_blocks[tensor] = NONE;
         }
         list_blocks(self);
-        job.capacity_bytes = self->problem->host_budget_bytes - self->top;
+        job.capacity_bytes = (self->problem->host_budget_bytes - self->top) / job.alignment * job.alignment;
         job.work_limit = (int64_t)count * PACK_WORK_PER_BLOCK;
         if (!pack_blocks(&job)) {
             return false;

@@ -17,6 +17,7 @@ typedef struct {
     int32_t block_count;
     int32_t *use_blocks;       /* NONE for a use that is not on the device */
     int32_t *workspace_blocks; /* by run */
+    double *stall_seconds;     /* by run: the wait before it */
     int32_t *fetch_runs;       /* by swapped use: the first run that starts after its copy does */
 } pacing;
 
@@ -26,5 +27,17 @@ pacer *pacer_create(const planning_problem *problem, int32_t run_count, int32_t 
 /* Copies are taken to last `caution` times as long as they do. The result is the pacer's, until its next
  * call. */
 pacing *pace_schedule(pacer *self, const run_schedule *schedule, int64_t limit_bytes, double caution);
+
+/* A pacer that grows with its schedules. Zero is ready. */
+typedef struct {
+    pacer *current;
+    int32_t most_runs;
+    int32_t most_uses;
+    array_pool pool;
+} schedule_timer;
+
+/* NULL if memory is or was short. */
+pacing *timer_pace(schedule_timer *timer, const run_schedule *schedule, int64_t limit_bytes);
+void timer_release(schedule_timer *timer);
 
 #endif

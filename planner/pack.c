@@ -1,21 +1,29 @@
-/* Packing by many greedy passes. After each, the blocks that stuck out move forward in the order. */
+/* Packing: a few greedy passes; more of the best, with the blocks that stuck out moved forward in its order;
+ * then repair; and on small problems an exact search. */
 #include <math.h>
-#include <string.h>
 
-#include "base/random.h"
 #include "base/size.h"
 #include "planner/pack_internal.h"
 
-#define GREEDY_SHARE 0.3
-/* A block's first priority is its length and its size, each to a power. */
+/* The shares of the work after which each method gives way to the next. */
+#define GREEDY_SHARE 0.4
+#define SHARE_BEFORE_EXACT 0.3
+/* Repair lowers the packing by at most this share at a time. */
+#define REPAIR_STEP 0.01
+
+enum { SECTIONS_PER_SUMMIT = 64 };
+
+/* A block's first priority grows with its length, its size, and how full memory gets while it is live. */
 typedef struct {
     bool by_skyline;
-    double length_power;
-    double size_power;
+    double length_weight;
+    double size_weight;
+    double fullness_weight;
 } greedy_method;
 
 static const greedy_method methods[] = {
-    {true, 1, 0.01}, {true, 1, 1}, {false, 0.01, 1}, {false, 1, 1}, {true, 0.2, 1}, {false, 1, 0.01},
+    {false, 0.3, 1, 10},  {true, 1, 0.5, 10}, {false, 0.01, 1, 0},
+    {true, 1, 0.01, 200}, {false, 1, 1, 200}, {true, 1, 1, 0},
 };
 enum { METHOD_COUNT = sizeof methods / sizeof methods[0] };
 
@@ -26,7 +34,8 @@ typedef struct {
     int32_t *origins; /* each block's index in the job */
     double *priorities;
     ranked *order;
-    pack_block *placed;
+    double *fullness;
+    placed_list placed;
     skyline *builder;
     int64_t goal_bytes;
     random_stream random;
@@ -89,6 +98,26 @@ static int64_t measure_sections(packing *packed)
     return least;
 }
 
+static void measure_fullness(packer *self, int64_t *summits, int64_t peak_bytes)
+{
+    const packing *packed = &self->packed;
+    for (int32_t section = 0; section < packed->section_count; section++) {
+        summits[section / SECTIONS_PER_SUMMIT] =
+            size_max(summits[section / SECTIONS_PER_SUMMIT], packed->loads[section]);
+    }
+    for (int32_t i = 0; i < packed->free_count; i++) {
+        int64_t most_bytes = 0;
+        for (int32_t section = packed->blocks[i].start; section < packed->blocks[i].end;) {
+            bool whole =
+                section % SECTIONS_PER_SUMMIT == 0 && section + SECTIONS_PER_SUMMIT <= packed->blocks[i].end;
+            most_bytes =
+                size_max(most_bytes, whole ? summits[section / SECTIONS_PER_SUMMIT] : packed->loads[section]);
+            section += whole ? SECTIONS_PER_SUMMIT : 1;
+        }
+        self->fullness[i] = (double)most_bytes / (double)peak_bytes;
+    }
+}
+
 static bool prepare(packer *self)
 {
     pack_job *job = self->job;
@@ -97,7 +126,8 @@ static bool prepare(packer *self)
     self->origins = TAKE(&self->pool, int32_t, job->block_count);
     self->priorities = TAKE(&self->pool, double, job->block_count);
     self->order = TAKE(&self->pool, ranked, job->block_count);
-    self->placed = TAKE(&self->pool, pack_block, job->block_count);
+    self->fullness = TAKE(&self->pool, double, job->block_count);
+    self->placed.blocks = TAKE(&self->pool, placed_block, job->block_count);
     if (self->pool.failed) {
         return false;
     }
@@ -120,8 +150,12 @@ static bool prepare(packer *self)
     packed->floors = TAKE(&self->pool, int64_t, packed->section_count + 1);
     packed->loads = TAKE(&self->pool, int64_t, packed->section_count + 1);
     self->builder = skyline_create(packed, &self->pool);
+    int64_t *summits = TAKE(&self->pool, int64_t, packed->section_count / SECTIONS_PER_SUMMIT + 1);
     if (!self->pool.failed) {
-        self->goal_bytes = size_max(job->capacity_bytes, measure_sections(packed));
+        int64_t least_bytes = measure_sections(packed);
+        self->goal_bytes = size_max(job->capacity_bytes, least_bytes);
+        measure_fullness(self, summits, least_bytes);
+        packed->work = 500 + 300 * (int64_t)packed->block_count;
     }
     return !self->pool.failed;
 }
@@ -146,8 +180,9 @@ static void set_priorities(packer *self, const greedy_method *method)
 {
     for (int32_t i = 0; i < self->packed.free_count; i++) {
         const pack_block *block = &self->packed.blocks[i];
-        self->priorities[i] = method->length_power * log(block->end - block->start) +
-                              method->size_power * log((double)block->bytes);
+        self->priorities[i] = method->length_weight * log(block->end - block->start) +
+                              method->size_weight * log((double)block->bytes) +
+                              method->fullness_weight * self->fullness[i];
     }
 }
 
@@ -162,7 +197,7 @@ static int64_t pack_once(packer *self, const greedy_method *method)
     if (method->by_skyline) {
         skyline_pack(self->builder, self->order);
     } else {
-        first_fit_pack(packed, self->order, self->placed);
+        first_fit_pack(packed, self->order, &self->placed);
     }
     return keep_if_lower(self);
 }
@@ -184,21 +219,42 @@ static bool is_done(const packer *self, int64_t work_limit)
 
 static void pack_greedily(packer *self, int64_t work_limit)
 {
-    int64_t first_fit_work = (int64_t)self->packed.block_count * self->packed.block_count;
-    const greedy_method *best = methods;
+    pack_job *job = self->job;
+    bool fit_is_affordable =
+        (int64_t)self->packed.block_count * self->packed.block_count / 2 <= job->work_limit;
+    int32_t first = job->method;
     int64_t best_height = INT64_MAX;
-    for (int32_t i = 0; i < METHOD_COUNT && (i == 0 || !is_done(self, work_limit)); i++) {
-        if (methods[i].by_skyline || 4 * first_fit_work < work_limit) {
-            set_priorities(self, &methods[i]);
-            int64_t height = pack_once(self, &methods[i]);
-            best = height < best_height ? &methods[i] : best;
+    for (int32_t i = 0; i < METHOD_COUNT && (best_height == INT64_MAX || !is_done(self, job->work_limit));
+         i++) {
+        int32_t index = (first + i) % METHOD_COUNT;
+        if (methods[index].by_skyline || fit_is_affordable) {
+            set_priorities(self, &methods[index]);
+            int64_t height = pack_once(self, &methods[index]);
+            job->method = height < best_height ? index : job->method;
             best_height = size_min(height, best_height);
         }
     }
-    set_priorities(self, best);
+    set_priorities(self, &methods[job->method]);
     while (!is_done(self, work_limit)) {
-        pack_once(self, best);
+        pack_once(self, &methods[job->method]);
         promote_overflow(self);
+    }
+}
+
+static void repair(packer *self, int64_t work_limit)
+{
+    packing *packed = &self->packed;
+    repairer *mender = is_done(self, work_limit) ? NULL : repairer_create(packed, &self->random, &self->pool);
+    for (int32_t i = 0; mender && i < packed->free_count; i++) {
+        packed->blocks[i].at = self->job->blocks[self->origins[i]].at;
+    }
+    while (mender && !is_done(self, work_limit)) {
+        int64_t step_bytes = 1 + (int64_t)(REPAIR_STEP * (double)self->goal_bytes);
+        int64_t capacity_bytes = size_max(self->job->height_bytes - step_bytes, self->goal_bytes);
+        if (!repair_packing(mender, capacity_bytes - capacity_bytes % self->job->alignment, work_limit)) {
+            return;
+        }
+        keep_if_lower(self);
     }
 }
 
@@ -215,7 +271,9 @@ static void search(packer *self)
 {
     int64_t work_limit = self->job->work_limit;
     bool exactly = suits_exact_search(self);
-    pack_greedily(self, exactly ? (int64_t)(GREEDY_SHARE * (double)work_limit) : work_limit);
+    double inexact_work = (exactly ? SHARE_BEFORE_EXACT : 1) * (double)work_limit;
+    pack_greedily(self, (int64_t)(GREEDY_SHARE * inexact_work));
+    repair(self, (int64_t)inexact_work);
     self->packed.capacity_bytes = self->goal_bytes;
     if (exactly && !is_done(self, work_limit) &&
         exact_pack(&self->packed, work_limit, &self->random, &self->pool)) {

@@ -19,6 +19,8 @@ typedef struct {
     int64_t capacity_bytes; /* the search ends once it is met */
     int64_t work_limit;     /* roughly in nanoseconds; one greedy pass is made in any case */
     uint64_t seed;
+    int64_t alignment; /* of every size, fixed offset and the capacity */
+    int32_t method;    /* the greedy method to try first; it becomes the one that did best */
     /* Results. The height may be over the capacity. */
     int64_t height_bytes;
     int64_t work;

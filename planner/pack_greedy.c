@@ -174,36 +174,41 @@ void skyline_pack(skyline *self, const ranked *order)
     }
 }
 
-static void insert_by_offset(pack_block *placed, int32_t count, pack_block block)
+void placed_insert(packing *packed, placed_list *placed, int32_t index)
 {
+    const pack_block *block = &packed->blocks[index];
     int32_t low = 0;
-    for (int32_t high = count; low < high;) {
+    for (int32_t high = placed->count; low < high;) {
         int32_t middle = low + (high - low) / 2;
-        if (placed[middle].at <= block.at) {
+        if (placed->blocks[middle].at <= block->at) {
             low = middle + 1;
         } else {
             high = middle;
         }
     }
-    memmove(&placed[low + 1], &placed[low], (size_t)(count - low) * sizeof *placed);
-    placed[low] = block;
+    memmove(&placed->blocks[low + 1], &placed->blocks[low],
+            (size_t)(placed->count - low) * sizeof(placed_block));
+    placed->blocks[low] =
+        (placed_block){block->at, block->at + block->bytes, block->start, block->end, index};
+    packed->work += 40 + (placed->count++ - low) / 2;
 }
 
-void first_fit_pack(packing *packed, const ranked *order, pack_block *placed)
+void first_fit_pack(packing *packed, const ranked *order, placed_list *placed)
 {
-    int32_t count = 0;
+    placed->count = 0;
     for (int32_t i = packed->free_count; i < packed->block_count; i++) {
-        insert_by_offset(placed, count++, packed->blocks[i]);
+        placed_insert(packed, placed, i);
     }
     for (int32_t rank = 0; rank < packed->free_count; rank++) {
-        pack_block *block = &packed->blocks[order[rank].id];
+        pack_block block = packed->blocks[order[rank].id];
         int64_t at = 0;
-        for (int32_t i = 0; i < count && placed[i].at < at + block->bytes; i++) {
-            bool together = (placed[i].start < block->end) & (block->start < placed[i].end);
-            at = size_max(at, together ? placed[i].at + placed[i].bytes : 0);
+        const placed_block *other = placed->blocks;
+        for (const placed_block *past = other + placed->count; other < past && other->at < at + block.bytes;
+             other++) {
+            at = size_max(at, other->top & -(int64_t)is_live_with(other, &block));
         }
-        block->at = at;
-        packed->work += 30 + 2 * count;
-        insert_by_offset(placed, count++, *block);
+        packed->blocks[order[rank].id].at = at;
+        packed->work += 3 * (other - placed->blocks) / 2;
+        placed_insert(packed, placed, order[rank].id);
     }
 }

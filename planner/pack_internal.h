@@ -14,7 +14,7 @@ typedef struct {
     int32_t block_count;
     int32_t section_count;
     int64_t *floors; /* by section: the top of the fixed blocks */
-    int64_t *loads;  /* by section: the floor and the bytes of the free blocks */
+    int64_t *loads;  /* by section: the bytes of its blocks */
     int64_t capacity_bytes;
     int64_t work;
 } packing;
@@ -25,8 +25,34 @@ typedef struct skyline skyline;
 skyline *skyline_create(packing *packed, array_pool *pool);
 void skyline_pack(skyline *self, const ranked *order);
 
-/* Puts each block in `order` at the lowest offset where it fits. `placed` has room for all blocks. */
-void first_fit_pack(packing *packed, const ranked *order, pack_block *placed);
+typedef struct {
+    int64_t at;
+    int64_t top;
+    int32_t start;
+    int32_t end;
+    int32_t id;
+} placed_block;
+
+/* By offset. It has room for all blocks. */
+typedef struct {
+    placed_block *blocks;
+    int32_t count;
+} placed_list;
+
+void placed_insert(packing *packed, placed_list *placed, int32_t index);
+
+static inline bool is_live_with(const placed_block *placed, const pack_block *block)
+{
+    return (placed->start < block->end) & (block->start < placed->end);
+}
+
+/* Puts each block in `order` at the lowest offset where it fits. */
+void first_fit_pack(packing *packed, const ranked *order, placed_list *placed);
+
+/* Moves the blocks of a packing until all lie within the capacity. If it returns false, they may overlap. */
+typedef struct repairer repairer;
+repairer *repairer_create(packing *packed, random_stream *random, array_pool *pool);
+bool repair_packing(repairer *self, int64_t capacity_bytes, int64_t work_limit);
 
 /* Searches for a packing within the capacity until `packed->work` reaches the limit. Returns whether it found
  * one; its arrays come from `pool`. */

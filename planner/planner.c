@@ -40,10 +40,30 @@ static trainrt_status check_link(const planning_problem *problem, trainrt_error 
     return TRAINRT_OK;
 }
 
+/* State that may not leave, and beside it the largest op. */
+static int64_t least_with_fixed_state(const planning_problem *problem)
+{
+    int64_t state_bytes = 0;
+    for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
+        const tensor_facts *facts = &problem->tensors[tensor];
+        state_bytes += facts->home == HOME_DEVICE && !facts->may_swap ? facts->bytes : 0;
+    }
+    int64_t most_bytes = 0;
+    for (int32_t op = 0; op < problem->op_count; op++) {
+        int64_t bytes = problem->ops[op].least_bytes;
+        for (int32_t i = 0; i < problem->ops[op].operand_count; i++) {
+            const tensor_facts *facts = &problem->tensors[problem->ops[op].operands[i].tensor];
+            bytes -= facts->home == HOME_DEVICE && !facts->may_swap ? facts->bytes : 0;
+        }
+        most_bytes = size_max(most_bytes, bytes);
+    }
+    return state_bytes + most_bytes;
+}
+
 /* The smallest budget that is not ruled out at a glance. */
 static int64_t least_budget(const planning_problem *problem)
 {
-    int64_t bytes = problem->ops[problem->largest_op].least_bytes;
+    int64_t bytes = size_max(problem->ops[problem->largest_op].least_bytes, least_with_fixed_state(problem));
     for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
         const tensor_facts *facts = &problem->tensors[tensor];
         bytes = facts->device_at == NO_OFFSET ? bytes : size_max(bytes, facts->device_at + facts->bytes);
@@ -147,8 +167,9 @@ static trainrt_status refuse(planning_problem *problem, const planning_policy *p
         text_append(cause, sizeof cause, "%.200s needs %s", problem->trace->ops[problem->largest_op].name,
                     size_format(op_bytes).text);
     } else if (problem->budget_bytes < working_bytes) {
-        text_append(cause, sizeof cause, "the resident state reaches up to %s",
-                    size_format(working_bytes).text);
+        text_append(cause, sizeof cause,
+                    "with the state that must stay on the device%s, it takes at least %s",
+                    request->override_count ? " under these overrides" : "", size_format(working_bytes).text);
     } else if (request->override_count) {
         text_append(cause, sizeof cause, "no plan found in it obeys the overrides");
     } else {

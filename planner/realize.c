@@ -6,6 +6,7 @@
 #include "base/size.h"
 #include "planner/host_places.h"
 #include "planner/ranking.h"
+#include "planner/requeue.h"
 
 /* Plans whose times differ by less than this share are equally fast. */
 #define SAME_TIME 1e-9
@@ -71,10 +72,12 @@ realize_outcome realize_walked(plan_contest *contest, const run_schedule *schedu
     const planning_problem *problem = contest->problem;
     realize_outcome outcome = {.seconds = HUGE_VAL};
     trainrt_plan *plan = NULL;
-    contest->out_of_memory = contest->out_of_memory || schedule->failed ||
-                             !walk_schedule(schedule, guide, &plan, &contest->work) ||
-                             (plan && !assign_host_places(problem, plan, &contest->work)) ||
-                             (plan && plan_simulate(problem->trace, plan, &plan->cost, NULL) != TRAINRT_OK);
+    contest->out_of_memory =
+        contest->out_of_memory || schedule->failed ||
+        !walk_schedule(schedule, guide, &plan, &contest->work) ||
+        (plan && guide->requeues && !requeue_copies(problem->trace, plan, &contest->work)) ||
+        (plan && !assign_host_places(problem, plan, &contest->work)) ||
+        (plan && plan_simulate(problem->trace, plan, &plan->cost, NULL) != TRAINRT_OK);
     if (plan && !contest->out_of_memory) {
         contest->work += 2000 + 200 * (int64_t)plan->step_count;
         outcome.host_bytes = plan->host_budget_bytes;
@@ -126,16 +129,21 @@ static realize_outcome pack_and_walk(plan_contest *contest, const run_schedule *
         .capacity_bytes = options.tightly ? 0 : budget_bytes,
         .work_limit = options.pack_work,
         .seed = (uint64_t)contest->work,
+        .alignment = contest->problem->trace->alignment,
+        .method = contest->pack_method,
     };
     if (!pack_blocks(&job)) {
         contest->out_of_memory = true;
         return outcome;
     }
     contest->work += job.work;
+    contest->pack_method = job.method;
     contest->least_device_bytes = size_min(contest->least_device_bytes, job.height_bytes);
     if (job.height_bytes <= budget_bytes || !options.only_if_packed) {
-        outcome = realize_walked(contest, schedule,
-                                 &(walk_guide){.packed = paced, .fetch_runs = paced->fetch_runs});
+        walk_guide guide = {.packed = paced,
+                            .fetch_runs = paced->fetch_runs,
+                            .requeues = paced->moved_bytes > 0 || job.height_bytes > budget_bytes};
+        outcome = realize_walked(contest, schedule, &guide);
     }
     outcome.paced_seconds = paced->seconds;
     outcome.packed_bytes = job.height_bytes;

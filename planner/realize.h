@@ -13,6 +13,7 @@ typedef struct {
     int64_t work;       /* done so far, roughly in nanoseconds; effort is limited by this, never by a clock */
     int64_t work_limit; /* for a classic policy that is one rival among many */
     double seconds_to_beat; /* a schedule that is paced no faster is not packed, and counts as fitting */
+    int32_t pack_method;
     bool out_of_memory;
 } plan_contest;
 

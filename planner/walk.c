@@ -343,7 +343,10 @@ static bool walk_run(walker *self)
             self->out_of_memory = !plan_add_offset(self->plan, self->places[schedule->uses[use].tensor].at);
         }
     }
-    prefetch(self);
+    /* After compacting, a result may reach beyond the range that it has taken over. */
+    if (reserved) {
+        prefetch(self);
+    }
     finish_run(self);
     return true;
 }

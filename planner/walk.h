@@ -22,6 +22,7 @@ typedef struct {
     const int32_t
         *fetch_runs;     /* or NULL; by swapped use, the run before which to fetch it if there is room */
     eviction_cost *cost; /* or NULL, for the bytes to copy over the distance to the next use */
+    bool requeues;       /* asks realize.h to reorder the copies afterwards */
 } walk_guide;
 
 /* The plan has no host addresses, and is NULL if the walk finds no room. Returns false if memory is short. */

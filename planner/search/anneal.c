@@ -15,9 +15,12 @@
 #define COLDEST 0.003
 #define COPY_PRICE 0.01
 #define POLISH_TEMPERATURE 0.05
+#define BLIND_TEMPERATURE 0.5
 /* In the step's seconds for each byte of all its tensors. */
 #define FIRST_PRICE 0.01
 #define LEAST_PRICE 0.001
+#define HOLDING_PRICE 0.02
+#define POLISH_PRICE 3.0
 #define MOST_KEPT_PRICE 100.0
 #define PROHIBITIVE_PRICE 1e9
 /* The share of a copy's time that it costs even when it is hidden. */
@@ -28,13 +31,18 @@
 #define CLOSING_RISE 1.3
 #define CLOSING_SHARE 0.12
 #define DEEPEN_CHANCE 0.85
+#define BLIND_DEEPEN_CHANCE 0.3
+/* Polishing tries a move that the estimate dislikes by up to this share of the estimate's own error. */
+#define HOPE_SHARE 0.5
 
 enum {
     FEWEST_EPOCHS = 30,
     MOST_EPOCHS = 400,
     EPOCHS_PER_RELOAD = 50,
     EPOCH_WORK_PER_USE = 100,
-    STORE_WORK_PER_USE = 20
+    STORE_WORK_PER_USE = 20,
+    PACE_WORK_PER_USE = 20,
+    WHOLE_PLAN_PACK_WORK = 30000
 };
 
 struct annealer {
@@ -43,11 +51,13 @@ struct annealer {
     mover moves;
     estimator costs;
     run_schedule scratch;
+    schedule_timer timer;
     int32_t bucket_count;
     double cost;
     double typical_seconds;
     double typical_price;
     double best_seconds;
+    int64_t limit_bytes;
     array_pool pool;
 };
 
@@ -73,6 +83,7 @@ annealer *annealer_create(plan_contest *contest, int32_t bucket_count, uint64_t 
     self->costs = (estimator){
         .price = FIRST_PRICE * self->typical_price,
         .host_price = self->typical_price,
+        .holding_price = HOLDING_PRICE * self->typical_price,
         .traffic_price =
             problem->trace->link.present ? TRAFFIC_PRICE / problem->trace->link.in_bytes_per_s : 0,
         .copy_price = COPY_PRICE * self->typical_seconds,
@@ -91,6 +102,7 @@ void annealer_destroy(annealer *self)
     if (self) {
         timeline_release(&self->line);
         schedule_release(&self->scratch);
+        timer_release(&self->timer);
         pool_release(&self->pool);
         memory_free(self);
     }
@@ -160,15 +172,6 @@ static void load(annealer *self, const run_schedule *schedule)
     self->cost = estimate_cost(&self->costs, &self->line, HUGE_VAL);
 }
 
-static void keep_if_best(annealer *self, run_schedule *best)
-{
-    self->cost = estimate_cost(&self->costs, &self->line, HUGE_VAL);
-    if (self->costs.penalty_seconds == 0 && self->cost < self->best_seconds) {
-        self->best_seconds = self->cost;
-        store(self, best);
-    }
-}
-
 /* Chance leaves swaps that do nothing. They cost a fluid little, but hold up the copies behind them. */
 static void drop_idle_swaps(annealer *self)
 {
@@ -188,8 +191,45 @@ static void drop_idle_swaps(annealer *self)
     }
 }
 
+/* Paces the timeline into `scratch`. NULL if memory is short. */
+static const pacing *pace(annealer *self)
+{
+    store(self, &self->scratch);
+    const pacing *paced = timer_pace(&self->timer, &self->scratch, self->limit_bytes);
+    self->line.failed |= !paced;
+    self->line.work += PACE_WORK_PER_USE * (int64_t)self->scratch.use_count;
+    return paced;
+}
+
+static void keep(annealer *self, run_schedule *best, double seconds)
+{
+    if (seconds < self->best_seconds) {
+        self->best_seconds = seconds;
+        schedule_copy(best, &self->scratch);
+    }
+}
+
+/* What a schedule costs besides its time. */
+static double side_costs(const annealer *self)
+{
+    return self->cost - self->line.compute_seconds - self->costs.stall_seconds;
+}
+
+static void keep_if_best(annealer *self, run_schedule *best)
+{
+    self->cost = estimate_cost(&self->costs, &self->line, HUGE_VAL);
+    if (self->costs.penalty_seconds == 0 && self->cost < self->best_seconds) {
+        drop_idle_swaps(self);
+        self->cost = estimate_cost(&self->costs, &self->line, HUGE_VAL);
+        const pacing *paced = pace(self);
+        keep(self, best,
+             paced && self->costs.penalty_seconds == 0 ? paced->seconds + side_costs(self) : HUGE_VAL);
+    }
+}
+
 static void begin(annealer *self, const run_schedule *schedule, anneal_options options)
 {
+    self->limit_bytes = options.limit_bytes;
     self->costs.limit_bytes = (double)options.limit_bytes;
     self->costs.host_limit_bytes =
         options.host_limit_bytes < LARGEST_TOTAL_BYTES ? (double)options.host_limit_bytes : HUGE_VAL;
@@ -234,72 +274,101 @@ double anneal(annealer *self, run_schedule *schedule, anneal_options options)
 {
     begin(self, schedule, options);
     double price = cool(self, schedule, options);
-    self->costs.price = self->costs.host_price = PROHIBITIVE_PRICE * self->typical_price;
-    if (self->best_seconds < HUGE_VAL) {
-        load(self, schedule);
+    if (self->best_seconds == HUGE_VAL) {
+        drop_idle_swaps(self);
+        store(self, schedule);
     }
-    self->cost = estimate_cost(&self->costs, &self->line, HUGE_VAL);
-    drop_idle_swaps(self);
-    store(self, schedule);
     self->costs.price = self->costs.host_price = earlier(price, MOST_KEPT_PRICE * self->typical_price);
     end(self, schedule);
     return self->best_seconds;
 }
 
+/* Points the moves at the buckets where compute waits, the more often the longer it does. */
+static void aim_at_stalls(annealer *self, const pacing *paced)
+{
+    const timeline *line = &self->line;
+    mover *moves = &self->moves;
+    double step_seconds = (paced->seconds - line->compute_seconds) / self->bucket_count;
+    double unspent_seconds = step_seconds * random_unit(&moves->random);
+    moves->tight_count = 0;
+    for (int32_t run = line->opening_run, index = 0; step_seconds > 0 && index < self->scratch.run_count;
+         run = line->runs[run].after) {
+        unspent_seconds += line->runs[run].op == NONE ? 0 : paced->stall_seconds[index++];
+        for (; unspent_seconds >= step_seconds && moves->tight_count < self->bucket_count;
+             unspent_seconds -= step_seconds) {
+            moves->tight_buckets[moves->tight_count++] =
+                (int32_t)size_max(line->runs[run].bucket - draw_below(moves, 3), 0);
+        }
+    }
+}
+
+void polish(annealer *self, run_schedule *schedule, anneal_options options)
+{
+    timeline *line = &self->line;
+    double price = self->costs.price;
+    self->costs.price = later(price, POLISH_PRICE * self->typical_price);
+    begin(self, schedule, options);
+    double exact_cost = HUGE_VAL;
+    double cost = self->cost;
+    double allowance = 0;
+    while (!line->failed && line->work < options.work) {
+        double side_seconds = cost - line->compute_seconds - self->costs.stall_seconds;
+        const pacing *paced = cost < HUGE_VAL ? pace(self) : NULL;
+        bool accepted = paced && paced->seconds + side_seconds <= exact_cost + allowance;
+        if (accepted) {
+            exact_cost = paced->seconds + side_seconds;
+            keep(self, schedule, exact_cost);
+            aim_at_stalls(self, paced);
+        }
+        settle(self, accepted ? cost : HUGE_VAL);
+        double heat = options.heat * (1 - (double)line->work / (double)options.work);
+        allowance = draw_allowance(self, POLISH_TEMPERATURE * heat * self->typical_seconds);
+        double hope = HOPE_SHARE * later(exact_cost - self->cost, 0) * random_unit(&self->moves.random);
+        cost = cost_of_a_move(self, self->cost + allowance + hope);
+    }
+    timeline_undo(line);
+    self->costs.price = price;
+    end(self, schedule);
+}
+
 /* One or two moves that the estimate has no say in. */
-static double cost_of_blind_moves(annealer *self)
+static bool move_blindly(annealer *self)
 {
     mover *moves = &self->moves;
     for (int32_t left = 1 + draw_below(moves, 2); left > 0; left--) {
-        if (!move_at_random(moves)) {
-            return HUGE_VAL;
-        }
-        bool going = !self->line.faults;
-        while (going && moves->chain.count > 0 && draw_chance(moves, 0.3)) {
+        bool going = move_at_random(moves) && !self->line.faults;
+        while (going && moves->chain.count > 0 && draw_chance(moves, BLIND_DEEPEN_CHANCE)) {
             going = move_deepen(moves) && !self->line.faults;
         }
-        if (self->line.faults || self->line.failed) {
-            return HUGE_VAL;
+        if (!going || self->line.failed) {
+            return false;
         }
     }
-    return self->cost;
+    return true;
 }
 
-double polish(annealer *self, run_schedule *schedule, anneal_options options, schedule_judge judge)
+void anneal_whole_plans(annealer *self, const run_schedule *schedule, anneal_options options)
 {
     timeline *line = &self->line;
     plan_contest *contest = self->contest;
-    int64_t first_work = contest->work;
-    double price = self->costs.price;
-    self->costs.price = PROHIBITIVE_PRICE * self->typical_price;
+    int64_t last_work = contest->work + options.work;
+    realize_options realizing = {.limit_bytes = options.limit_bytes, .pack_work = WHOLE_PLAN_PACK_WORK};
     self->moves.tight_count = 0;
     begin(self, schedule, options);
-    double seconds = self->best_seconds = judge.time(judge.context, schedule, HUGE_VAL);
-    while (!line->failed && !contest->out_of_memory) {
-        double left = 1 - (double)(line->work + contest->work - first_work) / (double)options.work;
-        if (!(left > 0)) {
-            break;
-        }
-        double allowance =
-            draw_allowance(self, POLISH_TEMPERATURE * options.heat * self->typical_seconds * left);
-        double hope = later(seconds - self->cost, 0) / 4;
-        double cost = judge.needs_no_screen ? cost_of_blind_moves(self)
-                                            : cost_of_a_move(self, self->cost + allowance + hope);
-        double judged = HUGE_VAL;
-        if (cost < HUGE_VAL && line->compute_seconds <= seconds + allowance) {
+    double seconds = realize_packed(contest, schedule, realizing).seconds;
+    while (!line->failed && !contest_is_won(contest) && contest->work + line->work < last_work) {
+        double heat = options.heat * (double)(last_work - contest->work - line->work) / (double)options.work;
+        contest->seconds_to_beat =
+            seconds * (1 + 1e-12) + draw_allowance(self, BLIND_TEMPERATURE * heat * self->typical_seconds);
+        double tried_seconds = HUGE_VAL;
+        if (move_blindly(self) && line->compute_seconds < contest->seconds_to_beat) {
             store(self, &self->scratch);
-            judged = self->scratch.failed ? HUGE_VAL
-                                          : judge.time(judge.context, &self->scratch, seconds + allowance);
+            tried_seconds = realize_packed(contest, &self->scratch, realizing).seconds;
         }
-        bool accepted = judged < HUGE_VAL && judged <= seconds + allowance;
-        settle(self, accepted ? cost : HUGE_VAL);
-        seconds = accepted ? judged : seconds;
-        if (seconds < self->best_seconds) {
-            self->best_seconds = seconds;
-            schedule_copy(schedule, &self->scratch);
-        }
+        bool accepted = tried_seconds < contest->seconds_to_beat;
+        seconds = accepted ? tried_seconds : seconds;
+        settle(self, accepted ? self->cost : HUGE_VAL);
     }
-    self->costs.price = price;
+    contest->seconds_to_beat = HUGE_VAL;
     end(self, schedule);
-    return self->best_seconds;
 }

@@ -23,15 +23,11 @@ void annealer_destroy(annealer *self);
  * found, it leaves the last and returns infinity. */
 double anneal(annealer *self, run_schedule *schedule, anneal_options options);
 
-typedef struct {
-    double (*time)(void *context, const run_schedule *schedule,
-                   double ceiling); /* may be infinite above it */
-    void *context;
-    bool needs_no_screen; /* otherwise it sees only schedules that the estimate finds within the limits, and
-                             promising */
-} schedule_judge;
+/* As above, but each move that the estimate does not rule out is judged by pacing, which is exact and slow.
+ */
+void polish(annealer *self, run_schedule *schedule, anneal_options options);
 
-/* As above, with the times of a judge that is slower and more exact than the estimate. */
-double polish(annealer *self, run_schedule *schedule, anneal_options options, schedule_judge judge);
+/* For tiny traces: makes a whole plan for each move, and enters it in the contest. */
+void anneal_whole_plans(annealer *self, const run_schedule *schedule, anneal_options options);
 
 #endif

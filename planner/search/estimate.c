@@ -15,9 +15,11 @@ static double price_memory(estimator *self, const timeline *line)
     double room_bytes = self->limit_bytes;
     double least_bytes = 0;
     double sum_bytes = 0;
+    double room_sum_bytes = 0;
     for (int32_t bucket = 0; bucket < line->bucket_count; bucket++) {
         double left_bytes = room_bytes - line->memory[bucket].peak_bytes;
         self->room_bytes[bucket] = left_bytes;
+        room_sum_bytes += room_bytes;
         if (left_bytes < 0) {
             sum_bytes += left_bytes * line->traffic[bucket].run_count;
             least_bytes = earlier(least_bytes, left_bytes);
@@ -25,6 +27,7 @@ static double price_memory(estimator *self, const timeline *line)
         room_bytes -= line->memory[bucket].change_bytes;
     }
     self->excess_bytes = -least_bytes;
+    self->mean_bytes = self->limit_bytes - room_sum_bytes / line->bucket_count;
     return -self->price * (least_bytes + MEAN_WEIGHT * sum_bytes / (line->live_count + 2));
 }
 
@@ -86,7 +89,7 @@ double estimate_cost(estimator *self, timeline *line, double ceiling)
     line->work += 20 + 3 * line->bucket_count / 2;
     self->penalty_seconds = price_memory(self, line);
     self->penalty_seconds += self->host_limit_bytes < HUGE_VAL ? price_host(self, line) : 0;
-    cost += self->penalty_seconds;
+    cost += self->penalty_seconds + self->holding_price * self->mean_bytes;
     self->stall_seconds = 0;
     if (cost <= ceiling && line->problem->trace->link.present && line->copy_count > 0) {
         self->stall_seconds = stall_seconds(self, line, ceiling - cost);

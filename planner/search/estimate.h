@@ -10,12 +10,14 @@ typedef struct {
     double host_limit_bytes; /* infinite if there is none */
     double price;            /* seconds for each byte over the limit */
     double host_price;
+    double holding_price; /* for each byte of the mean in use, since tensors that linger are hard to pack */
     double traffic_price; /* seconds for each byte copied, beyond the stalls that it causes */
     double copy_price;    /* and for each copy */
 
     /* Of the last timeline that was estimated in full. */
     double *room_bytes; /* by bucket; negative where it is over the limit */
     double excess_bytes;
+    double mean_bytes;
     double host_excess_bytes;
     double penalty_seconds;
     double stall_seconds;

@@ -167,13 +167,30 @@ static void sort_group(run_group *group)
     }
 }
 
+static int32_t draw_run(mover *self)
+{
+    const timeline *line = self->line;
+    if (self->tight_count > 0 && draw_chance(self, 0.4)) {
+        int32_t bucket = self->tight_buckets[draw_below(self, self->tight_count)];
+        int32_t count = (int32_t)line->traffic[bucket].run_count;
+        int32_t run = line->runs[bucket].after;
+        for (int32_t steps = draw_below(self, count); steps > 0; steps--) {
+            run = line->runs[run].after;
+        }
+        if (count > 0) {
+            return run;
+        }
+    }
+    return line->live_runs[draw_below(self, line->live_count)];
+}
+
 bool move_shift(mover *self)
 {
     timeline *line = self->line;
     run_group group = {.moves = self, .direction = draw_below(self, 2) ? 1 : -1};
     self->mark++;
     line->work += 60;
-    if (line->live_count < 2 || !join(&group, line->live_runs[draw_below(self, line->live_count)])) {
+    if (line->live_count < 2 || !join(&group, draw_run(self))) {
         return false;
     }
     const timeline_run *leader = &line->runs[group.runs[0]];

@@ -38,8 +38,11 @@ static int64_t pack_and_check(const pack_block *puzzle, int32_t count, int64_t w
         blocks[i] = puzzle[i];
         blocks[i].at = blocks[i].fixed ? blocks[i].at : -1;
     }
-    pack_job job = {
-        .blocks = blocks, .block_count = count, .capacity_bytes = CAPACITY_BYTES, .work_limit = work_limit};
+    pack_job job = {.blocks = blocks,
+                    .block_count = count,
+                    .capacity_bytes = CAPACITY_BYTES,
+                    .work_limit = work_limit,
+                    .alignment = 1};
     assert_true(pack_blocks(&job));
     for (int32_t i = 0; i < count; i++) {
         const pack_block *a = &blocks[i];

@@ -47,9 +47,9 @@ static void assert_auto_wins(const trainrt_trace *trace, int64_t budget_bytes, d
 static void every_policy_plans_any_graph_and_none_beats_auto(void **state)
 {
     (void)state;
-    for (uint64_t seed = 0; seed < 40; seed++) {
-        trainrt_trace *trace = seed % 8 ? random_trace(seed, (int32_t)seed) : training_trace(seed, 8);
-        assert_auto_wins(trace, share_of(trace, 0.3 + 0.2 * (double)(seed % 3)), 1.0001);
+    for (uint64_t seed = 0; seed < 90; seed++) {
+        trainrt_trace *trace = seed % 16 ? random_trace(seed, (int32_t)(seed % 40)) : training_trace(seed, 8);
+        assert_auto_wins(trace, share_of(trace, 0.35 * (double)(seed % 3)), 1.0001);
         trace_destroy(trace);
     }
 }
