@@ -4,6 +4,7 @@
  * Where the caller gives its handle, the real cuDNN gets the description of an H100 in h100.json, and so
  * needs no GPU. That was put together from public figures and not read from a card. */
 #include <dlfcn.h>
+#include <sanitizer/lsan_interface.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,6 +26,17 @@ typedef struct {
     __typeof__(cudnnGetLastErrorString) *last_error;
     cudnnBackendDescriptor_t h100;
 } real_library;
+
+/* Without a GPU, the real cuDNN leaks a little whenever it tries an engine. The caller's own leaks of
+ * descriptors show in the count of live objects. */
+static void excuse_leaks(bool excused)
+{
+#ifdef __SANITIZE_ADDRESS__
+    (excused ? __lsan_disable : __lsan_enable)();
+#else
+    (void)excused;
+#endif
+}
 
 static void insist(bool condition, const char *what)
 {
@@ -321,10 +333,35 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor)
     DEMAND(self->type != CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR ||
                record_find(self, CUDNN_ATTR_OPERATIONGRAPH_HANDLE) != NULL,
            BAD, "a graph lacks its handle");
+    excuse_leaks(true);
     cudnnStatus_t result = self->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR ? finalize_plan(self)
                            : self->type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR   ? finalize_heuristic(self)
                                                                                : real()->finalize(self->real);
+    excuse_leaks(false);
     self->is_final = result == OK;
+    return result;
+}
+
+static cudnnStatus_t get_attribute(const record *self, cudnnBackendAttributeName_t name,
+                                   cudnnBackendAttributeType_t type, int64_t capacity, int64_t *count,
+                                   void *values)
+{
+    if (name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE) {
+        DEMAND(self->is_final && type == CUDNN_TYPE_INT64, BAD, "a plan's workspace is asked for wrongly");
+        *count = 1;
+        *(int64_t *)values = self->workspace_bytes;
+        return OK;
+    }
+    if (type != CUDNN_TYPE_BACKEND_DESCRIPTOR || capacity == 0) {
+        return real()->get(self->real, name, type, capacity, count, values);
+    }
+    record **records = values;
+    cudnnBackendDescriptor_t *descriptors = real_descriptors(records, capacity);
+    cudnnStatus_t result = real()->get(self->real, name, type, capacity, count, descriptors);
+    free(descriptors);
+    for (int64_t i = 0; result == OK && name == CUDNN_ATTR_ENGINEHEUR_RESULTS && i < *count; i++) {
+        records[i]->graph = record_retain(RECORDED(record *, self, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH));
+    }
     return result;
 }
 
@@ -335,26 +372,9 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
                                        void *arrayOfElements)
 {
     FAIL_IF_WANTED(INJECTED);
-    const record *self = descriptor;
-    if (attributeName == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE) {
-        DEMAND(self->is_final && attributeType == CUDNN_TYPE_INT64, BAD,
-               "a plan's workspace is asked for wrongly");
-        *elementCount = 1;
-        *(int64_t *)arrayOfElements = self->workspace_bytes;
-        return OK;
-    }
-    if (attributeType != CUDNN_TYPE_BACKEND_DESCRIPTOR || requestedElementCount == 0) {
-        return real()->get(self->real, attributeName, attributeType, requestedElementCount, elementCount,
-                           arrayOfElements);
-    }
-    record **records = arrayOfElements;
-    cudnnBackendDescriptor_t *descriptors = real_descriptors(records, requestedElementCount);
-    cudnnStatus_t result = real()->get(self->real, attributeName, attributeType, requestedElementCount,
-                                       elementCount, descriptors);
-    free(descriptors);
-    for (int64_t i = 0; result == OK && attributeName == CUDNN_ATTR_ENGINEHEUR_RESULTS && i < *elementCount;
-         i++) {
-        records[i]->graph = record_retain(RECORDED(record *, self, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH));
-    }
+    excuse_leaks(true);
+    cudnnStatus_t result = get_attribute(descriptor, attributeName, attributeType, requestedElementCount,
+                                         elementCount, arrayOfElements);
+    excuse_leaks(false);
     return result;
 }

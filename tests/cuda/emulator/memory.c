@@ -117,6 +117,7 @@ cudaError_t cudaMalloc(void **devPtr, size_t size)
     if (memory.mapping == MAP_FAILED) {
         return cudaErrorMemoryAllocation;
     }
+    (void)madvise(memory.mapping, memory.open_bytes, MADV_HUGEPAGE); /* fewer pages to open and close */
     memory.start = memory.mapping + memory.open_bytes - aligned_bytes;
     protect(&memory, true);
     remember(&on_device, memory, &emulator()->report.device_bytes);
