@@ -13,6 +13,8 @@ static const command commands[] = {
      "--model resnet18 --budget 50% --save-trace resnet18.json"},
     {"verify", COMMAND_VERIFY, verify_command, "train with and without a budget, and compare every bit",
      "--model resnet20 --budget 30%"},
+    {"check", COMMAND_CHECK, check_command, "test this machine's device: its ops, same bits, and link",
+     "--device cuda"},
     {"models", COMMAND_MODELS, models_command, "list the built-in models and their settings", "--json"},
 };
 

@@ -11,6 +11,7 @@ enum {
     COMMAND_PROFILE = 1 << 2,
     COMMAND_VERIFY = 1 << 3,
     COMMAND_MODELS = 1 << 4,
+    COMMAND_CHECK = 1 << 5,
 };
 
 /* The status of a command whose calls all succeeded, but whose result is wrong. It exits with 1. */
@@ -35,6 +36,7 @@ command_function train_command;
 command_function plan_command;
 command_function profile_command;
 command_function verify_command;
+command_function check_command;
 command_function models_command;
 
 #endif

@@ -9,7 +9,7 @@
 /* `plan` takes all that `train` takes, so that one word turns a run into a question about it. */
 enum {
     WITH_MODEL = COMMAND_TRAIN | COMMAND_PLAN | COMMAND_PROFILE | COMMAND_VERIFY,
-    WITH_DEVICE = WITH_MODEL,
+    WITH_DEVICE = WITH_MODEL | COMMAND_CHECK,
     WITH_ONE_PLAN = COMMAND_TRAIN | COMMAND_PLAN | COMMAND_PROFILE,
     EVERY_COMMAND = INT32_MAX,
 };

@@ -285,6 +285,26 @@ typedef struct trainrt_device_options {
     void *log_context;
 } trainrt_device_options;
 
+typedef enum trainrt_verdict { TRAINRT_MEASURED = 0, TRAINRT_PASSED = 1, TRAINRT_FAILED = 2 } trainrt_verdict;
+
+/* One line of a device's check. Its strings last only for the handler's call. */
+typedef struct trainrt_finding {
+    size_t size;
+    const char *name; /* such as "ops_f32" or "link_in"; docs/gpu.md lists them */
+    trainrt_verdict verdict;
+    double value;
+    const char *text; /* for people */
+} trainrt_finding;
+
+typedef void trainrt_finding_handler(void *context, const trainrt_finding *finding);
+
+/* Tests a device: every op against "ref", the same bits under budgets, the speed of its link, and how much of
+ * a copy hides behind compute. It takes seconds and a few hundred MiB. A test that fails is a finding; the
+ * call itself fails only if the device cannot be used at all. `options` may be NULL. */
+TRAINRT_API trainrt_status trainrt_device_check(const trainrt_device_options *options,
+                                                trainrt_finding_handler *handler, void *context,
+                                                trainrt_error *error);
+
 /* ---- Trainers ----
  *
  * A trainer owns the device, the arena and the state. Its first two steps are timed op by op, after which it

@@ -1,5 +1,6 @@
 add_subdirectory(devices)
 add_subdirectory(conformance)
+add_subdirectory(check)
 
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
@@ -11,7 +12,7 @@ target_compile_definitions(trainrt_runtime PRIVATE TRAINRT_VERSION_TEXT="${PROJE
 target_link_libraries(trainrt_runtime PUBLIC trainrt_devices trainrt_ops trainrt_planner PkgConfig::XXHASH)
 
 add_library(trainrt_library SHARED)
-target_link_libraries(trainrt_library PRIVATE trainrt_runtime)
+target_link_libraries(trainrt_library PRIVATE trainrt_check trainrt_runtime)
 target_include_directories(trainrt_library PUBLIC ${PROJECT_SOURCE_DIR}/include)
 set_target_properties(trainrt_library PROPERTIES
   OUTPUT_NAME trainrt LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

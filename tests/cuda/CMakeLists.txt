@@ -11,7 +11,7 @@ function(add_emulated_kernels target)
   set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX)
   target_link_libraries(${target} PUBLIC gpu_emulator)
   set_target_properties(${target} PROPERTIES CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden)
-  target_compile_options(${target} PRIVATE -O1 -fno-exceptions -fno-rtti -fno-strict-aliasing
+  target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1> -fno-exceptions -fno-rtti -fno-strict-aliasing
     -include ${CMAKE_CURRENT_SOURCE_DIR}/emulator/prelude.hpp
     -Wall -Wextra -Wconversion -Wshadow -Wno-unknown-pragmas $<$<BOOL:${TRAINRT_WERROR}>:-Werror>)
 endfunction()
@@ -52,6 +52,7 @@ endforeach()
 add_dependencies(test_cuda_device trainrt_cuda trainrt_cuda_emulated_gate)
 target_compile_definitions(test_cuda_device PRIVATE REAL_GATE="$<TARGET_FILE:trainrt_cuda>"
   REAL_BACK_END="$<TARGET_FILE:trainrt_cuda_back_end>" EMULATED_GATE="$<TARGET_FILE:trainrt_cuda_emulated_gate>")
+cuda_test(check cuda_test_support test_program trainrt_library)
 foreach(name engines models)
   cuda_test(${name} cuda_test_support trainrt_models)
 endforeach()
