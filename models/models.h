@@ -27,20 +27,63 @@
 
 #define RESNET_STAGES 4
 
+typedef enum { ACTIVATION_GELU_TANH, ACTIVATION_GELU, ACTIVATION_RELU, ACTIVATION_SILU } model_activation;
+
+/* Rotary position embeddings. Positions are divided by `factor`: at all frequencies or, if there is an
+ * `original_context`, at the low ones only, as in Llama 3. */
+typedef struct {
+    double theta;
+    double factor;
+    int64_t original_context;
+    double low_factor;
+    double high_factor;
+} rotary_settings;
+
 /* The numbers that tell the models of a family apart. A family reads only some of them. */
 typedef struct {
     int64_t layers;
     int64_t width;
-    int64_t heads;
+    double dropout;
+
+    /* Language models */
     int64_t vocabulary;
     int64_t context;
+    int64_t mask_id;
+    bool has_own_head; /* else the head is the embedding table */
+
+    /* Image models */
     int64_t image_height;
     int64_t image_width;
     int64_t channels;
     int64_t classes;
+    int64_t patch;
+
+    /* Networks of stages */
     int64_t blocks; /* not 0: replaces each count in `stage_blocks` */
     int64_t stage_blocks[RESNET_STAGES];
-    double dropout;
+    int64_t stage_channels[RESNET_STAGES]; /* with 0, they follow from the width */
+    bool has_bottlenecks;
+    bool strides_in_first_stage;
+    bool strides_before_bottleneck;
+
+    /* Transformers */
+    int64_t heads;
+    int64_t key_heads;     /* with 0, as `heads` */
+    int64_t head_features; /* with 0, width / heads */
+    int64_t inner_width;   /* of the feed-forward layers */
+    int64_t token_types;
+    int64_t sliding_window;     /* with 0, none */
+    int64_t first_window_layer; /* earlier layers see the whole past */
+    model_activation activation;
+    rotary_settings rotary;
+    double norm_epsilon;
+    double weight_deviation;
+    double attention_dropout;
+    double embedding_dropout;
+    bool has_query_bias; /* and those of keys and values */
+    bool has_output_bias;
+    bool has_inner_bias;
+    bool has_head_norm;
 } model_settings;
 
 typedef struct model_family model_family;
@@ -66,6 +109,7 @@ bool model_reads_tokens(const model *self);
 /* `name` is, in this order of preference:
  * - a built-in model;
  * - a Hugging Face folder, with config.json and safetensors;
+ * - a folder with a PEFT LoRA adapter, whose base model is opened in turn;
  * - a config.json alone, under any name: that model, with first values in place of weights;
  * - a hub name such as "openai-community/gpt2", which is looked up in the local cache and never fetched.
  * `log` may be NULL. Later calls use it too. After a failure `self` is all zero. */
@@ -114,6 +158,8 @@ trainrt_status model_fit_images(model *self, int64_t height, int64_t width, int6
 /* After model_fit_images, if the data names its classes; the names are copied, and go into an export. When
  * the classes are not those of the weights, model_load leaves the head at its first values and says so. */
 trainrt_status model_fit_classes(model *self, const char *const *names, int64_t count, trainrt_error *error);
+/* The name that the model's configuration gives to a class; NULL if it gives none. */
+const char *model_class_name(const model *self, int64_t index);
 
 typedef struct {
     const char *key;

@@ -4,13 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/size.h"
 #include "base/text.h"
 #include "models/family.h"
 
 #define FIELD(name) offsetof(model_settings, name)
 
-/* A key with a largest value is a count from 1 up to that, and one without is a probability. The limits lie
- * far above real models, and keep products of settings within 64 bits. */
+/* A key with a largest value is a count from 1 up to that, and one without is a probability. */
 typedef struct {
     const char *name;
     uint32_t bit;
@@ -20,16 +20,22 @@ typedef struct {
 } setting_key;
 
 static const setting_key keys[] = {
-    {"layers", KEY_LAYERS, FIELD(layers), 4096, "transformer blocks, or hidden layers"},
-    {"blocks", KEY_BLOCKS, FIELD(blocks), 1024,
-     "residual blocks in every stage, in place of the model's own"},
-    {"width", KEY_WIDTH, FIELD(width), 1 << 20, "features of a layer, or channels of the first stage"},
-    {"heads", KEY_HEADS, FIELD(heads), 1 << 20, "attention heads, which must divide the width"},
-    {"vocab", KEY_VOCABULARY, FIELD(vocabulary), 1 << 30, "different tokens; text read as bytes needs 256"},
-    {"context", KEY_CONTEXT, FIELD(context), 1 << 24, "positions, and so the longest sequence"},
-    {"image", KEY_IMAGE, FIELD(image_height), 1 << 16, "pixels along each side of an image"},
-    {"channels", KEY_CHANNELS, FIELD(channels), 1 << 16, "channels of an image"},
-    {"classes", KEY_CLASSES, FIELD(classes), 1 << 30, "different labels"},
+    {"layers", KEY_LAYERS, FIELD(layers), MOST_LAYERS,
+     "transformer blocks, hidden layers, or a U-Net's halvings"},
+    {"blocks", KEY_BLOCKS, FIELD(blocks), MOST_BLOCKS, "blocks in every stage, in place of the model's own"},
+    {"width", KEY_WIDTH, FIELD(width), MOST_FEATURES, "features of a layer, or channels of the first stage"},
+    {"heads", KEY_HEADS, FIELD(heads), MOST_FEATURES, "attention heads, which must divide the width"},
+    {"vocab", KEY_VOCABULARY, FIELD(vocabulary), MOST_LABELS,
+     "different tokens; text read as bytes needs 256"},
+    {"context", KEY_CONTEXT, FIELD(context), MOST_POSITIONS, "positions, and so the longest sequence"},
+    {"kv_heads", KEY_KEY_HEADS, FIELD(key_heads), MOST_FEATURES,
+     "heads of keys and values; unless set, it follows the heads"},
+    {"inner", KEY_INNER_WIDTH, FIELD(inner_width), MOST_FEATURES,
+     "features of the feed-forward layers; unless set, it follows the width"},
+    {"image", KEY_IMAGE, FIELD(image_height), MOST_PIXELS, "pixels along each side of an image"},
+    {"patch", KEY_PATCH, FIELD(patch), MOST_PIXELS, "pixels along each side of a patch"},
+    {"channels", KEY_CHANNELS, FIELD(channels), MOST_PIXELS, "channels of an image"},
+    {"classes", KEY_CLASSES, FIELD(classes), MOST_LABELS, "different labels"},
     {"dropout", KEY_DROPOUT, FIELD(dropout), 0, "the probability of dropping an activation"},
 };
 
@@ -60,12 +66,13 @@ bool model_setting_at(const model *self, int32_t index, model_setting_report *re
     return true;
 }
 
-static trainrt_status set_key(model *self, const setting_key *key, const char *text, trainrt_error *error)
+static trainrt_status parse_into(model_settings *settings, const setting_key *key, const char *text,
+                                 trainrt_error *error)
 {
     char *end;
     double number = strtod(text, &end);
     bool is_number = end != text && *end == '\0';
-    void *field = (char *)&self->settings + key->offset;
+    void *field = (char *)settings + key->offset;
     if (key->largest == 0) {
         if (!is_number || !(number >= 0 && number < 1)) {
             return FAIL(error, TRAINRT_INVALID, "%s must be at least 0 and below 1, not '%s'", key->name,
@@ -79,9 +86,53 @@ static trainrt_status set_key(model *self, const setting_key *key, const char *t
         }
         *(int64_t *)field = (int64_t)number;
     }
-    if (key->bit == KEY_IMAGE) {
-        self->settings.image_width = self->settings.image_height;
+    return TRAINRT_OK;
+}
+
+/* Keeps the proportions of the model that the user has not chosen. */
+static void follow_change(model *self, uint32_t changed_key, const model_settings *before)
+{
+    model_settings *now = &self->settings;
+    if (changed_key & (KEY_WIDTH | KEY_HEADS)) {
+        now->head_features = 0;
+        memset(now->stage_channels, 0, sizeof now->stage_channels);
     }
+    if (changed_key == KEY_WIDTH && !(self->chosen_keys & KEY_INNER_WIDTH)) {
+        now->inner_width = size_divide_up(before->inner_width * now->width, before->width);
+        now->inner_width = size_min(now->inner_width, MOST_FEATURES);
+    }
+    if (changed_key == KEY_HEADS && before->key_heads > 0 && !(self->chosen_keys & KEY_KEY_HEADS)) {
+        int64_t group = size_max(before->heads / before->key_heads, 1);
+        now->key_heads = now->heads % group == 0 ? now->heads / group : 1;
+    }
+    if (changed_key == KEY_VOCABULARY) {
+        now->mask_id = now->vocabulary - 1;
+    }
+    if (changed_key == KEY_IMAGE) {
+        now->image_width = now->image_height;
+    }
+    if (changed_key == KEY_DROPOUT) {
+        now->attention_dropout = now->embedding_dropout = now->dropout;
+    }
+}
+
+static bool is_fixed_by_weights(const model *self, const setting_key *key)
+{
+    uint32_t free_keys = KEY_DROPOUT | KEY_CLASSES | (self->family->fixes_image_size ? 0 : KEY_IMAGE);
+    return model_describe(self).has_weights && !(key->bit & free_keys);
+}
+
+static trainrt_status set_key(model *self, const setting_key *key, const char *text, trainrt_error *error)
+{
+    if (is_fixed_by_weights(self, key)) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "the weights of %s fix its %s; name its config.json alone to change that and start "
+                    "without weights",
+                    self->name, key->name);
+    }
+    model_settings before = self->settings;
+    TRY(parse_into(&self->settings, key, text, error));
+    follow_change(self, key->bit, &before);
     self->chosen_keys |= key->bit;
     return TRAINRT_OK;
 }
@@ -105,28 +156,10 @@ trainrt_status model_set(model *self, const char *assignment, trainrt_error *err
                 assignment, known);
 }
 
-trainrt_status model_fit_images(model *self, int64_t height, int64_t width, int64_t channels, int64_t classes,
-                                trainrt_error *error)
+int64_t stage_block_count(const model_settings *settings, int stage)
 {
-    model_settings *settings = &self->settings;
-    if ((self->chosen_keys & KEY_IMAGE) &&
-        (settings->image_height != height || settings->image_width != width)) {
-        return FAIL(error, TRAINRT_INVALID,
-                    "image=%" PRId64 " does not suit the data, whose images are %" PRId64 " x %" PRId64,
-                    settings->image_height, height, width);
+    if (stage >= RESNET_STAGES || settings->stage_blocks[stage] == 0) {
+        return 0;
     }
-    if ((self->chosen_keys & KEY_CHANNELS) && settings->channels != channels) {
-        return FAIL(error, TRAINRT_INVALID, "channels=%" PRId64 " does not suit the data, which has %" PRId64,
-                    settings->channels, channels);
-    }
-    if (!(self->chosen_keys & KEY_CLASSES)) {
-        settings->classes = classes;
-    } else if (settings->classes < classes) {
-        return FAIL(error, TRAINRT_INVALID, "classes=%" PRId64 " is too few for the data, which has %" PRId64,
-                    settings->classes, classes);
-    }
-    settings->image_height = height;
-    settings->image_width = width;
-    settings->channels = channels;
-    return TRAINRT_OK;
+    return settings->blocks > 0 ? settings->blocks : settings->stage_blocks[stage];
 }

@@ -1,51 +1,20 @@
 /* Tests of the built-in models: their sizes, names, first values and settings. */
-#include "models/models.h"
-
 #include <math.h>
 
 #include "base/memory.h"
-#include "base/text.h"
-#include "tests/support/testing.h"
+#include "models/hub/pieces.h"
+#include "tests/models/support.h"
 
-#define SEQUENCE 8
-
-/* `assignments` ends with NULL. */
-static model changed_model(const char *name, const char *const *assignments)
+static int64_t parameter_count(const model *network)
 {
-    const model *found = model_find(name);
-    require(found, "there is no model %s", name);
-    model changed = *found;
-    for (; *assignments; assignments++) {
-        assert_ok(model_set(&changed, *assignments, &error));
+    inventory tensors;
+    assert_ok(model_take_inventory(network, &tensors, &error));
+    int64_t count = 0;
+    for (int32_t i = 0; i < tensors.count; i++) {
+        count += tensors.items[i].role == ROLE_STATISTIC ? 0 : shape_elements(&tensors.items[i].form.shape);
     }
-    return changed;
-}
-
-#define MODEL(name, ...) changed_model(name, (const char *const[]){__VA_ARGS__, NULL})
-
-static trainrt_trainer *trainer_of(model network)
-{
-    trainrt_graph *graph;
-    assert_ok(model_build(&network, 2, SEQUENCE, &graph, &error));
-    trainrt_device_options device = {.size = sizeof device, .name = "ref"};
-    trainrt_plan_options planning = {
-        .size = sizeof planning, .budget_bytes = TRAINRT_UNLIMITED, .host_budget_bytes = TRAINRT_UNLIMITED};
-    trainrt_trainer_options options = {
-        .size = sizeof options, .device = &device, .planning = &planning, .optimizer = "sgd", .evaluates = 1};
-    trainrt_trainer *trainer;
-    assert_ok(trainrt_trainer_create(graph, &options, &trainer, &error));
-    trainrt_graph_destroy(graph);
-    return trainer;
-}
-
-static trainrt_tensor_report find_tensor(const trainrt_trainer *trainer, const char *name)
-{
-    trainrt_tensor_report report = {.size = sizeof report, .name = ""};
-    for (int32_t index = 0; !text_equal(report.name, name); index++) {
-        require(index < trainrt_trainer_tensor_count(trainer), "there is no tensor %s", name);
-        assert_ok(trainrt_trainer_tensor(trainer, index, &report, &error));
-    }
-    return report;
+    memory_free(tensors.items);
+    return count;
 }
 
 static void models_have_their_published_parameter_counts(void **state)
@@ -56,6 +25,7 @@ static void models_have_their_published_parameter_counts(void **state)
         int64_t parameters;
     } published[] = {
         {"mlp", 785 * 1024 + 3 * 1025 * 1024 + 1025 * 10},
+        {"alexnet", 61100840},
         {"vgg16", 138357544},
         {"resnet20", 272474},
         {"resnet18", 11689512},
@@ -63,18 +33,24 @@ static void models_have_their_published_parameter_counts(void **state)
         {"resnet50", 25557032},
         {"resnet101", 44549160},
         {"resnet152", 60192808},
+        {"densenet121", 7978856},
+        {"inception-v3", 27161264},
+        {"unet", 31037698},
+        {"vit-base", 86567656},
+        {"lstm", 66034000},
+        {"bert-base", 109514298},
+        {"bert-large", 335174458},
         {"gpt2", 124439808},
         {"gpt2-medium", 354823168},
         {"gpt2-large", 774030080},
         {"gpt2-xl", 1557611200},
+        {"llama-1b", 1235814400},
+        {"llama-7b", 6738415616},
+        {"llama-70b", 68976648192},
     };
     assert_null(model_at(COUNT_OF(published)));
     for (size_t i = 0; i < COUNT_OF(published); i++) {
-        trainrt_trainer *trainer = trainer_of(MODEL(published[i].name, "dropout=0"));
-        trainrt_trainer_report report = {.size = sizeof report};
-        assert_ok(trainrt_trainer_describe(trainer, &report, &error));
-        assert_int_equal(report.parameter_count, published[i].parameters);
-        trainrt_trainer_destroy(trainer);
+        assert_int_equal(parameter_count(model_find(published[i].name)), published[i].parameters);
     }
 }
 
@@ -87,13 +63,11 @@ typedef struct {
 
 static void assert_tensor(trainrt_trainer *trainer, const expected_tensor *expected)
 {
-    trainrt_tensor_report report = find_tensor(trainer, expected->name);
-    assert_int_equal(report.shape.rank, expected->shape.rank);
-    assert_memory_equal(report.shape.dims, expected->shape.dims, (size_t)report.shape.rank * sizeof(int64_t));
-    int64_t count = report.bytes / (int64_t)sizeof(float);
-    float *values = NEW_ARRAY(float, count);
-    require(values, "out of memory");
-    assert_ok(trainrt_trainer_read(trainer, expected->name, 0, values, report.bytes, &error));
+    tensor_copy copy = read_tensor(trainer, expected->name);
+    assert_int_equal(copy.shape.rank, expected->shape.rank);
+    assert_memory_equal(copy.shape.dims, expected->shape.dims, (size_t)copy.shape.rank * sizeof(int64_t));
+    int64_t count = copy.count;
+    float *values = copy.values;
     double sum = 0;
     double squares = 0;
     for (int64_t i = 0; i < count; i++) {
@@ -109,11 +83,12 @@ static void assert_tensor(trainrt_trainer *trainer, const expected_tensor *expec
 
 static void assert_tensors(model network, const expected_tensor *expected, size_t count)
 {
-    trainrt_trainer *trainer = trainer_of(network);
+    trainrt_trainer *trainer = trainer_of(&network);
     for (size_t i = 0; i < count; i++) {
         assert_tensor(trainer, &expected[i]);
     }
     trainrt_trainer_destroy(trainer);
+    model_close(&network);
 }
 
 static void gpt2_starts_as_in_transformers(void **state)
@@ -130,8 +105,7 @@ static void gpt2_starts_as_in_transformers(void **state)
         {"h.1.mlp.c_proj.weight", {2, {64, 256}}, 0, 0.01},
         {"ln_f.bias", {1, {64}}, 0, 0},
     };
-    assert_tensors(MODEL("gpt2", "layers=2", "width=64", "heads=4", "vocab=100"), expected,
-                   COUNT_OF(expected));
+    assert_tensors(open_model("gpt2", "layers=2 width=64 heads=4 vocab=100"), expected, COUNT_OF(expected));
 }
 
 static void resnet_starts_as_in_torchvision(void **state)
@@ -147,7 +121,7 @@ static void resnet_starts_as_in_torchvision(void **state)
         {"fc.weight", {2, {1000, 256}}, 0, 1 / sqrt(3 * 256)},
         {"fc.bias", {1, {1000}}, 0, 1 / sqrt(3 * 256)},
     };
-    assert_tensors(MODEL("resnet50", "width=8", "image=32"), expected, COUNT_OF(expected));
+    assert_tensors(open_model("resnet50", "width=8 image=32"), expected, COUNT_OF(expected));
 }
 
 static void vgg16_starts_as_in_torchvision(void **state)
@@ -160,34 +134,81 @@ static void vgg16_starts_as_in_torchvision(void **state)
         {"classifier.3.bias", {1, {256}}, 0, 0},
         {"classifier.6.weight", {2, {10, 256}}, 0, 0.01},
     };
-    assert_tensors(MODEL("vgg16", "width=4", "image=64", "classes=10"), expected, COUNT_OF(expected));
+    assert_tensors(open_model("vgg16", "width=4 image=64 classes=10"), expected, COUNT_OF(expected));
 }
 
-static float evaluate(trainrt_trainer *trainer, const int32_t ids[2][SEQUENCE], const char *output)
+static float loss_of(trainrt_trainer *trainer, const int32_t ids[BATCH][SEQUENCE])
 {
-    const int32_t targets[2][SEQUENCE] = {{1, 2, 3, -1, -1, -1, -1, -1}, {4, 5, -1, -1, -1, -1, -1, -1}};
-    float result;
+    const int32_t targets[BATCH][SEQUENCE] = {{1, 2, 3, -1, -1, -1, -1, -1}, {4, 5, -1, -1, -1, -1, -1, -1}};
     assert_ok(trainrt_trainer_write(trainer, MODEL_INPUTS, 0, ids, sizeof targets, &error));
     assert_ok(trainrt_trainer_write(trainer, MODEL_TARGETS, 0, targets, sizeof targets, &error));
-    assert_ok(trainrt_trainer_evaluate(trainer, &error));
-    assert_ok(trainrt_trainer_read(trainer, output, 0, &result, sizeof result, &error));
-    return result;
+    return evaluate(trainer);
 }
 
-static void gpt2_sees_the_past_and_not_the_future(void **state)
+static void only_bert_sees_the_future(void **state)
 {
     (void)state;
-    const int32_t ids[2][SEQUENCE] = {{7, 8, 9, 1, 1, 1, 1, 1}, {7, 8, 1, 1, 1, 1, 1, 1}};
-    const int32_t other_future[2][SEQUENCE] = {{7, 8, 9, 2, 3, 4, 5, 6}, {7, 8, 2, 3, 4, 5, 6, 7}};
-    const int32_t other_past[2][SEQUENCE] = {{6, 8, 9, 1, 1, 1, 1, 1}, {7, 8, 1, 1, 1, 1, 1, 1}};
-    trainrt_trainer *trainer =
-        trainer_of(MODEL("gpt2", "layers=2", "width=16", "heads=2", "vocab=50", "dropout=0.5"));
-    float loss = evaluate(trainer, ids, MODEL_LOSS);
-    assert_true(fabs(loss - log(50)) < 0.2);
-    assert_true(evaluate(trainer, other_future, MODEL_LOSS) == loss);
-    assert_true(evaluate(trainer, other_past, MODEL_LOSS) != loss);
-    assert_true(evaluate(trainer, ids, MODEL_COUNT) == 5);
-    trainrt_trainer_destroy(trainer);
+    static const char *const names[] = {"gpt2", "llama-7b", "lstm", "bert-base"};
+    const int32_t ids[BATCH][SEQUENCE] = {{7, 8, 9, 1, 1, 1, 1, 1}, {7, 8, 1, 1, 1, 1, 1, 1}};
+    const int32_t other_future[BATCH][SEQUENCE] = {{7, 8, 9, 2, 3, 4, 5, 6}, {7, 8, 2, 3, 4, 5, 6, 7}};
+    const int32_t other_past[BATCH][SEQUENCE] = {{6, 8, 9, 1, 1, 1, 1, 1}, {7, 8, 1, 1, 1, 1, 1, 1}};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        model network = open_model(names[i], "layers=2 width=64 vocab=50 dropout=0.5");
+        if (network.settings.heads > 0) {
+            assert_ok(model_set(&network, "heads=2", &error));
+        }
+        trainrt_trainer *trainer = trainer_of(&network);
+        float loss = loss_of(trainer, ids);
+        assert_true(fabs(loss - log(50)) < 0.3);
+        assert_true(element_of(trainer, MODEL_COUNT, 0) == 5);
+        assert_int_equal(loss_of(trainer, other_future) != loss,
+                         model_describe(&network).task == MODEL_MASKED_TOKEN);
+        assert_true(loss_of(trainer, other_past) != loss);
+        trainrt_trainer_destroy(trainer);
+        model_close(&network);
+    }
+}
+
+static void settings_keep_the_proportions_that_were_not_chosen(void **state)
+{
+    (void)state;
+    model network = open_model("llama-70b", "width=64 heads=16");
+    assert_int_equal(network.settings.inner_width, 224);
+    assert_int_equal(network.settings.key_heads, 2);
+    model_close(&network);
+    network = open_model("llama-70b", "inner=10 kv_heads=4 width=64 heads=16");
+    assert_int_equal(network.settings.inner_width, 10);
+    assert_int_equal(network.settings.key_heads, 4);
+    assert_int_equal(model_describe(&network).default_sequence, 1024);
+    assert_int_equal(model_describe(&network).longest_sequence, 4096);
+    model_close(&network);
+    assert_int_equal(model_describe(model_find("bert-base")).mask_id, 103);
+    network = open_model("bert-base", "vocab=50");
+    assert_int_equal(model_describe(&network).mask_id, 49);
+    model_close(&network);
+}
+
+static void settings_that_do_not_go_together_are_refused(void **state)
+{
+    (void)state;
+    static const char *const cases[][3] = {
+        {"gpt2", "heads=5", "not a multiple of heads=5"},
+        {"gpt2", "context=7", "set context=8"},
+        {"llama-7b", "kv_heads=5", "not a multiple of kv_heads=5"},
+        {"llama-7b", "width=96", "an even number"},
+        {"vit-base", "image=8", "patch=16 is larger"},
+        {"inception-v3", "image=74", "at least 75"},
+        {"unet", "image=24", "cannot be halved evenly 4 times"},
+        {"unet", "layers=4096", "cannot be halved"},
+        {"vgg16", "image=65536 width=1048576", "larger than the limit"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        model network = open_model(cases[i][0], cases[i][1]);
+        trainrt_graph *graph;
+        assert_fails(model_build(&network, BATCH, SEQUENCE, &graph, &error), TRAINRT_INVALID, cases[i][2]);
+        assert_null(graph);
+        model_close(&network);
+    }
 }
 
 static void bad_settings_are_refused(void **state)
@@ -199,30 +220,26 @@ static void bad_settings_are_refused(void **state)
         {"width=1e30", "from 1 to"},  {"width=nan", "whole number"},       {"heads=two", "not 'two'"},
         {"dropout=1", "below 1"},     {"dropout=-0.1", "at least 0"},      {"dropout=0,1", "not '0,1'"},
     };
-    model network = MODEL("gpt2", "heads=5");
+    model network = *model_find("gpt2");
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         assert_fails(model_set(&network, cases[i][0], &error), TRAINRT_INVALID, cases[i][1]);
     }
-    trainrt_graph *graph;
-    assert_fails(model_build(&network, 1, 8, &graph, &error), TRAINRT_INVALID, "not a multiple of heads=5");
-    assert_fails(model_build(model_find("gpt2"), 1, 1025, &graph, &error), TRAINRT_INVALID, "context=1025");
-    network = MODEL("vgg16", "image=65536", "width=1048576");
-    assert_int_equal(model_build(&network, INT32_MAX, 0, &graph, NULL), TRAINRT_INVALID);
-    assert_null(graph);
 }
 
 static void data_sets_the_images_unless_a_choice_conflicts(void **state)
 {
     (void)state;
-    model network = MODEL("resnet20", "classes=20");
+    model network = open_model("resnet20", "classes=20");
     assert_ok(model_fit_images(&network, 6, 8, 1, 10, &error));
     assert_int_equal(network.settings.image_width, 8);
     assert_int_equal(network.settings.channels, 1);
     assert_int_equal(network.settings.classes, 20);
     assert_fails(model_fit_images(&network, 6, 8, 1, 21, &error), TRAINRT_INVALID, "classes=20 is too few");
-    network = MODEL("resnet20", "image=6", "channels=3");
+    model_close(&network);
+    network = open_model("resnet20", "image=6 channels=3");
     assert_fails(model_fit_images(&network, 6, 8, 3, 10, &error), TRAINRT_INVALID, "are 6 x 8");
     assert_fails(model_fit_images(&network, 6, 6, 1, 10, &error), TRAINRT_INVALID, "channels=3");
+    model_close(&network);
 }
 
 int main(void)
@@ -232,7 +249,9 @@ int main(void)
         cmocka_unit_test(gpt2_starts_as_in_transformers),
         cmocka_unit_test(resnet_starts_as_in_torchvision),
         cmocka_unit_test(vgg16_starts_as_in_torchvision),
-        cmocka_unit_test(gpt2_sees_the_past_and_not_the_future),
+        cmocka_unit_test(only_bert_sees_the_future),
+        cmocka_unit_test(settings_keep_the_proportions_that_were_not_chosen),
+        cmocka_unit_test(settings_that_do_not_go_together_are_refused),
         cmocka_unit_test(bad_settings_are_refused),
         cmocka_unit_test(data_sets_the_images_unless_a_choice_conflicts),
     };

@@ -1,8 +1,6 @@
 /* VGG-16 (Simonyan and Zisserman, 2015), with torchvision's names and first values.
  *
- * The classifier takes whatever the last pooling leaves, which is 7 x 7 of an image of 224 x 224, in the
- * order of row, column and channel. */
-#include "base/error.h"
+ * The classifier takes whatever the last pooling leaves, which is 7 x 7 of an image of 224 x 224. */
 #include "models/family.h"
 
 #define HIDDEN_LAYERS 2
@@ -17,16 +15,17 @@ static const struct {
 /* A small image runs out of pixels before the last stage. */
 static value halve_if_possible(module at, value x)
 {
-    trainrt_shape shape = trainrt_graph_shape(at.graph, x);
-    return shape.dims[1] >= 2 && shape.dims[2] >= 2 ? max_pool(at, x, 2, 2, 0) : x;
+    return shorter_side(at, x) >= 2 ? max_pool(at, x, 2, 2, 0) : x;
 }
 
 static value features(module at, value x, int64_t width)
 {
     int64_t index = 0;
     for (size_t stage = 0; stage < COUNT_OF(stages); stage++) {
-        convolution_options options = {
-            .channels = width * stages[stage].width_multiple, .window = 3, .stride = 1, .has_bias = true};
+        convolution_options options = {.channels = width * stages[stage].width_multiple,
+                                       .window = 3,
+                                       .keeps_size = true,
+                                       .has_bias = true};
         for (int i = 0; i < stages[stage].convolutions; i++) {
             x = convolution(numbered(at, index++), x, options);
             x = relu(numbered(at, index++), x);
@@ -53,8 +52,14 @@ static value classifier(module at, value x, const model_settings *settings)
 static value vgg16_loss(module root, value images, value labels, const model_settings *settings)
 {
     value x = features(child(root, "features"), images, settings->width);
-    value logits = classifier(child(root, "classifier"), flatten(root, x), settings);
+    value logits = classifier(child(root, "classifier"), x, settings);
     return cross_entropy(child(root, "criterion"), logits, labels);
 }
 
-const model_family vgg16_family = {.keys = CLASSIFIER_KEYS, .loss = vgg16_loss};
+const model_family vgg16_family = {
+    .task = MODEL_LABEL,
+    .keys = CLASSIFIER_KEYS,
+    .head = "classifier.6",
+    .fixes_image_size = true,
+    .loss = vgg16_loss,
+};

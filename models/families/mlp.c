@@ -3,7 +3,7 @@
 
 static value mlp_loss(module root, value images, value labels, const model_settings *settings)
 {
-    value x = flatten(root, images);
+    value x = images;
     for (int64_t index = 0; index < settings->layers; index++) {
         module layer = numbered(child(root, "layers"), index);
         x = relu(child(layer, "relu"), default_linear(layer, x, settings->width));
@@ -13,4 +13,10 @@ static value mlp_loss(module root, value images, value labels, const model_setti
     return cross_entropy(child(root, "criterion"), logits, labels);
 }
 
-const model_family mlp_family = {.keys = CLASSIFIER_KEYS | KEY_LAYERS, .loss = mlp_loss};
+const model_family mlp_family = {
+    .task = MODEL_LABEL,
+    .keys = CLASSIFIER_KEYS | KEY_LAYERS,
+    .head = "head",
+    .fixes_image_size = true,
+    .loss = mlp_loss,
+};

@@ -1,0 +1,62 @@
+/* BERT (Devlin et al., 2019) with its masked-token loss, as transformers' BertForMaskedLM. Every token is of
+ * the first type, and attends to all others. */
+#include "models/families/transformer.h"
+
+static value embed(module at, value ids, value tokens, const model_settings *settings)
+{
+    module types = child(at, "token_type_embeddings");
+    value x = embedding(child(at, "word_embeddings"), ids, tokens, 0);
+    x = add_learnt_positions(child(at, "position_embeddings"), x, ids, settings);
+    value table =
+        embedding_table(types, settings->token_types, settings->width, normal(settings->weight_deviation));
+    value all_types = reshape(types, table, vector(settings->token_types * settings->width));
+    x = add_repeated(types, x, first_features(child(types, "first"), all_types, settings->width));
+    x = layer_norm(child(at, "LayerNorm"), x, settings->norm_epsilon);
+    return dropout(child(at, "dropout"), x, settings->dropout);
+}
+
+/* BERT normalises after each branch has joined the residual. */
+static value join_and_norm(module at, value x, value residual, const model_settings *settings)
+{
+    x = join_branch(at, "dense", x, residual, projection(settings, settings->width, true), settings->dropout);
+    return layer_norm(child(at, "LayerNorm"), x, settings->norm_epsilon);
+}
+
+static value block(module at, value x, const model_settings *settings)
+{
+    static const char *const names[] = {"query", "key", "value"};
+    value attended = encoder_attention(child(at, "attention.self"), x, names, settings);
+    x = join_and_norm(child(at, "attention.output"), attended, x, settings);
+    value inner =
+        linear(child(at, "intermediate.dense"), x, projection(settings, settings->inner_width, true));
+    inner = activate(child(at, "intermediate.act"), inner, settings->activation);
+    return join_and_norm(child(at, "output"), inner, x, settings);
+}
+
+static value predict(module at, value x, value tokens, value targets, const model_settings *settings)
+{
+    module transform = child(at, "transform");
+    linear_options dense = {.features = settings->width, .weight = normal(settings->weight_deviation)};
+    x = activate(child(transform, "act"), linear(child(transform, "dense"), x, dense), settings->activation);
+    x = layer_norm(child(transform, "LayerNorm"), x, settings->norm_epsilon);
+    value bias = parameter(at, "bias", vector(settings->vocabulary), (initializer){0});
+    return linear_cross_entropy(child(at, "decoder"), x, tokens, bias, targets);
+}
+
+static value bert_loss(module root, value ids, value targets, const model_settings *settings)
+{
+    value tokens = token_table(child(root, "embeddings.word_embeddings"), settings);
+    value x = embed(child(root, "embeddings"), ids, tokens, settings);
+    for (int64_t index = 0; index < settings->layers; index++) {
+        x = block(numbered(child(root, "encoder.layer"), index), x, settings);
+    }
+    return predict(child(root, "cls.predictions"), x, tokens, targets, settings);
+}
+
+const model_family bert_family = {
+    .task = MODEL_MASKED_TOKEN,
+    .keys = TRANSFORMER_KEYS | TOKEN_KEYS,
+    .head = "cls",
+    .check = transformer_check,
+    .loss = bert_loss,
+};

@@ -1,0 +1,132 @@
+/* Fits a model that reads images to the size and the classes of a data set. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "models/extras.h"
+#include "models/family.h"
+
+static trainrt_status check_weights(const model *self, int64_t height, int64_t width, int64_t channels,
+                                    trainrt_error *error)
+{
+    const model_settings *settings = &self->settings;
+    model_report report = model_describe(self);
+    if (report.has_weights && settings->channels != channels) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "the weights of %s are for images of %" PRId64 " channels, and the data has %" PRId64,
+                    self->name, settings->channels, channels);
+    }
+    if (report.fixes_image_size && (settings->image_height != height || settings->image_width != width)) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "the weights of %s are for images of %" PRId64 " x %" PRId64
+                    ", and the data's are %" PRId64 " x %" PRId64 "; resize them",
+                    self->name, settings->image_height, settings->image_width, height, width);
+    }
+    return TRAINRT_OK;
+}
+
+trainrt_status model_fit_images(model *self, int64_t height, int64_t width, int64_t channels, int64_t classes,
+                                trainrt_error *error)
+{
+    model_settings *settings = &self->settings;
+    TRY(check_weights(self, height, width, channels, error));
+    if ((self->chosen_keys & KEY_IMAGE) &&
+        (settings->image_height != height || settings->image_width != width)) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "image=%" PRId64 " does not suit the data, whose images are %" PRId64 " x %" PRId64,
+                    settings->image_height, height, width);
+    }
+    if ((self->chosen_keys & KEY_CHANNELS) && settings->channels != channels) {
+        return FAIL(error, TRAINRT_INVALID, "channels=%" PRId64 " does not suit the data, which has %" PRId64,
+                    settings->channels, channels);
+    }
+    if (!(self->chosen_keys & KEY_CLASSES)) {
+        settings->classes = classes;
+    } else if (settings->classes < classes) {
+        return FAIL(error, TRAINRT_INVALID, "classes=%" PRId64 " is too few for the data, which has %" PRId64,
+                    settings->classes, classes);
+    }
+    settings->image_height = height;
+    settings->image_width = width;
+    settings->channels = channels;
+    return TRAINRT_OK;
+}
+
+const char *model_class_name(const model *self, int64_t index)
+{
+    return config_label(extras_of(self)->config, index);
+}
+
+/* A number, transformers' "LABEL_7", or a WordNet id such as ImageNet's "n01440764". None can be compared
+ * with a name in words. */
+static bool is_only_a_number(const char *name)
+{
+    static const char label[] = "LABEL_";
+    name += strncmp(name, label, strlen(label)) == 0 ? strlen(label) : (size_t)(name[0] == 'n');
+    return name[0] != '\0' && name[strspn(name, "0123456789")] == '\0';
+}
+
+/* Sets `head_rows` if the stored head has a row for each of the data's classes. `rows` is an empty object. */
+static trainrt_status find_head_rows(model_extras *extras, json_t *rows, trainrt_error *error)
+{
+    for (int64_t row = 0; row < extras->stored_classes; row++) {
+        const char *label = config_label(extras->config, row);
+        if (label && json_object_set_new(rows, label, json_integer(row)) != 0) {
+            return FAIL_OUT_OF_MEMORY(error);
+        }
+    }
+    const text_list *names = &extras->class_names;
+    for (int32_t i = 0; i < names->count; i++) {
+        if (!json_object_get(rows, names->items[i])) {
+            return TRAINRT_OK;
+        }
+    }
+    extras->head_rows = NEW_ARRAY(int64_t, names->count);
+    if (!extras->head_rows) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    for (int32_t i = 0; i < names->count; i++) {
+        extras->head_rows[i] = json_integer_value(json_object_get(rows, names->items[i]));
+    }
+    return TRAINRT_OK;
+}
+
+static trainrt_status compare_classes(model *self, trainrt_error *error)
+{
+    model_extras *extras = self->extras;
+    if (extras->class_names.count == self->settings.classes) {
+        json_t *rows = json_object();
+        trainrt_status status = rows ? find_head_rows(extras, rows, error) : FAIL_OUT_OF_MEMORY(error);
+        json_decref(rows);
+        if (status != TRAINRT_OK || extras->head_rows) {
+            return status;
+        }
+    }
+    bool is_same_count = extras->stored_classes == self->settings.classes;
+    const char *first_label = config_label(extras->config, 0);
+    if (is_same_count && is_only_a_number(extras->class_names.items[0])) {
+        text_list_clear(&extras->class_names);
+    } else {
+        extras->has_other_classes = first_label && !is_only_a_number(first_label);
+    }
+    return TRAINRT_OK;
+}
+
+trainrt_status model_fit_classes(model *self, const char *const *names, int64_t count, trainrt_error *error)
+{
+    REQUIRE_ARGUMENT(self->extras, error);
+    model_extras *extras = self->extras;
+    if (count > self->settings.classes) {
+        return FAIL(error, TRAINRT_INVALID, "the data names %" PRId64 " classes, and the model has %" PRId64,
+                    count, self->settings.classes);
+    }
+    text_list_clear(&extras->class_names);
+    memory_free(extras->head_rows);
+    extras->head_rows = NULL;
+    extras->has_other_classes = false;
+    for (int64_t i = 0; i < count; i++) {
+        TRY(text_list_add(&extras->class_names, names[i], error));
+    }
+    return count > 0 && extras->stored_classes > 0 ? compare_classes(self, error) : TRAINRT_OK;
+}

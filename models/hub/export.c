@@ -1,0 +1,197 @@
+/* Exports a model: chooses its tensors, deals them into shards, and carries its other files along. */
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "models/hub/adapter.h"
+#include "models/hub/export_config.h"
+#include "models/hub/files.h"
+#include "models/hub/import.h"
+#include "models/hub/names.h"
+#include "models/hub/shard.h"
+
+#define USUAL_SHARD_BYTES INT64_C(5000000000)
+
+static const char *const companions[] = {
+    "added_tokens.json", "chat_template.jinja",      "chat_template.json",    "generation_config.json",
+    "merges.txt",        "preprocessor_config.json", "processor_config.json", "special_tokens_map.json",
+    "tokenizer.json",    "tokenizer.model",          "tokenizer_config.json", "vocab.json",
+    "vocab.txt",
+};
+
+typedef struct {
+    export_source source;
+    const char *folder;
+    int64_t shard_bytes;
+    inventory tensors;
+    exported_tensor *items; /* with room for two for each tensor */
+    int32_t item_count;
+} exporter;
+
+/* PyTorch keeps a count of batches beside a batch norm's statistics. They come first, to be aligned. */
+static trainrt_status list_counters(exporter *work, trainrt_error *error)
+{
+    const model *self = work->source.network;
+    trainrt_trainer_report report = {.size = sizeof report};
+    TRY(trainrt_trainer_describe(work->source.trainer, &report, error));
+    for (int32_t i = 0; i < work->tensors.count; i++) {
+        tensor_name name = work->tensors.items[i].name;
+        if (text_ends_with(name.text, ".running_var")) {
+            name = name_replace(name, ".running_var", ".num_batches_tracked");
+            exported_tensor *item = &work->items[work->item_count++];
+            item->name = spell(self, name.text, SPELLING_STORED);
+            TRY(import_counter(find_stored(self, name.text), &item->count, error));
+            item->count = size_min(item->count, INT64_MAX - report.steps) + report.steps;
+        }
+    }
+    return TRAINRT_OK;
+}
+
+static int32_t end_of_shard(const exporter *work, int32_t first)
+{
+    int64_t bytes = exported_bytes(&work->source, &work->items[first]);
+    int32_t end = first + 1;
+    for (; end < work->item_count; end++) {
+        bytes += exported_bytes(&work->source, &work->items[end]);
+        if (bytes > work->shard_bytes) {
+            break;
+        }
+    }
+    return end;
+}
+
+static trainrt_status write_shards(const exporter *work, int32_t shard_count, json_t *weight_map,
+                                   trainrt_error *error)
+{
+    int32_t first = 0;
+    for (int32_t shard = 1; shard <= shard_count; shard++) {
+        char name[64];
+        snprintf(name, sizeof name, "model-%05d-of-%05d.safetensors", shard, shard_count);
+        file_path path = path_join(work->folder, name);
+        int32_t end = end_of_shard(work, first);
+        TRY(shard_write(&work->source, path.text, work->items + first, end - first, error));
+        for (; first < end; first++) {
+            if (json_object_set_new(weight_map, work->items[first].name.text, json_string(name)) != 0) {
+                return FAIL_OUT_OF_MEMORY(error);
+            }
+        }
+    }
+    return TRAINRT_OK;
+}
+
+static trainrt_status write_indexed(const exporter *work, int32_t shard_count, trainrt_error *error)
+{
+    json_int_t total_bytes = 0;
+    for (int32_t i = 0; i < work->item_count; i++) {
+        total_bytes += exported_bytes(&work->source, &work->items[i]);
+    }
+    json_t *index = json_pack("{s{sI} s{}}", "metadata", "total_size", total_bytes, "weight_map");
+    trainrt_status status = index
+                                ? write_shards(work, shard_count, json_object_get(index, "weight_map"), error)
+                                : FAIL_OUT_OF_MEMORY(error);
+    if (status == TRAINRT_OK) {
+        file_path path = path_join(work->folder, WEIGHT_INDEX_FILE);
+        status = document_save(path.text, index, error);
+    }
+    json_decref(index);
+    return status;
+}
+
+static trainrt_status write_whole_model(exporter *work, trainrt_error *error)
+{
+    const model *self = work->source.network;
+    TRY(list_counters(work, error));
+    for (int32_t i = 0; i < work->tensors.count; i++) {
+        const model_tensor *tensor = &work->tensors.items[i];
+        if (tensor->role != ROLE_ADAPTER) {
+            work->items[work->item_count++] =
+                (exported_tensor){spell(self, tensor->name.text, SPELLING_STORED), .tensor = tensor};
+        }
+    }
+    int32_t shard_count = 0;
+    for (int32_t first = 0; first < work->item_count; first = end_of_shard(work, first)) {
+        shard_count++;
+    }
+    file_path single = path_join(work->folder, SINGLE_WEIGHT_FILE);
+    TRY(shard_count == 1 ? shard_write(&work->source, single.text, work->items, work->item_count, error)
+                         : write_indexed(work, shard_count, error));
+    file_path path = path_join(work->folder, "config.json");
+    return export_config(self, work->source.dtype, path.text, error);
+}
+
+static bool belongs_to_adapter(const model *self, const model_tensor *tensor)
+{
+    bool is_classifier_head = !model_reads_tokens(self) && is_in_head(self, tensor->name.text);
+    return tensor->role == ROLE_ADAPTER || is_classifier_head ||
+           is_from_adapter(find_stored(self, tensor->name.text));
+}
+
+/* An adapter that was opened keeps its names, which go with the targets in its configuration. */
+static tensor_name name_in_adapter(const model *self, const model_tensor *tensor)
+{
+    const stored_tensor *stored = find_stored(self, tensor->name.text);
+    return is_from_adapter(stored) ? name_from(stored->name)
+                                   : spell_for_adapter(self, tensor->name.text, SPELLING_MODULE);
+}
+
+static trainrt_status write_adapter(exporter *work, trainrt_error *error)
+{
+    const model *self = work->source.network;
+    for (int32_t i = 0; i < work->tensors.count; i++) {
+        const model_tensor *tensor = &work->tensors.items[i];
+        if (belongs_to_adapter(self, tensor)) {
+            work->items[work->item_count++] =
+                (exported_tensor){name_in_adapter(self, tensor), .tensor = tensor};
+        }
+    }
+    file_path path = path_join(work->folder, ADAPTER_WEIGHT_FILE);
+    TRY(shard_write(&work->source, path.text, work->items, work->item_count, error));
+    if (!model_reads_tokens(self)) {
+        path = path_join(work->folder, ADAPTER_BASE_CONFIG_FILE);
+        TRY(export_config(self, work->source.dtype, path.text, error));
+    }
+    return adapter_write_config(self, &work->tensors, work->folder, error);
+}
+
+static trainrt_status copy_companions(const char *source_folder, const char *folder, trainrt_error *error)
+{
+    for (size_t i = 0; source_folder && i < COUNT_OF(companions); i++) {
+        file_path source = path_join(source_folder, companions[i]);
+        file_path destination = path_join(folder, companions[i]);
+        if (is_file(source.text)) {
+            TRY(file_copy(source.text, destination.text, error));
+        }
+    }
+    return TRAINRT_OK;
+}
+
+static trainrt_status write_folder(exporter *work, bool merges_lora, trainrt_error *error)
+{
+    const model *self = work->source.network;
+    const model_extras *extras = extras_of(self);
+    bool wants_adapter = extras->lora_rank > 0 && !merges_lora;
+    if (wants_adapter && !extras->weights) {
+        model_say(self, TRAINRT_NOTE, "%s has no stored weights for an adapter to go with, so LoRA is merged",
+                  self->name);
+    }
+    TRY(wants_adapter && extras->weights ? write_adapter(work, error) : write_whole_model(work, error));
+    return copy_companions(extras->folder, work->folder, error);
+}
+
+trainrt_status model_export(const model *self, trainrt_trainer *trainer, const char *folder,
+                            model_export_options options, trainrt_error *error)
+{
+    if (options.dtype != TRAINRT_F32 && options.dtype != TRAINRT_BF16) {
+        return FAIL(error, TRAINRT_INVALID, "weights are exported as f32 or bf16");
+    }
+    exporter work = {.source = {self, trainer, options.dtype},
+                     .folder = folder,
+                     .shard_bytes = options.shard_bytes > 0 ? options.shard_bytes : USUAL_SHARD_BYTES};
+    TRY(model_take_inventory(self, &work.tensors, error));
+    work.items = NEW_ARRAY(exported_tensor, 2 * work.tensors.count);
+    trainrt_status status =
+        work.items ? write_folder(&work, options.merges_lora, error) : FAIL_OUT_OF_MEMORY(error);
+    memory_free(work.items);
+    memory_free(work.tensors.items);
+    return status;
+}

@@ -1,0 +1,33 @@
+/* The small files of a Hugging Face folder: paths, JSON documents and copies. */
+#ifndef MODELS_HUB_FILES_H
+#define MODELS_HUB_FILES_H
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "base/size.h"
+
+/* For a configuration, an index and the header of a safetensors file. A header this long lists about 60,000
+ * tensors, and a configuration 80,000 labels. */
+#define LARGEST_DOCUMENT_BYTES (8 * MIB)
+
+typedef struct {
+    char text[4096];
+} file_path;
+
+/* A path that is too long for the system is cut, and so names no file. */
+file_path path_join(const char *folder, const char *name);
+/* Both follow symbolic links. */
+bool is_file(const char *path);
+bool is_folder(const char *path);
+bool folder_has(const char *folder, const char *name);
+
+/* Both give an object, for json_decref. Messages name `path`. */
+trainrt_status document_parse(const char *path, const char *text, int64_t bytes, size_t jansson_flags,
+                              json_t **object, trainrt_error *error);
+trainrt_status document_load(const char *path, json_t **object, trainrt_error *error);
+trainrt_status document_save(const char *path, const json_t *object, trainrt_error *error);
+
+trainrt_status file_copy(const char *source, const char *destination, trainrt_error *error);
+
+#endif

@@ -1,0 +1,32 @@
+/* From the name of a tensor in the graph to the names that it has in files. */
+#ifndef MODELS_HUB_NAMES_H
+#define MODELS_HUB_NAMES_H
+
+#include "models/hub/weight_files.h"
+#include "models/inventory.h"
+
+/* PEFT puts this before the names in an adapter. */
+#define ADAPTER_PREFIX "base_model.model."
+
+enum {
+    SPELLING_STORED, /* as an export has it */
+    SPELLING_STORED_WITHOUT_PREFIX,
+    SPELLING_MODULE, /* as transformers 5 has it in memory, and so as an adapter has it */
+    SPELLING_GRAPH,
+    SPELLING_OLDER,
+    SPELLING_COUNT,
+};
+
+tensor_name name_from(const char *text);
+/* With the first `from` in it replaced, if there is one. */
+tensor_name name_replace(tensor_name name, const char *from, const char *to);
+tensor_name spell(const model *self, const char *name, int32_t spelling);
+tensor_name spell_for_adapter(const model *self, const char *name, int32_t spelling);
+
+/* Under any spelling, and an adapter's before the base model's. NULL if the model's files lack it. */
+const stored_tensor *find_stored(const model *self, const char *name);
+bool is_from_adapter(const stored_tensor *stored);
+/* Whether model_load fills this tensor. */
+bool is_loaded(const model *self, const model_tensor *tensor);
+
+#endif

@@ -1,0 +1,43 @@
+/* The list of a model's parameters and buffers, with the form that each has in PyTorch's files. */
+#ifndef MODELS_INVENTORY_H
+#define MODELS_INVENTORY_H
+
+#include "models/models.h"
+
+typedef struct {
+    char text[128];
+} tensor_name;
+
+/* The graph's tensor is a series of matrices of `rows` x `columns`, and a file holds each of them transposed.
+ * That covers GPT-2's linear weights, and the move of a convolution's channels from last to first. With one
+ * row, both orders are the same. */
+typedef struct {
+    trainrt_shape shape; /* in the file */
+    int64_t rows;
+    int64_t columns;
+} stored_form;
+
+typedef enum {
+    ROLE_WEIGHT,
+    ROLE_ADAPTED_WEIGHT, /* its module has "lora_A.weight" and "lora_B.weight" as well */
+    ROLE_ADAPTER,
+    ROLE_STATISTIC,
+} tensor_role;
+
+typedef struct {
+    tensor_name name; /* in the graph */
+    tensor_role role;
+    stored_form form;
+    bool is_trained;
+} model_tensor;
+
+typedef struct {
+    model_tensor *items; /* for memory_free */
+    int32_t count;
+    int32_t capacity;
+} inventory;
+
+/* In the order of the forward pass. After a failure the list is empty. */
+trainrt_status model_take_inventory(const model *self, inventory *tensors, trainrt_error *error);
+
+#endif

@@ -1,0 +1,80 @@
+/* Fails each allocation of models/ in turn. The linker sends its calls of base/memory through here. */
+#include "base/memory.h"
+#include "tests/models/support.h"
+
+/* Counts down to the allocation that fails; negative once it has. */
+static int64_t allocations_left = -1;
+
+static bool may_allocate(void)
+{
+    return allocations_left < 0 || allocations_left-- > 0;
+}
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
+void *__real_memory_allocate(int64_t count, size_t item_bytes);
+void *__wrap_memory_allocate(int64_t count, size_t item_bytes);
+bool __real_memory_reserve(void *items, int32_t *capacity, int64_t needed, size_t item_bytes);
+bool __wrap_memory_reserve(void *items, int32_t *capacity, int64_t needed, size_t item_bytes);
+
+void *__wrap_memory_allocate(int64_t count, size_t item_bytes)
+{
+    return may_allocate() ? __real_memory_allocate(count, item_bytes) : NULL;
+}
+
+bool __wrap_memory_reserve(void *items, int32_t *capacity, int64_t needed, size_t item_bytes)
+{
+    return (needed <= *capacity || may_allocate()) &&
+           __real_memory_reserve(items, capacity, needed, item_bytes);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+static trainrt_status adapt(model *network, const char *folder, trainrt_error *error)
+{
+    static const char *const classes[] = {"b", "a", "c"};
+    TRY(model_open(folder, NULL, NULL, network, error));
+    TRY(model_freeze(network, "embeddings", error));
+    TRY(model_use_lora(network, 2, error));
+    return model_fit_classes(network, classes, COUNT_OF(classes), error);
+}
+
+static trainrt_status load_and_export(model *network, const char *folder, trainrt_trainer *trainer,
+                                      trainrt_error *error)
+{
+    test_path adapter = new_folder();
+    test_path merged = new_folder();
+    TRY(adapt(network, folder, error));
+    TRY(model_load(network, trainer, error));
+    TRY(model_export(network, trainer, adapter.text, (model_export_options){0}, error));
+    return model_export(network, trainer, merged.text,
+                        (model_export_options){.merges_lora = true, .shard_bytes = 1000}, error);
+}
+
+static void every_failed_allocation_is_an_error(void **state)
+{
+    (void)state;
+    test_path folder = saved_model("vit-base", "layers=1 width=4 heads=1 image=2 patch=2 classes=3");
+    write_json(path_in(folder, "preprocessor_config.json"), "{}");
+    model network;
+    assert_ok(adapt(&network, folder.text, &error));
+    trainrt_trainer *trainer = trainer_of(&network);
+    model_close(&network);
+    int64_t failures = 0;
+    for (bool has_failed = true; has_failed; failures += has_failed) {
+        allocations_left = failures;
+        trainrt_error error = {0};
+        trainrt_status status = load_and_export(&network, folder.text, trainer, &error);
+        has_failed = allocations_left < 0;
+        allocations_left = -1;
+        model_close(&network);
+        require(status == (has_failed ? TRAINRT_OUT_OF_MEMORY : TRAINRT_OK), "allocation %d: \"%s\"",
+                (int)failures, error.message);
+    }
+    assert_true(failures > 50);
+    trainrt_trainer_destroy(trainer);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(every_failed_allocation_is_an_error)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,57 @@
+/* What the tests of models share: opening, training and exporting tiny ones. */
+#ifndef TESTS_MODELS_SUPPORT_H
+#define TESTS_MODELS_SUPPORT_H
+
+#include <jansson.h>
+
+#include "models/models.h"
+#include "tests/support/testing.h"
+
+#define BATCH 2
+#define SEQUENCE 8
+
+#define TINY_TRANSFORMER "layers=2 width=16 heads=2"
+#define TINY_LANGUAGE_MODEL TINY_TRANSFORMER " vocab=50 context=16"
+#define TINY_VIT TINY_TRANSFORMER " image=8 patch=4 classes=3"
+
+/* `assignments` are separated by spaces. Opening a model empties the log. */
+model open_model(const char *name, const char *assignments);
+/* All that the models have said since. */
+const char *logged(void);
+
+/* With inputs written that are the same every time. */
+trainrt_trainer *trainer_on(const model *network, const char *device);
+/* On ref, with the model's weights loaded. */
+trainrt_trainer *trainer_of(const model *network);
+/* Gives the loss of the last step. */
+double train(trainrt_trainer *trainer, int steps);
+float evaluate(trainrt_trainer *trainer);
+
+typedef struct {
+    trainrt_shape shape;
+    int64_t count;
+    float *values; /* for memory_free */
+} tensor_copy;
+
+tensor_copy read_tensor(trainrt_trainer *trainer, const char *name);
+float element_of(trainrt_trainer *trainer, const char *name, int64_t index);
+bool is_same_tensor(trainrt_trainer *a, trainrt_trainer *b, const char *name);
+/* Every parameter and buffer of `a`. */
+void assert_same_weights(trainrt_trainer *a, trainrt_trainer *b);
+
+/* A scratch folder that is new and empty. */
+test_path new_folder(void);
+test_path path_in(test_path folder, const char *name);
+void write_file(test_path path, const void *data, size_t bytes);
+/* With ' for ", so that JSON reads well in C. */
+void write_json(test_path path, const char *text);
+/* For json_decref. */
+json_t *read_json(test_path path);
+/* The same notation as write_json. */
+void assert_json(const json_t *object, const char *key, const char *expected);
+
+test_path export_of(const model *network, trainrt_trainer *trainer, model_export_options options);
+/* The folder of a built-in model after one step. */
+test_path saved_model(const char *name, const char *assignments);
+
+#endif
