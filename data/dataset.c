@@ -1,93 +1,168 @@
-/* Finds the format of a data set, and makes batches of its samples. */
-#include "data/dataset.h"
+/* Opens a data set: decides where its two splits come from, and completes the report. */
+#include <inttypes.h>
+#include <math.h>
+#include <xxhash.h>
 
-#include <sys/stat.h>
-
-#include "base/memory.h"
-#include "base/random.h"
 #include "base/size.h"
 #include "base/text.h"
-#include "data/format.h"
-#include "data/shuffle.h"
+#include "data/origin.h"
+#include "data/splits.h"
+#include "data/text/encoder.h"
 
-/* The first that recognizes the data reads it. */
-static const data_format *const formats[] = {&synthetic_format, &idx_format, &byte_text_format};
+#define LONGEST_SEQUENCE (INT64_C(1) << 30)
 
-struct dataset {
-    const data_format *format;
-    void *reader;
-    data_source *file;
-    uint64_t shuffle_key;
-    dataset_report report;
-};
-
-static trainrt_status examine(dataset *data, data_origin *origin, trainrt_error *error)
+static trainrt_status check_token_options(const dataset_options *options, trainrt_error *error)
 {
-    const dataset_options *options = origin->options;
-    if (text_equal(options->path, DATASET_SYNTHETIC)) {
-        return TRAINRT_OK;
+    const sample_layout *layout = &options->layout;
+    int64_t sequence = layout->sequence ? layout->sequence : options->longest_sequence;
+    if (sequence < 1 || sequence > LONGEST_SEQUENCE || layout->vocabulary < 1) {
+        return FAIL(error, TRAINRT_INVALID, "text needs a vocab, and a sequence from 1 to %" PRId64,
+                    LONGEST_SEQUENCE);
     }
-    struct stat status;
-    origin->is_folder = stat(options->path, &status) == 0 && S_ISDIR(status.st_mode);
-    if (origin->is_folder) {
-        return TRAINRT_OK;
+    if (layout->target == TARGET_MASKED_TOKENS &&
+        (layout->mask_token < 0 || layout->mask_token >= layout->vocabulary)) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "the mask token %" PRId64 " is beyond the model's vocab of %" PRId64, layout->mask_token,
+                    layout->vocabulary);
     }
-    TRY(data_source_create(options->path, options->scratch_folder, &data->file, error));
-    origin->file = data->file;
-    origin->head_bytes = size_min(data->file->bytes, (int64_t)sizeof origin->head);
-    return data_source_read(data->file, origin->head, origin->head_bytes, 0, error);
+    return TRAINRT_OK;
 }
 
-static trainrt_status choose_format(dataset *data, const data_origin *origin, trainrt_error *error)
+static trainrt_status check_options(const dataset_options *options, trainrt_error *error)
 {
-    for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        if (formats[i]->recognizes(origin)) {
-            data->format = formats[i];
-            return TRAINRT_OK;
+    if (!(options->validation_share >= 0 && options->validation_share < 1)) {
+        return FAIL(error, TRAINRT_INVALID, "the share of the data for validation must be between 0 and 1");
+    }
+    if (options->validation_share > 0 && options->validation_path) {
+        return FAIL(error, TRAINRT_INVALID, "validation takes a path or a share of the data, not both");
+    }
+    bool has_tokens = options->layout.kind == DATA_TOKENS;
+    if (options->layout.target == (has_tokens ? TARGET_PIXEL_LABELS : TARGET_MASKED_TOKENS)) {
+        return FAIL(error, TRAINRT_INVALID, "that kind of target does not go with that kind of input");
+    }
+    return has_tokens ? check_token_options(options, error) : TRAINRT_OK;
+}
+
+static trainrt_status open_split(dataset *data, data_context *context, const char *path, data_split split,
+                                 trainrt_error *error)
+{
+    sample_set *set = &data->sets[split];
+    TRY(origin_open(context, path, split, split == DATA_TEST, set, error));
+    data->splits[split].set = set;
+    data->report.samples[split] = set->count;
+    return TRAINRT_OK;
+}
+
+static trainrt_status hold_out(dataset *data, const dataset_options *options, trainrt_error *error)
+{
+    const sample_set *set = &data->sets[DATA_TRAINING];
+    if (set->count < 2) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "%s makes only one sample, so none can be held out for validation", options->path);
+    }
+    int64_t held =
+        size_min(size_max(llround(options->validation_share * (double)set->count), 1), set->count - 1);
+    data->report.samples[DATA_TRAINING] = set->count - held;
+    data->report.samples[DATA_TEST] = held;
+    data->splits[DATA_TRAINING].is_scattered = !set->is_continuous;
+    data->splits[DATA_TEST] = (split_view){set, set->count - held, !set->is_continuous};
+    return TRAINRT_OK;
+}
+
+/* Images that have two splits take their classes and their normalisation from the training split. */
+static trainrt_status open_for_evaluation(dataset *data, data_context *context, trainrt_error *error)
+{
+    const char *path = context->options->path;
+    if (data->report.layout.kind == DATA_IMAGES && origin_has_split(context, path, DATA_TEST) &&
+        origin_has_split(context, path, DATA_TRAINING)) {
+        TRY(origin_open(context, path, DATA_TRAINING, false, &data->sets[DATA_TRAINING], error));
+        data->report.notice_count = 0;
+    }
+    return open_split(data, context, path, DATA_TEST, error);
+}
+
+static trainrt_status open_splits(dataset *data, data_context *context, trainrt_error *error)
+{
+    const dataset_options *options = context->options;
+    if (options->is_all_test) {
+        return open_for_evaluation(data, context, error);
+    }
+    TRY(open_split(data, context, options->path, DATA_TRAINING, error));
+    if (options->validation_path) {
+        return open_split(data, context, options->validation_path, DATA_TEST, error);
+    }
+    bool is_endless = data->report.samples[DATA_TRAINING] == TRAINRT_UNLIMITED;
+    if (options->validation_share > 0 && !is_endless) {
+        return hold_out(data, options, error);
+    }
+    if (options->validation_share > 0 || origin_has_split(context, options->path, DATA_TEST)) {
+        return open_split(data, context, options->path, DATA_TEST, error);
+    }
+    return TRAINRT_OK;
+}
+
+static void describe(dataset_report *report, const sample_set *set)
+{
+    const int64_t *samples = report->samples;
+    char *text = report->description;
+    size_t capacity = sizeof report->description;
+    if (samples[DATA_TRAINING] != TRAINRT_UNLIMITED) {
+        if (samples[DATA_TRAINING] > 0 && samples[DATA_TEST] > 0) {
+            text_append(text, capacity, "%" PRId64 " training and %" PRId64 " test ", samples[DATA_TRAINING],
+                        samples[DATA_TEST]);
+        } else {
+            text_append(text, capacity, "%" PRId64 " ", samples[DATA_TRAINING] + samples[DATA_TEST]);
         }
     }
-    if (origin->is_folder) {
-        return FAIL(
-            error, TRAINRT_INVALID,
-            "the folder %s holds no IDX files such as train-images-idx3-ubyte; for text, name one file",
-            origin->options->path);
+    text_append(text, capacity, "%s", set->description);
+    if (report->layout.kind == DATA_IMAGES) {
+        text_append(text, capacity, " in %" PRId64 " classes", report->layout.classes);
     }
-    return FAIL(
-        error, TRAINRT_INVALID,
-        "%s is not text, as it holds zero bytes; save text as UTF-8, and for IDX files name their folder",
-        origin->options->path);
 }
 
-static const char *kind_name(data_kind kind)
+static uint64_t fingerprint(const dataset *data, const sample_set *set)
 {
-    return kind == DATA_TOKENS ? "text" : "images";
+    const dataset_report *report = &data->report;
+    const int64_t numbers[] = {report->samples[DATA_TRAINING], dataset_element_count(data, DATA_INPUTS),
+                               report->layout.target};
+    return XXH3_64bits_withSeed(numbers, sizeof numbers, set->fingerprint);
 }
 
-static trainrt_status open_dataset(dataset *data, const dataset_options *options, trainrt_error *error)
+static trainrt_status open_dataset(dataset *data, data_context *context, trainrt_error *error)
 {
-    data_origin origin = {.options = options};
-    TRY(examine(data, &origin, error));
-    TRY(choose_format(data, &origin, error));
-    data->reader = memory_allocate(1, data->format->reader_bytes);
-    if (!data->reader) {
-        return FAIL_OUT_OF_MEMORY(error);
+    const dataset_options *options = context->options;
+    dataset_report *report = &data->report;
+    TRY(check_options(options, error));
+    data->seed = options->seed;
+    report->layout = options->layout;
+    bool chooses_sequence = options->layout.kind == DATA_TOKENS && options->layout.sequence == 0;
+    if (chooses_sequence) {
+        report->layout.sequence = options->longest_sequence;
     }
-    if (data->format != &synthetic_format && data->format->kind != options->layout.kind) {
-        return FAIL(error, TRAINRT_INVALID, "%s holds %s, but the model reads %s", options->path,
-                    kind_name(data->format->kind), kind_name(options->layout.kind));
+    TRY(open_splits(data, context, error));
+    if (chooses_sequence) {
+        report->layout.sequence =
+            size_max(data->sets[DATA_TRAINING].sequence, data->sets[DATA_TEST].sequence);
     }
-    data->shuffle_key = random_at(options->seed, 0);
-    data->report.layout = options->layout;
-    if (options->layout.sequence == 0) {
-        data->report.layout.sequence = options->longest_sequence;
+    if (data->class_names.count > 0 && data->class_names.count == report->layout.classes) {
+        report->class_names = (const char *const *)data->class_names.items;
     }
-    return data->format->open(data->reader, &origin, &data->report, error);
+    const sample_set *set = &data->sets[options->is_all_test ? DATA_TEST : DATA_TRAINING];
+    describe(report, set);
+    report->fingerprint = fingerprint(data, set);
+    return TRAINRT_OK;
 }
 
 trainrt_status dataset_create(const dataset_options *options, dataset **data, trainrt_error *error)
 {
     *data = NEW(dataset);
-    trainrt_status status = *data ? open_dataset(*data, options, error) : FAIL_OUT_OF_MEMORY(error);
+    if (!*data) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    data_context context = {
+        .options = options, .report = &(*data)->report, .class_names = &(*data)->class_names};
+    trainrt_status status = open_dataset(*data, &context, error);
+    text_encoder_destroy(context.encoder);
     if (status != TRAINRT_OK) {
         dataset_destroy(*data);
         *data = NULL;
@@ -100,88 +175,13 @@ void dataset_destroy(dataset *data)
     if (!data) {
         return;
     }
-    if (data->reader && data->format->close) {
-        data->format->close(data->reader);
+    for (int split = 0; split < DATA_SPLIT_COUNT; split++) {
+        const sample_set *set = &data->sets[split];
+        if (set->state && set->release) {
+            set->release(set->state);
+        }
+        memory_free(set->state);
     }
-    memory_free(data->reader);
-    data_source_destroy(data->file);
+    name_list_clear(&data->class_names);
     memory_free(data);
-}
-
-const dataset_report *dataset_describe(const dataset *data)
-{
-    return &data->report;
-}
-
-int64_t dataset_batch_count(const dataset *data, data_split split, int64_t batch_size)
-{
-    int64_t samples = data->report.samples[split];
-    return split == DATA_TRAINING ? size_max(samples / batch_size, 1) : size_divide_up(samples, batch_size);
-}
-
-int64_t dataset_element_count(const dataset *data, data_field field)
-{
-    const sample_layout *layout = &data->report.layout;
-    if (layout->kind == DATA_TOKENS) {
-        return layout->sequence;
-    }
-    if (field == DATA_INPUTS) {
-        return layout->height * layout->width * layout->channels;
-    }
-    return layout->target == TARGET_PIXEL_LABELS ? layout->height * layout->width : 1;
-}
-
-/* Returns false for a row that only fills up a short batch. Such a row repeats another sample. */
-static bool find_sample(const dataset *data, data_batch batch, int64_t row, int64_t *sample)
-{
-    int64_t samples = data->report.samples[batch.split];
-    int64_t batches = dataset_batch_count(data, batch.split, batch.size);
-    int64_t place = batch.index % batches * batch.size + row;
-    *sample = place % samples;
-    if (batch.split == DATA_TRAINING && samples != TRAINRT_UNLIMITED) {
-        uint64_t epoch = (uint64_t)(batch.index / batches);
-        *sample = shuffle_index(random_at(data->shuffle_key, epoch), samples, *sample);
-    }
-    return place < samples;
-}
-
-trainrt_status dataset_read(const dataset *data, data_batch batch, data_field field, int64_t first,
-                            int64_t count, void *elements, trainrt_error *error)
-{
-    if (data->report.samples[batch.split] == 0) {
-        return FAIL(error, TRAINRT_INVALID, "the data has no test split");
-    }
-    int64_t sample_elements = dataset_element_count(data, field);
-    for (int64_t done = 0; done < count;) {
-        sample_part part = {.split = batch.split, .field = field, .first = (first + done) % sample_elements};
-        part.count = size_min(count - done, sample_elements - part.first);
-        bool counts = find_sample(data, batch, (first + done) / sample_elements, &part.sample);
-        void *place = (char *)elements + done * DATA_ELEMENT_BYTES;
-        if (counts || field == DATA_INPUTS) {
-            TRY(data->format->read(data->reader, part, place, error));
-        } else {
-            for (int64_t i = 0; i < part.count; i++) {
-                ((int32_t *)place)[i] = DATA_NO_TARGET;
-            }
-        }
-        done += part.count;
-    }
-    return TRAINRT_OK;
-}
-
-trainrt_status dataset_count_targets(const dataset *data, data_batch batch, int64_t first_row,
-                                     int64_t row_count, int64_t *targets, trainrt_error *error)
-{
-    int32_t chunk[DATA_CHUNK_BYTES / DATA_ELEMENT_BYTES];
-    int64_t row_elements = dataset_element_count(data, DATA_TARGETS);
-    int64_t end = (first_row + row_count) * row_elements;
-    *targets = 0;
-    for (int64_t first = first_row * row_elements; first < end; first += (int64_t)COUNT_OF(chunk)) {
-        int64_t count = size_min(end - first, COUNT_OF(chunk));
-        TRY(dataset_read(data, batch, DATA_TARGETS, first, count, chunk, error));
-        for (int64_t i = 0; i < count; i++) {
-            *targets += chunk[i] != DATA_NO_TARGET;
-        }
-    }
-    return TRAINRT_OK;
 }

@@ -76,6 +76,9 @@ typedef struct {
      * have the layout's channels. */
     const char *preprocessor_folder;
     image_preprocessing preprocessing;
+    /* The model's classes, `layout.classes` of them, or NULL. If every class folder has one of these names,
+     * the labels are the model's and not the folders' own order. */
+    const char *const *known_class_names;
     bool skips_augmentation; /* which gives training images from files a random resized crop and a flip */
 } dataset_options;
 

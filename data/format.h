@@ -1,44 +1,89 @@
-/* What a data format provides. Each format has a file of its own, and a row in the table in dataset.c. */
+/* What a data format provides. Each format has a file of its own, and a row in the table in origin.c. */
 #ifndef DATA_FORMAT_H
 #define DATA_FORMAT_H
 
-#include <stdbool.h>
-
+#include "data/buffer.h"
 #include "data/dataset.h"
 #include "data/source.h"
 
-/* What the user's path names. With neither a folder nor a file, the data is synthetic. */
+#define DATA_HEAD_BYTES 4096
+
+typedef struct text_encoder text_encoder;
+
+typedef struct {
+    char **items;
+    int32_t count;
+    int32_t capacity;
+} name_list;
+
+/* What the splits of a data set share while they are opened. */
 typedef struct {
     const dataset_options *options;
+    /* Outlives the samples. Its layout starts as the one asked for, with the longest sequence allowed. */
+    dataset_report *report;
+    name_list *class_names;
+    text_encoder *encoder; /* made when text first needs it */
+    bool has_images;       /* so their size and normalisation are settled */
+    bool keeps_image_size;
+} data_context;
+
+/* What a path names. With neither a folder nor a file, the data is synthetic. */
+typedef struct {
+    data_context *context;
+    const char *path;
+    data_split split; /* which one to take, of data that has two */
+    bool is_for_testing;
     bool is_folder;
-    data_source *file;        /* outlives the reader */
-    unsigned char head[4096]; /* the first bytes of the file */
-    int64_t head_bytes;
+    data_source *file; /* UTF-16 has become UTF-8; a format that keeps the file sets this to NULL */
+    text_span head;    /* its first bytes */
+    bool is_text;
 } data_origin;
 
 /* Some of the elements of one sample. */
 typedef struct {
-    data_split split;
     int64_t sample;
     data_field field;
     int64_t first;
     int64_t count;
+    bool is_training;
+    uint64_t key; /* for random choices, which differ from sample to sample and from epoch to epoch */
 } sample_part;
 
+/* The samples of one file or folder. */
 typedef struct {
-    data_kind kind;      /* synthetic data is of whichever kind is asked for */
-    size_t reader_bytes; /* of the format's own state, which starts as zeros */
+    int64_t count;
+    int64_t sequence;   /* that they need, if they are tokens */
+    bool is_continuous; /* they are consecutive stretches of one stream */
+    uint64_t fingerprint;
+    char description[112]; /* completes "500 " */
+    void *state;
+    /* Tokens past the end of a sample are DATA_NO_TARGET in both fields. Several threads may call it. */
+    trainrt_status (*read)(const void *state, sample_part part, void *elements, trainrt_error *error);
+    void (*release)(void *state); /* what the state holds; also after an `open` that failed; may be NULL */
+} sample_set;
+
+typedef struct {
+    data_kind kind;
+    /* Whether the origin is in this format, and has its split. */
     bool (*recognizes)(const data_origin *origin);
-    /* Checks the data and fills the report, whose layout starts as the one asked for. */
-    trainrt_status (*open)(void *reader, const data_origin *origin, dataset_report *report,
-                           trainrt_error *error);
-    trainrt_status (*read)(const void *reader, sample_part part, void *elements, trainrt_error *error);
-    /* Also follows an `open` that failed. May be NULL. */
-    void (*close)(void *reader);
+    /* Checks the data and fills the set, which starts as zeros. */
+    trainrt_status (*open)(data_origin *origin, sample_set *set, trainrt_error *error);
 } data_format;
 
-extern const data_format synthetic_format;
+extern const data_format synthetic_format; /* is chosen by its name, and is of whichever kind is asked for */
+extern const data_format record_format;
+extern const data_format plain_text_format;
+extern const data_format token_file_format;
 extern const data_format idx_format;
-extern const data_format byte_text_format;
+extern const data_format cifar_format;
+extern const data_format npy_image_format;
+extern const data_format class_folder_format;
+
+/* `reason` must last as long as the program. A `line` of 0 is none. */
+void notice_cut(dataset_report *report, const char *reason, const char *path, int64_t line);
+void notice_skipped(dataset_report *report, const char *reason, const char *path, int64_t line);
+
+trainrt_status name_list_add(name_list *list, text_span name, trainrt_error *error);
+void name_list_clear(name_list *list);
 
 #endif

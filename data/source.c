@@ -20,7 +20,7 @@ static trainrt_status fail_to_read(const char *path, trainrt_error *error)
 static trainrt_status fail_to_copy(const data_source *source, trainrt_status status, int cause,
                                    trainrt_error *error)
 {
-    return FAIL(error, status, "cannot unpack %s into the folder %s: %s", source->path,
+    return FAIL(error, status, "cannot unpack %s into a scratch file in %s: %s", source->path,
                 source->scratch_folder, strerror(cause));
 }
 
@@ -34,8 +34,8 @@ static trainrt_status open_scratch(data_source *source, const char *folder, trai
     return source->descriptor >= 0 ? TRAINRT_OK : fail_to_copy(source, TRAINRT_INVALID, errno, error);
 }
 
-static trainrt_status copy_to_scratch(data_source *source, file_reader *reader, const char *folder,
-                                      trainrt_error *error)
+static trainrt_status copy_to_scratch(data_source *source, file_reader *reader, int64_t limit_bytes,
+                                      const char *folder, trainrt_error *error)
 {
     TRY(open_scratch(source, folder, error));
     unsigned char chunk[DATA_CHUNK_BYTES];
@@ -43,8 +43,13 @@ static trainrt_status copy_to_scratch(data_source *source, file_reader *reader, 
     do {
         TRY(file_reader_read(reader, chunk, sizeof chunk, &bytes, error));
         TRY(data_source_append(source, chunk, bytes, error));
+        if (source->bytes > limit_bytes) {
+            return FAIL(error, TRAINRT_INVALID,
+                        "%s unpacks to more than %d times its size; if that is right, unpack it beforehand",
+                        source->path, GZIP_LARGEST_RATIO);
+        }
     } while (bytes == sizeof chunk);
-    return TRAINRT_OK;
+    return data_source_flush(source, error);
 }
 
 static trainrt_status open_file(data_source *source, const char *scratch_folder, trainrt_error *error)
@@ -60,7 +65,9 @@ static trainrt_status open_file(data_source *source, const char *scratch_folder,
     TRY(file_reader_create(source->path, &reader, error));
     trainrt_status status;
     if (S_ISFIFO(file.st_mode) || file_reader_is_gzipped(reader)) {
-        status = copy_to_scratch(source, reader, scratch_folder, error);
+        int64_t limit_bytes =
+            S_ISFIFO(file.st_mode) ? INT64_MAX : GZIP_ALLOWANCE_BYTES + GZIP_LARGEST_RATIO * file.st_size;
+        status = copy_to_scratch(source, reader, limit_bytes, scratch_folder, error);
     } else {
         source->bytes = file.st_size;
         source->descriptor = open(source->path, O_RDONLY | O_CLOEXEC);
@@ -124,9 +131,24 @@ trainrt_status data_source_write(const data_source *source, const void *data, in
     return cause == 0 ? TRAINRT_OK : fail_to_copy(source, TRAINRT_IO_ERROR, cause, error);
 }
 
+trainrt_status data_source_flush(data_source *source, trainrt_error *error)
+{
+    int64_t bytes = source->pending_bytes;
+    source->pending_bytes = 0;
+    return data_source_write(source, source->pending, bytes, source->bytes - bytes, error);
+}
+
 trainrt_status data_source_append(data_source *source, const void *data, int64_t bytes, trainrt_error *error)
 {
-    TRY(data_source_write(source, data, bytes, source->bytes, error));
+    if (source->pending_bytes + bytes > DATA_CHUNK_BYTES) {
+        TRY(data_source_flush(source, error));
+    }
+    if (bytes > DATA_CHUNK_BYTES) {
+        TRY(data_source_write(source, data, bytes, source->bytes, error));
+    } else if (bytes > 0) {
+        memcpy(source->pending + source->pending_bytes, data, (size_t)bytes);
+        source->pending_bytes += bytes;
+    }
     source->bytes += bytes;
     return TRAINRT_OK;
 }
@@ -138,36 +160,6 @@ trainrt_status data_source_read(const data_source *source, void *buffer, int64_t
     if (cause != 0) {
         return FAIL(error, TRAINRT_IO_ERROR, "cannot read %s: %s", source->path,
                     cause == ENODATA ? "it has shrunk since it was opened" : strerror(cause));
-    }
-    return TRAINRT_OK;
-}
-
-trainrt_status data_source_read_widened(const data_source *source, int32_t *numbers, int64_t count,
-                                        int64_t offset, trainrt_error *error)
-{
-    /* Going backward, a number overwrites only bytes that were already widened. */
-    const unsigned char *bytes = (const unsigned char *)numbers;
-    TRY(data_source_read(source, numbers, count, offset, error));
-    for (int64_t i = count - 1; i >= 0; i--) {
-        numbers[i] = bytes[i];
-    }
-    return TRAINRT_OK;
-}
-
-trainrt_status data_source_histogram(const data_source *source, int64_t offset, byte_histogram *histogram,
-                                     trainrt_error *error)
-{
-    *histogram = (byte_histogram){.largest = UINT8_MAX};
-    unsigned char chunk[DATA_CHUNK_BYTES];
-    for (; offset < source->bytes; offset += DATA_CHUNK_BYTES) {
-        int64_t bytes = size_min(source->bytes - offset, DATA_CHUNK_BYTES);
-        TRY(data_source_read(source, chunk, bytes, offset, error));
-        for (int64_t i = 0; i < bytes; i++) {
-            histogram->counts[chunk[i]]++;
-        }
-    }
-    while (histogram->largest > 0 && histogram->counts[histogram->largest] == 0) {
-        histogram->largest--;
     }
     return TRAINRT_OK;
 }

@@ -8,11 +8,17 @@
 /* A good size for a buffer on the stack, when going through a source. */
 #define DATA_CHUNK_BYTES 16384
 
+/* A gzipped file may unpack to this much, and this many times its size on top. */
+#define GZIP_ALLOWANCE_BYTES (INT64_C(64) << 20)
+#define GZIP_LARGEST_RATIO 300
+
 typedef struct {
     int descriptor;
     int64_t bytes;
     char *path;           /* the user's, for messages */
     char *scratch_folder; /* NULL unless this is a copy */
+    char pending[DATA_CHUNK_BYTES];
+    int64_t pending_bytes;
 } data_source;
 
 /* In both, a NULL `scratch_folder` means the default. */
@@ -23,23 +29,14 @@ trainrt_status data_source_create_scratch(const char *path, const char *scratch_
                                           trainrt_error *error);
 void data_source_destroy(data_source *source);
 
-/* Only for scratch files. */
+/* These three are for scratch files. What is appended counts in `bytes` at once, and can be read after a
+ * flush. */
 trainrt_status data_source_write(const data_source *source, const void *data, int64_t bytes, int64_t offset,
                                  trainrt_error *error);
 trainrt_status data_source_append(data_source *source, const void *data, int64_t bytes, trainrt_error *error);
+trainrt_status data_source_flush(data_source *source, trainrt_error *error);
+
 trainrt_status data_source_read(const data_source *source, void *buffer, int64_t bytes, int64_t offset,
                                 trainrt_error *error);
-/* Reads bytes as the numbers 0 to 255. */
-trainrt_status data_source_read_widened(const data_source *source, int32_t *numbers, int64_t count,
-                                        int64_t offset, trainrt_error *error);
-
-typedef struct {
-    int64_t counts[UINT8_MAX + 1];
-    int largest; /* of the values that occur */
-} byte_histogram;
-
-/* Of the bytes from `offset` to the end. */
-trainrt_status data_source_histogram(const data_source *source, int64_t offset, byte_histogram *histogram,
-                                     trainrt_error *error);
 
 #endif

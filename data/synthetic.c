@@ -5,29 +5,12 @@
 
 /* A uniform distribution within the root of 3 has a variance of 1, as normalised pixels do. */
 #define PIXEL_LIMIT 1.7320508F
+#define TEST_SAMPLES 64
 
 typedef struct {
     uint64_t key;
     sample_layout layout;
 } synthetic_reader;
-
-static bool synthetic_recognizes(const data_origin *origin)
-{
-    return !origin->is_folder && !origin->file;
-}
-
-static trainrt_status synthetic_open(void *state, const data_origin *origin, dataset_report *report,
-                                     trainrt_error *error)
-{
-    (void)error;
-    synthetic_reader *reader = state;
-    reader->key = random_at(origin->options->seed, 1);
-    reader->layout = report->layout;
-    report->samples[DATA_TRAINING] = TRAINRT_UNLIMITED;
-    text_append(report->description, sizeof report->description, "random %s",
-                report->layout.kind == DATA_TOKENS ? "tokens" : "images and labels");
-    return TRAINRT_OK;
-}
 
 static void draw_ids(random_stream stream, int64_t bound, int32_t *ids, int64_t count)
 {
@@ -43,7 +26,7 @@ static void draw_pixels(random_stream stream, float *pixels, int64_t count)
     }
 }
 
-/* Each sample has a stream of numbers. Tokens are the stream itself; an image is its label, then its pixels.
+/* Each sample has a stream of numbers. Tokens are the stream itself; an image is its labels, then its pixels.
  */
 static trainrt_status synthetic_read(const void *state, sample_part part, void *elements,
                                      trainrt_error *error)
@@ -57,15 +40,29 @@ static trainrt_status synthetic_read(const void *state, sample_part part, void *
     } else if (part.field == DATA_TARGETS) {
         draw_ids(stream, reader->layout.classes, elements, part.count);
     } else {
-        stream.index++;
+        stream.index += reader->layout.target == TARGET_PIXEL_LABELS
+                            ? (uint64_t)(reader->layout.height * reader->layout.width)
+                            : 1;
         draw_pixels(stream, elements, part.count);
     }
     return TRAINRT_OK;
 }
 
-const data_format synthetic_format = {
-    .reader_bytes = sizeof(synthetic_reader),
-    .recognizes = synthetic_recognizes,
-    .open = synthetic_open,
-    .read = synthetic_read,
-};
+static trainrt_status synthetic_open(data_origin *origin, sample_set *set, trainrt_error *error)
+{
+    synthetic_reader *reader = NEW(synthetic_reader);
+    if (!reader) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    reader->key = origin->is_for_testing ? 0 : random_at(origin->context->options->seed, 1);
+    reader->layout = origin->context->report->layout;
+    *set = (sample_set){.count = origin->is_for_testing ? TEST_SAMPLES : TRAINRT_UNLIMITED,
+                        .sequence = reader->layout.sequence,
+                        .state = reader,
+                        .read = synthetic_read};
+    text_append(set->description, sizeof set->description, "random %s",
+                reader->layout.kind == DATA_TOKENS ? "sequences of tokens" : "images");
+    return TRAINRT_OK;
+}
+
+const data_format synthetic_format = {.open = synthetic_open};

@@ -37,7 +37,7 @@ static trainrt_status convert_chunks(iconv_t converter, const data_source *sourc
         TRY(data_source_append(copy, output, output_end - output, error));
         offset += input_end - input;
     }
-    return TRAINRT_OK;
+    return data_source_flush(copy, error);
 }
 
 trainrt_status utf16_convert(const data_source *source, data_source *copy, trainrt_error *error)

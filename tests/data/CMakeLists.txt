@@ -7,3 +7,7 @@ trainrt_test(data_text SOURCES text.c LIBRARIES test_samples)
 trainrt_test(data_faults SOURCES faults.c LIBRARIES test_samples)
 target_link_options(test_data_faults PRIVATE
                     LINKER:--wrap=memory_allocate,--wrap=memory_duplicate,--wrap=memory_free)
+
+# For the scripts in tests/parity.
+add_executable(data_dump dump.c)
+target_link_libraries(data_dump PRIVATE trainrt_data)

@@ -13,9 +13,9 @@
 
 static void assert_reads_as_clean_text(const char *path)
 {
-    const int32_t expected[] = {'a', 0xc3, 0xa9, 0xf0, 0x9f, 0x98, 0x80, '\r', '\n', 'z'};
-    int32_t tokens[9];
-    dataset *data = open_data(options_for_text(path, 9));
+    const int32_t expected[] = {'a', 0xc3, 0xa9, 0xf0, 0x9f, 0x98, 0x80, '\n', 'z'};
+    int32_t tokens[8];
+    dataset *data = open_data(options_for_text(path, 8));
     read_batch(data, (data_batch){DATA_TRAINING, 0, 1}, DATA_INPUTS, tokens);
     assert_memory_equal(tokens, expected, sizeof tokens);
     read_batch(data, (data_batch){DATA_TRAINING, 0, 1}, DATA_TARGETS, tokens);
@@ -99,7 +99,7 @@ static void bad_files_are_refused_by_name(void **state)
     assert_refused(options_for_text(scratch_path("absent.txt").text, 4), "absent.txt: No such file");
     assert_refused(options_for_text(scratch_text("empty.txt", "").text, 4), "empty.txt is empty");
     assert_refused(options_for_text(scratch_text("one.txt", "x").text, 4), "only one byte");
-    assert_refused(options_for_text(scratch_file("ids.bin", BYTES_OF("a\0b\0")).text, 4),
+    assert_refused(options_for_text(scratch_file("ids.bin", BYTES_OF("a\0b")).text, 4),
                    "ids.bin is not text");
     assert_refused(options_for_text(scratch_file("odd.txt", BYTES_OF("\xff\xfez\0z")).text, 4),
                    "damaged at byte 4");
@@ -118,7 +118,7 @@ static void a_file_that_shrinks_is_an_error(void **state)
 {
     (void)state;
     int32_t tokens[4];
-    test_path path = scratch_text("shrinks.txt", "abcde");
+    test_path path = scratch_file("shrinks.bin", BYTES_OF("a\0b\0c\0d\0e\0"));
     dataset *data = open_data(options_for_text(path.text, 4));
     assert_int_equal(truncate(path.text, 2), 0);
     assert_fails(dataset_read(data, (data_batch){DATA_TRAINING, 0, 1}, DATA_INPUTS, 0, 4, tokens, &error),
@@ -139,10 +139,10 @@ static void memory_does_not_grow_with_the_file(void **state)
     char head[8192];
     memset(head, 'x', sizeof head);
     test_path path = scratch_file("sparse.txt", head, sizeof head);
-    assert_int_equal(truncate(path.text, 8 * GIB + 1), 0);
+    assert_int_equal(truncate(path.text, 64 * MIB + 1), 0);
     int64_t before_bytes = peak_resident_bytes();
     dataset *data = open_data(options_for_text(path.text, 2));
-    assert_int_equal(dataset_describe(data)->samples[DATA_TRAINING], 4 * GIB);
+    assert_int_equal(dataset_describe(data)->samples[DATA_TRAINING], 32 * MIB);
     for (int64_t step = 0; step < 100; step++) {
         int32_t tokens[8];
         read_batch(data, (data_batch){DATA_TRAINING, step, 4}, DATA_INPUTS, tokens);

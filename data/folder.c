@@ -1,0 +1,146 @@
+/* Finds files, and lists folders in order. */
+#include "data/folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+/* The first names of a folder that come after `after`. */
+typedef struct {
+    char after[NAME_MAX + 1];
+    char **names;
+    int32_t count;
+    int32_t capacity;
+    bool has_more; /* then all names that were left out come after the first FOLDER_SORTED_NAMES */
+} name_page;
+
+bool path_is_folder(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+const char *path_base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+bool path_has_extension(const char *path, const char *extension)
+{
+    size_t end = strlen(path) - (text_ends_with(path, ".gz") ? strlen(".gz") : 0);
+    size_t bytes = strlen(extension);
+    return end >= bytes && strncasecmp(path + end - bytes, extension, bytes) == 0;
+}
+
+static bool join(const char *folder, const char *name, char path[PATH_MAX])
+{
+    return snprintf(path, PATH_MAX, "%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", name) <
+           PATH_MAX;
+}
+
+bool folder_has_file(const char *folder, const char *name, char path[PATH_MAX])
+{
+    struct stat status;
+    return join(folder, name, path) && stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static void drop_names(name_page *page, int32_t kept)
+{
+    while (page->count > kept) {
+        memory_free(page->names[--page->count]);
+    }
+}
+
+static void keep_first_names(name_page *page)
+{
+    if (page->count > 0) {
+        qsort(page->names, (size_t)page->count, sizeof *page->names, compare_names);
+    }
+    page->has_more |= page->count > FOLDER_SORTED_NAMES;
+    drop_names(page, FOLDER_SORTED_NAMES);
+}
+
+static trainrt_status add_name(name_page *page, const char *name, trainrt_error *error)
+{
+    if (name[0] == '.' || strcmp(name, page->after) <= 0 ||
+        (page->has_more && strcmp(name, page->names[FOLDER_SORTED_NAMES - 1]) > 0)) {
+        return TRAINRT_OK;
+    }
+    char *copy = RESERVE(page->names, page->capacity, page->count + 1) ? text_duplicate(name) : NULL;
+    if (!copy) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    page->names[page->count++] = copy;
+    if (page->count == 2 * FOLDER_SORTED_NAMES) {
+        keep_first_names(page);
+    }
+    return TRAINRT_OK;
+}
+
+static trainrt_status fail_to_list(const char *folder, int cause, trainrt_error *error)
+{
+    return FAIL(error, TRAINRT_INVALID, "cannot list the folder %s: %s", folder, strerror(cause));
+}
+
+static trainrt_status read_page(const char *folder, DIR *listing, name_page *page, trainrt_error *error)
+{
+    rewinddir(listing);
+    page->has_more = false;
+    for (;;) {
+        errno = 0;
+        const struct dirent *entry = readdir(listing);
+        if (!entry) {
+            break;
+        }
+        TRY(add_name(page, entry->d_name, error));
+    }
+    if (errno != 0) {
+        return fail_to_list(folder, errno, error);
+    }
+    keep_first_names(page);
+    return TRAINRT_OK;
+}
+
+static trainrt_status visit_pages(const char *folder, DIR *listing, name_page *page, folder_visitor *visit,
+                                  void *context, trainrt_error *error)
+{
+    do {
+        TRY(read_page(folder, listing, page, error));
+        for (int32_t i = 0; i < page->count; i++) {
+            char path[PATH_MAX];
+            if (!join(folder, page->names[i], path)) {
+                return fail_to_list(folder, ENAMETOOLONG, error);
+            }
+            TRY(visit(path, context, error));
+            snprintf(page->after, sizeof page->after, "%s", page->names[i]);
+        }
+        drop_names(page, 0);
+    } while (page->has_more);
+    return TRAINRT_OK;
+}
+
+trainrt_status folder_visit(const char *folder, folder_visitor *visit, void *context, trainrt_error *error)
+{
+    DIR *listing = opendir(folder);
+    if (!listing) {
+        return fail_to_list(folder, errno, error);
+    }
+    name_page page = {0};
+    trainrt_status status = visit_pages(folder, listing, &page, visit, context, error);
+    drop_names(&page, 0);
+    memory_free(page.names);
+    closedir(listing);
+    return status;
+}

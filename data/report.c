@@ -1,0 +1,57 @@
+/* Collects what the formats have to tell: samples that were cut or skipped, and the names of classes. */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "data/format.h"
+
+static void add_notice(dataset_report *report, data_notice notice, const char *path, int64_t line)
+{
+    for (int32_t i = 0; i < report->notice_count; i++) {
+        if (text_equal(report->notices[i].reason, notice.reason)) {
+            report->notices[i].count++;
+            return;
+        }
+    }
+    if (report->notice_count == DATA_LARGEST_NOTICE_COUNT) {
+        return;
+    }
+    /* Of a long path the end tells most. */
+    size_t room = sizeof notice.first_place - sizeof ":9223372036854775807";
+    text_append(notice.first_place, sizeof notice.first_place, "%s",
+                strlen(path) > room ? path + strlen(path) - room : path);
+    if (line > 0) {
+        text_append(notice.first_place, sizeof notice.first_place, ":%" PRId64, line);
+    }
+    report->notices[report->notice_count++] = notice;
+}
+
+void notice_cut(dataset_report *report, const char *reason, const char *path, int64_t line)
+{
+    add_notice(report, (data_notice){.count = 1, .reason = reason}, path, line);
+}
+
+void notice_skipped(dataset_report *report, const char *reason, const char *path, int64_t line)
+{
+    add_notice(report, (data_notice){.is_skipped = true, .count = 1, .reason = reason}, path, line);
+}
+
+trainrt_status name_list_add(name_list *list, text_span name, trainrt_error *error)
+{
+    char *copy =
+        RESERVE(list->items, list->capacity, list->count + 1) ? NEW_ARRAY(char, name.bytes + 1) : NULL;
+    if (!copy) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    memcpy(copy, name.start, (size_t)name.bytes);
+    list->items[list->count++] = copy;
+    return TRAINRT_OK;
+}
+
+void name_list_clear(name_list *list)
+{
+    for (int32_t i = 0; i < list->count; i++) {
+        memory_free(list->items[i]);
+    }
+    memory_free(list->items);
+    *list = (name_list){0};
+}

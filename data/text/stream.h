@@ -1,0 +1,26 @@
+/* One long stream of tokens, whose samples are its consecutive stretches of one sequence each. */
+#ifndef DATA_TEXT_STREAM_H
+#define DATA_TEXT_STREAM_H
+
+#include "data/array.h"
+#include "data/format.h"
+
+typedef struct {
+    data_array tokens; /* it owns the source */
+    const sample_layout *layout;
+} token_stream;
+
+/* Both make the stream the set's state. The first keeps the origin's file, and the second starts a scratch
+ * file to append to. */
+trainrt_status token_stream_adopt(data_origin *origin, data_array tokens, sample_set *set,
+                                  token_stream **stream, trainrt_error *error);
+trainrt_status token_stream_create(const data_origin *origin, sample_set *set, token_stream **stream,
+                                   trainrt_error *error);
+
+/* Empties the list, whose tokens must be in the vocabulary. */
+trainrt_status token_stream_append(token_stream *stream, token_list *tokens, trainrt_error *error);
+/* Checks every token against the vocabulary, and completes the set. */
+trainrt_status token_stream_finish(token_stream *stream, const data_origin *origin, sample_set *set,
+                                   trainrt_error *error);
+
+#endif

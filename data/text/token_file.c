@@ -1,0 +1,129 @@
+/* Files of tokens: llm.c's, nanoGPT's, and .npy arrays with one stream or with a row for each sample. */
+#include <inttypes.h>
+
+#include "data/folder.h"
+#include "data/text/rows.h"
+#include "data/text/stream.h"
+
+#define LLMC_HEADER_BYTES 1024
+enum { LLMC_MAGIC, LLMC_VERSION, LLMC_COUNT, LLMC_FIELD_COUNT };
+
+static const struct {
+    int32_t magic;
+    int32_t version;
+    int token_bytes;
+} llmc_kinds[] = {{20240520, 1, 2}, {20240801, 7, 4}};
+
+static bool token_file_recognizes(const data_origin *origin)
+{
+    return origin->file && !origin->is_text;
+}
+
+/* Such text has the form of small tokens, but nearly all of them are printable, in one byte order. */
+static bool looks_like_utf16(text_span head)
+{
+    int64_t printable[2] = {0};
+    for (int64_t i = 0; i < head.bytes / 2 * 2; i++) {
+        printable[i % 2] += head.start[i ^ 1] == 0 && head.start[i] >= '\n' && head.start[i] <= '~';
+    }
+    return 4 * size_max(printable[0], printable[1]) > head.bytes;
+}
+
+static trainrt_status describe_headerless(const data_origin *origin, data_array *tokens, trainrt_error *error)
+{
+    if (!path_has_extension(origin->path, ".bin") && looks_like_utf16(origin->head)) {
+        return FAIL(
+            error, TRAINRT_INVALID,
+            "%s looks like UTF-16 text without a byte-order mark; save it as UTF-8, or name it .bin if "
+            "it holds 16-bit tokens",
+            origin->path);
+    }
+    if (origin->file->bytes % 2 != 0 || path_has_extension(origin->path, ".txt")) {
+        return FAIL(
+            error, TRAINRT_INVALID,
+            "%s is not text, as it holds zero or control bytes, and by its size or name it is no file of "
+            "16-bit tokens",
+            origin->path);
+    }
+    tokens->type.bytes = 2;
+    tokens->dims[0] = origin->file->bytes / 2;
+    return TRAINRT_OK;
+}
+
+static trainrt_status describe(const data_origin *origin, data_array *tokens, trainrt_error *error)
+{
+    if (npy_is_marked(origin->head)) {
+        return npy_read_header(tokens, error);
+    }
+    int32_t fields[LLMC_FIELD_COUNT] = {0};
+    data_array header = {.source = origin->file, .type = {.kind = ELEMENT_SIGNED, .bytes = sizeof *fields}};
+    TRY(array_read_integers(&header, 0, size_min(LLMC_FIELD_COUNT, origin->head.bytes / 4), fields, error));
+    for (size_t i = 0; i < COUNT_OF(llmc_kinds); i++) {
+        if (fields[LLMC_MAGIC] != llmc_kinds[i].magic) {
+            continue;
+        }
+        if (origin->file->bytes < LLMC_HEADER_BYTES) {
+            return FAIL(error, TRAINRT_INVALID, "%s is cut off in its llm.c header", origin->path);
+        }
+        if (fields[LLMC_VERSION] != llmc_kinds[i].version) {
+            return FAIL(error, TRAINRT_INVALID, "%s has version %d of llm.c's format, and %d is known",
+                        origin->path, fields[LLMC_VERSION], llmc_kinds[i].version);
+        }
+        tokens->offset = LLMC_HEADER_BYTES;
+        tokens->type.bytes = llmc_kinds[i].token_bytes;
+        tokens->dims[0] = (uint32_t)fields[LLMC_COUNT];
+        return array_lay_out(tokens, false, error);
+    }
+    return describe_headerless(origin, tokens, error);
+}
+
+static trainrt_status add_rows(const data_array *tokens, row_store *store, token_row *row,
+                               trainrt_error *error)
+{
+    int64_t length = tokens->dims[1];
+    if (!RESERVE(row->tokens.items, row->tokens.capacity, length)) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    for (int64_t index = 0; index < tokens->dims[0]; index++) {
+        row->tokens.count = (int32_t)length;
+        TRY(array_read_integers(tokens, index * length, length, row->tokens.items, error));
+        TRY(token_row_label(row, 0, length, error));
+        trainrt_status status = row_store_add(store, row, index + 1, error);
+        if (status != TRAINRT_OK) {
+            error_add_context(error, "%s: row %" PRId64, tokens->source->path, index + 1);
+            return status;
+        }
+    }
+    return row_store_finish(store, error);
+}
+
+static trainrt_status open_rows(data_origin *origin, data_array tokens, sample_set *set, trainrt_error *error)
+{
+    trainrt_status status = array_pack(&tokens, origin->context->options->scratch_folder, error);
+    origin->file = tokens.source;
+    TRY(status);
+    row_store *store;
+    TRY(row_store_create(origin, set, &store, error));
+    token_row row = {0};
+    status = add_rows(&tokens, store, &row, error);
+    token_row_release(&row);
+    return status;
+}
+
+static trainrt_status token_file_open(data_origin *origin, sample_set *set, trainrt_error *error)
+{
+    data_array tokens = {.source = origin->file, .rank = 1};
+    TRY(describe(origin, &tokens, error));
+    if (tokens.rank > 2 || tokens.type.kind == ELEMENT_FLOAT) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "%s does not hold tokens, which are integers with one or two axes", origin->path);
+    }
+    if (tokens.rank == 2) {
+        return open_rows(origin, tokens, set, error);
+    }
+    token_stream *stream;
+    TRY(token_stream_adopt(origin, tokens, set, &stream, error));
+    return token_stream_finish(stream, origin, set, error);
+}
+
+const data_format token_file_format = {DATA_TOKENS, token_file_recognizes, token_file_open};

@@ -1,0 +1,36 @@
+/* Added tokens, which are found in the text as they are spelled and never reach the model. */
+#ifndef DATA_TOKENIZER_ADDED_H
+#define DATA_TOKENIZER_ADDED_H
+
+#include "data/tokenizer/tokenizer.h"
+
+typedef struct {
+    int32_t token;
+    bool strips_before; /* takes the white space on that side with it */
+    bool strips_after;
+    bool is_single_word;
+    int32_t offset; /* in the list's `spellings` */
+    int32_t bytes;
+} added_token;
+
+/* It starts as zeros. */
+typedef struct {
+    added_token *items;
+    int32_t count;
+    int32_t capacity;
+    byte_list spellings;
+    bool is_first_byte[UINT8_MAX + 1];
+} added_list;
+
+typedef struct {
+    int32_t token; /* with NO_TOKEN, both bounds are the text's length */
+    int64_t first;
+    int64_t end;
+} added_match;
+
+trainrt_status added_list_add(added_list *list, added_token token, text_span spelling, trainrt_error *error);
+/* The leftmost token from `offset` on, and of those the longest. */
+added_match added_list_search(const added_list *list, text_span text, int64_t offset);
+void added_list_release(added_list *list);
+
+#endif

@@ -1,0 +1,69 @@
+/* Decodes and classifies characters, on utf8proc. */
+#include "data/unicode.h"
+
+#include <utf8proc.h>
+
+#define NEXT_LINE 0x85
+
+static int64_t decode(text_span text, int64_t offset, int32_t *character)
+{
+    return utf8proc_iterate((const utf8proc_uint8_t *)text.start + offset, text.bytes - offset, character);
+}
+
+int32_t utf8_character_at(text_span text, int64_t offset)
+{
+    int32_t character;
+    decode(text, utf8_character_start(text, offset), &character);
+    return character;
+}
+
+int64_t utf8_mark_bytes(text_span text)
+{
+    text_span mark = span_of_text("\xef\xbb\xbf");
+    return span_begins_with(text, mark) ? mark.bytes : 0;
+}
+
+int64_t utf8_valid_bytes(text_span text)
+{
+    int64_t offset = 0;
+    while (offset < text.bytes) {
+        int32_t character;
+        int64_t bytes = (unsigned char)text.start[offset] < 0x80 ? 1 : decode(text, offset, &character);
+        if (bytes < 0) {
+            break;
+        }
+        offset += bytes;
+    }
+    return offset;
+}
+
+bool unicode_is_space(int32_t character)
+{
+    utf8proc_category_t category = utf8proc_category(character);
+    return (character >= '\t' && character <= '\r') || character == NEXT_LINE ||
+           (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
+}
+
+bool unicode_is_word_character(int32_t character)
+{
+    /* The letters, marks, digits and letter-like numbers follow one another. */
+    utf8proc_category_t category = utf8proc_category(character);
+    return (category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_NL) ||
+           category == UTF8PROC_CATEGORY_PC;
+}
+
+text_span span_trim_start(text_span text, character_test *is_dropped)
+{
+    while (text.bytes > 0 && is_dropped(utf8_character_at(text, 0))) {
+        text = span_from(text, utf8_character_end(text, 0));
+    }
+    return text;
+}
+
+text_span span_trim_end(text_span text, character_test *is_dropped)
+{
+    while (text.bytes > 0 && is_dropped(utf8_character_at(text, text.bytes - 1))) {
+        text.bytes = utf8_character_start(text, text.bytes - 1);
+    }
+    return text;
+}

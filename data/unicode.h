@@ -1,0 +1,45 @@
+/* Characters in UTF-8 text. Except where it is checked, the text must be valid. */
+#ifndef DATA_UNICODE_H
+#define DATA_UNICODE_H
+
+#include "data/buffer.h"
+
+static inline bool utf8_is_continuation(char byte)
+{
+    return ((unsigned char)byte & 0xc0) == 0x80;
+}
+
+/* Where the character that holds the byte at `offset` begins. */
+static inline int64_t utf8_character_start(text_span text, int64_t offset)
+{
+    while (offset > 0 && utf8_is_continuation(text.start[offset])) {
+        offset--;
+    }
+    return offset;
+}
+
+/* Where that character ends. */
+static inline int64_t utf8_character_end(text_span text, int64_t offset)
+{
+    do {
+        offset++;
+    } while (offset < text.bytes && utf8_is_continuation(text.start[offset]));
+    return offset;
+}
+
+/* The code point of the character that holds the byte at `offset`. */
+int32_t utf8_character_at(text_span text, int64_t offset);
+/* The length of the byte-order mark that the text begins with, or 0. */
+int64_t utf8_mark_bytes(text_span text);
+/* How many bytes from the start are whole, valid characters. */
+int64_t utf8_valid_bytes(text_span text);
+
+bool unicode_is_space(int32_t character);
+/* As \w is in a regular expression. */
+bool unicode_is_word_character(int32_t character);
+
+typedef bool character_test(int32_t character);
+text_span span_trim_start(text_span text, character_test *is_dropped);
+text_span span_trim_end(text_span text, character_test *is_dropped);
+
+#endif
