@@ -7,6 +7,8 @@
 #include "data/folder.h"
 #include "data/unicode.h"
 
+#define LONGEST_INTEGER_DIGITS 18
+
 /* How far the search for the end of a value has come. */
 typedef struct {
     int64_t depth;
@@ -114,6 +116,36 @@ static trainrt_status take_text(json_stream *stream, trainrt_error *error)
     return TRAINRT_OK;
 }
 
+/* Python writes NaN and Infinity, and identifiers may be integers beyond 64 bits. Jansson refuses all these,
+ * but they stand in fields that are not read, so each becomes a 0.5: no id, no label and no text. */
+static bool replace_odd_numbers(byte_list *text)
+{
+    value_scan scan = {.depth = 1};
+    bool has_replaced = false;
+    for (char *place = text->items; place < text->items + text->count; place++) {
+        size_t sign = *place == '-';
+        size_t bytes = scan.is_in_string ? 0 : strspn(place, "+-.0123456789eENaInfity");
+        bool is_odd =
+            bytes > 0 && (strncmp(place, "NaN", 3) == 0 || strncmp(place + sign, "Infinity", 8) == 0 ||
+                          strspn(place + sign, "0123456789") > LONGEST_INTEGER_DIGITS);
+        if (is_odd) {
+            memset(place, ' ', bytes);
+            place[0] = '0';
+            place[1] = '.';
+            place[2] = '5';
+            has_replaced = true;
+        }
+        scan_byte(&scan, *place);
+        place += bytes > 0 ? bytes - 1 : 0;
+    }
+    return has_replaced;
+}
+
+static json_t *parse(byte_list *text, json_error_t *fault)
+{
+    return json_loadb(span_of_list(text).start, (size_t)text->count, JSON_DECODE_ANY | JSON_ALLOW_NUL, fault);
+}
+
 trainrt_status json_stream_value(json_stream *stream, json_t **value, trainrt_error *error)
 {
     int next;
@@ -121,9 +153,11 @@ trainrt_status json_stream_value(json_stream *stream, json_t **value, trainrt_er
     TRY(json_stream_peek(stream, &next, error));
     int64_t first_line = stream->line;
     TRY(take_text(stream, error));
-    text_span text = span_of_list(&stream->text);
     json_error_t fault;
-    *value = json_loadb(text.start, (size_t)text.bytes, JSON_DECODE_ANY | JSON_ALLOW_NUL, &fault);
+    *value = parse(&stream->text, &fault);
+    if (!*value && stream->text.count > 0 && replace_odd_numbers(&stream->text)) {
+        *value = parse(&stream->text, &fault);
+    }
     if (*value) {
         return TRAINRT_OK;
     }

@@ -1,12 +1,14 @@
-add_library(test_samples STATIC samples.c)
-target_link_libraries(test_samples PUBLIC test_support trainrt_data)
+add_library(test_samples STATIC files.c samples.c)
+target_link_libraries(test_samples PUBLIC test_support trainrt_data PRIVATE PkgConfig::DATA_CODECS)
 
 trainrt_test(data_batches SOURCES batches.c LIBRARIES test_samples)
 trainrt_test(data_idx SOURCES idx.c LIBRARIES test_samples)
 trainrt_test(data_text SOURCES text.c LIBRARIES test_samples)
+trainrt_test(data_tokens SOURCES tokens.c LIBRARIES test_samples)
+trainrt_test(data_images SOURCES images.c LIBRARIES test_samples)
 trainrt_test(data_faults SOURCES faults.c LIBRARIES test_samples)
 target_link_options(test_data_faults PRIVATE
-                    LINKER:--wrap=memory_allocate,--wrap=memory_duplicate,--wrap=memory_free)
+                    LINKER:--wrap=memory_allocate,--wrap=memory_duplicate,--wrap=memory_reserve,--wrap=memory_free)
 
 # For the scripts in tests/parity.
 add_executable(data_dump dump.c)

@@ -1,11 +1,16 @@
 /* Fails each allocation of opening a data set in turn. The linker sends base/memory.h's calls here. */
 #include <unistd.h>
 
-#include "tests/data/samples.h"
+#include "data/loader.h"
+#include "tests/data/files.h"
 
 /* The names are the linker's. */
 void *real_allocate(int64_t count, size_t item_bytes) __asm__("__real_memory_allocate");
 void *real_duplicate(const void *items, int64_t count, size_t item_bytes) __asm__("__real_memory_duplicate");
+bool real_reserve(void *items, int32_t *capacity, int64_t needed,
+                  size_t item_bytes) __asm__("__real_memory_reserve");
+bool failing_reserve(void *items, int32_t *capacity, int64_t needed,
+                     size_t item_bytes) __asm__("__wrap_memory_reserve");
 void real_free(void *block) __asm__("__real_memory_free");
 void *failing_allocate(int64_t count, size_t item_bytes) __asm__("__wrap_memory_allocate");
 void *failing_duplicate(const void *items, int64_t count,
@@ -32,6 +37,18 @@ void *failing_duplicate(const void *items, int64_t count, size_t item_bytes)
     return may_allocate() ? real_duplicate(items, count, item_bytes) : NULL;
 }
 
+bool failing_reserve(void *items, int32_t *capacity, int64_t needed, size_t item_bytes)
+{
+    if (needed <= *capacity) {
+        return true;
+    }
+    if (!may_allocate()) {
+        return false;
+    }
+    live_blocks -= *capacity > 0;
+    return real_reserve(items, capacity, needed, item_bytes);
+}
+
 void counting_free(void *block)
 {
     live_blocks -= block != NULL;
@@ -45,6 +62,16 @@ static int lowest_free_descriptor(void)
     return descriptor;
 }
 
+static trainrt_status use(const dataset *data, data_split split)
+{
+    float element;
+    data_loader *loader;
+    TRY(dataset_read(data, (data_batch){split, 0, 1}, DATA_INPUTS, 0, 1, &element, NULL));
+    TRY(data_loader_create(data, NULL, &loader, NULL));
+    data_loader_destroy(loader);
+    return TRAINRT_OK;
+}
+
 static void fail_each_allocation(dataset_options options)
 {
     int descriptor = lowest_free_descriptor();
@@ -52,6 +79,7 @@ static void fail_each_allocation(dataset_options options)
         allocations_before_failure = survivors;
         dataset *data;
         trainrt_status status = dataset_create(&options, &data, NULL);
+        status = status == TRAINRT_OK ? use(data, options.is_all_test ? DATA_TEST : DATA_TRAINING) : status;
         int has_failed = allocations_before_failure < 0;
         allocations_before_failure = -1;
         dataset_destroy(data);
@@ -72,6 +100,26 @@ static void a_failed_allocation_is_an_error_and_leaks_nothing(void **state)
     fail_each_allocation(options_for_text(scratch_text("plain.txt", "some text").text, 4));
     fail_each_allocation(options_for_text(scratch_file("wide.txt.gz", "\xff\xfex\0y\0", 6).text, 4));
     fail_each_allocation(options_for_images(write_idx_folder("images", (idx_sample){4, 2, "-", ".gz"}).text));
+
+    test_path words =
+        write_tokenizer("words", (tokenizer_sample){.fields = "`normalizer`: {`type`: `NFC`},",
+                                                    .config = "{`chat_template`: `<|im_start|><|im_end|>`}"});
+    test_path rows = write_json("rows.jsonl", "{`prompt`: `a`, `completion`: `b`}\n"
+                                              "{`messages`: [{`role`: `assistant`, `content`: `ab`}]}");
+    fail_each_allocation(options_for_tokenizer(rows.text, words.text, 0));
+    fail_each_allocation(
+        options_for_tokenizer(write_json("text.jsonl", "{`text`: `ab c`}").text, words.text, 0));
+
+    const unsigned char levels[12] = {0};
+    write_npy("arrays/x.npy", 1, "'descr': '|u1', 'fortran_order': True, 'shape': (2, 2, 3)", levels, 12);
+    write_npy("arrays/y.npy", 1, "'descr': '|u1', 'fortran_order': False, 'shape': (2,)", levels, 2);
+    fail_each_allocation(options_for_images(scratch_path("arrays").text));
+    for (int is_jpeg = 0; is_jpeg <= 1; is_jpeg++) {
+        write_image(
+            "photos/a/b",
+            (image_sample){.height = 2, .width = 2, .channels = 3, .is_jpeg = is_jpeg, .levels = levels});
+        fail_each_allocation(options_for_images(scratch_path("photos").text));
+    }
 }
 
 int main(void)

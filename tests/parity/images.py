@@ -38,7 +38,7 @@ def write_images(folder):
     chance = np.random.default_rng(0)
     folder.mkdir(parents=True)
     for name, mode, options in FORMS:
-        picture(chance).convert(mode).save(folder / name, **options)
+        picture(chance).convert(mode if "A" in mode else "RGB").convert(mode).save(folder / name, **options)
     for orientation in range(1, 9):
         exif = Image.Exif()
         exif[ORIENTATION_TAG] = orientation

@@ -133,6 +133,13 @@ def train(name, style, folder):
     return wrapped
 
 
+def load(folder):
+    """AutoTokenizer may rebuild the pipeline from the class's name, so it only supplies the settings."""
+    named = AutoTokenizer.from_pretrained(folder)
+    settings = {key: getattr(named, key) for key in ("bos_token", "eos_token", "chat_template")}
+    return PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"), **settings)
+
+
 def dump(driver, *arguments):
     run = subprocess.run([driver, *map(str, arguments)], capture_output=True)
     if run.returncode != 0:
@@ -227,7 +234,7 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         for folder in map(Path, sys.argv[2:]):
-            compare(driver, folder, AutoTokenizer.from_pretrained(folder), text, scratch)
+            compare(driver, folder, load(folder), text, scratch)
         for style_name, style in styles().items():
             folder = scratch / style_name
             compare(driver, folder, train(style_name, style, folder), text, scratch)

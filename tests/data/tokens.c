@@ -1,0 +1,299 @@
+/* Tests of the tokenizer, of JSON records and of token files. tests/parity/tokenizer.py compares the ids with
+ * those of the `tokenizers` package. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/size.h"
+#include "base/text.h"
+#include "data/tokenizer/tokenizer.h"
+#include "tests/data/files.h"
+
+#define LETTER(letter) ((letter) - 'a')
+#define NONE DATA_NO_TARGET
+#define IDS(...) (const int32_t[]){__VA_ARGS__}, sizeof((const int32_t[]){__VA_ARGS__})
+#define ADDS_BOS                                                                                             \
+    "`post_processor`: {`type`: `TemplateProcessing`, `single`: [{`SpecialToken`: {`id`: `<s>`}}, "          \
+    "{`Sequence`: {}}], `special_tokens`: {`<s>`: {`ids`: [34]}}},"
+#define CHAT "{`messages`: [{`role`: `user`, `content`: `c`}, {`role`: `assistant`, `content`: `ab`}]}"
+
+static void assert_encodes(tokenizer_sample sample, const char *text, const int32_t *expected, size_t bytes)
+{
+    write_tokenizer("words", sample);
+    tokenizer *words;
+    token_list tokens = {0};
+    assert_ok(tokenizer_create(scratch_path("words/tokenizer.json").text, &words, &error));
+    assert_ok(tokenizer_encode(words, span_of_text(text), TEXT_BEGINS, &tokens, &error));
+    assert_int_equal((size_t)tokens.count * sizeof(int32_t), bytes);
+    assert_memory_equal(tokens.items, expected, bytes);
+    memory_free(tokens.items);
+    tokenizer_destroy(words);
+}
+
+static void the_file_says_how_text_is_encoded(void **state)
+{
+    (void)state;
+    assert_encodes((tokenizer_sample){0}, "abc ab c</s>\n", IDS(AB, 2, SPACE_AB, SPACE_C, EOS, NEW_LINE));
+    assert_encodes((tokenizer_sample){.merges = "[`a`, `b`], [`\\u0120`, `ab`]"}, "abc ab",
+                   IDS(AB, 2, SPACE_AB));
+    assert_encodes((tokenizer_sample){.model_fields = "`ignore_merges`: true,"}, "abc ab",
+                   IDS(ABC, SPACE_AB));
+    assert_encodes((tokenizer_sample){.fields = "`normalizer`: {`type`: `NFC`},"}, "e\xcc\x81",
+                   IDS(E_ACUTE_FIRST, E_ACUTE_SECOND));
+    assert_encodes(
+        (tokenizer_sample){.fields =
+                               "`pre_tokenizer`: {`type`: `Sequence`, `pretokenizers`: [{`type`: `Split`, "
+                               "`pattern`: {`Regex`: `a\\\\s*`}, `behavior`: `Isolated`}, "
+                               "{`type`: `ByteLevel`, `use_regex`: false}]},"},
+        "aba c", IDS(0, 1, 0, SPACE, 2));
+}
+
+static void a_normaliser_and_metaspace_differ_on_leading_spaces(void **state)
+{
+    (void)state;
+    tokenizer_sample legacy = {
+        .fields = "`pre_tokenizer`: null, `normalizer`: {`type`: `Sequence`, `normalizers`: [{`type`: "
+                  "`Prepend`, `prepend`: `\\u0120`}, {`type`: `Replace`, `pattern`: {`String`: ` `}, "
+                  "`content`: `\\u0120`}]},"};
+    tokenizer_sample newer = {.fields = "`pre_tokenizer`: {`type`: `Metaspace`, `replacement`: `\\u0120`, "
+                                        "`prepend_scheme`: `first`, `split`: false},",
+                              .model_fields = "`unk_token`: `z`, `fuse_unk`: true,"};
+    assert_encodes(legacy, " ab<s>c", IDS(SPACE, SPACE_AB, BOS, SPACE_C));
+    assert_encodes(newer, " ab<s>c??", IDS(SPACE_AB, BOS, 2, LETTER('z')));
+}
+
+static void what_is_not_implemented_is_refused_by_name(void **state)
+{
+    (void)state;
+    static const struct {
+        tokenizer_sample sample;
+        const char *words;
+    } cases[] = {
+        {{.model_fields = "`type`: `WordPiece`,"}, "the model \"WordPiece\" is not implemented"},
+        {{.model_fields = "`dropout`: 0.1,"}, "dropout is not implemented"},
+        {{.model_fields = "`end_of_word_suffix`: `</w>`,"}, "end_of_word_suffix"},
+        {{.fields = "`normalizer`: {`type`: `Precompiled`},"}, "the normalizer \"Precompiled\""},
+        {{.fields = "`pre_tokenizer`: {`type`: `Whitespace`},"}, "the pre-tokenizer \"Whitespace\""},
+        {{.fields = "`pre_tokenizer`: {`type`: `Split`, `behavior`: `Contiguous`},"}, "\"Contiguous\""},
+        {{.fields = "`pre_tokenizer`: {`type`: `Split`, `behavior`: `Isolated`, `pattern`: {`Regex`: `(`}},"},
+         "cannot be compiled"},
+        {{.fields = "`post_processor`: {`type`: `BertProcessing`},"}, "\"BertProcessing\""},
+        {{.merges = "`a z`"}, "tokenizer.json:3: a merge needs the token \"az\""},
+        {{.merges = "`a b` `b c`"}, "tokenizer.json:3: something else stands where the JSON needs ','"},
+        {{.config = "{`eos_token`: }"}, "tokenizer_config.json:1: this is not valid JSON"},
+    };
+    test_path text = scratch_text("text.txt", "ab ab");
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_refused(options_for_tokenizer(text.text, write_tokenizer("bad", cases[i].sample).text, 4),
+                       cases[i].words);
+    }
+    assert_refused(options_for_tokenizer(text.text, scratch_path("").text, 4), "has no tokenizer.json");
+}
+
+/* Of the first sample, with the sequence left to the data. */
+static void assert_field(tokenizer_sample sample, const char *records, data_field field,
+                         const int32_t *expected, size_t bytes)
+{
+    int32_t tokens[100];
+    dataset *data = open_data(
+        options_for_tokenizer(write_json("data", records).text, write_tokenizer("words", sample).text, 0));
+    assert_int_equal(dataset_element_count(data, field) * DATA_ELEMENT_BYTES, bytes);
+    read_batch(data, (data_batch){DATA_TEST, 0, 1}, field, tokens);
+    assert_memory_equal(tokens, expected, bytes);
+    dataset_destroy(data);
+}
+
+static void texts_are_joined_with_one_bos_and_one_eos(void **state)
+{
+    (void)state;
+    tokenizer_sample sample = {.fields = ADDS_BOS};
+    const char *records = "{`text`: `ab`}\n{`text`: ``}\n{`text`: `<s>c</s>`}";
+    assert_field(sample, records, DATA_INPUTS, IDS(BOS, AB, EOS, BOS, 2));
+    assert_field(sample, records, DATA_TARGETS, IDS(AB, EOS, BOS, 2, EOS));
+    assert_field(sample, "ab\r\nc", DATA_TARGETS, IDS(AB, NEW_LINE, 2));
+}
+
+static void the_loss_is_on_labels_completions_and_answers(void **state)
+{
+    (void)state;
+    tokenizer_sample plain = {0};
+    assert_field(plain, "{`input_ids`: [5, 6, 7]}", DATA_TARGETS, IDS(6, 7));
+    assert_field(plain, "{`input_ids`: [5, 6, 7], `labels`: [5, -100, 9]}", DATA_TARGETS, IDS(NONE, 9));
+    assert_field(plain, "{`input_ids`: [0, 6, 7], `attention_mask`: [0, 1, 1]}", DATA_INPUTS, IDS(6));
+    assert_field(plain, "{`input_ids`: [5, 6]}\n{`input_ids`: [1, 2, 3, 4]}", DATA_TARGETS,
+                 IDS(6, NONE, NONE));
+    assert_field(plain, "{`prompt`: `xy `, `completion`: `ab`}", DATA_TARGETS, IDS(NONE, SPACE_AB, EOS));
+
+    tokenizer_sample chatml = {.config = "{`chat_template`: `<|im_start|> <|im_end|>`}"};
+    assert_field(chatml, CHAT, DATA_TARGETS,
+                 IDS(NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE,
+                     NONE, NONE, NONE, NONE, AB, TURN_END, NONE));
+    chatml.config = "{`chat_template`: `'<|im_start|>system\\\\nz<|im_end|>'`}";
+    assert_field(chatml, "{`messages`: [{`role`: `assistant`, `content`: `c`}]}", DATA_INPUTS,
+                 IDS(TURN_START, 18, 24, 18, 19, 4, 12, NEW_LINE, 25, TURN_END, NEW_LINE, TURN_START, 0, 18,
+                     18, 8, 18, 19, 0, 13, 19, NEW_LINE, 2, TURN_END));
+}
+
+static void every_form_of_json_gives_the_same_samples(void **state)
+{
+    (void)state;
+#define FIRST "{`prompt`: `a`, `completion`: `\xf0\x9f\x98\x80`}"
+#define SECOND "{`prompt`: `b\\n`, `completion`: `\\`}`}"
+    static const char *const forms[][2] = {
+        {"marked.jsonl", "\xef\xbb\xbf" FIRST "\n" SECOND "\n"},
+        {"windows.jsonl", FIRST "\r\n" SECOND "\r\n"},
+        {"blank.jsonl", "\n" FIRST "\n \n\n" SECOND "\n\n"},
+        {"unended", FIRST "\n" SECOND},
+        {"escaped.jsonl", "{`prompt`: `\\u0061`, `completion`: `\\ud83d\\ude00`}\n" SECOND},
+        {"extra.jsonl", "{`id`: 123456789012345678901234567890, `text`: null, `tags`: [{}], `score`: NaN, "
+                        "`prompt`: `a`, `completion`: `\xf0\x9f\x98\x80`}\n" SECOND},
+        {"packed.jsonl.gz", FIRST "\n" SECOND "\n"},
+        {"array.txt", "[\n  " FIRST ",\n  " SECOND "\n]\n"},
+    };
+    test_path clean = write_json("clean.jsonl", FIRST "\n" SECOND "\n");
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        assert_same_data(options_for_text(clean.text, 8),
+                         options_for_text(write_json(forms[i][0], forms[i][1]).text, 8));
+    }
+    test_path wide =
+        scratch_file("wide.jsonl", BYTES_OF("\xff\xfe{\0\"\0t\0e\0x\0t\0\"\0:\0\"\0x\0y\0\"\0}\0"));
+    assert_same_data(options_for_text(scratch_text("xy.txt", "xy\n").text, 2),
+                     options_for_text(wide.text, 2));
+}
+
+static void bad_records_are_refused_with_their_line(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"{`text`: `a`}\n\n{`text`: `b}\n{`text`: `c`}", "bad.jsonl:3: this is not valid JSON"},
+        {"{`text`: `a`\n{`text`: `b`}", "bad.jsonl:1: the JSON that begins here is not valid at line 2"},
+        {"[{`text`: `a`},\n{`text`: `b`}", "bad.jsonl:2: the file ends where"},
+        {"{`text`: `\\ud83d`}", "bad.jsonl:1: this is not valid JSON: invalid Unicode"},
+        {"{`text`: `\xe9`}", "bad.jsonl:1: this is not valid JSON: unable to decode byte 0xe9"},
+        {"{`question`: `a`, `answer`: `b`}", "this has question, answer"},
+        {"{`text`: 5}", "bad.jsonl:1: its text is not a string"},
+        {"{`text`: `a`}\n{`input_ids`: [1, 2]}", "bad.jsonl:2: records with only text"},
+        {"{`input_ids`: [1, 256]}", "bad.jsonl:1: the id 256 is beyond the model's vocab"},
+        {"{`input_ids`: [1, 2.5]}", "item 2 of its input_ids"},
+        {"{`input_ids`: [1, 2], `labels`: [1]}", "2 input_ids but 1 labels"},
+        {"{`input_ids`: [1]}", "were skipped: nothing in them counts"},
+        {CHAT, "messages need a chat template"},
+        {"\n", "holds no records"},
+    };
+    test_path words = write_tokenizer("words", (tokenizer_sample){0});
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_refused(options_for_tokenizer(write_json("bad.jsonl", cases[i][0]).text, words.text, 4),
+                       cases[i][1]);
+    }
+    assert_refused(options_for_tokenizer(scratch_text("latin.txt", "a\nb\xe9 c").text, words.text, 4),
+                   "latin.txt:2: the byte 0xe9 is not UTF-8");
+    write_json("words/chat_template.jinja", "[INST] {{ message }} [/INST]");
+    assert_refused(options_for_tokenizer(write_json("chat.jsonl", CHAT).text, words.text, 4),
+                   "apply the template beforehand");
+}
+
+static void files_beyond_the_limits_are_refused(void **state)
+{
+    (void)state;
+    size_t bytes = 100 * MIB;
+    char *text = malloc(bytes);
+    require(text, "out of memory");
+    memset(text, '"', 1);
+    memset(text + 1, 'x', bytes - 1);
+    assert_refused(options_for_text(scratch_file("long.jsonl", text, 9 * MIB).text, 4),
+                   "long.jsonl:1: the JSON value");
+    assert_refused(options_for_text(scratch_file("bomb.gz", text, bytes).text, 4),
+                   "more than 300 times its size");
+    memset(text, '[', MIB);
+    assert_refused(options_for_text(scratch_file("deep.jsonl", text, MIB).text, 4), "50000 lists or objects");
+    free(text);
+}
+
+static void cut_and_skipped_samples_are_counted(void **state)
+{
+    (void)state;
+    test_path path =
+        write_json("rows.jsonl", "{`input_ids`: [1, 2, 3]}\n{`input_ids`: [1, 2, 3, 4]}\n"
+                                 "{`prompt`: `long`, `completion`: `x`}\n{`input_ids`: [4, 3, 2, 1]}\n"
+                                 "{`input_ids`: [1, 2]}");
+    dataset *data = open_data(options_for_text(path.text, 2));
+    const dataset_report *report = dataset_describe(data);
+    assert_int_equal(report->samples[DATA_TRAINING], 4);
+    assert_int_equal(report->notice_count, 2);
+    assert_true(report->notices[0].count == 2 && !report->notices[0].is_skipped);
+    assert_contains(report->notices[0].first_place, "rows.jsonl:2");
+    assert_true(report->notices[1].count == 1 && report->notices[1].is_skipped);
+    assert_contains(report->notices[1].reason, "beyond the sequence");
+    int64_t targets[2];
+    data_batch batch = {DATA_TRAINING, 0, 4};
+    assert_ok(dataset_count_targets(data, batch, 0, 1, &targets[0], &error));
+    assert_ok(dataset_count_targets(data, batch, 1, 3, &targets[1], &error));
+    assert_int_equal(targets[0] + targets[1], 7);
+    dataset_destroy(data);
+}
+
+static void a_long_text_is_encoded_as_if_whole(void **state)
+{
+    (void)state;
+    enum { REPEATS = 30000, PERIOD = 5 };
+    static char text[REPEATS * 9 + 1];
+    for (int i = 0; i < REPEATS; i++) {
+        memcpy(text + i * 9, " ab c\xc3\xa9\r\n", 10);
+    }
+    const int32_t period[PERIOD] = {SPACE_AB, SPACE_C, E_ACUTE_FIRST, E_ACUTE_SECOND, NEW_LINE};
+    dataset *data = open_data(options_for_tokenizer(
+        scratch_text("long.txt", text).text, write_tokenizer("long", (tokenizer_sample){0}).text, PERIOD));
+    assert_int_equal(dataset_describe(data)->samples[DATA_TEST], REPEATS);
+    int32_t tokens[PERIOD];
+    read_batch(data, (data_batch){DATA_TEST, REPEATS - 1, 1}, DATA_INPUTS, tokens);
+    assert_memory_equal(tokens, period, sizeof period);
+    dataset_destroy(data);
+}
+
+static void token_files_give_the_same_stream(void **state)
+{
+    (void)state;
+    test_path clean = scratch_text("clean.txt", "\1\2\3\4");
+    const uint16_t narrow[] = {1, 2, 3, 4};
+    int32_t llmc[256 + 4] = {20240801, 7, 4, [256] = 1, 2, 3, 4};
+    dataset_options options = options_for_text(clean.text, 3);
+    assert_same_data(options, options_for_text(scratch_file("wide.bin", llmc, sizeof llmc).text, 3));
+    assert_refused(options_for_text(scratch_file("cut.bin", llmc, sizeof llmc - 4).text, 3),
+                   "cut.bin is cut off");
+    llmc[0] = 20240520;
+    memcpy(llmc + 256, narrow, sizeof narrow);
+    assert_refused(options_for_text(scratch_file("new.bin", llmc, sizeof llmc - 8).text, 3), "version 7");
+    llmc[1] = 1;
+    assert_same_data(options, options_for_text(scratch_file("narrow.bin", llmc, sizeof llmc - 8).text, 3));
+    assert_same_data(options, options_for_text(scratch_file("nano.bin", narrow, sizeof narrow).text, 3));
+    test_path array = write_npy("ids.npy", 1, "'descr': '<u2', 'fortran_order': False, 'shape': (4,)", narrow,
+                                sizeof narrow);
+    assert_same_data(options, options_for_text(array.text, 3));
+    array = write_npy("rows.npy", 1, "'descr': '<u2', 'fortran_order': True, 'shape': (2, 2)", narrow,
+                      sizeof narrow);
+    assert_same_data(
+        options_for_text(write_json("rows", "{`input_ids`: [1, 3]}{`input_ids`: [2, 4]}").text, 3),
+        options_for_text(array.text, 3));
+    assert_refused(options_for_text(scratch_file("large.bin", BYTES_OF("\1\0\1\1")).text, 3),
+                   "token 2 is 257");
+    assert_refused(options_for_text(scratch_file("unmarked", BYTES_OF("h\0i\0 \0")).text, 3),
+                   "looks like UTF-16");
+    assert_refused(options_for_text(scratch_file("table", BYTES_OF("PAR1\0\0")).text, 3), "Parquet");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_file_says_how_text_is_encoded),
+        cmocka_unit_test(a_normaliser_and_metaspace_differ_on_leading_spaces),
+        cmocka_unit_test(what_is_not_implemented_is_refused_by_name),
+        cmocka_unit_test(texts_are_joined_with_one_bos_and_one_eos),
+        cmocka_unit_test(the_loss_is_on_labels_completions_and_answers),
+        cmocka_unit_test(every_form_of_json_gives_the_same_samples),
+        cmocka_unit_test(bad_records_are_refused_with_their_line),
+        cmocka_unit_test(files_beyond_the_limits_are_refused),
+        cmocka_unit_test(cut_and_skipped_samples_are_counted),
+        cmocka_unit_test(a_long_text_is_encoded_as_if_whole),
+        cmocka_unit_test(token_files_give_the_same_stream),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
