@@ -152,6 +152,11 @@ trainrt_status json_stream_value(json_stream *stream, json_t **value, trainrt_er
     *value = NULL;
     TRY(json_stream_peek(stream, &next, error));
     int64_t first_line = stream->line;
+    if (next == ',' || next == ']' || next == '}') {
+        return FAIL(error, TRAINRT_INVALID,
+                    "%s:%" PRId64 ": a value is missing before '%c'; is there a comma too many?",
+                    stream->source->path, first_line, next);
+    }
     TRY(take_text(stream, error));
     json_error_t fault;
     *value = parse(&stream->text, &fault);

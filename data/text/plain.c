@@ -1,4 +1,4 @@
-/* Any text file, as one stream of tokens. A byte-order mark is skipped, and CRLF becomes LF. */
+/* Any text file, as one stream of tokens. A byte-order mark is skipped, and CRLF and CR become LF. */
 #include <inttypes.h>
 
 #include "data/text/encoder.h"
@@ -40,7 +40,7 @@ static trainrt_status fill(plain_reader *reader, trainrt_error *error)
         int64_t kept = 0;
         for (int64_t i = 0; i < bytes; i++) {
             if (chunk[i] != '\r' || chunk[i + 1] != '\n') {
-                chunk[kept++] = chunk[i];
+                chunk[kept++] = (char)(chunk[i] == '\r' ? '\n' : chunk[i]);
             }
         }
         TRY(byte_list_append(&reader->text, (text_span){chunk, kept}, error));

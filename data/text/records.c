@@ -48,7 +48,7 @@ static bool records_recognize(const data_origin *origin)
 static trainrt_status add_text(record_reader *reader, const json_t *value, trainrt_error *error)
 {
     text_span text = span_of_json(value);
-    if (!json_is_string(value)) {
+    if (!json_is_string(value) && !json_is_null(value)) {
         return FAIL(error, TRAINRT_INVALID, "its text is not a string");
     }
     if (text.bytes == 0) {
@@ -200,7 +200,7 @@ static trainrt_status add_record(record_reader *reader, json_t *record, trainrt_
 {
     bool is_row = json_value_at(record, "input_ids") || json_value_at(record, "messages") ||
                   (json_value_at(record, "prompt") && json_value_at(record, "completion"));
-    const json_t *text = json_value_at(record, "text");
+    const json_t *text = json_object_get(record, "text");
     if (!is_row && !text) {
         return refuse_keys(record, error);
     }

@@ -106,10 +106,10 @@ static void texts_are_joined_with_one_bos_and_one_eos(void **state)
 {
     (void)state;
     tokenizer_sample sample = {.fields = ADDS_BOS};
-    const char *records = "{`text`: `ab`}\n{`text`: ``}\n{`text`: `<s>c</s>`}";
+    const char *records = "{`text`: `ab`}\n{`text`: ``}\n{`text`: null}\n{`text`: `<s>c</s>`}";
     assert_field(sample, records, DATA_INPUTS, IDS(BOS, AB, EOS, BOS, 2));
     assert_field(sample, records, DATA_TARGETS, IDS(AB, EOS, BOS, 2, EOS));
-    assert_field(sample, "ab\r\nc", DATA_TARGETS, IDS(AB, NEW_LINE, 2));
+    assert_field(sample, "ab\r\nc\r", DATA_TARGETS, IDS(AB, NEW_LINE, 2, NEW_LINE));
 }
 
 static void the_loss_is_on_labels_completions_and_answers(void **state)
@@ -170,6 +170,7 @@ static void bad_records_are_refused_with_their_line(void **state)
         {"{`text`: `\\ud83d`}", "bad.jsonl:1: this is not valid JSON: invalid Unicode"},
         {"{`text`: `\xe9`}", "bad.jsonl:1: this is not valid JSON: unable to decode byte 0xe9"},
         {"{`question`: `a`, `answer`: `b`}", "this has question, answer"},
+        {"[{`text`: `a`},\n]", "bad.jsonl:2: a value is missing before ']'"},
         {"{`text`: 5}", "bad.jsonl:1: its text is not a string"},
         {"{`text`: `a`}\n{`input_ids`: [1, 2]}", "bad.jsonl:2: records with only text"},
         {"{`input_ids`: [1, 256]}", "bad.jsonl:1: the id 256 is beyond the model's vocab"},

@@ -54,7 +54,9 @@ def compare(driver, model, data):
     for path, sample in zip(paths, np.frombuffer(output, np.float32).reshape(len(paths), -1)):
         image = Image.open(path)
         is_transposed = image.getexif().get(ORIENTATION_TAG, 1) > 4
-        expected = processor(ImageOps.exif_transpose(image).convert("RGB"), return_tensors="np").pixel_values[0]
+        expected = processor(ImageOps.exif_transpose(image).convert("RGB"), return_tensors="np").pixel_values[
+            0
+        ]
         expected = expected.transpose(1, 2, 0)
         levels = abs(sample[:-1].reshape(expected.shape) - expected) * processor.image_std * 255
         # A transposed image is resized along its axes in the other order, and rounded and clipped in between.

@@ -2,7 +2,7 @@
 
 usage: tokenizer.py BUILD_FOLDER [TOKENIZER_FOLDER...]
 
-A small tokenizer of each style is trained here, so nothing is downloaded. Further folders are real tokenizers.
+A small tokenizer of each style is trained here, so nothing is downloaded. Further folders hold real ones.
 """
 
 import functools
@@ -27,10 +27,11 @@ ALPHABETS = [(0x61, 0x7A)] * 8 + [
 ODDITIES = [
     "it's", "I'LL", "we'Ve", "'\u017f", "don\u2019t", "3.14159", "1234567890", "x\u00b2", "e\u0301\u0323",
     "A\u030a", "\u212b", "\ufb01", "\U0001f469\u200d\U0001f469\u200d\U0001f467", "\U0001f44d\U0001f3fd",
-    "\u2764\ufe0f", "\u2581", "\u2581\u2581x", "\x00", "\x1c", "\x7f", "\u00ad", "\ufeff", "\U000e0041", "=" * 70,
-    "for (int i = 0; i < n; ++i) {\n\t\tsum += a[i]->b;\n}\n", "def f(x):\n        return {'k': x**2}  # ok\n",
-    '<a href="/p?q=1&r=%20">', "<s>", "</s>", "<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|im_", "<|eot_id|>",
-    "<left>", "<right>", "solo", "solo_", "caf\u00e9!", "cafe\u0301!", "<long>", "<long>er",
+    "\u2764\ufe0f", "\u2581", "\u2581\u2581x", "\x00", "\x1c", "\x7f", "\u00ad", "\ufeff", "\U000e0041", "=",
+    "for (int i = 0; i < n; ++i) {\n\t\tsum += a[i]->b;\n}\n",
+    "def f(x):\n        return {'k': x**2}  # ok\n", '<a href="/p?q=1&r=%20">', "<s>", "</s>",
+    "<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|im_", "<|eot_id|>", "<left>", "<right>", "solo",
+    "solo_", "caf\u00e9!", "cafe\u0301!", "<long>", "<long>er",
 ]  # fmt: skip
 SPACES = [" "] * 40 + [
     "", "", "  ", "     ", "\n", "\n\n", "\r\n", "\r", "\t", " \n ", "\x0b", "\x85", "\u00a0", "\u180e",
@@ -47,12 +48,23 @@ SPECIAL = [
 ]  # fmt: skip
 
 CHATML_TURN = "{{ '<|im_start|>' + m.role + '\\n' + m.content + '<|im_end|>\\n' }}"
-LLAMA_TURN = "{{ '<|start_header_id|>' + m.role + '<|end_header_id|>\\n\\n' + m.content | trim + '<|eot_id|>' }}"
+LLAMA_TURN = "<|start_header_id|>{{ m.role }}<|end_header_id|>\n\n{{ m.content | trim }}<|eot_id|>"
 TEMPLATES = {
     "gpt2": "{% for m in messages %}" + CHATML_TURN + "{% endfor %}",
-    "qwen2": "{% if messages[0].role != 'system' %}{{ '<|im_start|>system\\nBe brief.<|im_end|>\\n' }}{% endif %}"
+    "qwen2": "{% if messages[0].role != 'system' %}"
+    "{{ '<|im_start|>system\\nBe brief.<|im_end|>\\n' }}{% endif %}"
     "{% for m in messages %}" + CHATML_TURN + "{% endfor %}",
     "llama3": "{{ bos_token }}{% for m in messages %}" + LLAMA_TURN + "{% endfor %}",
+    # These two do what the templates of Llama 3.1 and Qwen3 do to a chat without tools.
+    "inverted-split": "{% set has_system = messages[0].role == 'system' %}{{ bos_token }}"
+    "<|start_header_id|>system<|end_header_id|>\n\n"
+    "Cutting Knowledge Date: December 2023\nToday Date: 26 Jul 2024\n\n"
+    "{{ messages[0].content | trim if has_system }}<|eot_id|>"
+    "{% for m in messages[1 if has_system else 0:] %}" + LLAMA_TURN + "{% endfor %}",
+    "smollm": "{% set last_query_index = messages | length - 2 %}{% for m in messages %}"
+    "{% set thought = '<think>\\n\\n</think>\\n\\n' if loop.index0 > last_query_index else '' %}"
+    + CHATML_TURN.replace("m.content", "thought + m.content")
+    + "{% endfor %}",
 }
 
 
@@ -71,7 +83,11 @@ def mixed_text(seed, size_bytes):
     chance = random.Random(seed)
     parts, size = [], 0
     while size < size_bytes:
-        word = chance.choice(ODDITIES) if chance.random() < 0.08 else words[int(len(words) ** chance.random()) - 1]
+        word = (
+            chance.choice(ODDITIES)
+            if chance.random() < 0.08
+            else words[int(len(words) ** chance.random()) - 1]
+        )
         parts.append(word + chance.choice(SPACES))
         size += len(parts[-1].encode())
     return "".join(parts)
@@ -92,7 +108,11 @@ def styles():
         "prefix-space": (normalizers.NFKC(), pre.ByteLevel(add_prefix_space=True), {}),
         "smollm": (None, digits, {}),
         "llama3": (None, split_bytes(LLAMA3_PATTERN), {"ignore_merges": True}),
-        "inverted-split": (normalizers.NFD(), split_bytes(LLAMA3_PATTERN, behavior="removed", invert=True), {}),
+        "inverted-split": (
+            normalizers.NFD(),
+            split_bytes(LLAMA3_PATTERN, behavior="removed", invert=True),
+            {},
+        ),
         "qwen2": (normalizers.NFC(), split_bytes(LLAMA3_PATTERN.replace("{1,3}", "")), {}),
         "llama2": (marks, None, pieces),
         "mistral": (None, pre.Metaspace(prepend_scheme="first", split=False), pieces),
@@ -121,12 +141,13 @@ def train(name, style, folder):
     tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, pre_tokenizer
     tokenizer.decoder = decoders.Metaspace() if has_pieces else decoders.ByteLevel()
     tokenizer.add_special_tokens(SPECIAL)
-    tokenizer.add_tokens([
-        AddedToken("<left>", lstrip=True, normalized=False), AddedToken("<right>", rstrip=True, normalized=False),
-        AddedToken("solo", single_word=True, normalized=False), "caf\u00e9!", "<long>", "<long>er",
-    ])  # fmt: skip
+    for content, rule in [("<left>", "lstrip"), ("<right>", "rstrip"), ("solo", "single_word")]:
+        tokenizer.add_tokens([AddedToken(content, normalized=False, **{rule: True})])
+    tokenizer.add_tokens(["caf\u00e9!", "<long>", "<long>er"])
     if name in ("llama2", "llama3", "mistral"):
-        tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", vocab["<s>"])])
+        tokenizer.post_processor = processors.TemplateProcessing(
+            "<s> $A", special_tokens=[("<s>", vocab["<s>"])]
+        )
     wrapped = PreTrainedTokenizerFast(tokenizer_object=tokenizer, bos_token="<s>", eos_token="</s>")
     wrapped.chat_template = TEMPLATES.get(name)
     wrapped.save_pretrained(folder)
@@ -166,7 +187,9 @@ def compare_text(driver, folder, text, scratch):
     path.write_bytes(text.encode())
     samples = dump(driver, "text", folder, path, 1000)[0].reshape(-1, 2, 1000)
     targets = samples[:, 1].ravel()
-    require_equal(f"{folder.name} in parts", [samples[0, 0, 0], *targets[targets >= 0]], reference.encode(text).ids)
+    require_equal(
+        f"{folder.name} in parts", [samples[0, 0, 0], *targets[targets >= 0]], reference.encode(text).ids
+    )
     return TEXT_BYTES / 1e6 / measures["seconds"]
 
 
@@ -190,7 +213,9 @@ def plain_phrase(seed):
 
 
 def compare_completions(driver, folder, reference, scratch):
-    records = [{"prompt": plain_phrase(seed), "completion": " " + plain_phrase(seed + 50)} for seed in range(10)]
+    records = [
+        {"prompt": plain_phrase(seed), "completion": " " + plain_phrase(seed + 50)} for seed in range(10)
+    ]
     for record, row in zip(records, dump_rows(driver, folder, records, scratch)):
         ids = reference(record["prompt"] + record["completion"]).input_ids + [reference.eos_token_id]
         first = len(reference(record["prompt"]).input_ids)
@@ -203,9 +228,8 @@ def compare_chats(driver, folder, reference, scratch):
     for seed in range(12):
         roles = ["system"] * (seed % 2) + ["user", "assistant"] * (1 + seed % 3)
         padding = " " * (seed % 4 == 0)
-        chats.append([
-            {"role": role, "content": plain_phrase(10 * seed + turn) + padding} for turn, role in enumerate(roles)
-        ])  # fmt: skip
+        contents = (plain_phrase(10 * seed + turn) + padding for turn in range(len(roles)))
+        chats.append([{"role": role, "content": content} for role, content in zip(roles, contents)])
     for chat, row in zip(chats, dump_rows(driver, folder, [{"messages": chat} for chat in chats], scratch)):
         text = reference.apply_chat_template(chat, tokenize=False)
         encoding = reference(text, add_special_tokens=False, return_offsets_mapping=True)
@@ -213,6 +237,7 @@ def compare_chats(driver, folder, reference, scratch):
         for answer in (message["content"].strip() for message in chat if message["role"] == "assistant"):
             first = text.index(answer)
             end = text.index("|>", first + len(answer)) + 2
+            first = text.rindex("<think>") if text[:first].endswith("</think>\n\n") else first
             counted |= {i for i, (start, _) in enumerate(encoding.offset_mapping) if first <= start < end}
         require_row(f"{folder.name} chat", row, encoding.input_ids, counted)
 
