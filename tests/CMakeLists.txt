@@ -3,12 +3,13 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 add_library(test_support STATIC support/testing.c)
 target_link_libraries(test_support PUBLIC trainrt_base PkgConfig::CMOCKA)
 
-# trainrt_test(NAME SOURCES files... LIBRARIES targets...) builds a CMocka program and gives it to CTest.
+# trainrt_test(NAME SOURCES files... LIBRARIES targets... [ARGUMENTS words...]) builds a CMocka program and
+# gives it to CTest.
 function(trainrt_test name)
-  cmake_parse_arguments(TEST "" "" "SOURCES;LIBRARIES" ${ARGN})
+  cmake_parse_arguments(TEST "" "" "SOURCES;LIBRARIES;ARGUMENTS" ${ARGN})
   add_executable(test_${name} ${TEST_SOURCES})
   target_link_libraries(test_${name} PRIVATE test_support ${TEST_LIBRARIES})
-  add_test(NAME ${name} COMMAND test_${name})
+  add_test(NAME ${name} COMMAND test_${name} ${TEST_ARGUMENTS})
   # Tests run side by side, where OpenMP threads that spin would starve each other.
   set_tests_properties(${name} PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive TIMEOUT 900)
 endfunction()

@@ -401,14 +401,15 @@ static void clear_builder(builder *b)
     dnnl_primitive_attr_destroy(b->plain);
 }
 
-/* Our own code is as fast on these, and takes less to start. */
-static bool is_thin(const op_signature *signature)
+/* Whole vectors of channels and whole pairs of rows are the shapes that oneDNN's generated code is made for.
+ * Our own takes the rest. */
+static bool is_ragged(const op_signature *signature)
 {
-    enum { THIN = 16 };
+    enum { VECTOR = 16 };
     const tensor_type *operands[] = {&signature->inputs[0], &signature->inputs[1], &signature->outputs[0]};
     for (size_t i = 0; i < COUNT_OF(operands); i++) {
-        if (type_last_dim(operands[i]) < THIN ||
-            type_elements(operands[i]) / type_last_dim(operands[i]) < THIN) {
+        int64_t rows = type_elements(operands[i]) / type_last_dim(operands[i]);
+        if (type_last_dim(operands[i]) % VECTOR != 0 || rows < VECTOR || rows % 2 != 0) {
             return true;
         }
     }
@@ -422,7 +423,7 @@ trainrt_status onednn_product_create(onednn_engine *engine, const op_signature *
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         kind = text_equal(kinds[i].op, signature->op) ? &kinds[i] : kind;
     }
-    if (kind == NULL || (only_tuned && is_thin(signature))) {
+    if (kind == NULL || (only_tuned && is_ragged(signature))) {
         return TRAINRT_OK;
     }
     builder b = {.product = NEW(onednn_product),

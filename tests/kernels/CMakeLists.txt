@@ -1,10 +1,15 @@
 trainrt_test(kernels_by_hand SOURCES by_hand.c LIBRARIES trainrt_ops_ref)
 trainrt_test(kernels_harness SOURCES harness.c LIBRARIES trainrt_conformance trainrt_ops_ref)
-trainrt_test(kernels_table SOURCES table.c LIBRARIES trainrt_conformance trainrt_devices)
+trainrt_test(kernels_table SOURCES table.c LIBRARIES trainrt_conformance trainrt_devices ARGUMENTS "table:*")
 
 if(TRAINRT_CPU)
   find_package(OpenMP REQUIRED COMPONENTS C)
   trainrt_test(kernels_cpu SOURCES cpu.c LIBRARIES trainrt_ops_cpu OpenMP::OpenMP_C)
+
+  # Every shape through oneDNN, even those that it is never given by default. The cap makes this the same test on
+  # every processor; "table: cpu" runs what the processor really gets.
+  add_test(NAME kernels_onednn COMMAND test_kernels_table "forced:*")
+  set_tests_properties(kernels_onednn PROPERTIES ENVIRONMENT "OMP_WAIT_POLICY=passive;ONEDNN_MAX_CPU_ISA=AVX2")
 
   add_executable(bench_kernels EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/kernels.c)
   target_link_libraries(bench_kernels PRIVATE trainrt_ops_cpu)

@@ -12,13 +12,13 @@ typedef struct {
 } configuration;
 
 static const configuration configurations[] = {
-    {"ref", "ref", 1, "", ""},
+    {"table: ref", "ref", 1, "", ""},
 #ifdef TRAINRT_WITH_CPU
-    {"cpu as it comes, 1 thread", "cpu", 1, "", ""},
-    {"baseline, 2 threads", "cpu", 2, "baseline", "own"},
-    {"AVX2, 2 threads", "cpu", 2, "avx2", "own"},
-    {"AVX-512, 3 threads", "cpu", 3, "avx512", "own"},
-    {"oneDNN, 3 threads", "cpu", 3, "", "onednn"},
+    {"table: cpu, 1 thread", "cpu", 1, "", ""},
+    {"table: baseline, 2 threads", "cpu", 2, "baseline", "own"},
+    {"table: AVX2, 2 threads", "cpu", 2, "avx2", "own"},
+    {"table: AVX-512, 3 threads", "cpu", 3, "avx512", "own"},
+    {"forced: oneDNN, 3 threads", "cpu", 3, "", "onednn"},
 #endif
 };
 
@@ -62,8 +62,13 @@ static void passes_the_table(void **state)
     assert_true(passed > 0);
 }
 
-int main(void)
+/* The argument, if there is one, is a pattern of the titles to run. */
+int main(int argument_count, char **arguments)
 {
+    if (argument_count > 1) {
+        cmocka_set_test_filter(arguments[1]);
+    }
+
     struct CMUnitTest tests[COUNT_OF(configurations)];
     for (size_t i = 0; i < COUNT_OF(configurations); i++) {
         tests[i] = (struct CMUnitTest){.name = configurations[i].title,
