@@ -1,5 +1,6 @@
 /* `trainrt plan`: plans a model or a trace, or checks a saved plan, and runs nothing. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "base/size.h"
@@ -12,12 +13,23 @@
 static const char *const action_names[] = {
     [TRAINRT_KEEP] = "keep", [TRAINRT_SWAP] = "swap", [TRAINRT_RECOMPUTE] = "recompute"};
 
+/* A reason may open by naming the action, which has a column of its own. */
+static const char *reason_after_action(const trainrt_decision *decision)
+{
+    static const char *const openings[] = {[TRAINRT_KEEP] = "kept: ",
+                                           [TRAINRT_SWAP] = "swapped, which ",
+                                           [TRAINRT_RECOMPUTE] = "recomputed, which "};
+    const char *opening = openings[decision->action];
+    size_t length = strlen(opening);
+    return decision->reason + (strncmp(decision->reason, opening, length) == 0 ? length : 0);
+}
+
 static trainrt_status print_decision(const options *given, const trainrt_decision *decision,
                                      trainrt_error *error)
 {
     if (!given->prints_json) {
         printf("%-9s %10s  %s: %s\n", action_names[decision->action], size_format(decision->bytes).text,
-               decision->tensor, decision->reason);
+               decision->tensor, reason_after_action(decision));
         return TRAINRT_OK;
     }
     event_begin("decision");

@@ -1,12 +1,7 @@
 /* `trainrt profile`: trains a few steps and shows where the time goes. */
-#include <errno.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/commands.h"
@@ -19,7 +14,7 @@
 #define DEFAULT_STEPS 5
 #define LISTED_OPS 10
 
-/* One op, or all the ops of a phase and class. The strings belong to the parsed trace. */
+/* One op, or all the ops of a phase and class. The strings belong to the trace. */
 typedef struct {
     const char *name;
     const char *phase;
@@ -28,41 +23,15 @@ typedef struct {
     double seconds;
 } time_row;
 
-static trainrt_status parse_through(const trainrt_trace *trace, int descriptor, json_t **parsed,
-                                    trainrt_error *error)
+static trainrt_status read_rows(const trainrt_trace *trace, time_row *rows, int64_t count,
+                                trainrt_error *error)
 {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
-    TRY(trainrt_trace_save(trace, path, error));
-    json_error_t fault;
-    *parsed = json_load_file(path, 0, &fault);
-    return *parsed ? TRAINRT_OK : FAIL(error, TRAINRT_IO_ERROR, "cannot read the trace back: %s", fault.text);
-}
-
-/* The library gives the times of single ops in the trace's file, so the trace passes through a scratch file.
- */
-static trainrt_status parse_trace(const job *work, json_t **parsed, trainrt_error *error)
-{
-    const char *folder = work->given->swap_folder ? work->given->swap_folder : file_scratch_folder();
-    int descriptor = file_open_scratch(folder);
-    if (descriptor < 0) {
-        return FAIL(error, TRAINRT_IO_ERROR, "cannot make a file in %s: %s", folder, strerror(errno));
+    for (int64_t index = 0; index < count; index++) {
+        trainrt_op_report op = {.size = sizeof op};
+        TRY(trainrt_trace_op(trace, index, &op, error));
+        rows[index] = (time_row){op.name, op.phase, op.op_class, 1, op.seconds};
     }
-    trainrt_status status = parse_through(trainrt_trainer_trace(work->trainer), descriptor, parsed, error);
-    close(descriptor);
-    return status;
-}
-
-static const char *label_of(const json_t *op, const char *key)
-{
-    const char *label = json_string_value(json_object_get(op, key));
-    return label ? label : "other";
-}
-
-static time_row row_of(const json_t *op)
-{
-    return (time_row){label_of(op, "name"), label_of(op, "phase"), label_of(op, "class"), 1,
-                      json_number_value(json_object_get(op, "seconds"))};
+    return TRAINRT_OK;
 }
 
 static int compare_slowest_first(const void *a, const void *b)
@@ -133,20 +102,17 @@ static trainrt_status print_tables(const options *given, time_row *rows, size_t 
     return TRAINRT_OK;
 }
 
-static trainrt_status print_op_times(const job *work, double total_seconds, trainrt_error *error)
+static trainrt_status print_op_times(const job *work, const trainrt_trace_report *trace, trainrt_error *error)
 {
-    json_t *trace;
-    TRY(parse_trace(work, &trace, error));
-    const json_t *ops = json_object_get(trace, "ops");
-    size_t count = json_array_size(ops);
-    time_row *rows = NEW_ARRAY(time_row, (int64_t)count);
-    for (size_t i = 0; rows && i < count; i++) {
-        rows[i] = row_of(json_array_get(ops, i));
+    time_row *rows = NEW_ARRAY(time_row, trace->op_count);
+    if (!rows) {
+        return FAIL_OUT_OF_MEMORY(error);
     }
-    trainrt_status status =
-        rows ? print_tables(work->given, rows, count, total_seconds, error) : FAIL_OUT_OF_MEMORY(error);
+    trainrt_status status = read_rows(trainrt_trainer_trace(work->trainer), rows, trace->op_count, error);
+    if (status == TRAINRT_OK) {
+        status = print_tables(work->given, rows, (size_t)trace->op_count, trace->compute_seconds, error);
+    }
     memory_free(rows);
-    json_decref(trace);
     return status;
 }
 
@@ -173,7 +139,7 @@ static trainrt_status profile(job *work, trainrt_error *error)
     run_result result;
     TRY(run_job(work, (run_options){.prints_events = work->given->prints_json}, &result, error));
     if (result.facts.trainer.profiled) {
-        TRY(print_op_times(work, result.facts.trace.compute_seconds, error));
+        TRY(print_op_times(work, &result.facts.trace, error));
         if (!work->given->prints_json) {
             print_step_times(&result);
         }

@@ -202,6 +202,19 @@ TRAINRT_API trainrt_status trainrt_trace_save(const trainrt_trace *trace, const 
                                               trainrt_error *error);
 TRAINRT_API trainrt_status trainrt_trace_describe(const trainrt_trace *trace, trainrt_trace_report *report,
                                                   trainrt_error *error);
+/* Its strings last as long as the trace. */
+typedef struct trainrt_op_report {
+    size_t size;
+    const char *name;
+    const char *layer;    /* may be "" */
+    const char *op_class; /* "conv", "matmul", "attention", "light" or "other" */
+    const char *phase;    /* "forward", "backward", "update" or "other" */
+    double seconds;
+} trainrt_op_report;
+
+/* The ops in the trace's order, from index 0. */
+TRAINRT_API trainrt_status trainrt_trace_op(const trainrt_trace *trace, int64_t index,
+                                            trainrt_op_report *report, trainrt_error *error);
 /* Gives the trace a link of this speed in both directions. */
 TRAINRT_API trainrt_status trainrt_trace_set_link_speed(trainrt_trace *trace, double bytes_per_s,
                                                         trainrt_error *error);
@@ -425,6 +438,34 @@ TRAINRT_API trainrt_status trainrt_trainer_evaluate(trainrt_trainer *trainer, tr
 TRAINRT_API trainrt_status trainrt_trainer_state_hash(trainrt_trainer *trainer,
                                                       char text[TRAINRT_HASH_TEXT_BYTES],
                                                       trainrt_error *error);
+
+/* ---- Checkpoints ----
+ *
+ * A checkpoint is one file with a trainer's weights, buffers, optimizer state and count of steps. A trainer
+ * with the same tensors can load it under any budget, policy and device. The seed, the schedule and the place
+ * in the data are the caller's, who can keep them in the note. docs/checkpoints.md describes the file. */
+
+/* Room for any note and the zero that ends it. */
+#define TRAINRT_CHECKPOINT_NOTE_BYTES (1 << 20)
+
+typedef struct trainrt_save_options {
+    size_t size;
+    const char *note;        /* any text */
+    int32_t requires_finite; /* not 0: state with an infinity or a NaN is TRAINRT_INVALID */
+} trainrt_save_options;
+
+/* Replaces `path` atomically and durably. A failure harms neither the trainer nor an older file. It is
+ * refused between trainrt_trainer_accumulate and the step. `options` may be NULL. */
+TRAINRT_API trainrt_status trainrt_trainer_save(trainrt_trainer *trainer, const char *path,
+                                                const trainrt_save_options *options, trainrt_error *error);
+/* Verifies the whole file first, so one that is damaged, cut off or of another model is TRAINRT_INVALID and
+ * changes nothing. After a failure while copying, the trainer can only be destroyed. A trainer that only
+ * evaluates passes over the optimizer's state. */
+TRAINRT_API trainrt_status trainrt_trainer_load(trainrt_trainer *trainer, const char *path,
+                                                trainrt_error *error);
+/* Copies the note, which must fit. It verifies the file's length and all but the tensors' contents. */
+TRAINRT_API trainrt_status trainrt_checkpoint_note(const char *path, char *note, int64_t capacity_bytes,
+                                                   trainrt_error *error);
 
 #ifdef __cplusplus
 }

@@ -6,6 +6,7 @@ pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
 # Objects, so that the shared library gets every public function and tests can reach the private ones.
 add_library(trainrt_runtime OBJECT
+  checkpoint.c checkpoint_file.c
   compile.c executor.c layout.c plan_api.c profiler.c request.c schedule.c state.c trainer.c
   trainer_memory.c trainer_plans.c trainer_steps.c trainer_tensors.c waits.c)
 target_compile_definitions(trainrt_runtime PRIVATE TRAINRT_VERSION_TEXT="${PROJECT_VERSION}")

@@ -45,6 +45,31 @@ trainrt_status trainrt_trace_describe(const trainrt_trace *trace, trainrt_trace_
     return growable_write(report, &full, sizeof full, "trainrt_trace_report", error);
 }
 
+trainrt_status trainrt_trace_op(const trainrt_trace *trace, int64_t index, trainrt_op_report *report,
+                                trainrt_error *error)
+{
+    static const char *const CLASSES[] = {[TRACE_CLASS_UNKNOWN] = "other",
+                                          [TRACE_CLASS_CONV] = "conv",
+                                          [TRACE_CLASS_MATMUL] = "matmul",
+                                          [TRACE_CLASS_ATTENTION] = "attention",
+                                          [TRACE_CLASS_LIGHT] = "light"};
+    static const char *const PHASES[] = {[TRACE_PHASE_UNKNOWN] = "other",
+                                         [TRACE_PHASE_FORWARD] = "forward",
+                                         [TRACE_PHASE_BACKWARD] = "backward",
+                                         [TRACE_PHASE_UPDATE] = "update"};
+    REQUIRE_ARGUMENT(trace, error);
+    if (index < 0 || index >= trace->op_count) {
+        return FAIL(error, TRAINRT_INVALID, "the trace has only %d ops", trace->op_count);
+    }
+    const trace_op *op = &trace->ops[index];
+    trainrt_op_report full = {.name = op->name,
+                              .layer = op->layer != NULL ? op->layer : "",
+                              .op_class = CLASSES[op->op_class],
+                              .phase = PHASES[op->phase],
+                              .seconds = op->seconds};
+    return growable_write(report, &full, sizeof full, "trainrt_op_report", error);
+}
+
 trainrt_status trainrt_trace_set_link_speed(trainrt_trace *trace, double bytes_per_s, trainrt_error *error)
 {
     REQUIRE_ARGUMENT(trace, error);
