@@ -114,10 +114,17 @@ trainrt_status arguments_parse(const command *chosen, char *const *arguments, op
         if (rival && (lookup(rival)->commands & chosen->bit) && is_given(arguments, rival)) {
             return FAIL(error, TRAINRT_INVALID, "%s has no meaning together with %s", found->name, rival);
         }
+        const char *needed = found->section->needs;
+        if (needed && !is_given(arguments, needed)) {
+            return FAIL(error, TRAINRT_INVALID, "%s has no meaning without %s", found->name, needed);
+        }
         TRY(read_value(found, &place, given, error));
     }
     if (given->steps && given->epochs) {
         return FAIL(error, TRAINRT_INVALID, "give either --steps or --epochs");
+    }
+    if (given->resumes && given->overwrites) {
+        return FAIL(error, TRAINRT_INVALID, "give either --resume or --overwrite");
     }
     return TRAINRT_OK;
 }

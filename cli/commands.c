@@ -5,8 +5,10 @@
 #include "cli/suggest.h"
 
 static const command commands[] = {
-    {"train", COMMAND_TRAIN, train_command, "train a model within a memory budget",
-     "--model gpt2 --set vocab=256 --data notes.txt --seq 256 --budget 1GiB"},
+    {"train", COMMAND_TRAIN, train_command, "train or fine-tune a model within a memory budget",
+     "--model ./SmolLM2-135M --data notes.jsonl --lr 5e-5 --budget 1GiB --out ./tuned"},
+    {"eval", COMMAND_EVAL, eval_command, "measure a model's loss and accuracy",
+     "--model ./tuned --data held-out.jsonl --budget 1GiB"},
     {"plan", COMMAND_PLAN, plan_command, "plan a model or a trace without running it",
      "--model resnet50 --batch 64 --budget 25% --explain"},
     {"profile", COMMAND_PROFILE, profile_command, "measure a few steps and show where the time goes",

@@ -12,6 +12,7 @@ enum {
     COMMAND_VERIFY = 1 << 3,
     COMMAND_MODELS = 1 << 4,
     COMMAND_CHECK = 1 << 5,
+    COMMAND_EVAL = 1 << 6,
 };
 
 /* The status of a command whose calls all succeeded, but whose result is wrong. It exits with 1. */
@@ -33,6 +34,7 @@ const command *command_at(int32_t index);
 trainrt_status command_find(const char *name, const command **found, trainrt_error *error);
 
 command_function train_command;
+command_function eval_command;
 command_function plan_command;
 command_function profile_command;
 command_function verify_command;

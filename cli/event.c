@@ -2,7 +2,6 @@
 #include "cli/event.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 
 #include "cli/output.h"
@@ -67,11 +66,7 @@ void event_integer(const char *key, int64_t integer)
 
 void event_number(const char *key, double number)
 {
-    if (isfinite(number)) {
-        printf(",\"%s\":%.17g", key, number);
-    } else {
-        printf(",\"%s\":null", key);
-    }
+    printf(",\"%s\":%s", key, format_json_number(number).text);
 }
 
 void event_truth(const char *key, bool truth)

@@ -8,52 +8,84 @@
 
 /* `plan` takes all that `train` takes, so that one word turns a run into a question about it. */
 enum {
-    WITH_MODEL = COMMAND_TRAIN | COMMAND_PLAN | COMMAND_PROFILE | COMMAND_VERIFY,
+    WITH_RUN = COMMAND_TRAIN | COMMAND_PLAN,
+    WITH_TRAINING = WITH_RUN | COMMAND_PROFILE | COMMAND_VERIFY,
+    WITH_MODEL = WITH_TRAINING | COMMAND_EVAL,
     WITH_DEVICE = WITH_MODEL | COMMAND_CHECK,
     WITH_ONE_PLAN = COMMAND_TRAIN | COMMAND_PLAN | COMMAND_PROFILE,
     EVERY_COMMAND = INT32_MAX,
 };
 
-static const flag_section model = {"Model and data", "--trace"};
-static const flag_section training = {"Training", "--trace"};
-static const flag_section device = {"Device", "--trace"};
-static const flag_section memory = {"Memory", NULL};
-static const flag_section planner = {"Planner", "--plan"};
-static const flag_section files = {"Files and output", NULL};
+static const flag_section model = {"Model and data", .excluded_by = "--trace"};
+static const flag_section training = {"Training", .excluded_by = "--trace"};
+static const flag_section keeping = {"Saving and resuming", .excluded_by = "--trace", .needs = "--out"};
+static const flag_section device = {"Device", .excluded_by = "--trace"};
+static const flag_section memory = {.title = "Memory"};
+static const flag_section planner = {"Planner", .excluded_by = "--plan"};
+static const flag_section files = {.title = "Files and output"};
 
 static const flag flags[] = {
-    {"--model", "NAME", &model, WITH_MODEL, parse_text, FIELD(model), "one that `trainrt models` lists"},
+    {"--model", "NAME|FOLDER", &model, WITH_MODEL, parse_text, FIELD(model),
+     "a Hugging Face folder, hub name or config.json, or see `trainrt models`"},
     {"--set", "KEY=VALUE", &model, WITH_MODEL, parse_text_item, FIELD(settings),
      "change a setting of the model; may be repeated"},
     {"--data", "PATH", &model, WITH_MODEL, parse_text, FIELD(data),
-     "a text file, a folder of IDX files, or synthetic (the default)"},
+     "text, JSON Lines, tokens, images, or synthetic (the default)"},
+    {"--validation", "PATH|N%", &model, WITH_MODEL, parse_validation, FIELD(validation),
+     "data to validate on, or a share to hold out (the data's test split)"},
+    {"--tokenizer", "FOLDER", &model, WITH_MODEL, parse_text, FIELD(tokenizer_folder),
+     "holds tokenizer.json (the model's folder; else a byte is a token)"},
     {"--batch", "N", &model, WITH_MODEL, parse_count, FIELD(batch),
-     "samples in a step (32 images or 4 sequences)"},
+     "samples that are run at once (32 images or 4 sequences)"},
     {"--seq", "N", &model, WITH_MODEL, parse_count, FIELD(sequence),
-     "tokens in a sequence (the model's context)"},
-
-    {"--steps", "N", &training, WITH_MODEL, parse_count, FIELD(steps),
-     "updates, going round the data as often as needed"},
-    {"--epochs", "N", &training, WITH_MODEL, parse_count, FIELD(epochs),
-     "passes over the data, in place of --steps"},
-    {"--seed", "N", &training, WITH_MODEL, parse_whole_number, FIELD(seed),
+     "tokens in a sequence (the longest row, up to the model's usual length)"},
+    {"--seed", "N", &model, WITH_MODEL, parse_whole_number, FIELD(seed),
      "of first weights, dropout and the order of the data (0)"},
-    {"--optimizer", "NAME", &training, WITH_MODEL, parse_text, FIELD(optimizer),
-     "adamw (the default) or sgd"},
-    {"--lr", "RATE", &training, WITH_MODEL, parse_number, FIELD(learning_rate), "the learning rate (1e-3)"},
-    {"--weight-decay", "X", &training, WITH_MODEL, parse_number, FIELD(weight_decay),
-     "of all parameters (0.01 for adamw, 0 for sgd)"},
-    {"--momentum", "X", &training, WITH_MODEL, parse_number, FIELD(momentum), "of sgd (0.9)"},
-    {"--warmup", "N", &training, WITH_MODEL, parse_whole_number, FIELD(warmup_steps),
-     "steps over which the rate rises (0)"},
-    {"--schedule", "NAME", &training, WITH_MODEL, parse_text, FIELD(schedule),
-     "constant (the default) or cosine"},
-    {"--clip", "NORM", &training, WITH_MODEL, parse_number, FIELD(clip),
-     "the largest global norm of the gradients (0: off)"},
-    {"--dtype", "TYPE", &training, WITH_MODEL, parse_dtype, FIELD(dtype),
+    {"--dtype", "TYPE", &model, WITH_MODEL, parse_dtype, FIELD(dtype),
      "of activations: f32 (the default) or bf16"},
-    {"--slice-limit", "SIZE|none", &training, WITH_MODEL, parse_limit, FIELD(slice_limit_bytes),
+    {"--slice-limit", "SIZE|none", &model, WITH_MODEL, parse_limit, FIELD(slice_limit_bytes),
      "larger tensors are cut into slices (64MiB)"},
+    {"--steps", "N", &model, WITH_MODEL, parse_count, FIELD(steps),
+     "updates, going round the data if need be; for eval, batches (one pass)"},
+
+    {"--epochs", "N", &training, WITH_TRAINING, parse_count, FIELD(epochs),
+     "passes over the data, in place of --steps"},
+    {"--accumulate", "N", &training, WITH_TRAINING, parse_count, FIELD(parts),
+     "batches whose gradients make one update (1)"},
+    {"--freeze", "PATTERN", &training, WITH_TRAINING, parse_text_item, FIELD(frozen),
+     "leave matching parameters alone, such as 'h.[0-5]'; may be repeated"},
+    {"--lora", "RANK", &training, WITH_TRAINING, parse_count, FIELD(lora_rank),
+     "train only low-rank updates of a transformer's linear layers"},
+    {"--optimizer", "NAME", &training, WITH_TRAINING, parse_text, FIELD(optimizer),
+     "adamw (the default) or sgd"},
+    {"--lr", "RATE", &training, WITH_TRAINING, parse_number, FIELD(learning_rate),
+     "the learning rate (1e-3)"},
+    {"--weight-decay", "X", &training, WITH_TRAINING, parse_number, FIELD(weight_decay),
+     "of all parameters (0.01 for adamw, 0 for sgd)"},
+    {"--momentum", "X", &training, WITH_TRAINING, parse_number, FIELD(momentum), "of sgd (0.9)"},
+    {"--warmup", "N", &training, WITH_TRAINING, parse_whole_number, FIELD(warmup_steps),
+     "steps over which the rate rises (0)"},
+    {"--schedule", "NAME", &training, WITH_TRAINING, parse_text, FIELD(schedule),
+     "constant (the default) or cosine"},
+    {"--clip", "NORM", &training, WITH_TRAINING, parse_number, FIELD(clip),
+     "the largest global norm of the gradients (0: off)"},
+    {"--no-augment", NULL, &training, WITH_TRAINING, parse_switch, FIELD(skips_augmentation),
+     "do not crop and flip image files at random"},
+    {"--eval-every", "N", &training, WITH_RUN, parse_count, FIELD(test_interval_steps),
+     "steps between validations (only at the end)"},
+
+    {"--out", "FOLDER", &keeping, WITH_RUN, parse_text, FIELD(out_folder),
+     "for the trained model, its metrics and its checkpoints"},
+    {"--save-every", "N", &keeping, WITH_RUN, parse_count, FIELD(save_interval_steps),
+     "steps between checkpoints (about every 5 minutes)"},
+    {"--resume", NULL, &keeping, WITH_RUN, parse_switch, FIELD(resumes),
+     "go on from the newest checkpoint, if there is one, under any budget"},
+    {"--overwrite", NULL, &keeping, WITH_RUN, parse_switch, FIELD(overwrites),
+     "replace the run or the model that the folder holds"},
+    {"--merge-lora", NULL, &keeping, WITH_RUN, parse_switch, FIELD(merges_lora),
+     "export a whole model, in place of a PEFT adapter"},
+    {"--save-dtype", "TYPE", &keeping, WITH_RUN, parse_dtype, FIELD(saved_dtype),
+     "of the exported weights: f32 (the default) or bf16"},
 
     {"--device", "NAME", &device, WITH_DEVICE, parse_text, FIELD(device),
      "auto (the default), cuda, cuda:N, cpu or ref"},

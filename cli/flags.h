@@ -7,6 +7,7 @@
 typedef struct {
     const char *title;
     const char *excluded_by; /* a flag that leaves these without a meaning, or NULL */
+    const char *needs;       /* a flag without which they have none, or NULL */
 } flag_section;
 
 typedef struct {

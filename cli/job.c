@@ -1,4 +1,4 @@
-/* Turns flags into a model, a data set and a trainer, and carries batches from the one to the other. */
+/* Turns flags into a job: sizes its batches, counts its steps and makes its trainer. */
 #include "cli/job.h"
 
 #include <errno.h>
@@ -9,16 +9,14 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/size.h"
-#include "base/text.h"
+#include "cli/batches.h"
 #include "cli/output.h"
 #include "cli/save.h"
-#include "cli/suggest.h"
+#include "cli/sources.h"
 
 #define DEFAULT_IMAGE_BATCH 32
 #define DEFAULT_SEQUENCE_BATCH 4
 #define DEFAULT_ENDLESS_STEPS 10
-/* A whole batch could be larger than all that the process may use beyond the budget. */
-#define PIECE_ELEMENTS (MIB / DATA_ELEMENT_BYTES)
 
 trainrt_plan_options planning_of(const options *given)
 {
@@ -58,77 +56,36 @@ static trainrt_status check_swap_folder(const char *folder, trainrt_error *error
     return TRAINRT_OK;
 }
 
-static trainrt_status choose_model(job *work, trainrt_error *error)
+static trainrt_status choose_batch_size(job *work, data_split split, trainrt_error *error)
 {
-    const options *given = work->given;
-    if (!given->model) {
-        return FAIL(error, TRAINRT_INVALID, "--model is needed; `trainrt models` lists them");
+    int64_t samples = dataset_describe(work->data)->samples[split];
+    int64_t usual = model_reads_tokens(&work->network) ? DEFAULT_SEQUENCE_BATCH : DEFAULT_IMAGE_BATCH;
+    work->batch_size = work->given->batch ? work->given->batch : usual;
+    work->parts = size_max(work->given->parts, 1);
+    /* Filling the batch up would waste time and bend the statistics of batch norm. */
+    int64_t wanted = work->batch_size * work->parts;
+    if (samples < wanted) {
+        work->parts = size_divide_up(samples, work->batch_size);
+        work->batch_size = size_divide_up(samples, work->parts);
     }
-    const model *found = model_find(given->model);
-    if (!found) {
-        suggestion nearest = {.typed = given->model};
-        for (int32_t index = 0; model_at(index); index++) {
-            suggestion_consider(&nearest, model_at(index)->name);
-        }
-        suggestion_explain(&nearest, "model", "trainrt models", error);
-        return TRAINRT_INVALID;
+    if (samples < wanted && !work->purpose.evaluates_only) {
+        output_say(TRAINRT_NOTE, "the data is less than one batch of %" PRId64 ", so the batch is %" PRId64,
+                   wanted, samples);
     }
-    work->network = *found;
-    for (int32_t i = 0; i < given->settings.count; i++) {
-        TRY(model_set(&work->network, given->settings.items[i], error));
-    }
-    if (given->sequence && !model_reads_tokens(found)) {
-        return FAIL(error, TRAINRT_INVALID, "--seq has no meaning for %s, which reads images", found->name);
+    int64_t elements;
+    if (!size_multiply(work->batch_size * work->parts, dataset_element_count(work->data, DATA_INPUTS),
+                       &elements) ||
+        elements > LARGEST_TENSOR_BYTES / DATA_ELEMENT_BYTES) {
+        return FAIL(error, TRAINRT_INVALID, "a batch of %" PRId64 " such samples is too large", wanted);
     }
     return TRAINRT_OK;
 }
 
-static trainrt_status open_data(job *work, trainrt_error *error)
+static trainrt_status count_steps(job *work, data_split split, trainrt_error *error)
 {
     const options *given = work->given;
-    const model_settings *settings = &work->network.settings;
-    dataset_options wanted = {
-        .path = given->data ? given->data : DATASET_SYNTHETIC,
-        .scratch_folder = given->swap_folder,
-        .seed = (uint64_t)given->seed,
-        .layout = {.kind = model_reads_tokens(&work->network) ? DATA_TOKENS : DATA_IMAGES,
-                   .sequence = given->sequence ? given->sequence : settings->context,
-                   .vocabulary = settings->vocabulary,
-                   .height = settings->image_height,
-                   .width = settings->image_width,
-                   .channels = settings->channels,
-                   .classes = settings->classes},
-    };
-    TRY(dataset_create(&wanted, &work->data, error));
-    const sample_layout *layout = &dataset_describe(work->data)->layout;
-    if (layout->kind == DATA_TOKENS) {
-        return TRAINRT_OK;
-    }
-    return model_fit_images(&work->network, layout->height, layout->width, layout->channels, layout->classes,
-                            error);
-}
-
-static void choose_batch_size(job *work)
-{
-    int64_t samples = dataset_describe(work->data)->samples[DATA_TRAINING];
-    int64_t usual = model_reads_tokens(&work->network) ? DEFAULT_SEQUENCE_BATCH : DEFAULT_IMAGE_BATCH;
-    work->batch_size = work->given->batch ? work->given->batch : usual;
-    /* Filling the batch up would waste time and bend the statistics of batch norm. */
-    if (samples < work->batch_size) {
-        char note[128];
-        snprintf(note, sizeof note,
-                 "the data is less than one batch of %" PRId64 ", so the batch is %" PRId64, work->batch_size,
-                 samples);
-        output_log(NULL, TRAINRT_NOTE, note);
-        work->batch_size = samples;
-    }
-}
-
-static trainrt_status count_steps(job *work, int64_t default_steps, trainrt_error *error)
-{
-    const options *given = work->given;
-    bool is_endless = dataset_describe(work->data)->samples[DATA_TRAINING] == TRAINRT_UNLIMITED;
-    int64_t epoch_steps = dataset_batch_count(work->data, DATA_TRAINING, work->batch_size);
+    bool is_endless = dataset_describe(work->data)->samples[split] == TRAINRT_UNLIMITED;
+    int64_t epoch_steps = dataset_batch_count(work->data, split, work->batch_size * work->parts);
     if (given->epochs && is_endless) {
         return FAIL(error, TRAINRT_INVALID,
                     "--epochs needs --data with an end; synthetic data takes --steps");
@@ -137,10 +94,36 @@ static trainrt_status count_steps(job *work, int64_t default_steps, trainrt_erro
         bool fits = size_multiply(given->epochs, epoch_steps, &work->steps);
         return fits ? TRAINRT_OK : FAIL(error, TRAINRT_INVALID, "--epochs: that is too many steps to count");
     }
-    if (given->steps || default_steps) {
-        work->steps = given->steps ? given->steps : default_steps;
+    if (given->steps || work->purpose.default_steps) {
+        work->steps = given->steps ? given->steps : work->purpose.default_steps;
     } else {
         work->steps = is_endless ? DEFAULT_ENDLESS_STEPS : epoch_steps;
+    }
+    if (work->purpose.evaluates_only) {
+        work->steps = size_min(work->steps, epoch_steps);
+    }
+    return TRAINRT_OK;
+}
+
+static trainrt_status divide_work(job *work, trainrt_error *error)
+{
+    const options *given = work->given;
+    const int64_t *samples = dataset_describe(work->data)->samples;
+    /* Synthetic data has nothing but a training split. */
+    work->test_split = samples[DATA_TEST] > 0 ? DATA_TEST : DATA_TRAINING;
+    data_split split = work->purpose.evaluates_only ? work->test_split : DATA_TRAINING;
+    TRY(choose_batch_size(work, split, error));
+    TRY(count_steps(work, split, error));
+    if (work->purpose.evaluates_only) {
+        work->test_batches = work->steps;
+    } else if (work->purpose.evaluates && samples[DATA_TEST] == TRAINRT_UNLIMITED) {
+        work->test_batches = DEFAULT_ENDLESS_STEPS;
+    } else if (work->purpose.evaluates && samples[DATA_TEST] > 0) {
+        work->test_batches = dataset_batch_count(work->data, DATA_TEST, work->batch_size);
+    }
+    if (given->test_interval_steps && samples[DATA_TEST] == 0) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "--eval-every needs data to validate on: --validation PATH or 5%%");
     }
     return TRAINRT_OK;
 }
@@ -177,7 +160,9 @@ static trainrt_status create_trainer(job *work, const trainrt_plan_options *plan
         .total_steps = work->steps,
         .seed = (uint64_t)given->seed,
         .dtype = given->dtype,
-        .evaluates = work->evaluates,
+        .evaluates = work->test_batches > 0,
+        .evaluates_only = work->purpose.evaluates_only,
+        .accumulates = work->parts > 1,
         .slice_limit_bytes = given->slice_limit_bytes,
         .measures_link = given->saved_trace_path != NULL, /* a saved trace is for planning other budgets */
     };
@@ -185,41 +170,55 @@ static trainrt_status create_trainer(job *work, const trainrt_plan_options *plan
     return trainrt_trainer_create(work->graph, &wanted, &work->trainer, error);
 }
 
-static trainrt_status prepare(job *work, job_purpose purpose, trainrt_error *error)
+static trainrt_status prepare(job *work, trainrt_error *error)
 {
     const options *given = work->given;
-    TRY(choose_model(work, error));
+    TRY(sources_open_model(given, &work->network, error));
     TRY(save_check_paths(given, error));
     if (given->swap_folder) {
         TRY(check_swap_folder(given->swap_folder, error));
     }
-    TRY(open_data(work, error));
-    choose_batch_size(work);
-    TRY(count_steps(work, purpose.default_steps, error));
-    const dataset_report *data = dataset_describe(work->data);
-    work->evaluates = purpose.evaluates && data->samples[DATA_TEST] > 0;
-    work->piece = memory_allocate(PIECE_ELEMENTS, DATA_ELEMENT_BYTES);
+    TRY(sources_open_data(given, work->purpose.evaluates_only, &work->network, &work->data, error));
+    TRY(divide_work(work, error));
+    TRY(data_loader_create(work->data, given->swap_folder, &work->loader, error));
+    work->piece = memory_allocate(BATCH_PIECE_ELEMENTS, DATA_ELEMENT_BYTES);
     if (!work->piece) {
         return FAIL_OUT_OF_MEMORY(error);
     }
-    TRY(model_build(&work->network, work->batch_size, data->layout.sequence, &work->graph, error));
-    trainrt_plan_options planning = planning_of(given);
-    return create_trainer(work, &planning, given->plan_path, error);
+    int64_t sequence = dataset_describe(work->data)->layout.sequence;
+    return model_build(&work->network, work->batch_size, sequence, &work->graph, error);
 }
 
-trainrt_status job_create(const options *given, job_purpose purpose, job **work, trainrt_error *error)
+static trainrt_status discard_on_failure(job **work, trainrt_status status)
+{
+    if (status != TRAINRT_OK) {
+        job_destroy(*work);
+        *work = NULL;
+    }
+    return status;
+}
+
+trainrt_status job_open(const options *given, job_purpose purpose, job **work, trainrt_error *error)
 {
     *work = NEW(job);
     if (!*work) {
         return FAIL_OUT_OF_MEMORY(error);
     }
     (*work)->given = given;
-    trainrt_status status = prepare(*work, purpose, error);
-    if (status != TRAINRT_OK) {
-        job_destroy(*work);
-        *work = NULL;
-    }
-    return status;
+    (*work)->purpose = purpose;
+    return discard_on_failure(work, prepare(*work, error));
+}
+
+trainrt_status job_plan(job *work, trainrt_error *error)
+{
+    trainrt_plan_options planning = planning_of(work->given);
+    return create_trainer(work, &planning, work->given->plan_path, error);
+}
+
+trainrt_status job_create(const options *given, job_purpose purpose, job **work, trainrt_error *error)
+{
+    TRY(job_open(given, purpose, work, error));
+    return discard_on_failure(work, job_plan(*work, error));
 }
 
 void job_destroy(job *work)
@@ -229,7 +228,9 @@ void job_destroy(job *work)
     }
     trainrt_trainer_destroy(work->trainer);
     trainrt_graph_destroy(work->graph);
+    data_loader_destroy(work->loader);
     dataset_destroy(work->data);
+    model_close(&work->network);
     memory_free(work->piece);
     memory_free(work);
 }
@@ -241,22 +242,8 @@ trainrt_status job_restart(job *work, const trainrt_plan_options *planning, trai
     return create_trainer(work, planning, NULL, error);
 }
 
-static trainrt_status feed_field(job *work, data_batch batch, data_field field, const char *input,
-                                 trainrt_error *error)
+trainrt_status job_start(job *work, trainrt_error *error)
 {
-    int64_t elements = batch.size * dataset_element_count(work->data, field);
-    for (int64_t first = 0; first < elements; first += PIECE_ELEMENTS) {
-        int64_t count = size_min(elements - first, PIECE_ELEMENTS);
-        TRY(dataset_read(work->data, batch, field, first, count, work->piece, error));
-        TRY(trainrt_trainer_write(work->trainer, input, first * DATA_ELEMENT_BYTES, work->piece,
-                                  count * DATA_ELEMENT_BYTES, error));
-    }
-    return TRAINRT_OK;
-}
-
-trainrt_status job_feed(job *work, data_split split, int64_t index, trainrt_error *error)
-{
-    data_batch batch = {split, index, work->batch_size};
-    TRY(feed_field(work, batch, DATA_INPUTS, MODEL_INPUTS, error));
-    return feed_field(work, batch, DATA_TARGETS, MODEL_TARGETS, error);
+    TRY(trainrt_trainer_start(work->trainer, error));
+    return model_load(&work->network, work->trainer, error);
 }

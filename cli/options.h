@@ -30,14 +30,27 @@ typedef struct {
     double share;
 } budget_choice;
 
+/* At most one is not 0 or NULL. */
+typedef struct {
+    const char *path;
+    double share;
+} validation_choice;
+
 /* Zero or NULL where a flag was not given. */
 typedef struct {
     const char *model;
     text_list settings;
     const char *data;
+    const char *tokenizer_folder;
+    validation_choice validation;
+    bool skips_augmentation;
     int64_t batch;
     int64_t sequence;
 
+    int64_t parts; /* of an update, each a batch */
+    text_list frozen;
+    int64_t lora_rank;
+    int64_t test_interval_steps;
     int64_t steps;
     int64_t epochs;
     int64_t seed;
@@ -62,6 +75,13 @@ typedef struct {
     const char *policy;
     const char *effort;
     override_list overrides;
+
+    const char *out_folder;
+    int64_t save_interval_steps;
+    bool resumes;
+    bool overwrites;
+    bool merges_lora;
+    trainrt_dtype saved_dtype;
 
     const char *trace_path;
     const char *plan_path;

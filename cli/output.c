@@ -43,6 +43,15 @@ short_text format_quantity(double quantity)
     return result;
 }
 
+short_text format_json_number(double number)
+{
+    short_text result = {"null"};
+    if (isfinite(number)) {
+        snprintf(result.text, sizeof result.text, "%.17g", number);
+    }
+    return result;
+}
+
 FILE *output_for_text(const options *given)
 {
     return given->prints_json ? stderr : stdout;
@@ -56,11 +65,21 @@ trainrt_status output_flush(trainrt_error *error)
     return ferror(stdout) ? FAIL(error, TRAINRT_IO_ERROR, "cannot write to standard output") : TRAINRT_OK;
 }
 
+void output_say(trainrt_log_level level, const char *format, ...)
+{
+    output_erase_bar();
+    fprintf(stderr, "%-8s ", level == TRAINRT_WARNING ? "warning" : "note");
+    va_list values;
+    va_start(values, format);
+    vfprintf(stderr, format, values);
+    va_end(values);
+    fputc('\n', stderr);
+}
+
 void output_log(void *context, trainrt_log_level level, const char *message)
 {
     (void)context;
-    output_erase_bar();
-    fprintf(stderr, "%-8s %s\n", level == TRAINRT_WARNING ? "warning" : "note", message);
+    output_say(level, "%s", message);
 }
 
 bool output_shows_bar(void)

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "base/error.h"
 #include "cli/options.h"
 
 typedef struct {
@@ -14,6 +15,8 @@ typedef struct {
 short_text format_seconds(double seconds);
 /* "950", "12.3 k" or "124 M". */
 short_text format_quantity(double quantity);
+/* At full precision. A number that is not finite becomes null. */
+short_text format_json_number(double number);
 
 /* Where a command's result goes as text: standard output, unless that is taken by JSON. */
 FILE *output_for_text(const options *given);
@@ -21,6 +24,7 @@ FILE *output_for_text(const options *given);
 trainrt_status output_flush(trainrt_error *error);
 /* Prints on standard error, over a progress bar if there is one. It needs no context. */
 trainrt_log output_log;
+void output_say(trainrt_log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
 
 bool output_shows_bar(void);
 void output_erase_bar(void);

@@ -33,7 +33,13 @@ trainrt_status overview_of_job(const job *work, overview *facts, trainrt_error *
     facts->trainer.size = sizeof facts->trainer;
     TRY(trainrt_trainer_describe(work->trainer, &facts->trainer, error));
     snprintf(facts->device, sizeof facts->device, "%s", facts->trainer.device);
+    facts->earlier_parts = work->parts - 1;
     return TRAINRT_OK;
+}
+
+double overview_step_seconds(const overview *facts)
+{
+    return facts->plan.predicted_seconds + (double)facts->earlier_parts * facts->trainer.accumulation_seconds;
 }
 
 static bool has_trainer(const overview *facts)
@@ -50,23 +56,79 @@ static int64_t budget_bytes_of(const overview *facts)
                                                          : facts->plan.budget_bytes;
 }
 
-static void print_job(FILE *stream, const job *work, const overview *facts)
+/* A parameter is trained if the optimizer has state for it. 0 for an optimizer that has none. */
+static int64_t count_trained_parameters(const trainrt_trainer *trainer)
 {
-    const dataset_report *data = dataset_describe(work->data);
-    const sample_layout *layout = &data->layout;
-    fprintf(stream, "model    %s, %s parameters; %" PRId64 " step%s of %" PRId64, work->network.name,
-            format_quantity((double)facts->trainer.parameter_count).text, work->steps,
-            work->steps == 1 ? "" : "s", work->batch_size);
-    if (layout->kind == DATA_TOKENS) {
-        fprintf(stream, " x %" PRId64 " tokens", layout->sequence);
+    int64_t count = 0;
+    trainrt_tensor_report tensor = {.size = sizeof tensor};
+    for (int32_t index = 0; trainrt_trainer_tensor(trainer, index, &tensor, NULL) == TRAINRT_OK; index++) {
+        if (tensor.kind == TRAINRT_OPTIMIZER && !text_ends_with(tensor.name, ".exp_avg_sq")) {
+            count += tensor.bytes / (int64_t)sizeof(float);
+        }
+    }
+    return count;
+}
+
+static void print_trained_part(FILE *stream, const job *work, const overview *facts)
+{
+    int64_t rank = model_describe(&work->network).lora_rank;
+    int64_t trained = count_trained_parameters(work->trainer);
+    const text_list *frozen = &work->given->frozen;
+    if (rank == 0 && frozen->count == 0) {
+        return;
+    }
+    if (rank > 0) {
+        fprintf(stream, "trains   LoRA of rank %" PRId64, rank);
     } else {
-        fprintf(stream, " image%s of %" PRId64 " x %" PRId64 " x %" PRId64, work->batch_size == 1 ? "" : "s",
-                layout->height, layout->width, layout->channels);
+        fputs("trains   all", stream);
+    }
+    for (int32_t i = 0; i < frozen->count; i++) {
+        fprintf(stream, "%s '%s'", i == 0 ? " except" : ",", frozen->items[i]);
+    }
+    if (trained > 0) {
+        fprintf(stream, ": %s parameters, or %.3g%%", format_quantity((double)trained).text,
+                100 * (double)trained / (double)facts->trainer.parameter_count);
+    }
+    fputc('\n', stream);
+}
+
+static void print_model(FILE *stream, const job *work, const overview *facts)
+{
+    const sample_layout *layout = &dataset_describe(work->data)->layout;
+    fprintf(stream, "model    %s, %s parameters; %" PRId64 " step%s of ", work->network.name,
+            format_quantity((double)facts->trainer.parameter_count).text, work->steps,
+            work->steps == 1 ? "" : "s");
+    if (work->parts > 1) {
+        fprintf(stream, "%" PRId64 " batches of ", work->parts);
+    }
+    if (layout->kind == DATA_TOKENS) {
+        fprintf(stream, "%" PRId64 " x %" PRId64 " tokens", work->batch_size, layout->sequence);
+    } else {
+        fprintf(stream, "%" PRId64 " image%s of %" PRId64 " x %" PRId64 " x %" PRId64, work->batch_size,
+                work->batch_size == 1 ? "" : "s", layout->height, layout->width, layout->channels);
     }
     fprintf(stream, " in %s\n", work->given->dtype == TRAINRT_BF16 ? "bf16" : "f32");
+    model_report report = model_describe(&work->network);
+    if (report.folder) {
+        fprintf(stream, "weights  %s%s\n", report.has_weights ? "from " : "random, for ",
+                report.has_weights ? report.folder : "that configuration");
+    }
+    if (!work->purpose.evaluates_only) {
+        print_trained_part(stream, work, facts);
+    }
+}
+
+static void print_data(FILE *stream, const job *work)
+{
+    const dataset_report *data = dataset_describe(work->data);
     fprintf(stream, "data     %s: %s\n", work->given->data ? work->given->data : DATASET_SYNTHETIC,
             data->description);
-    fprintf(stream, "device   %s: %s\n", facts->trainer.device, facts->trainer.device_description);
+    for (int32_t i = 0; i < data->notice_count; i++) {
+        const data_notice *notice = &data->notices[i];
+        fprintf(stream, "         %" PRId64 " %s %s: %s (%s%s)\n", notice->count,
+                notice->count == 1 ? "sample was" : "samples were", notice->is_skipped ? "skipped" : "cut",
+                notice->reason, notice->count == 1 ? "" : "first at ", notice->first_place);
+    }
 }
 
 /* Parts under a hundredth would only lengthen the line. */
@@ -119,8 +181,12 @@ static void print_time(FILE *stream, const overview *facts)
 {
     const trainrt_plan_report *plan = &facts->plan;
     const char *basis = facts->trainer.profiled ? "predicted from measured ops" : "estimated";
-    fprintf(stream, "time     %s a step, %s", format_seconds(plan->predicted_seconds).text,
+    fprintf(stream, "time     %s a step, %s", format_seconds(overview_step_seconds(facts)).text,
             has_trainer(facts) ? basis : "predicted from the trace");
+    if (facts->earlier_parts > 0) {
+        fprintf(stream, "; its last batch, with the update, takes %s",
+                format_seconds(plan->predicted_seconds).text);
+    }
     if (facts->trace.compute_seconds > 0) {
         fprintf(stream, ": %.3f x its compute", plan->predicted_seconds / facts->trace.compute_seconds);
     }
@@ -153,7 +219,9 @@ void overview_print_plan(FILE *stream, const overview *facts)
 void overview_print(FILE *stream, const job *work, const overview *facts)
 {
     if (work) {
-        print_job(stream, work, facts);
+        print_model(stream, work, facts);
+        print_data(stream, work);
+        fprintf(stream, "device   %s: %s\n", facts->trainer.device, facts->trainer.device_description);
     } else {
         const char *name = facts->trace.name;
         fprintf(stream, "trace    %s: %" PRId64 " ops over %" PRId64 " tensors\n",
@@ -178,7 +246,7 @@ void overview_add_fields(const overview *facts)
     event_integer("unconstrained_bytes", facts->trace.unconstrained_bytes);
     event_integer("largest_op_bytes", facts->trace.largest_op_bytes);
     event_number("compute_seconds", facts->trace.compute_seconds);
-    event_number("predicted_step_seconds", facts->plan.predicted_seconds);
+    event_number("predicted_step_seconds", overview_step_seconds(facts));
     if (facts->plan.bound_seconds > 0) {
         event_number("bound_step_seconds", facts->plan.bound_seconds);
     }

@@ -12,11 +12,15 @@ typedef struct {
     trainrt_plan_report plan;
     trainrt_trainer_report trainer; /* all zero for a trace from a file */
     char device[32];                /* a copy that lasts */
+    int64_t earlier_parts;          /* of an update. The trace and the plan are those of its last part */
 } overview;
 
 trainrt_status overview_of_plan(const trainrt_trace *trace, const trainrt_plan *plan, overview *facts,
                                 trainrt_error *error);
 trainrt_status overview_of_job(const job *work, overview *facts, trainrt_error *error);
+
+/* Predicted for all the parts of an update. */
+double overview_step_seconds(const overview *facts);
 
 /* `work` is NULL for a trace from a file. */
 void overview_print(FILE *stream, const job *work, const overview *facts);

@@ -121,7 +121,7 @@ static void print_step_times(const run_result *result)
     const overview *facts = &result->facts;
     printf("\nstep     %s of compute; with replays and waits %s predicted, and %s measured\n",
            format_seconds(facts->trace.compute_seconds).text,
-           format_seconds(facts->plan.predicted_seconds).text, format_seconds(result->step_seconds).text);
+           format_seconds(overview_step_seconds(facts)).text, format_seconds(result->step_seconds).text);
     if (facts->plan.out_bytes > 0 && facts->trace.out_bytes_per_s > 0) {
         printf("link     busy for %s out, at %sB/s, and for %s in, at %sB/s\n",
                format_seconds((double)facts->plan.out_bytes / facts->trace.out_bytes_per_s).text,

@@ -22,11 +22,13 @@
 
 progress progress_start(const char *label, int64_t total_steps, int64_t units_per_step, const char *unit)
 {
+    double now = clock_seconds();
     return (progress){.label = label,
                       .unit = unit,
                       .units_per_step = units_per_step,
                       .total_steps = total_steps,
-                      .stepped_at_seconds = clock_seconds()};
+                      .stepped_at_seconds = now,
+                      .printed_at_seconds = now};
 }
 
 static int terminal_columns(void)
@@ -60,7 +62,8 @@ static void print_line(const progress *bar, int64_t step, double loss, bool as_b
     if (as_bar) {
         /* A line that wrapped could not be drawn over. */
         output_erase_bar();
-        fprintf(stderr, "%.*s%s", terminal_columns() - 1, line, step == bar->total_steps ? "\n" : "");
+        fprintf(stderr, "%.*s%s", terminal_columns() - 1, line,
+                step == bar->total_steps && !bar->is_brief ? "\n" : "");
     } else {
         fprintf(stderr, "%s\n", line);
     }
@@ -69,14 +72,19 @@ static void print_line(const progress *bar, int64_t step, double loss, bool as_b
 void progress_update(progress *bar, int64_t step, double loss)
 {
     double now = clock_seconds();
-    int64_t averaged_steps = size_min(size_max(step - UNSTEADY_STEPS + 1, 1), PACE_STEPS);
+    int64_t averaged_steps = size_min(size_max(++bar->updates - UNSTEADY_STEPS + 1, 1), PACE_STEPS);
     bar->pace_seconds += (now - bar->stepped_at_seconds - bar->pace_seconds) / (double)averaged_steps;
     bar->stepped_at_seconds = now;
 
     bool as_bar = output_shows_bar();
     bool is_due = now - bar->printed_at_seconds >= (as_bar ? BAR_INTERVAL_SECONDS : LINE_INTERVAL_SECONDS);
-    if (is_due || step == 1 || step == bar->total_steps) {
+    if (is_due || (!bar->is_brief && (bar->updates == 1 || step == bar->total_steps))) {
         print_line(bar, step, loss, as_bar);
         bar->printed_at_seconds = now;
     }
+}
+
+void progress_resume(progress *bar)
+{
+    bar->stepped_at_seconds = clock_seconds();
 }

@@ -1,4 +1,4 @@
-/* The training loop, the test that follows it, and their summary. */
+/* The training loop, with its validations and checkpoints, and its summary. */
 #include "cli/run.h"
 
 #include <inttypes.h>
@@ -36,25 +36,6 @@ static double median_seconds(step_times *times)
     return (times->seconds[(count - 1) / 2] + times->seconds[count / 2]) / 2;
 }
 
-static progress start_progress(const job *work, const char *label, int64_t steps)
-{
-    const sample_layout *layout = &dataset_describe(work->data)->layout;
-    if (layout->kind == DATA_TOKENS) {
-        return progress_start(label, steps, work->batch_size * layout->sequence, "tokens");
-    }
-    return progress_start(label, steps, work->batch_size, "images");
-}
-
-static trainrt_status print_step(const trainrt_step_report *step, trainrt_error *error)
-{
-    event_begin("step");
-    event_integer("step", step->step);
-    event_number("loss", step->loss);
-    event_number("seconds", step->seconds);
-    event_number("lr", step->learning_rate);
-    return event_end(error);
-}
-
 /* Once profiling has ended, and after every later change of plan. */
 static trainrt_status print_news(const job *work, const trainrt_step_report *step, trainrt_error *error)
 {
@@ -72,17 +53,21 @@ static trainrt_status print_news(const job *work, const trainrt_step_report *ste
     return TRAINRT_OK;
 }
 
-static trainrt_status take_step(job *work, run_options wanted, int64_t index, trainrt_step_report *step,
-                                trainrt_error *error)
+static metrics_targets targets_of(run_options wanted)
 {
-    TRY(job_feed(work, DATA_TRAINING, index, error));
-    TRY(trainrt_trainer_step(work->trainer, step, error));
+    return (metrics_targets){wanted.keeping ? &wanted.keeping->metrics : NULL, wanted.prints_events};
+}
+
+static trainrt_status take_step(job *work, run_options wanted, run_position *position,
+                                trainrt_step_report *step, trainrt_error *error)
+{
+    TRY(batches_update(work, position->steps, step, error));
     if (wanted.losses) {
-        wanted.losses[index] = step->loss;
+        wanted.losses[position->steps] = step->loss;
     }
-    if (wanted.prints_events) {
-        TRY(print_step(step, error));
-    }
+    position->steps++;
+    position->loss = step->loss;
+    TRY(metrics_report_step(targets_of(wanted), step, error));
     if (!isfinite(step->loss)) {
         return FAIL(error, COMMAND_FAILED,
                     "the loss is not finite at step %" PRId64 "; try a lower --lr, a --warmup or --clip 1",
@@ -91,64 +76,75 @@ static trainrt_status take_step(job *work, run_options wanted, int64_t index, tr
     return print_news(work, step, error);
 }
 
+static bool is_validation_due(const job *work, const run_position *position)
+{
+    int64_t interval = work->given->test_interval_steps;
+    return work->test_batches > 0 && position->test.step != position->steps &&
+           (position->steps == work->steps || (interval > 0 && position->steps % interval == 0));
+}
+
+static trainrt_status validate_if_due(job *work, run_options wanted, run_position *position,
+                                      trainrt_error *error)
+{
+    if (!is_validation_due(work, position)) {
+        return TRAINRT_OK;
+    }
+    test_result test = {.step = position->steps};
+    TRY(batches_test(work, &test, error));
+    if (test.targets == 0) {
+        return TRAINRT_OK;
+    }
+    position->test = test;
+    output_erase_bar();
+    fprintf(stderr, "validate after step %" PRId64 ": %s\n", test.step,
+            metrics_format_test(work, &test).text);
+    TRY(metrics_report_test(targets_of(wanted), work, &test, error));
+    return isfinite(test.loss) ? TRAINRT_OK
+                               : FAIL(error, COMMAND_FAILED,
+                                      "the validation loss is not finite after step %" PRId64
+                                      "; try a lower --lr, a --warmup or --clip 1",
+                                      test.step);
+}
+
 static trainrt_status train(job *work, run_options wanted, run_result *result, trainrt_error *error)
 {
+    run_position *position = &result->position;
     step_times times = {.count = 0};
-    progress bar = start_progress(work, "step", work->steps);
-    do {
+    /* An interrupt may have come between a step and its validation. */
+    TRY(validate_if_due(work, wanted, position, error));
+    progress bar = batches_progress(work, "step", work->steps, work->batch_size * work->parts);
+    while (position->steps < work->steps && !(process_is_interrupted() && position->steps > 0)) {
         trainrt_step_report step = {.size = sizeof step};
-        TRY(take_step(work, wanted, result->steps++, &step, error));
-        progress_update(&bar, result->steps, step.loss);
-        result->loss = step.loss;
+        TRY(take_step(work, wanted, position, &step, error));
+        progress_update(&bar, position->steps, step.loss);
         result->step_seconds = step.seconds;
         if (!step.profiling) {
             times.seconds[times.count++ % TIMED_STEPS] = step.seconds;
         }
-    } while (result->steps < work->steps && !process_is_interrupted());
+        TRY(validate_if_due(work, wanted, position, error));
+        if (wanted.keeping && keeper_is_due(wanted.keeping, work->given, position)) {
+            TRY(keeper_save(wanted.keeping, work, position, error));
+        }
+        progress_resume(&bar);
+    }
     if (times.count > 0) {
         result->step_seconds = median_seconds(&times);
     }
-    return TRAINRT_OK;
+    result->is_cut_short = position->steps < work->steps || is_validation_due(work, position);
+    return wanted.keeping ? keeper_save(wanted.keeping, work, position, error) : TRAINRT_OK;
 }
 
-typedef struct {
-    double loss;
-    double correct;
-    double count;
-} test_totals;
-
-static trainrt_status test_batch(job *work, int64_t index, test_totals *totals, trainrt_error *error)
+/* A bad sample or a closed pipe leaves the trainer sound, and then its work is worth saving. */
+static void save_what_is_sound(const job *work, keeper *keeping, const run_position *position,
+                               trainrt_status failure)
 {
-    float loss;
-    float correct;
-    float count;
-    TRY(job_feed(work, DATA_TEST, index, error));
-    TRY(trainrt_trainer_evaluate(work->trainer, error));
-    TRY(trainrt_trainer_read(work->trainer, MODEL_LOSS, 0, &loss, sizeof loss, error));
-    TRY(trainrt_trainer_read(work->trainer, MODEL_CORRECT, 0, &correct, sizeof correct, error));
-    TRY(trainrt_trainer_read(work->trainer, MODEL_COUNT, 0, &count, sizeof count, error));
-    totals->loss += (double)loss * count;
-    totals->correct += correct;
-    totals->count += count;
-    return TRAINRT_OK;
-}
-
-static trainrt_status test(job *work, run_result *result, trainrt_error *error)
-{
-    int64_t batches = dataset_batch_count(work->data, DATA_TEST, work->batch_size);
-    progress bar = start_progress(work, "test", batches);
-    test_totals totals = {0};
-    for (int64_t index = 0; index < batches; index++) {
-        if (process_is_interrupted()) {
-            return TRAINRT_OK;
-        }
-        TRY(test_batch(work, index, &totals, error));
-        progress_update(&bar, index + 1, totals.loss / totals.count);
+    if (failure != COMMAND_FAILED && isfinite(position->loss) && isfinite(position->test.loss)) {
+        keeper_save(keeping, work, position, NULL);
     }
-    result->is_tested = true;
-    result->test_loss = totals.loss / totals.count;
-    result->accuracy = totals.correct / totals.count;
-    return TRAINRT_OK;
+    if (keeping->saved.steps > 0) {
+        output_say(TRAINRT_NOTE, "the last good checkpoint, of step %" PRId64 ", is in %s",
+                   keeping->saved.steps, keeping->folder.checkpoints.text);
+    }
 }
 
 trainrt_status run_job(job *work, run_options wanted, run_result *result, trainrt_error *error)
@@ -156,45 +152,68 @@ trainrt_status run_job(job *work, run_options wanted, run_result *result, trainr
     *result = (run_result){0};
     TRY(overview_of_job(work, &result->facts, error));
     overview_print(stderr, work, &result->facts);
-    TRY(trainrt_trainer_start(work->trainer, error));
+    TRY(wanted.keeping ? keeper_start(wanted.keeping, work, &result->position, error)
+                       : job_start(work, error));
     process_defer_interrupts();
-    TRY(train(work, wanted, result, error));
-    if (work->evaluates) {
-        TRY(test(work, result, error));
+    trainrt_status status = train(work, wanted, result, error);
+    if (status != TRAINRT_OK && wanted.keeping) {
+        save_what_is_sound(work, wanted.keeping, &result->position, status);
     }
+    TRY(status);
     output_erase_bar();
-    if (process_is_interrupted()) {
-        fprintf(stderr, "interrupted after step %" PRId64 "\n", result->steps);
+    if (result->is_cut_short) {
+        fprintf(stderr, "interrupted after step %" PRId64 "%s\n", result->position.steps,
+                wanted.keeping ? ", and saved; the same command with --resume goes on" : "");
     }
     TRY(overview_of_job(work, &result->facts, error));
     return trainrt_trainer_state_hash(work->trainer, result->state_hash, error);
 }
 
-void run_begin_summary(const run_result *result)
+static bool is_validated(const run_position *position)
 {
+    return position->test.targets > 0 && position->test.step == position->steps;
+}
+
+void run_begin_summary(const job *work, const run_result *result)
+{
+    const run_position *position = &result->position;
     event_begin("summary");
-    event_integer("steps", result->steps);
+    event_integer("steps", position->steps);
     event_text("state_hash", result->state_hash);
-    event_number("loss", result->loss);
-    if (result->is_tested) {
-        event_number("accuracy", result->accuracy);
-        event_number("test_loss", result->test_loss);
+    event_number("loss", position->loss);
+    if (is_validated(position)) {
+        event_number("accuracy", position->test.accuracy);
+        event_number("test_loss", position->test.loss);
+    }
+    if (is_validated(position) && model_reads_tokens(&work->network)) {
+        event_number("perplexity", exp(position->test.loss));
     }
     if (process_is_interrupted()) {
         event_truth("interrupted", true);
     }
-    event_number("step_seconds", result->step_seconds);
+    if (result->exported_to) {
+        event_text("out", result->exported_to);
+    }
+    if (result->step_seconds > 0) {
+        event_number("step_seconds", result->step_seconds);
+    }
     overview_add_fields(&result->facts);
 }
 
-static void print_result(const run_result *result)
+static void print_result(const job *work, const run_result *result)
 {
-    printf("result   loss %.4f at step %" PRId64 "; %s a step\n", result->loss, result->steps,
-           format_seconds(result->step_seconds).text);
-    if (result->is_tested) {
-        printf("         test accuracy %.2f%%, test loss %.4f\n", 100 * result->accuracy, result->test_loss);
+    const run_position *position = &result->position;
+    printf("result   loss %.4f at step %" PRId64, position->loss, position->steps);
+    if (result->step_seconds > 0) {
+        printf("; %s a step", format_seconds(result->step_seconds).text);
     }
-    printf("state    %s\n", result->state_hash);
+    if (is_validated(position)) {
+        printf("\n         validation %s", metrics_format_test(work, &position->test).text);
+    }
+    printf("\nstate    %s\n", result->state_hash);
+    if (result->exported_to) {
+        printf("saved    %s\n", result->exported_to);
+    }
 }
 
 trainrt_status run_finish(const job *work, const run_result *result, trainrt_error *error)
@@ -203,10 +222,10 @@ trainrt_status run_finish(const job *work, const run_result *result, trainrt_err
     trainrt_status saved = save_trace_and_plan(work->given, trainrt_trainer_trace(work->trainer),
                                                trainrt_trainer_plan(work->trainer), error);
     if (work->given->prints_json) {
-        run_begin_summary(result);
+        run_begin_summary(work, result);
         TRY(event_end(error));
     } else {
-        print_result(result);
+        print_result(work, result);
     }
     return saved;
 }

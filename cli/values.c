@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #include "base/size.h"
 #include "base/text.h"
@@ -132,6 +133,24 @@ trainrt_status parse_budget(const char *text, void *field, trainrt_error *error)
         return FAIL(error, TRAINRT_INVALID, "'%s' is not a share above 0, such as 25%%", text);
     }
     budget->share = percent / 100;
+    return TRAINRT_OK;
+}
+
+trainrt_status parse_validation(const char *text, void *field, trainrt_error *error)
+{
+    validation_choice *validation = field;
+    double percent;
+    if (!text_ends_with(text, "%")) {
+        *validation = (validation_choice){.path = text};
+        bool is_bare_number = read_number(text, "", &percent) && access(text, F_OK) != 0;
+        return is_bare_number
+                   ? FAIL(error, TRAINRT_INVALID, "there is no file %s; a share is written like 5%%", text)
+                   : TRAINRT_OK;
+    }
+    if (!read_number(text, "%", &percent) || percent / 100 <= 0 || percent >= 100) {
+        return FAIL(error, TRAINRT_INVALID, "'%s' is not a share between 0 and 100%%, such as 5%%", text);
+    }
+    *validation = (validation_choice){.share = percent / 100};
     return TRAINRT_OK;
 }
 

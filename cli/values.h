@@ -17,6 +17,7 @@ value_parser parse_dtype;        /* trainrt_dtype */
 value_parser parse_limit;        /* int64_t: a size above 0, or "none" */
 value_parser parse_host_limit;   /* the same, but it may be 0 */
 value_parser parse_budget;       /* budget_choice: a limit or a percentage */
+value_parser parse_validation;   /* validation_choice: a path or a percentage */
 value_parser parse_speed;        /* double, in bytes a second */
 value_parser parse_keep;         /* override_list, in all three */
 value_parser parse_swap;

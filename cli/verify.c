@@ -25,7 +25,8 @@ static trainrt_status run_trial(job *work, bool prints_events, trial *run, train
     if (!run->losses) {
         return FAIL_OUT_OF_MEMORY(error);
     }
-    return run_job(work, (run_options){prints_events, run->losses}, &run->result, error);
+    return run_job(work, (run_options){.prints_events = prints_events, .losses = run->losses}, &run->result,
+                   error);
 }
 
 static trainrt_status restart_within(job *work, int64_t budget_bytes, trainrt_error *error)
@@ -70,7 +71,7 @@ static bool has_same_plan(const trial *a, const trial *b)
 
 static trainrt_status compare(const trial *budgeted, const trial *reference, trainrt_error *error)
 {
-    for (int64_t index = 0; index < budgeted->result.steps; index++) {
+    for (int64_t index = 0; index < budgeted->result.position.steps; index++) {
         if (budgeted->losses[index] != reference->losses[index]) {
             return FAIL(error, COMMAND_FAILED,
                         "the runs differ, which is a bug in trainrt: at step %" PRId64
@@ -86,15 +87,16 @@ static trainrt_status compare(const trial *budgeted, const trial *reference, tra
     return TRAINRT_OK;
 }
 
-static trainrt_status report(const options *given, const trial *budgeted, const trial *reference,
-                             bool is_unconstrained, trainrt_error *error)
+static trainrt_status report(const job *work, const trial *budgeted, const trial *reference,
+                             trainrt_error *error)
 {
+    bool is_unconstrained = work->is_unlimited;
     if (has_same_plan(budgeted, reference)) {
         output_log(NULL, TRAINRT_WARNING, "both runs had much the same plan; a tighter --budget tests more");
     }
     trainrt_status verdict = compare(budgeted, reference, error);
-    if (given->prints_json) {
-        run_begin_summary(&budgeted->result);
+    if (work->given->prints_json) {
+        run_begin_summary(work, &budgeted->result);
         event_truth("identical", verdict == TRAINRT_OK);
         event_truth("reference_unconstrained", is_unconstrained);
         event_integer("reference_budget_bytes", reference->result.facts.trainer.budget_bytes);
@@ -102,7 +104,7 @@ static trainrt_status report(const options *given, const trial *budgeted, const 
         TRY(event_end(error));
     } else if (verdict == TRAINRT_OK) {
         printf("result   identical: all %" PRId64 " losses and the state, within %s and %s %s\nstate    %s\n",
-               budgeted->result.steps, size_format(budgeted->result.facts.trainer.budget_bytes).text,
+               budgeted->result.position.steps, size_format(budgeted->result.facts.trainer.budget_bytes).text,
                is_unconstrained ? "without a budget, in" : "within",
                size_format(reference->result.facts.trainer.budget_bytes).text, budgeted->result.state_hash);
     }
@@ -121,8 +123,7 @@ static trainrt_status verify(job *work, trial *budgeted, trial *reference, train
               : "\nThe model does not fit without a budget. Now the same under another plan.\n",
           stderr);
     TRY(run_trial(work, false, reference, error));
-    return process_is_interrupted() ? TRAINRT_OK
-                                    : report(work->given, budgeted, reference, work->is_unlimited, error);
+    return process_is_interrupted() ? TRAINRT_OK : report(work, budgeted, reference, error);
 }
 
 /* All free memory, the default of other commands, would seldom make a plan that differs from none. So take

@@ -1,0 +1,26 @@
+/* Carrying a job's batches through its trainer: one update, or one pass over the test split. */
+#ifndef CLI_BATCHES_H
+#define CLI_BATCHES_H
+
+#include "base/size.h"
+#include "cli/job.h"
+#include "cli/progress.h"
+
+/* A whole batch could be larger than all that the process may use beyond the budget. */
+#define BATCH_PIECE_ELEMENTS (MIB / DATA_ELEMENT_BYTES)
+
+typedef struct {
+    int64_t step;    /* the updates before it */
+    int64_t targets; /* 0 if there has been no test */
+    double loss;
+    double accuracy;
+} test_result;
+
+/* Takes the update of that index, from 0, in all its parts. */
+trainrt_status batches_update(job *work, int64_t index, trainrt_step_report *step, trainrt_error *error);
+/* Sets all of the result but its step. An interrupt ends the test and sets nothing. */
+trainrt_status batches_test(job *work, test_result *result, trainrt_error *error);
+/* For steps of `rows` samples. */
+progress batches_progress(const job *work, const char *label, int64_t steps, int64_t rows);
+
+#endif

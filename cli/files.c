@@ -1,0 +1,149 @@
+/* Lists, measures, removes and copies files. */
+#include "cli/files.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/size.h"
+#include "base/text.h"
+
+#define COPY_PIECE_BYTES (64 * KIB)
+
+path_text files_path(const char *folder, const char *name)
+{
+    path_text path = {""};
+    text_append(path.text, sizeof path.text, "%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", name);
+    return path;
+}
+
+bool files_exist(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+bool files_are_same(const char *path, const char *other_path)
+{
+    struct stat file;
+    struct stat other;
+    return path && other_path && stat(path, &file) == 0 && stat(other_path, &other) == 0 &&
+           file.st_dev == other.st_dev && file.st_ino == other.st_ino;
+}
+
+bool files_match(const char *pattern, const char *name)
+{
+    return !text_equal(name, ".") && !text_equal(name, "..") && fnmatch(pattern, name, FNM_EXTMATCH) == 0;
+}
+
+trainrt_status files_visit(const char *folder, const char *pattern, files_visitor *visit, void *context,
+                           trainrt_error *error)
+{
+    struct dirent **entries;
+    int count = scandir(folder, &entries, NULL, alphasort);
+    if (count < 0) {
+        return errno == ENOENT || errno == ENOTDIR
+                   ? TRAINRT_OK
+                   : FAIL(error, TRAINRT_IO_ERROR, "cannot list %s: %s", folder, strerror(errno));
+    }
+    trainrt_status status = TRAINRT_OK;
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        if (status == TRAINRT_OK && files_match(pattern, name)) {
+            status = visit(files_path(folder, name).text, name, context, error);
+        }
+        free(entries[i]);
+    }
+    free(entries);
+    return status;
+}
+
+static trainrt_status count_file(const char *path, const char *name, void *context, trainrt_error *error)
+{
+    (void)error;
+    files_tally *tally = context;
+    struct stat file;
+    tally->count++;
+    tally->bytes += stat(path, &file) == 0 ? file.st_size : 0;
+    snprintf(tally->last_name, sizeof tally->last_name, "%s", name);
+    return TRAINRT_OK;
+}
+
+trainrt_status files_measure(const char *folder, const char *pattern, files_tally *tally,
+                             trainrt_error *error)
+{
+    *tally = (files_tally){0};
+    return files_visit(folder, pattern, count_file, tally, error);
+}
+
+trainrt_status files_remove_one(const char *path, trainrt_error *error)
+{
+    return unlink(path) == 0 ? TRAINRT_OK
+                             : FAIL(error, TRAINRT_IO_ERROR, "cannot remove %s: %s", path, strerror(errno));
+}
+
+static trainrt_status remove_file(const char *path, const char *name, void *context, trainrt_error *error)
+{
+    (void)name;
+    (void)context;
+    return files_remove_one(path, error);
+}
+
+trainrt_status files_remove(const char *folder, const char *pattern, trainrt_error *error)
+{
+    return files_visit(folder, pattern, remove_file, NULL, error);
+}
+
+trainrt_status files_sync(const char *folder, trainrt_error *error)
+{
+    int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    /* Some file systems cannot sync a folder. */
+    int cause = descriptor >= 0 && (fsync(descriptor) == 0 || errno == EINVAL) ? 0 : errno;
+    if (descriptor >= 0) {
+        close(descriptor);
+    }
+    return cause == 0 ? TRAINRT_OK
+                      : FAIL(error, TRAINRT_IO_ERROR, "cannot write %s: %s", folder, strerror(cause));
+}
+
+trainrt_status files_write_text(const char *path, const char *text, trainrt_error *error)
+{
+    file_writer *writer;
+    TRY(file_writer_create(path, &writer, error));
+    trainrt_status status = file_writer_write(writer, text, (int64_t)strlen(text), error);
+    if (status == TRAINRT_OK) {
+        status = file_writer_commit(writer, error);
+    }
+    file_writer_destroy(writer);
+    return status;
+}
+
+static trainrt_status copy_contents(file_reader *reader, file_writer *writer, trainrt_error *error)
+{
+    char piece[COPY_PIECE_BYTES];
+    for (int64_t bytes = COPY_PIECE_BYTES; bytes == COPY_PIECE_BYTES;) {
+        TRY(file_reader_read(reader, piece, COPY_PIECE_BYTES, &bytes, error));
+        TRY(file_writer_write(writer, piece, bytes, error));
+    }
+    return file_writer_commit(writer, error);
+}
+
+trainrt_status files_copy(const char *source_path, const char *path, trainrt_error *error)
+{
+    file_reader *reader;
+    file_writer *writer;
+    TRY(file_reader_create(source_path, &reader, error));
+    trainrt_status status = file_writer_create(path, &writer, error);
+    if (status == TRAINRT_OK) {
+        status = copy_contents(reader, writer, error);
+    }
+    file_writer_destroy(writer);
+    file_reader_destroy(reader);
+    return status;
+}

@@ -1,0 +1,14 @@
+/* Opening the model and the data that the flags name, and fitting each to the other. */
+#ifndef CLI_SOURCES_H
+#define CLI_SOURCES_H
+
+#include "cli/options.h"
+#include "data/dataset.h"
+#include "models/models.h"
+
+/* The caller closes the model and destroys the data, after a failure too. */
+trainrt_status sources_open_model(const options *given, model *network, trainrt_error *error);
+trainrt_status sources_open_data(const options *given, bool is_all_test, model *network, dataset **data,
+                                 trainrt_error *error);
+
+#endif
