@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/random.h"
 #include "base/size.h"
 #include "base/text.h"
 
@@ -132,6 +133,33 @@ void assert_exits(int status, const char *words, const char *format, ...)
     assert_status(&run, status);
     assert_contains(run.messages, words);
     program_release(&run);
+}
+
+void assert_shell(const char *format, ...)
+{
+    char command[1024];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(command, sizeof command, format, values);
+    va_end(values);
+    char script[sizeof command + sizeof(test_path) + 16];
+    snprintf(script, sizeof script, "cd '%s' && { %s; }", scratch_path("").text, command);
+    require(system(script) == 0, "this fails: %s", command);
+}
+
+void write_uneven_rows(const char *name, uint64_t seed)
+{
+    random_stream random = random_start(seed);
+    char text[4096] = "";
+    for (int row = 0; row < 20; row++) {
+        int first = (int)random_below(&random, 8);
+        int length = 2 + (int)random_below(&random, 15);
+        for (int i = 0; i < length; i++) {
+            text_append(text, sizeof text, "%s%d", i == 0 ? "{\"input_ids\":[" : ",", first + i);
+        }
+        text_append(text, sizeof text, "]}\n");
+    }
+    scratch_text(name, text);
 }
 
 const json_t *event_at(const program *run, const char *kind, size_t index)

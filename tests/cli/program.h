@@ -35,6 +35,11 @@ void program_release(program *run);
 void assert_status(const program *run, int status);
 /* Asserts the exit status, and that standard error holds the words. */
 void assert_exits(int status, const char *words, const char *format, ...) PRINTF_LIKE(3, 4);
+/* Asserts that a shell command succeeds in the scratch folder. */
+void assert_shell(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* Writes JSON Lines for TINY_GPT: 20 rows of 2 to 16 ids, which count up from a random one. */
+void write_uneven_rows(const char *name, uint64_t seed);
 
 /* The events of one kind; NULL past the last. */
 const json_t *event_at(const program *run, const char *kind, size_t index);
