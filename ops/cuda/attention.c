@@ -12,12 +12,16 @@ typedef struct {
 static attention_shape shape_of(const op_signature *signature, bool backward)
 {
     const tensor_type *qkv = &signature->inputs[backward ? ATTENTION_BACKWARD_QKV : ATTENTION_QKV];
+    const op_attributes *attributes = &signature->attributes;
     return (attention_shape){.dtype = qkv->dtype,
                              .batch = qkv->dims[0],
                              .sequence = qkv->dims[1],
-                             .heads = signature->attributes.heads,
-                             .head_size = qkv->dims[2] / (3 * signature->attributes.heads),
-                             .causal = signature->attributes.causal != 0,
+                             .heads = attributes->heads,
+                             .sharing = attributes->heads / attributes->key_heads,
+                             .head_size = qkv->dims[2] / (attributes->heads + 2 * attributes->key_heads),
+                             .window =
+                                 attributes->sliding_window < qkv->dims[1] ? attributes->sliding_window : 0,
+                             .causal = attributes->causal != 0,
                              .backward = backward};
 }
 

@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "base/random.h"
 #include "ops/cuda/context.h"
 
 #ifdef __cplusplus
@@ -15,7 +16,9 @@ typedef struct {
     int64_t batch;
     int64_t sequence;
     int64_t heads;
+    int64_t sharing; /* so many neighbouring heads have the same keys and values */
     int64_t head_size;
+    int64_t window; /* under a causal mask, the most keys that a query sees; 0 for no limit */
     bool causal;
     bool backward;
 } attention_shape;
@@ -23,6 +26,20 @@ typedef struct {
 static inline float attention_scale(const attention_shape *shape)
 {
     return (float)(1.0 / sqrt((double)shape->head_size));
+}
+
+/* The queries, keys and values of one position. */
+SHARED_INLINE int64_t qkv_heads(const attention_shape *shape)
+{
+    return shape->heads + 2 * (shape->heads / shape->sharing);
+}
+
+enum { QUERIES, KEYS, VALUES, QKV_PARTS };
+
+/* Among those, the one that a head uses. */
+SHARED_INLINE int64_t qkv_head(const attention_shape *shape, int64_t part, int64_t head)
+{
+    return part == QUERIES ? head : shape->heads + ((part - KEYS) * shape->heads + head) / shape->sharing;
 }
 
 /* The tensors of ops/contracts.h. Forward writes `y` and `lse`; backward reads them and `dy`. */
@@ -67,7 +84,8 @@ int64_t plain_attention_workspace_bytes(const plain_attention *plain);
 trainrt_status plain_attention_run(const plain_attention *plain, const attention_call *call,
                                    trainrt_error *error);
 
-/* On cuDNN, for bf16 without dropout. Creation succeeds, and leaves `*fused` NULL, if cuDNN lacks an engine.
+/* On cuDNN, for bf16 without dropout or a window. Creation succeeds, and leaves `*fused` NULL, if cuDNN lacks
+ * an engine.
  */
 typedef struct fused_attention fused_attention;
 

@@ -29,31 +29,37 @@ enum {
 struct fused_attention {
     attention_shape shape;
     even_groups samples;
-    even_groups heads; /* of one sample; they are split only if a group has a single sample */
+    even_groups key_heads; /* of one sample; they are split only if a group has a single sample */
     dnn_graph *graph;
     int64_t row_sums_at;
     int64_t workspace_bytes;
 };
 
-static int64_t head_gradient_bytes(const attention_shape *shape)
+/* Of all the heads that share one head of keys. */
+static int64_t score_gradient_bytes(const attention_shape *shape)
 {
     int64_t padded = size_round_up(shape->sequence, SCORE_TILE);
-    return padded * padded * dtype_bytes(TRAINRT_BF16);
+    return shape->sharing * padded * padded * dtype_bytes(TRAINRT_BF16);
 }
 
 bool fused_attention_suits(const cuda_context *context, const attention_shape *shape)
 {
     /* Until 9.16, cuDNN's backward pass needs a padding mask for a sequence that ends within a tile. */
     int64_t sequence_multiple = cudnnGetVersion() >= 91600 ? 8 : SCORE_TILE;
-    bool fits = !shape->backward || head_gradient_bytes(shape) <= context->settings.workspace_limit_bytes;
+    bool fits = !shape->backward || score_gradient_bytes(shape) <= context->settings.workspace_limit_bytes;
     return shape->dtype == TRAINRT_BF16 && shape->head_size % 8 == 0 && shape->head_size <= 128 &&
-           shape->sequence % sequence_multiple == 0 && fits;
+           shape->sequence % sequence_multiple == 0 && shape->window == 0 && fits;
+}
+
+static int64_t group_heads(const fused_attention *self)
+{
+    return self->key_heads.size * self->shape.sharing;
 }
 
 /* Every tensor of the graphs is [samples, heads, rows, columns]. */
 static dnn_layout dense(const fused_attention *self, cudnnDataType_t type, int64_t rows, int64_t columns)
 {
-    int64_t heads = self->heads.size;
+    int64_t heads = group_heads(self);
     return (dnn_layout){type,
                         {self->samples.size, heads, rows, columns},
                         {heads * rows * columns, rows * columns, columns, 1}};
@@ -66,14 +72,30 @@ static dnn_layout transposed(dnn_layout layout)
                         {layout.strides[0], layout.strides[1], layout.strides[3], layout.strides[2]}};
 }
 
-/* One part of a tensor whose rows hold `parts` times all the heads. */
-static dnn_layout interleaved(const fused_attention *self, int64_t parts)
+/* Some heads of a tensor that has `row_heads` for each position. */
+static dnn_layout interleaved(const fused_attention *self, int64_t heads, int64_t row_heads)
 {
     const attention_shape *shape = &self->shape;
-    int64_t row_elements = parts * shape->heads * shape->head_size;
+    int64_t row_elements = row_heads * shape->head_size;
     return (dnn_layout){CUDNN_DATA_BFLOAT16,
-                        {self->samples.size, self->heads.size, shape->sequence, shape->head_size},
+                        {self->samples.size, heads, shape->sequence, shape->head_size},
                         {shape->sequence * row_elements, shape->head_size, row_elements, 1}};
+}
+
+static dnn_layout query_layout(const fused_attention *self)
+{
+    return interleaved(self, group_heads(self), qkv_heads(&self->shape));
+}
+
+/* Of the values too. */
+static dnn_layout key_layout(const fused_attention *self)
+{
+    return interleaved(self, self->key_heads.size, qkv_heads(&self->shape));
+}
+
+static dnn_layout y_layout(const fused_attention *self)
+{
+    return interleaved(self, group_heads(self), self->shape.heads);
 }
 
 static dnn_layout score_layout(const fused_attention *self, cudnnDataType_t type)
@@ -134,10 +156,10 @@ static dnn_tensor masked(const fused_attention *self, dnn_tensor scores)
 static void describe_forward(const fused_attention *self)
 {
     dnn_graph *graph = self->graph;
-    dnn_tensor queries = operand(self, SLOT_QUERIES, interleaved(self, 3));
-    dnn_tensor keys = operand(self, SLOT_KEYS, transposed(interleaved(self, 3)));
-    dnn_tensor values = operand(self, SLOT_VALUES, interleaved(self, 3));
-    dnn_tensor y = operand(self, SLOT_Y, interleaved(self, 1));
+    dnn_tensor queries = operand(self, SLOT_QUERIES, query_layout(self));
+    dnn_tensor keys = operand(self, SLOT_KEYS, transposed(key_layout(self)));
+    dnn_tensor values = operand(self, SLOT_VALUES, key_layout(self));
+    dnn_tensor y = operand(self, SLOT_Y, y_layout(self));
     dnn_tensor lse = operand(self, SLOT_LSE, column_layout(self));
     dnn_tensor scale = dnn_constant(graph, attention_scale(&self->shape));
 
@@ -152,17 +174,27 @@ static void describe_forward(const fused_attention *self)
     dnn_matmul(graph, weights, values, y);
 }
 
-static dnn_tensor transposed_scores(const fused_attention *self, dnn_tensor scores)
+/* result = scores' rows, summed over the heads that share their keys. */
+static void multiply_for_keys(const fused_attention *self, dnn_tensor scores, dnn_tensor rows,
+                              dnn_tensor result)
 {
-    dnn_layout layout = transposed(score_layout(self, CUDNN_DATA_BFLOAT16));
-    return dnn_view(self->graph, scores, dnn_virtual(self->graph, layout));
+    dnn_graph *graph = self->graph;
+    dnn_tensor turned =
+        dnn_view(graph, scores, dnn_virtual(graph, transposed(score_layout(self, CUDNN_DATA_BFLOAT16))));
+    if (self->shape.sharing == 1) {
+        dnn_matmul(graph, turned, rows, result);
+        return;
+    }
+    dnn_layout of_each_head = dense(self, CUDNN_DATA_BFLOAT16, self->shape.sequence, self->shape.head_size);
+    dnn_reduce(graph, CUDNN_REDUCE_TENSOR_ADD,
+               dnn_matmul(graph, turned, rows, dnn_virtual(graph, of_each_head)), result);
 }
 
 /* The sums of dy * y along rows. The pattern has a factor for dropout even where there is none. */
 static dnn_tensor describe_row_sums(const fused_attention *self, dnn_tensor dy)
 {
     dnn_graph *graph = self->graph;
-    dnn_tensor y = operand(self, SLOT_Y, interleaved(self, 1));
+    dnn_tensor y = operand(self, SLOT_Y, y_layout(self));
     dnn_tensor products =
         dnn_virtual(graph, dense(self, CUDNN_DATA_FLOAT, self->shape.sequence, self->shape.head_size));
     dnn_binary(graph, CUDNN_POINTWISE_MUL, dy, y, products);
@@ -175,13 +207,13 @@ static dnn_tensor describe_row_sums(const fused_attention *self, dnn_tensor dy)
 static void describe_backward(const fused_attention *self)
 {
     dnn_graph *graph = self->graph;
-    dnn_layout part = interleaved(self, 3);
-    dnn_tensor queries = operand(self, SLOT_QUERIES, part);
+    dnn_layout part = key_layout(self);
+    dnn_tensor queries = operand(self, SLOT_QUERIES, query_layout(self));
     dnn_tensor keys = operand(self, SLOT_KEYS, transposed(part));
     dnn_tensor values = operand(self, SLOT_VALUES, transposed(part));
     dnn_tensor lse = operand(self, SLOT_LSE, column_layout(self));
-    dnn_tensor dy = operand(self, SLOT_DY, interleaved(self, 1));
-    dnn_tensor dqueries = operand(self, SLOT_DQUERIES, part);
+    dnn_tensor dy = operand(self, SLOT_DY, y_layout(self));
+    dnn_tensor dqueries = operand(self, SLOT_DQUERIES, query_layout(self));
     dnn_tensor dkeys = operand(self, SLOT_DKEYS, part);
     dnn_tensor dvalues = operand(self, SLOT_DVALUES, part);
     dnn_tensor scale = dnn_constant(graph, attention_scale(&self->shape));
@@ -189,12 +221,12 @@ static void describe_backward(const fused_attention *self)
 
     dnn_tensor scores = combine(self, CUDNN_POINTWISE_MUL, pair_up(self, queries, keys), scale);
     dnn_tensor weights = exponential(self, masked(self, combine(self, CUDNN_POINTWISE_SUB, scores, lse)));
-    dnn_matmul(graph, transposed_scores(self, weights), dy, dvalues);
+    multiply_for_keys(self, weights, dy, dvalues);
 
     dnn_tensor gradient = combine(self, CUDNN_POINTWISE_SUB, pair_up(self, dy, values), row_sums);
     gradient = combine(self, CUDNN_POINTWISE_MUL, gradient, weights);
     gradient = combine(self, CUDNN_POINTWISE_MUL, gradient, scale);
-    dnn_matmul(graph, transposed_scores(self, gradient), queries, dkeys);
+    multiply_for_keys(self, gradient, queries, dkeys);
     dnn_matmul(graph, gradient, dnn_view(graph, keys, dnn_virtual(graph, part)), dqueries);
 }
 
@@ -203,10 +235,11 @@ static trainrt_status plan(fused_attention *self, const cuda_context *context, b
 {
     const attention_shape *shape = &self->shape;
     int64_t limit_bytes = context->settings.workspace_limit_bytes;
-    int64_t most_heads =
-        shape->backward ? limit_bytes / head_gradient_bytes(shape) : shape->batch * shape->heads;
-    self->samples = group_evenly(shape->batch, most_heads / shape->heads);
-    self->heads = group_evenly(shape->heads, most_heads);
+    int64_t key_heads = shape->heads / shape->sharing;
+    int64_t most_key_heads =
+        shape->backward ? limit_bytes / score_gradient_bytes(shape) : shape->batch * key_heads;
+    self->samples = group_evenly(shape->batch, most_key_heads / key_heads);
+    self->key_heads = group_evenly(key_heads, most_key_heads);
 
     TRY(dnn_graph_create(context, &self->graph, error));
     if (shape->backward) {
@@ -218,7 +251,7 @@ static trainrt_status plan(fused_attention *self, const cuda_context *context, b
     TRY(dnn_choose_engine(self->graph, wishes, found, error));
     workspace_take(&self->workspace_bytes, dnn_workspace_bytes(self->graph));
     if (shape->backward) {
-        int64_t rows = self->samples.size * self->heads.size * shape->sequence;
+        int64_t rows = self->samples.size * group_heads(self) * shape->sequence;
         self->row_sums_at = workspace_take(&self->workspace_bytes, rows * dtype_bytes(TRAINRT_F32));
     }
     return TRAINRT_OK;
@@ -266,22 +299,20 @@ static trainrt_status run_group(const fused_attention *self, const attention_cal
 {
     const attention_shape *shape = &self->shape;
     int64_t head_bytes = shape->head_size * dtype_bytes(TRAINRT_BF16);
-    int64_t part_bytes = shape->heads * head_bytes;
-    int64_t y_at = sample * shape->sequence * part_bytes + head * head_bytes;
-    int64_t qkv_at = sample * shape->sequence * 3 * part_bytes + head * head_bytes;
+    int64_t first_row = sample * shape->sequence;
+    int64_t y_at = (first_row * shape->heads + head) * head_bytes;
     int64_t lse_at = (sample * shape->heads + head) * shape->sequence * dtype_bytes(TRAINRT_F32);
 
     void *addresses[SLOT_COUNT] = {
         [SLOT_Y] = offset_by(call->y, y_at), [SLOT_LSE] = offset_by(call->lse, lse_at)};
-    for (int part = 0; part < 3; part++) {
-        addresses[SLOT_QUERIES + part] = offset_by(call->qkv, qkv_at + part * part_bytes);
+    for (int part = QUERIES; part < QKV_PARTS; part++) {
+        int64_t at = (first_row * qkv_heads(shape) + qkv_head(shape, part, head)) * head_bytes;
+        addresses[SLOT_QUERIES + part] = offset_by(call->qkv, at);
+        addresses[SLOT_DQUERIES + part] = shape->backward ? offset_by(call->dqkv, at) : NULL;
     }
     if (shape->backward) {
         addresses[SLOT_DY] = offset_by(call->dy, y_at);
         addresses[SLOT_ROW_SUMS] = offset_by(call->workspace, self->row_sums_at);
-        for (int part = 0; part < 3; part++) {
-            addresses[SLOT_DQUERIES + part] = offset_by(call->dqkv, qkv_at + part * part_bytes);
-        }
     }
     return dnn_run(self->graph, addresses, call->workspace, error);
 }
@@ -290,9 +321,9 @@ trainrt_status fused_attention_run(const fused_attention *fused, const attention
                                    trainrt_error *error)
 {
     for (int64_t samples = 0; samples < fused->samples.count; samples++) {
-        for (int64_t heads = 0; heads < fused->heads.count; heads++) {
+        for (int64_t heads = 0; heads < fused->key_heads.count; heads++) {
             TRY(run_group(fused, call, group_start(&fused->samples, samples),
-                          group_start(&fused->heads, heads), error));
+                          group_start(&fused->key_heads, heads) * fused->shape.sharing, error));
         }
     }
     return TRAINRT_OK;

@@ -1,14 +1,12 @@
 /* Attention as batched matrix products, a group of heads and a block of queries at a time.
  *
- * Only one block's scores exist at once, and under a causal mask a block stops at its last query's key. */
+ * Only one block's scores exist at once, and a block leaves out the keys that none of its queries sees. */
 #include "base/memory.h"
 #include "ops/cuda/attention_steps.h"
 #include "ops/cuda/matmul.h"
 
 #define BLOCK_QUERIES 128
 #define ROW_ALIGNMENT_BYTES 16
-
-enum { QUERIES, KEYS, VALUES, QKV_PARTS };
 
 /* The three shapes of product that a block needs, with the forward pass's or the backward pass's operands. */
 typedef struct {
@@ -20,7 +18,8 @@ typedef struct {
 struct plain_attention {
     const cuda_context *context;
     attention_shape shape;
-    even_groups groups;
+    even_groups groups; /* of heads of keys */
+    int64_t group_heads;
     int64_t padded_head_size;
     int64_t block_count;
     block_products *products;
@@ -36,19 +35,26 @@ struct plain_attention {
     int64_t workspace_bytes;
 };
 
+static int64_t first_key_of(const plain_attention *self, int64_t block)
+{
+    return self->shape.window > 0 ? size_max(block * BLOCK_QUERIES + 1 - self->shape.window, 0) : 0;
+}
+
 static int64_t keys_of(const plain_attention *self, int64_t block)
 {
     int64_t sequence = self->shape.sequence;
-    return self->shape.causal ? size_min((block + 1) * BLOCK_QUERIES, sequence) : sequence;
+    return (self->shape.causal ? size_min((block + 1) * BLOCK_QUERIES, sequence) : sequence) -
+           first_key_of(self, block);
 }
 
 static query_block block_of(const plain_attention *self, int64_t block)
 {
     return (query_block){.group = {.shape = self->shape,
-                                   .head_count = self->groups.size,
+                                   .head_count = self->group_heads,
                                    .padded_head_size = self->padded_head_size},
                          .first_query = block * BLOCK_QUERIES,
                          .query_count = size_min(BLOCK_QUERIES, self->shape.sequence - block * BLOCK_QUERIES),
+                         .first_key = first_key_of(self, block),
                          .padded_keys = size_round_up(keys_of(self, block), ATTENTION_ROW_MULTIPLE)};
 }
 
@@ -71,7 +77,7 @@ static trainrt_status create_products(plain_attention *self, int64_t index, trai
     matmul_problem problem = {.rows = block.query_count,
                               .columns = keys_of(self, index),
                               .depth = self->padded_head_size,
-                              .batch = self->groups.size,
+                              .batch = self->group_heads,
                               .left = head_matrix(self, dtype, false),
                               .right = head_matrix(self, dtype, true),
                               .result = score_matrix(&block, TRAINRT_F32, false),
@@ -88,11 +94,10 @@ static trainrt_status create_products(plain_attention *self, int64_t index, trai
         return TRAINRT_OK;
     }
 
-    /* The last block sees every key, so it runs first and the others add to what it wrote. */
     problem.rows = keys_of(self, index);
     problem.depth = block.query_count;
     problem.left.transposed = true;
-    problem.has_base = index < self->block_count - 1;
+    problem.has_base = true;
     return matmul_create(self->context, &problem, &products->for_keys, error);
 }
 
@@ -103,8 +108,10 @@ static int64_t lay_out(plain_attention *self, int64_t heads, int64_t cublas_byte
     int64_t element_bytes = dtype_bytes(shape->dtype);
     int64_t f32_bytes = dtype_bytes(TRAINRT_F32);
     int64_t part_elements = heads * shape->sequence * self->padded_head_size;
-    int64_t score_elements = heads * size_min(BLOCK_QUERIES, shape->sequence) *
-                             size_round_up(shape->sequence, ATTENTION_ROW_MULTIPLE);
+    int64_t most_keys =
+        shape->window > 0 ? size_min(shape->window + BLOCK_QUERIES, shape->sequence) : shape->sequence;
+    int64_t score_elements =
+        heads * size_min(BLOCK_QUERIES, shape->sequence) * size_round_up(most_keys, ATTENTION_ROW_MULTIPLE);
     bool is_f32 = shape->dtype == TRAINRT_F32;
 
     int64_t bytes = 0;
@@ -127,7 +134,9 @@ static trainrt_status plan(plain_attention *self, trainrt_error *error)
     const attention_shape *shape = &self->shape;
     self->padded_head_size = size_round_up(shape->head_size, ATTENTION_ROW_MULTIPLE);
     int64_t most_heads = self->context->settings.workspace_limit_bytes / lay_out(self, 1, 0);
-    self->groups = group_evenly(shape->batch * shape->heads, size_min(most_heads, UINT16_MAX));
+    self->groups = group_evenly(shape->batch * shape->heads / shape->sharing,
+                                size_min(most_heads, UINT16_MAX) / shape->sharing);
+    self->group_heads = self->groups.size * shape->sharing;
 
     int64_t block_count = size_divide_up(shape->sequence, BLOCK_QUERIES);
     self->products = NEW_ARRAY(block_products, block_count);
@@ -144,7 +153,7 @@ static trainrt_status plan(plain_attention *self, trainrt_error *error)
             cublas_bytes = size_max(cublas_bytes, matmul_workspace_bytes(all[i]));
         }
     }
-    self->workspace_bytes = lay_out(self, self->groups.size, cublas_bytes);
+    self->workspace_bytes = lay_out(self, self->group_heads, cublas_bytes);
     return TRAINRT_OK;
 }
 
@@ -196,7 +205,7 @@ typedef struct {
 static void *head_row(const block_work *work, int64_t at, trainrt_dtype dtype, int64_t part, int64_t row)
 {
     const plain_attention *plain = work->plain;
-    int64_t rows_before = part * plain->groups.size * plain->shape.sequence + row;
+    int64_t rows_before = part * plain->group_heads * plain->shape.sequence + row;
     return offset_by(work->call->workspace, at + rows_before * plain->padded_head_size * dtype_bytes(dtype));
 }
 
@@ -226,8 +235,9 @@ static trainrt_status finish_forward(const block_work *work, trainrt_error *erro
 {
     const query_block *block = &work->block;
     TRY(attention_softmax(work->plain->context, block, work->call, error));
-    return multiply(work, work->products->for_queries, 1.0F, block->weights, operand_row(work, VALUES, 0),
-                    result_row(work, 0, block->first_query), error);
+    return multiply(work, work->products->for_queries, 1.0F, block->weights,
+                    operand_row(work, VALUES, block->first_key), result_row(work, 0, block->first_query),
+                    error);
 }
 
 static trainrt_status finish_backward(const block_work *work, trainrt_error *error)
@@ -235,14 +245,17 @@ static trainrt_status finish_backward(const block_work *work, trainrt_error *err
     const query_block *block = &work->block;
     const block_products *products = work->products;
     const void *dy = head_row(work, work->plain->dy_at, work->plain->shape.dtype, 0, block->first_query);
-    TRY(multiply(work, products->pair_up, 1.0F, dy, operand_row(work, VALUES, 0), block->weight_gradient,
-                 error));
+    TRY(multiply(work, products->pair_up, 1.0F, dy, operand_row(work, VALUES, block->first_key),
+                 block->weight_gradient, error));
     TRY(attention_softmax_backward(work->plain->context, block, work->call, error));
-    TRY(multiply(work, products->for_keys, 1.0F, block->weights, dy, result_row(work, VALUES, 0), error));
+    TRY(multiply(work, products->for_keys, 1.0F, block->weights, dy,
+                 result_row(work, VALUES, block->first_key), error));
     TRY(multiply(work, products->for_keys, 1.0F, block->score_gradient,
-                 operand_row(work, QUERIES, block->first_query), result_row(work, KEYS, 0), error));
-    return multiply(work, products->for_queries, 1.0F, block->score_gradient, operand_row(work, KEYS, 0),
-                    result_row(work, QUERIES, block->first_query), error);
+                 operand_row(work, QUERIES, block->first_query), result_row(work, KEYS, block->first_key),
+                 error));
+    return multiply(work, products->for_queries, 1.0F, block->score_gradient,
+                    operand_row(work, KEYS, block->first_key), result_row(work, QUERIES, block->first_query),
+                    error);
 }
 
 static trainrt_status run_block(const plain_attention *self, const attention_call *call, int64_t first_head,
@@ -256,8 +269,8 @@ static trainrt_status run_block(const plain_attention *self, const attention_cal
     block->weight_gradient = offset_by(call->workspace, self->weight_gradient_at);
     block->score_gradient = offset_by(call->workspace, self->score_gradient_at);
     TRY(multiply(&work, work.products->pair_up, attention_scale(&self->shape),
-                 operand_row(&work, QUERIES, block->first_query), operand_row(&work, KEYS, 0), block->scores,
-                 error));
+                 operand_row(&work, QUERIES, block->first_query), operand_row(&work, KEYS, block->first_key),
+                 block->scores, error));
     return self->shape.backward ? finish_backward(&work, error) : finish_forward(&work, error);
 }
 
@@ -265,17 +278,21 @@ static trainrt_status run_group(const plain_attention *self, const attention_cal
                                 trainrt_error *error)
 {
     const cuda_context *context = self->context;
-    head_group group = {self->shape, first_head, self->groups.size, self->padded_head_size};
+    void *results = offset_by(call->workspace, self->results_at);
+    head_group group = {self->shape, first_head, self->group_heads, self->padded_head_size};
     TRY(attention_gather_heads(context, &group, QKV_PARTS, call->qkv,
                                offset_by(call->workspace, self->qkv_at), error));
     if (self->shape.backward) {
         TRY(attention_gather_heads(context, &group, 1, call->dy, offset_by(call->workspace, self->dy_at),
                                    error));
+        /* Every block adds to the gradients of the keys and the values. */
+        int64_t part_elements = self->group_heads * self->shape.sequence * self->padded_head_size;
+        void *key_gradients = offset_by(results, KEYS * part_elements * dtype_bytes(TRAINRT_F32));
+        TRY(cuda_fill(context, TRAINRT_F32, 2 * part_elements, 0.0F, key_gradients, error));
     }
-    for (int64_t index = self->block_count - 1; index >= 0; index--) {
+    for (int64_t index = 0; index < self->block_count; index++) {
         TRY(run_block(self, call, first_head, index, error));
     }
-    const void *results = offset_by(call->workspace, self->results_at);
     return self->shape.backward
                ? attention_scatter_heads(context, &group, QKV_PARTS, results, call->dqkv, error)
                : attention_scatter_heads(context, &group, 1, results, call->y, error);
@@ -285,7 +302,7 @@ trainrt_status plain_attention_run(const plain_attention *plain, const attention
                                    trainrt_error *error)
 {
     for (int64_t index = 0; index < plain->groups.count; index++) {
-        TRY(run_group(plain, call, group_start(&plain->groups, index), error));
+        TRY(run_group(plain, call, group_start(&plain->groups, index) * plain->shape.sharing, error));
     }
     return TRAINRT_OK;
 }

@@ -10,8 +10,9 @@ static __device__ inline int64_t tensor_row(const attention_shape &shape, int64_
                                             int64_t head, int64_t position)
 {
     int64_t sample = head / shape.heads;
-    return ((sample * shape.sequence + position) * parts + part) * shape.heads +
-           (head - sample * shape.heads);
+    int64_t row_heads = parts == QKV_PARTS ? qkv_heads(&shape) : shape.heads;
+    return (sample * shape.sequence + position) * row_heads +
+           qkv_head(&shape, part, head - sample * shape.heads);
 }
 
 /* `shape` is one part of the gathered heads, without its padding, and the grid has a layer for each part. */
@@ -47,9 +48,18 @@ KERNEL scatter_kernel(matrix_shape shape, head_group group, const void *gathered
 {
     place from;
     place to;
-    if (find_both_places<Layout>(shape, group, &to, &from)) {
-        Layout::store(tensor, to, f32_whole::load(gathered, from));
+    int64_t sharing = blockIdx.y == QUERIES ? 1 : group.shape.sharing;
+    if (!find_both_places<Layout>(shape, group, &to, &from) ||
+        from.row / group.shape.sequence % sharing != 0) {
+        return;
     }
+    pack sums = f32_whole::load(gathered, from);
+#pragma unroll 1
+    for (int64_t sharer = 1; sharer < sharing; sharer++) {
+        from.offset += group.shape.sequence * group.padded_head_size;
+        sums = sums + f32_whole::load(gathered, from);
+    }
+    Layout::store(tensor, to, sums);
 }
 
 static trainrt_status move_heads(const cuda_context *context, const head_group *group, int64_t parts,
@@ -81,8 +91,10 @@ trainrt_status attention_scatter_heads(const cuda_context *context, const head_g
 struct query_row {
     int64_t head;
     int64_t position;
-    int64_t index; /* into lse */
-    int64_t visible_keys;
+    int64_t index;     /* into lse */
+    int64_t first_key; /* of the first column */
+    int64_t begin;     /* the columns that the query sees */
+    int64_t end;
 
     __device__ explicit query_row(const query_block &block)
     {
@@ -90,13 +102,21 @@ struct query_row {
         head = block.group.first_head + head_in_group;
         position = block.first_query + (blockIdx.x - head_in_group * block.query_count);
         index = head * block.group.shape.sequence + position;
-        visible_keys = block.group.shape.causal ? position + 1 : block.group.shape.sequence;
+        const attention_shape &shape = block.group.shape;
+        first_key = block.first_key;
+        begin = shape.window > 0 && position >= shape.window ? position + 1 - shape.window - first_key : 0;
+        end = (shape.causal ? position + 1 : shape.sequence) - first_key;
     }
 
-    /* What lies beyond the visible keys may never have been written. */
+    /* What lies beyond the last key may never have been written. */
     __device__ pack load(const void *matrix, place where, float hidden_value) const
     {
-        return first_of(f32_whole::load(matrix, where), visible_keys - where.column, hidden_value);
+        pack values = first_of(f32_whole::load(matrix, where), end - where.column, hidden_value);
+        int hidden = (int)(begin - where.column);
+        for (int i = 0; i < PACK; i++) {
+            values.at[i] = i < hidden ? hidden_value : values.at[i];
+        }
+        return values;
     }
 };
 
@@ -106,8 +126,8 @@ struct attention_dropout {
 
     __device__ unsigned draw(const query_row &query, int64_t column) const
     {
-        bool is_drawn = rule.controls != nullptr && column < query.visible_keys;
-        return is_drawn ? rule.draw(first_row + query.index, column) : 0xffU;
+        bool is_drawn = rule.controls != nullptr && column < query.end;
+        return is_drawn ? rule.draw(first_row + query.index, query.first_key + column) : 0xffU;
     }
 };
 
@@ -127,7 +147,7 @@ KERNEL softmax_kernel(matrix_shape shape, query_block block, attention_dropout d
 {
     query_row query(block);
     running_softmax softmax;
-    for (int64_t column = first_column(); column < query.visible_keys; column += column_step()) {
+    for (int64_t column = first_column(); column < query.end; column += column_step()) {
         softmax.add(query.load(block.scores, Layout::locate(shape, blockIdx.x, column), -INFINITY));
     }
     softmax.gather_from_block();
@@ -161,7 +181,7 @@ KERNEL softmax_backward_kernel(matrix_shape shape, query_block block, attention_
 {
     query_row query(block);
     const attention_shape &whole = block.group.shape;
-    int64_t first = tensor_row(whole, 1, 0, query.head, query.position) * whole.head_size;
+    int64_t first = tensor_row(whole, 1, QUERIES, query.head, query.position) * whole.head_size;
     float dot = 0.0F;
     for (int64_t at = first + threadIdx.x; at < first + whole.head_size; at += blockDim.x) {
         dot += Layout::load_one(dy, at) * Layout::load_one(y, at);

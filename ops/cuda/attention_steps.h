@@ -25,6 +25,7 @@ typedef struct {
     head_group group;
     int64_t first_query;
     int64_t query_count;
+    int64_t first_key; /* of the matrices' first column */
     int64_t padded_keys;
     void *scores;          /* f32 */
     void *weights;         /* the softmax after dropout; in f32 it may replace the scores */
@@ -32,8 +33,10 @@ typedef struct {
     void *score_gradient;  /* times the scores' scale; in f32 it may replace the weight gradient */
 } query_block;
 
-/* Between a tensor [batch, sequence, parts, heads, head_size] and [parts, head_count, sequence,
- * padded_head_size] in the workspace, which keeps its type on the way in and is f32 on the way out. */
+/* Between y or dy (one part), or qkv or its gradient (three), and [parts, head_count, sequence,
+ * padded_head_size] in the workspace. That keeps the tensor's type on the way in, where shared keys and
+ * values are repeated, and is f32 on the way out, where their gradients are summed. So a group holds all the
+ * heads that share them. */
 trainrt_status attention_gather_heads(const cuda_context *context, const head_group *group, int64_t parts,
                                       const void *tensor, void *gathered, trainrt_error *error);
 trainrt_status attention_scatter_heads(const cuda_context *context, const head_group *group, int64_t parts,

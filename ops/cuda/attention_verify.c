@@ -6,7 +6,7 @@
 #include "ops/numerics.h"
 
 #define TRIAL_SAMPLES 2
-#define TRIAL_HEADS 2
+#define TRIAL_KEY_HEADS 2
 #define LONGEST_TRIAL_SEQUENCE 256 /* two of cuDNN's tiles, so that the mask hides a whole one */
 #define TRIAL_SEED 1
 #define QKV_SPREAD 3.0F /* scores then spread by about 0.75, so the softmax is far from flat */
@@ -50,7 +50,8 @@ static trainrt_status allocate(trial *self, trainrt_error *error)
     int64_t rows = shape->batch * shape->heads * shape->sequence;
     self->elements[LSE] = rows;
     self->elements[Y] = self->elements[DY] = rows * shape->head_size;
-    self->elements[QKV] = self->elements[DQKV] = 3 * rows * shape->head_size;
+    self->elements[QKV] = self->elements[DQKV] =
+        shape->batch * shape->sequence * qkv_heads(shape) * shape->head_size;
     for (int tensor = 0; tensor < TENSOR_COUNT; tensor++) {
         int64_t element_bytes = dtype_bytes(tensor == LSE ? TRAINRT_F32 : TRAINRT_BF16);
         self->at[tensor] = workspace_take(&self->tensor_bytes, self->elements[tensor] * element_bytes);
@@ -182,13 +183,15 @@ trainrt_status fused_attention_verify(cuda_context *context, const attention_sha
 {
     attention_verdict wanted = {.sequence = size_min(shape->sequence, LONGEST_TRIAL_SEQUENCE),
                                 .head_size = shape->head_size,
-                                .causal = shape->causal};
+                                .causal = shape->causal,
+                                .shares_keys = shape->sharing > 1};
     attention_verdict *last = shape->backward ? &context->backward_verdict : &context->forward_verdict;
     if (last->sequence != wanted.sequence || last->head_size != wanted.head_size ||
-        last->causal != wanted.causal) {
+        last->causal != wanted.causal || last->shares_keys != wanted.shares_keys) {
         trial self = {.context = context, .shape = *shape};
         self.shape.batch = TRIAL_SAMPLES;
-        self.shape.heads = TRIAL_HEADS;
+        self.shape.sharing = wanted.shares_keys ? 2 : 1;
+        self.shape.heads = TRIAL_KEY_HEADS * self.shape.sharing;
         self.shape.sequence = wanted.sequence;
         trainrt_status status = run_trial(&self, &wanted.trusted, error);
         if (status != TRAINRT_OK) {

@@ -7,9 +7,10 @@
 #include "ops/cuda/matmul.h"
 
 static const op_kernel *const families[] = {
-    cuda_attention_kernels, cuda_batch_norm_kernels, cuda_convolution_kernels, cuda_elementwise_kernels,
-    cuda_embedding_kernels, cuda_layer_norm_kernels, cuda_linear_kernels,      cuda_loss_kernels,
-    cuda_optimizer_kernels, cuda_pooling_kernels,    cuda_rearranging_kernels,
+    cuda_activation_kernels,  cuda_attention_kernels, cuda_batch_norm_kernels, cuda_convolution_kernels,
+    cuda_elementwise_kernels, cuda_embedding_kernels, cuda_layer_norm_kernels, cuda_linear_kernels,
+    cuda_loss_kernels,        cuda_optimizer_kernels, cuda_pooling_kernels,    cuda_rearranging_kernels,
+    cuda_rotary_kernels,
 };
 
 const op_kernel *cuda_find_kernel(const char *op)

@@ -20,6 +20,7 @@ typedef struct {
     int64_t sequence; /* 0 before the first */
     int64_t head_size;
     bool causal;
+    bool shares_keys;
     bool trusted;
 } attention_verdict;
 
@@ -53,6 +54,7 @@ static inline void *offset_by(void *device_address, int64_t bytes)
 }
 
 /* Each family's kernels, up to one without a name. */
+extern const op_kernel cuda_activation_kernels[];
 extern const op_kernel cuda_attention_kernels[];
 extern const op_kernel cuda_batch_norm_kernels[];
 extern const op_kernel cuda_convolution_kernels[];
@@ -64,8 +66,11 @@ extern const op_kernel cuda_loss_kernels[];
 extern const op_kernel cuda_optimizer_kernels[];
 extern const op_kernel cuda_pooling_kernels[];
 extern const op_kernel cuda_rearranging_kernels[];
+extern const op_kernel cuda_rotary_kernels[];
 
-/* Kernels that finish what a library begins. They only enqueue. */
+/* Kernels that run before and after the libraries' calls. They only enqueue. */
+trainrt_status cuda_fill(const cuda_context *context, trainrt_dtype dtype, int64_t elements, float value,
+                         void *y, trainrt_error *error);
 trainrt_status cuda_convert(const cuda_context *context, const tensor_type *from_type, const void *from,
                             void *to, trainrt_error *error);
 trainrt_status cuda_add_bias(const cuda_context *context, const tensor_type *type, const void *bias, void *y,

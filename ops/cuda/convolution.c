@@ -68,14 +68,15 @@ static trainrt_status plan(convolution *self, const cuda_context *context, const
                            dnn_direction direction, trainrt_error *error)
 {
     TRY(dnn_graph_create(context, &self->graph, error));
-    dnn_convolution description = {.direction = direction,
-                                   .x = describe(self, signature, slots_by_direction[direction].x),
-                                   .weight = describe(self, signature, slots_by_direction[direction].weight),
-                                   .y = describe(self, signature, slots_by_direction[direction].y),
-                                   .stride = signature->attributes.stride,
-                                   .padding = signature->attributes.padding,
-                                   .accumulates = direction != DNN_FORWARD &&
-                                                  type_is_present(&signature->inputs[PRODUCT_BACKWARD_BASE])};
+    dnn_convolution description = {
+        .direction = direction,
+        .x = describe(self, signature, slots_by_direction[direction].x),
+        .weight = describe(self, signature, slots_by_direction[direction].weight),
+        .y = describe(self, signature, slots_by_direction[direction].y),
+        .stride = signature->attributes.stride,
+        .paddings = {signature->attributes.padding, signature->attributes.padding_width},
+        .accumulates =
+            direction != DNN_FORWARD && type_is_present(&signature->inputs[PRODUCT_BACKWARD_BASE])};
     dnn_convolve(self->graph, &description);
     bool found = false;
     TRY(dnn_choose_engine(self->graph, wishes_for(self, context, signature), &found, error));
@@ -93,7 +94,7 @@ static bool is_pointwise(const op_signature *signature, const tensor_type *weigh
 {
     const op_attributes *attributes = &signature->attributes;
     return weight->dims[1] == 1 && weight->dims[2] == 1 && attributes->stride == 1 &&
-           attributes->padding == 0;
+           attributes->padding == 0 && attributes->padding_width == 0;
 }
 
 static trainrt_status prepare(cuda_context *context, const op_signature *signature, dnn_direction direction,

@@ -33,8 +33,8 @@ typedef struct {
     dnn_tensor weight;
     dnn_tensor y;
     int64_t stride;
-    int64_t padding;
-    bool accumulates; /* adds to what the result holds */
+    int64_t paddings[2]; /* along the height and the width */
+    bool accumulates;    /* adds to what the result holds */
 } dnn_convolution;
 
 /* Engines are never taken that are not deterministic, that sum in less than f32, or that transform their

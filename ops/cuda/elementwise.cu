@@ -10,12 +10,18 @@ template <typename Layout> KERNEL fill_kernel(matrix_shape shape, float value, v
     }
 }
 
+trainrt_status cuda_fill(const cuda_context *context, trainrt_dtype dtype, int64_t elements, float value,
+                         void *y, trainrt_error *error)
+{
+    matrix_shape shape = shape_of(1, elements);
+    return LAUNCH_ON_PACKS(context, error, fill_kernel, dtype, shape, value, y);
+}
+
 static trainrt_status run_fill(const op_call *call, trainrt_error *error)
 {
     const tensor_type &type = call->signature->outputs[0];
-    matrix_shape shape = flattened(type);
-    return LAUNCH_ON_PACKS(context_of(call), error, fill_kernel, type.dtype, shape,
-                           (float)call->signature->attributes.value, output(call, 0));
+    return cuda_fill(context_of(call), type.dtype, type_elements(&type),
+                     (float)call->signature->attributes.value, output(call, 0), error);
 }
 
 template <typename Layout> KERNEL convert_kernel(matrix_shape shape, const void *x, void *y)
@@ -39,20 +45,23 @@ static trainrt_status run_convert(const op_call *call, trainrt_error *error)
                         error);
 }
 
-template <typename Layout> KERNEL add_kernel(matrix_shape shape, const void *a, const void *b, void *y)
+template <typename Layout>
+KERNEL binary_kernel(matrix_shape shape, bool multiplies, const void *a, const void *b, void *y)
 {
     place where;
     if (find_pack<Layout>(shape, &where)) {
-        Layout::store(y, where, Layout::load(a, where) + Layout::load(b, where));
+        pack first = Layout::load(a, where);
+        pack second = Layout::load(b, where);
+        Layout::store(y, where, multiplies ? first * second : first + second);
     }
 }
 
-static trainrt_status run_add(const op_call *call, trainrt_error *error)
+template <bool MULTIPLIES> static trainrt_status run_binary(const op_call *call, trainrt_error *error)
 {
     const tensor_type &type = call->signature->outputs[0];
     matrix_shape shape = flattened(type);
-    return LAUNCH_ON_PACKS(context_of(call), error, add_kernel, type.dtype, shape, input(call, 0),
-                           input(call, 1), output(call, 0));
+    return LAUNCH_ON_PACKS(context_of(call), error, binary_kernel, type.dtype, shape, MULTIPLIES,
+                           input(call, 0), input(call, 1), output(call, 0));
 }
 
 template <typename Layout> KERNEL add_bias_kernel(matrix_shape shape, const void *bias, void *y)
@@ -108,66 +117,6 @@ static trainrt_status run_relu_backward(const op_call *call, trainrt_error *erro
                            input(call, 1), output(call, 0));
 }
 
-/* (1 + tanh(u)) / 2 is the logistic function of 2u, which takes one fast exponential and one fast division.
- */
-constexpr float GELU_LINEAR = 1.5957691216057308F; /* 2 sqrt(2 / pi) */
-constexpr float GELU_CUBIC = GELU_LINEAR * 0.044715F;
-
-static __device__ inline float gelu_gate(float x)
-{
-    return __fdividef(1.0F, 1.0F + __expf(-x * (GELU_LINEAR + GELU_CUBIC * x * x)));
-}
-
-template <typename Layout> KERNEL gelu_kernel(matrix_shape shape, const void *x, void *y)
-{
-    place where;
-    if (find_pack<Layout>(shape, &where)) {
-        pack values = Layout::load(x, where);
-        for (int i = 0; i < PACK; i++) {
-            values.at[i] *= gelu_gate(values.at[i]);
-        }
-        Layout::store(y, where, values);
-    }
-}
-
-static trainrt_status run_gelu(const op_call *call, trainrt_error *error)
-{
-    const tensor_type &type = call->signature->outputs[0];
-    matrix_shape shape = flattened(type);
-    return LAUNCH_ON_PACKS(context_of(call), error, gelu_kernel, type.dtype, shape, input(call, 0),
-                           output(call, 0));
-}
-
-static __device__ inline float gelu_slope(float x)
-{
-    float gate = gelu_gate(x);
-    float gate_slope = gate * (1.0F - gate);
-    /* Where the gate is flat, x^2 may have overflowed. */
-    return gate_slope == 0.0F ? gate : gate + gate_slope * x * (GELU_LINEAR + 3.0F * GELU_CUBIC * x * x);
-}
-
-template <typename Layout>
-KERNEL gelu_backward_kernel(matrix_shape shape, const void *dy, const void *x, void *dx)
-{
-    place where;
-    if (find_pack<Layout>(shape, &where)) {
-        pack gradient = Layout::load(dy, where);
-        pack values = Layout::load(x, where);
-        for (int i = 0; i < PACK; i++) {
-            gradient.at[i] *= gelu_slope(values.at[i]);
-        }
-        Layout::store(dx, where, gradient);
-    }
-}
-
-static trainrt_status run_gelu_backward(const op_call *call, trainrt_error *error)
-{
-    const tensor_type &type = call->signature->outputs[0];
-    matrix_shape shape = flattened(type);
-    return LAUNCH_ON_PACKS(context_of(call), error, gelu_backward_kernel, type.dtype, shape, input(call, 0),
-                           input(call, 1), output(call, 0));
-}
-
 template <typename Layout>
 KERNEL dropout_kernel(matrix_shape shape, dropout_rule rule, int64_t first_row, const void *x, void *y)
 {
@@ -213,11 +162,10 @@ static trainrt_status run_sum_rows(const op_call *call, trainrt_error *error)
 const op_kernel cuda_elementwise_kernels[] = {
     {"fill", nullptr, run_fill, nullptr},
     {"convert", nullptr, run_convert, nullptr},
-    {"add", nullptr, run_add, nullptr},
+    {"add", nullptr, run_binary<false>, nullptr},
+    {"multiply", nullptr, run_binary<true>, nullptr},
     {"relu", nullptr, run_relu, nullptr},
     {"relu_backward", nullptr, run_relu_backward, nullptr},
-    {"gelu", nullptr, run_gelu, nullptr},
-    {"gelu_backward", nullptr, run_gelu_backward, nullptr},
     {"dropout", nullptr, run_dropout, nullptr},
     {"sum_rows", column_sums<row_terms>::prepare, run_sum_rows, nullptr},
     {},

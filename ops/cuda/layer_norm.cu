@@ -1,4 +1,5 @@
-/* Layer normalisation. A block has one row, which it reads from memory once and from the cache after that. */
+/* Layer and RMS normalisation. A block has one row, which it reads from memory once and from the cache after
+ * that. */
 #include "ops/cuda/column_sums.cuh"
 #include "ops/cuda/row_reduce.cuh"
 
@@ -14,15 +15,18 @@ struct alignas(8) row_statistics {
 };
 
 template <typename Layout>
-KERNEL layer_norm_kernel(matrix_shape shape, float epsilon, const void *x, const void *scale,
+KERNEL layer_norm_kernel(matrix_shape shape, bool is_centred, float epsilon, const void *x, const void *scale,
                          const void *bias, void *y, row_statistics *statistics)
 {
     int64_t row = blockIdx.x;
-    float sum = 0.0F;
-    for (int64_t column = first_column(); column < shape.columns; column += column_step()) {
-        sum += sum_of(Layout::load(x, Layout::locate(shape, row, column)));
+    float mean = 0.0F;
+    if (is_centred) {
+        float sum = 0.0F;
+        for (int64_t column = first_column(); column < shape.columns; column += column_step()) {
+            sum += sum_of(Layout::load(x, Layout::locate(shape, row, column)));
+        }
+        mean = block_sum(sum) / (float)shape.columns;
     }
-    float mean = block_sum(sum) / (float)shape.columns;
 
     float squares = 0.0F;
     for (int64_t column = first_column(); column < shape.columns; column += column_step()) {
@@ -35,7 +39,7 @@ KERNEL layer_norm_kernel(matrix_shape shape, float epsilon, const void *x, const
     for (int64_t column = first_column(); column < shape.columns; column += column_step()) {
         place where = Layout::locate(shape, row, column);
         pack scaled = found.normalise(Layout::load(x, where)) * Layout::f32::load(scale, in_vector(where));
-        Layout::store(y, where, scaled + Layout::f32::load(bias, in_vector(where)));
+        Layout::store(y, where, scaled + Layout::f32::load_or_zero(bias, in_vector(where)));
     }
     if (threadIdx.x == 0) {
         statistics[row] = found;
@@ -47,14 +51,15 @@ static trainrt_status run_layer_norm(const op_call *call, trainrt_error *error)
     const tensor_type &type = call->signature->outputs[0];
     matrix_shape shape = rows_of(type);
     return launch(context_of(call), error, FOR_LAYOUT(layer_norm_kernel, type.dtype, shape),
-                  block_for_each_row(shape), shape, (float)call->signature->attributes.epsilon,
-                  input(call, LAYER_NORM_X), input(call, LAYER_NORM_SCALE), input(call, LAYER_NORM_BIAS),
-                  output(call, 0), output(call, 1));
+                  block_for_each_row(shape), shape, call->signature->attributes.uncentered == 0,
+                  (float)call->signature->attributes.epsilon, input(call, LAYER_NORM_X),
+                  input(call, LAYER_NORM_SCALE), input(call, LAYER_NORM_BIAS), output(call, 0),
+                  output(call, 1));
 }
 
 /* With g = dy * scale, dx = (g - mean(g) - normal * mean(g * normal)) / deviation. */
 template <typename Layout>
-KERNEL layer_norm_input_kernel(matrix_shape shape, const void *dy, const void *x,
+KERNEL layer_norm_input_kernel(matrix_shape shape, bool is_centred, const void *dy, const void *x,
                                const row_statistics *statistics, const void *scale, const void *base,
                                void *dx)
 {
@@ -68,7 +73,7 @@ KERNEL layer_norm_input_kernel(matrix_shape shape, const void *dy, const void *x
         sum += sum_of(gradient);
         product_sum += sum_of(gradient * saved.normalise(Layout::load(x, where)));
     }
-    pack mean = repeated(block_sum(sum) / (float)shape.columns);
+    pack mean = repeated(is_centred ? block_sum(sum) / (float)shape.columns : 0.0F);
     pack product_mean = repeated(block_sum(product_sum) / (float)shape.columns);
 
     for (int64_t column = first_column(); column < shape.columns; column += column_step()) {
@@ -85,7 +90,8 @@ static trainrt_status run_layer_norm_input(const op_call *call, trainrt_error *e
     const tensor_type &type = call->signature->outputs[0];
     matrix_shape shape = rows_of(type);
     return launch(context_of(call), error, FOR_LAYOUT(layer_norm_input_kernel, type.dtype, shape),
-                  block_for_each_row(shape), shape, input(call, LAYER_INPUT_DY), input(call, LAYER_INPUT_X),
+                  block_for_each_row(shape), shape, call->signature->attributes.uncentered == 0,
+                  input(call, LAYER_INPUT_DY), input(call, LAYER_INPUT_X),
                   input(call, LAYER_INPUT_STATISTICS), input(call, LAYER_INPUT_SCALE),
                   input(call, LAYER_INPUT_BASE), output(call, 0));
 }

@@ -58,6 +58,24 @@ static trainrt_status run_squared_norm(const op_call *call, trainrt_error *error
                   accumulator<double>{input(call, REDUCE_BASE), output(call, 0)});
 }
 
+template <typename Layout>
+KERNEL accumulate_kernel(matrix_shape shape, const void *gradient, const step_controls *controls, void *sum)
+{
+    place where;
+    if (find_pack<Layout>(shape, &where)) {
+        pack values = Layout::load(gradient, where);
+        Layout::store(sum, where, controls->keeps_sums != 0 ? values + Layout::load(sum, where) : values);
+    }
+}
+
+static trainrt_status run_accumulate(const op_call *call, trainrt_error *error)
+{
+    matrix_shape shape = flattened(call->signature->inputs[ACCUMULATE_SUM]);
+    return launch(context_of(call), error, FOR_F32(accumulate_kernel, shape), thread_for_each(shape.packs()),
+                  shape, input(call, ACCUMULATE_GRADIENT), input(call, ACCUMULATE_CONTROLS),
+                  input(call, ACCUMULATE_SUM));
+}
+
 /* What both updates take. */
 struct update {
     const void *gradient;
@@ -167,6 +185,7 @@ static trainrt_status run_sgd(const op_call *call, trainrt_error *error)
 }
 
 const op_kernel cuda_optimizer_kernels[] = {
+    {"accumulate", nullptr, run_accumulate, nullptr},
     {"squared_norm", prepare_squared_norm, run_squared_norm, nullptr},
     {"adamw", nullptr, run_adamw, nullptr},
     {"sgd", nullptr, run_sgd, nullptr},

@@ -73,6 +73,37 @@ struct window_winners {
     }
 };
 
+/* The part of a pooled pixel's window that lies within the image. */
+struct clipped_window {
+    int64_t corner_row; /* of the matrix of pixels, where the window's corner is or would be */
+    int first_down;
+    int first_across;
+    int end_down;
+    int end_across;
+
+    __device__ clipped_window(const pool_geometry &pool, int64_t pooled_row)
+    {
+        pixel pooled = pixel_at(pooled_row, pool.pooled_height, pool.pooled_width);
+        int64_t top = pooled.y * pool.stride - pool.padding;
+        int64_t left = pooled.x * pool.stride - pool.padding;
+        corner_row = (pooled.image * pool.height + top) * pool.width + left;
+        first_down = top < 0 ? (int)-top : 0;
+        first_across = left < 0 ? (int)-left : 0;
+        end_down = (int)lesser<int64_t>(pool.window, pool.height - top);
+        end_across = (int)lesser<int64_t>(pool.window, pool.width - left);
+    }
+
+    /* Calls `visit(row, position)` for each pixel, in order. */
+    template <typename Visit> __device__ void for_each(const pool_geometry &pool, Visit visit) const
+    {
+        for (int down = first_down; down < end_down; down++) {
+            for (int across = first_across; across < end_across; across++) {
+                visit(corner_row + down * pool.width + across, (unsigned)(down * pool.window + across));
+            }
+        }
+    }
+};
+
 template <typename Layout>
 KERNEL max_pool_kernel(matrix_shape shape, pool_geometry pool, const void *x, void *y, uint8_t *indices)
 {
@@ -80,26 +111,15 @@ KERNEL max_pool_kernel(matrix_shape shape, pool_geometry pool, const void *x, vo
     if (!find_pack<Layout>(shape, &where)) {
         return;
     }
-    pixel pooled = pixel_at(where.row, pool.pooled_height, pool.pooled_width);
-    int64_t top = pooled.y * pool.stride - pool.padding;
-    int64_t left = pooled.x * pool.stride - pool.padding;
-    int first_down = top < 0 ? (int)-top : 0;
-    int first_across = left < 0 ? (int)-left : 0;
-    int end_down = (int)lesser<int64_t>(pool.window, pool.height - top);
-    int end_across = (int)lesser<int64_t>(pool.window, pool.width - left);
-
+    clipped_window window(pool, where.row);
     window_winners best;
     best.values = repeated(-INFINITY);
     for (int i = 0; i < PACK; i++) {
-        best.positions[i] = (unsigned)(first_down * pool.window + first_across);
+        best.positions[i] = (unsigned)(window.first_down * pool.window + window.first_across);
     }
-    for (int down = first_down; down < end_down; down++) {
-        int64_t line_row = (pooled.image * pool.height + top + down) * pool.width + left;
-        for (int across = first_across; across < end_across; across++) {
-            best.challenge(Layout::load(x, Layout::locate(shape, line_row + across, where.column)),
-                           (unsigned)(down * pool.window + across));
-        }
-    }
+    window.for_each(pool, [&](int64_t row, unsigned position) {
+        best.challenge(Layout::load(x, Layout::locate(shape, row, where.column)), position);
+    });
     Layout::store(y, where, best.values);
     if (indices != nullptr) {
         uint64_t word = 0;
@@ -120,6 +140,29 @@ static trainrt_status run_max_pool(const op_call *call, trainrt_error *error)
                            output(call, 0), output(call, 1));
 }
 
+template <typename Layout>
+KERNEL average_pool_kernel(matrix_shape shape, pool_geometry pool, const void *x, void *y)
+{
+    place where;
+    if (find_pack<Layout>(shape, &where)) {
+        pack sums = {};
+        clipped_window(pool, where.row).for_each(pool, [&](int64_t row, unsigned) {
+            sums = sums + Layout::load(x, Layout::locate(shape, row, where.column));
+        });
+        Layout::store(y, where, sums * repeated(__frcp_rn((float)(pool.window * pool.window))));
+    }
+}
+
+static trainrt_status run_average_pool(const op_call *call, trainrt_error *error)
+{
+    const op_signature *signature = call->signature;
+    const tensor_type &type = signature->outputs[0];
+    matrix_shape shape = rows_of(type);
+    return LAUNCH_ON_PACKS(context_of(call), error, average_pool_kernel, type.dtype, shape,
+                           geometry_of(signature->attributes, signature->inputs[0], type), input(call, 0),
+                           output(call, 0));
+}
+
 /* Along one axis, the windows from `first` to `last` cover a position. */
 struct window_span {
     int64_t first;
@@ -134,9 +177,10 @@ static __device__ inline window_span windows_over(const pool_geometry &pool, int
             lesser(padded / pool.stride, windows - 1)};
 }
 
+/* With indices a window's gradient goes to its winner, and without them to all its pixels in equal shares. */
 template <typename Layout>
-KERNEL max_pool_backward_kernel(matrix_shape shape, pool_geometry pool, const void *dy,
-                                const uint8_t *indices, void *dx)
+KERNEL pool_backward_kernel(matrix_shape shape, pool_geometry pool, const void *dy, const uint8_t *indices,
+                            void *dx)
 {
     place where;
     if (!find_pack<Layout>(shape, &where)) {
@@ -152,28 +196,30 @@ KERNEL max_pool_backward_kernel(matrix_shape shape, pool_geometry pool, const vo
             place pooled = Layout::locate(shape, row, where.column);
             uint8_t position = (uint8_t)((full.y + pool.padding - y * pool.stride) * pool.window + full.x +
                                          pool.padding - x * pool.stride);
-            uint64_t winners = load_indices<Layout>(indices, pooled);
+            uint64_t winners = indices != nullptr ? load_indices<Layout>(indices, pooled) : 0;
             pack gradient = Layout::load(dy, pooled);
             for (int i = 0; i < PACK; i++) {
-                sums.at[i] += (uint8_t)(winners >> 8 * i) == position ? gradient.at[i] : 0.0F;
+                bool shares = indices == nullptr || (uint8_t)(winners >> 8 * i) == position;
+                sums.at[i] += shares ? gradient.at[i] : 0.0F;
             }
         }
     }
-    Layout::store(dx, where, sums);
+    Layout::store(dx, where,
+                  sums * repeated(indices != nullptr ? 1.0F : __frcp_rn((float)(pool.window * pool.window))));
 }
 
-static trainrt_status run_max_pool_backward(const op_call *call, trainrt_error *error)
+template <bool HAS_INDICES> static trainrt_status run_pool_backward(const op_call *call, trainrt_error *error)
 {
     const op_signature *signature = call->signature;
     const tensor_type &type = signature->outputs[0];
     matrix_shape shape = rows_of(type);
-    return LAUNCH_ON_PACKS(context_of(call), error, max_pool_backward_kernel, type.dtype, shape,
+    return LAUNCH_ON_PACKS(context_of(call), error, pool_backward_kernel, type.dtype, shape,
                            geometry_of(signature->attributes, type, signature->inputs[0]), input(call, 0),
-                           input(call, 1), output(call, 0));
+                           HAS_INDICES ? input(call, 1) : operand{}, output(call, 0));
 }
 
 template <typename Layout>
-KERNEL average_pool_kernel(matrix_shape shape, int64_t pixels, const void *x, void *y)
+KERNEL global_pool_kernel(matrix_shape shape, int64_t pixels, const void *x, void *y)
 {
     place where;
     if (find_pack<Layout>(shape, &where)) {
@@ -186,16 +232,16 @@ KERNEL average_pool_kernel(matrix_shape shape, int64_t pixels, const void *x, vo
     }
 }
 
-static trainrt_status run_average_pool(const op_call *call, trainrt_error *error)
+static trainrt_status run_global_pool(const op_call *call, trainrt_error *error)
 {
     const tensor_type &type = call->signature->outputs[0];
     matrix_shape shape = rows_of(type);
-    return LAUNCH_ON_PACKS(context_of(call), error, average_pool_kernel, type.dtype, shape,
+    return LAUNCH_ON_PACKS(context_of(call), error, global_pool_kernel, type.dtype, shape,
                            call->signature->inputs[0].dims[1], input(call, 0), output(call, 0));
 }
 
 template <typename Layout>
-KERNEL average_pool_backward_kernel(matrix_shape shape, int64_t pixels, const void *dy, void *dx)
+KERNEL global_pool_backward_kernel(matrix_shape shape, int64_t pixels, const void *dy, void *dx)
 {
     place where;
     if (find_pack<Layout>(shape, &where)) {
@@ -204,18 +250,20 @@ KERNEL average_pool_backward_kernel(matrix_shape shape, int64_t pixels, const vo
     }
 }
 
-static trainrt_status run_average_pool_backward(const op_call *call, trainrt_error *error)
+static trainrt_status run_global_pool_backward(const op_call *call, trainrt_error *error)
 {
     const tensor_type &type = call->signature->outputs[0];
     matrix_shape shape = rows_of(type);
-    return LAUNCH_ON_PACKS(context_of(call), error, average_pool_backward_kernel, type.dtype, shape,
+    return LAUNCH_ON_PACKS(context_of(call), error, global_pool_backward_kernel, type.dtype, shape,
                            type.dims[1], input(call, 0), output(call, 0));
 }
 
 const op_kernel cuda_pooling_kernels[] = {
     {"max_pool", nullptr, run_max_pool, nullptr},
-    {"max_pool_backward", nullptr, run_max_pool_backward, nullptr},
-    {"global_average_pool", nullptr, run_average_pool, nullptr},
-    {"global_average_pool_backward", nullptr, run_average_pool_backward, nullptr},
+    {"max_pool_backward", nullptr, run_pool_backward<true>, nullptr},
+    {"average_pool", nullptr, run_average_pool, nullptr},
+    {"average_pool_backward", nullptr, run_pool_backward<false>, nullptr},
+    {"global_average_pool", nullptr, run_global_pool, nullptr},
+    {"global_average_pool_backward", nullptr, run_global_pool_backward, nullptr},
     {},
 };

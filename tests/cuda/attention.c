@@ -62,12 +62,11 @@ static void a_faulty_fused_kernel_is_dropped_with_one_warning(void **state)
 }
 
 /* A card has a workspace limit of a 512th of its memory. */
-static device *open_gpu_with_limit(int64_t workspace_limit_bytes)
+static void use_card_with_limit(int64_t workspace_limit_bytes)
 {
     emulator_settings settings = emulator_defaults();
     settings.memory_bytes = 512 * workspace_limit_bytes;
     use_emulator(settings);
-    return open_gpu(gpu_options(NULL));
 }
 
 static void the_fused_backward_pass_is_split_by_samples_and_then_heads(void **state)
@@ -78,7 +77,8 @@ static void the_fused_backward_pass_is_split_by_samples_and_then_heads(void **st
         int64_t groups;
     } splits[] = {{64 * KIB, 2}, {32 * KIB, 4}, {16 * KIB, 0}};
     for (size_t i = 0; i < COUNT_OF(splits); i++) {
-        device *gpu = open_gpu_with_limit(splits[i].limit_bytes);
+        use_card_with_limit(splits[i].limit_bytes);
+        device *gpu = open_gpu(gpu_options(NULL));
         assert_int_equal(fused_runs_in(gpu, "attention_backward", FUSABLE_BACKWARD),
                          (CHECK_RUNS + CASE_RUNS) * splits[i].groups);
         close_gpu(gpu);
@@ -89,21 +89,36 @@ static void the_plain_path_is_right_in_groups_of_any_size(void **state)
 {
     (void)state;
     for (int64_t limit_bytes = 128 * KIB; limit_bytes <= MIB; limit_bytes *= 2) {
-        device *gpu = open_gpu_with_limit(limit_bytes);
+        use_card_with_limit(limit_bytes);
+        device *gpu = open_gpu(gpu_options(NULL));
         assert_case_passes(gpu, find_case("attention", "f32: 2x150x144"));
         assert_case_passes(gpu, find_case("attention_backward", "bf16: 2x150x48 2x150x144"));
         close_gpu(gpu);
     }
 }
 
-/* One step of SGD on attention alone moves the weights by their gradient. */
-static floats gradient_of_attention(const char *device_name, trainrt_dtype dtype, bool causal)
+typedef struct {
+    int64_t limit_bytes;
+    int64_t sharing;
+    bool causal;
+    int64_t sequence;
+    int64_t window;
+} attention_trial;
+
+/* After one step of SGD, the momentum is the gradient. */
+static floats gradient_of_attention(const char *device_name, trainrt_dtype dtype,
+                                    const attention_trial *trial)
 {
+    enum { SAMPLES = 5, KEY_HEADS = 3, HEAD_SIZE = 8 };
+    int64_t heads = KEY_HEADS * trial->sharing;
     trainrt_graph *g = new_graph();
-    trainrt_value x = input(g, TRAINRT_F32, SHAPE(5, 24, 8));
-    trainrt_value qkv = APPLY(g, "linear", VALUES(x, parameter(g, SHAPE(3 * 5 * 8, 8), 1)), NO_SETTINGS);
-    trainrt_graph_loss(
-        g, classify(g, APPLY(g, "attention", VALUES(qkv), SETTINGS({"heads", 5}, {"causal", causal}))));
+    trainrt_value x = input(g, TRAINRT_F32, SHAPE(SAMPLES, trial->sequence, 8));
+    trainrt_value weight = parameter(g, SHAPE((heads + 2 * KEY_HEADS) * HEAD_SIZE, 8), 1);
+    x = APPLY(g, "attention", VALUES(APPLY(g, "linear", VALUES(x, weight), NO_SETTINGS)),
+              SETTINGS({"heads", (double)heads}, {"key_heads", KEY_HEADS}, {"causal", trial->causal},
+                       {"sliding_window", (double)trial->window},
+                       {"probability", trial->window > 0 ? 0.2 : 0}));
+    trainrt_graph_loss(g, classify(g, x));
     recipe how = {.device = {.name = device_name}, .trainer = {.optimizer = "sgd", .dtype = dtype}};
     trainrt_trainer *trainer = new_trainer(g, how);
     feed(trainer, 1);
@@ -114,22 +129,25 @@ static floats gradient_of_attention(const char *device_name, trainrt_dtype dtype
     return gradient;
 }
 
-/* Five samples of five heads divide into no groups evenly, so on both paths the last group overlaps. */
+/* Five samples of three heads of keys seldom divide into groups evenly, so on both paths the last one
+ * overlaps. */
 static void groups_that_overlap_give_the_same_gradient(void **state)
 {
     (void)state;
-    const int64_t limits_bytes[] = {64 * KIB, 128 * KIB, 512 * KIB};
-    for (size_t i = 0; i < 2 * COUNT_OF(limits_bytes); i++) {
+    const attention_trial trials[] = {
+        {64 * KIB, 1, true, 24, 0}, {256 * KIB, 1, false, 24, 0}, {128 * KIB, 2, true, 24, 0},
+        {MIB, 3, false, 16, 0},     {MIB, 2, true, 150, 13},
+    };
+    for (size_t i = 0; i < 2 * COUNT_OF(trials); i++) {
         trainrt_dtype dtype = i % 2 == 0 ? TRAINRT_F32 : TRAINRT_BF16;
-        bool causal = i / 2 != 1;
-        emulator_settings settings = emulator_defaults();
-        settings.memory_bytes = 512 * limits_bytes[i / 2];
-        use_emulator(settings);
+        const attention_trial *trial = &trials[i / 2];
+        use_card_with_limit(trial->limit_bytes);
         int64_t fused_before = emulator_look().fused_runs;
-        floats expected = gradient_of_attention("ref", dtype, causal);
-        floats got = gradient_of_attention("cuda", dtype, causal);
+        floats expected = gradient_of_attention("ref", dtype, trial);
+        floats got = gradient_of_attention("cuda", dtype, trial);
         assert_true(relative_distance(got, expected) < (dtype == TRAINRT_F32 ? 1e-5 : 1e-2));
-        assert_int_equal(emulator_look().fused_runs > fused_before, dtype == TRAINRT_BF16);
+        assert_int_equal(emulator_look().fused_runs > fused_before,
+                         dtype == TRAINRT_BF16 && trial->window == 0);
         free(expected.values);
         free(got.values);
         assert_emulator_clean();

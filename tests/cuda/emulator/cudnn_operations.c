@@ -87,10 +87,14 @@ static void compute_reduction(const graph_operation *operation)
     for (int64_t i = 0; i < element_count(y) && mode == CUDNN_REDUCE_TENSOR_MAX; i++) {
         y->values[i] = -INFINITY;
     }
-    int64_t strides[RANK];
-    walk target = broadcast(x, y, strides);
-    for (int64_t i = 0, elements = element_count(x); i < elements; i++, walk_on(&target)) {
-        float *result = &y->values[target.offset];
+    /* Along each axis, equal runs of neighbours go to one element. */
+    walk source = walk_in_memory(x);
+    for (int64_t i = 0, elements = element_count(x); i < elements; i++, walk_on(&source)) {
+        int64_t target = 0;
+        for (int axis = 0; axis < RANK; axis++) {
+            target = target * y->dims[axis] + source.position[axis] * y->dims[axis] / x->dims[axis];
+        }
+        float *result = &y->values[target];
         *result = mode == CUDNN_REDUCE_TENSOR_MAX ? fmaxf(*result, x->values[i]) : *result + x->values[i];
     }
 }
@@ -117,8 +121,9 @@ static void compute_matmul(const graph_operation *operation)
     int64_t depth = operation->inputs[0]->dims[3];
     float *a = as_factor(operation, operation->inputs[0]);
     float *b = as_factor(operation, operation->inputs[1]);
+    int64_t sharing = c->dims[1] / operation->inputs[1]->dims[1]; /* neighbouring heads may have the same B */
     for (int64_t batch = 0; batch < c->dims[0] * c->dims[1]; batch++) {
-        multiply_dense(rows, columns, depth, a + batch * rows * depth, b + batch * depth * columns,
+        multiply_dense(rows, columns, depth, a + batch * rows * depth, b + batch / sharing * depth * columns,
                        c->values + batch * rows * columns);
     }
     free(a);

@@ -85,6 +85,11 @@ static inline float reciprocal_root(float x)
 }
 #define rsqrtf reciprocal_root
 
+static inline void sincospi(double half_turns, double *sine, double *cosine)
+{
+    sincos(half_turns * M_PI, sine, cosine);
+}
+
 static inline int __ffs(int bits)
 {
     return __builtin_ffs(bits);
