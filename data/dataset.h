@@ -58,8 +58,6 @@ typedef struct {
     const char *path;
     const char *validation_path; /* all of which becomes the test split */
     double validation_share; /* below 1: held out of `path` as the test split, in place of any of its own */
-    bool is_all_test; /* for evaluation: `path` is the test split, unless it has one of its own, which is used
-                       */
     const char *scratch_folder; /* for unpacked copies, tokens and indices; NULL for the default */
     uint64_t seed;
 
@@ -80,6 +78,9 @@ typedef struct {
      * the labels are the model's and not the folders' own order. */
     const char *const *known_class_names;
     bool skips_augmentation; /* which gives training images from files a random resized crop and a flip */
+
+    /* For evaluation: `path` is the test split, unless it has one of its own. There is no training split. */
+    bool is_all_test;
 } dataset_options;
 
 /* Samples that were cut or skipped for one reason. */

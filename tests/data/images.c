@@ -1,11 +1,13 @@
 /* Tests of class folders, CIFAR and .npy images. tests/parity/images.py compares the resizing with Pillow's.
  */
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/size.h"
+#include "data/folder.h"
 #include "tests/data/files.h"
 
 #define SIDE 16
@@ -118,6 +120,33 @@ static void classes_are_sorted_and_bad_files_are_skipped(void **state)
     dataset_destroy(data);
     write_ramp("pets/val/eel/d.png", (image_sample){.channels = 3});
     assert_refused(options, "eel is a class that the training data does not have");
+}
+
+static trainrt_status expect_next_number(const char *path, void *next, trainrt_error *error)
+{
+    (void)error;
+    assert_int_equal(strtol(path_base_name(path), NULL, 10), *(int *)next);
+    ++*(int *)next;
+    return TRAINRT_OK;
+}
+
+static void a_folder_too_large_to_sort_at_once_is_listed_in_order(void **state)
+{
+    (void)state;
+    enum { COUNT = 2 * FOLDER_SORTED_NAMES + 100, LINKS_TO_A_FILE = 1000 };
+    test_path first;
+    for (int number = 0; number < COUNT; number++) {
+        char name[32];
+        snprintf(name, sizeof name, "many/%06d", number);
+        if (number % LINKS_TO_A_FILE == 0) {
+            first = write_json(name, "");
+        } else {
+            assert_int_equal(link(first.text, scratch_path(name).text), 0);
+        }
+    }
+    int visited = 0;
+    assert_ok(folder_visit(scratch_path("many").text, expect_next_number, &visited, &error));
+    assert_int_equal(visited, COUNT);
 }
 
 static void augmentation_follows_the_seed_and_the_epoch(void **state)
@@ -264,6 +293,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_form_of_an_image_gives_the_same_pixels),
         cmocka_unit_test(classes_are_sorted_and_bad_files_are_skipped),
+        cmocka_unit_test(a_folder_too_large_to_sort_at_once_is_listed_in_order),
         cmocka_unit_test(augmentation_follows_the_seed_and_the_epoch),
         cmocka_unit_test(the_preprocessor_config_sets_size_and_normalisation),
         cmocka_unit_test(cifar_is_planar_with_one_or_two_labels),
