@@ -65,21 +65,21 @@ trainrt_status output_flush(trainrt_error *error)
     return ferror(stdout) ? FAIL(error, TRAINRT_IO_ERROR, "cannot write to standard output") : TRAINRT_OK;
 }
 
-void output_say(trainrt_log_level level, const char *format, ...)
-{
-    output_erase_bar();
-    fprintf(stderr, "%-8s ", level == TRAINRT_WARNING ? "warning" : "note");
-    va_list values;
-    va_start(values, format);
-    vfprintf(stderr, format, values);
-    va_end(values);
-    fputc('\n', stderr);
-}
-
 void output_log(void *context, trainrt_log_level level, const char *message)
 {
     (void)context;
-    output_say(level, "%s", message);
+    output_erase_bar();
+    fprintf(stderr, "%-8s %s\n", level == TRAINRT_WARNING ? "warning" : "note", message);
+}
+
+void output_say(trainrt_log_level level, const char *format, ...)
+{
+    char message[2048];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(message, sizeof message, format, values);
+    va_end(values);
+    output_log(NULL, level, message);
 }
 
 bool output_shows_bar(void)
