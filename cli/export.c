@@ -11,6 +11,9 @@
 
 #include "base/text.h"
 
+/* How a preprocessor's configuration names them. */
+enum { PILLOW_BILINEAR = 2, PILLOW_BICUBIC = 3 };
+
 typedef struct {
     char text[256];
 } receipt;
@@ -20,7 +23,7 @@ static trainrt_status make_receipt(const options *given, const char *state_hash,
                                    trainrt_error *error)
 {
     files_tally files;
-    TRY(files_measure(given->out_folder, "@(" CONFIG_FILES "|*model*.safetensors)", &files, error));
+    TRY(files_measure(given->out_folder, "@(" CONFIG_FILES "|" WEIGHT_FILES ")", &files, error));
     snprintf(made->text, sizeof made->text, "state %s in %s%s: %" PRId64 " files of %" PRId64 " bytes\n",
              state_hash, given->saved_dtype == TRAINRT_BF16 ? "bf16" : "f32",
              given->merges_lora ? ", merged" : "", files.count, files.bytes);
@@ -82,7 +85,7 @@ static trainrt_status write_preprocessor(const dataset_report *data, const char 
         text, sizeof text,
         "  \"do_resize\": true,\n  \"resample\": %d,\n  \"do_rescale\": true,\n  \"do_normalize\": true,\n"
         "  \"image_mean\": [%s],\n  \"image_std\": [%s]\n}\n",
-        how->resampling == RESAMPLE_BICUBIC ? 3 : 2, means, deviations);
+        how->resampling == RESAMPLE_BICUBIC ? PILLOW_BICUBIC : PILLOW_BILINEAR, means, deviations);
     return files_write_text(path, text, error);
 }
 

@@ -13,10 +13,11 @@
     "@(tokenizer.json|tokenizer.model|tokenizer_config.json|special_tokens_map.json|added_tokens.json|"      \
     "vocab.json|vocab.txt|merges.txt|chat_template.jinja|chat_template.json)"
 #define PREPROCESSOR_FILE "preprocessor_config.json"
+#define ADAPTER_BASE_FILE "base_config.json"
+#define WEIGHT_FILES "@(?(adapter_)model.safetensors|model-*-of-*.safetensors|model.safetensors.index.json)"
 #define MODEL_FILES                                                                                          \
-    "@(" CONFIG_FILES "|" TOKENIZER_FILES "|" PREPROCESSOR_FILE                                              \
-    "|processor_config.json|generation_config.json|"                                                         \
-    "base_config.json|?(adapter_)model.safetensors|model-*-of-*.safetensors|model.safetensors.index.json)"
+    "@(" CONFIG_FILES "|" WEIGHT_FILES "|" TOKENIZER_FILES "|" PREPROCESSOR_FILE "|" ADAPTER_BASE_FILE       \
+    "|processor_config.json|generation_config.json)"
 
 /* Beside the checkpoints. The lock also marks the folder as a run's. The receipt follows a whole export. */
 #define CHECKPOINT_FILES "step-+([0-9]).ckpt"

@@ -1,10 +1,12 @@
 /* Opens the model, and then the data in the form that the model reads. */
 #include "cli/sources.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "cli/files.h"
+#include "cli/labels.h"
 #include "cli/output.h"
 #include "cli/suggest.h"
 
@@ -95,19 +97,47 @@ static const char *tokenizer_folder_for(const options *given, const model *netwo
                                                                                             : NULL;
 }
 
-static trainrt_status fit_model(model *network, const dataset_report *data, trainrt_error *error)
+/* A head that is only evaluated must stay as it is: the data may lack some of its classes, but add none. */
+static trainrt_status check_classes(const model *network, const dataset_report *data,
+                                    const label_list *labels, trainrt_error *error)
+{
+    int64_t classes = network->settings.classes;
+    bool has_other_count =
+        data->class_names ? data->layout.classes != classes : data->layout.classes > classes;
+    if (has_other_count) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "%s has %" PRId64 " classes, and the data's %" PRId64
+                    " are not among them; train it on them first",
+                    network->name, classes, data->layout.classes);
+    }
+    const char *stranger = data->class_names ? labels_find_stranger(labels, data->class_names) : NULL;
+    if (stranger) {
+        output_say(TRAINRT_WARNING,
+                   "%s has no class named '%s', so the folders are matched to its classes by order",
+                   network->name, stranger);
+    }
+    return TRAINRT_OK;
+}
+
+static trainrt_status fit_model(model *network, const dataset_report *data, const label_list *kept_labels,
+                                trainrt_error *error)
 {
     const sample_layout *layout = &data->layout;
     if (layout->kind == DATA_TOKENS) {
         return TRAINRT_OK;
     }
-    TRY(model_fit_images(network, layout->height, layout->width, layout->channels, layout->classes, error));
-    return data->class_names ? model_fit_classes(network, data->class_names, layout->classes, error)
-                             : TRAINRT_OK;
+    if (kept_labels) {
+        TRY(check_classes(network, data, kept_labels, error));
+    }
+    int64_t classes = kept_labels ? network->settings.classes : layout->classes;
+    TRY(model_fit_images(network, layout->height, layout->width, layout->channels, classes, error));
+    return data->class_names && !kept_labels ? model_fit_classes(network, data->class_names, classes, error)
+                                             : TRAINRT_OK;
 }
 
-trainrt_status sources_open_data(const options *given, bool is_all_test, model *network, dataset **data,
-                                 trainrt_error *error)
+/* `kept_labels` is NULL if the model is to take its classes from the data. */
+static trainrt_status open_data(const options *given, bool is_all_test, const label_list *kept_labels,
+                                model *network, dataset **data, trainrt_error *error)
 {
     model_report report = model_describe(network);
     dataset_options wanted = {.path = given->data ? given->data : DATASET_SYNTHETIC,
@@ -120,11 +150,27 @@ trainrt_status sources_open_data(const options *given, bool is_all_test, model *
                               .longest_sequence = report.default_sequence,
                               .tokenizer_folder = tokenizer_folder_for(given, network),
                               .preprocessor_folder = report.folder,
+                              .known_class_names = kept_labels ? kept_labels->names : NULL,
                               .skips_augmentation = given->skips_augmentation};
     if (report.fixes_image_size) {
         wanted.preprocessing.height = wanted.layout.height;
         wanted.preprocessing.width = wanted.layout.width;
     }
     TRY(dataset_create(&wanted, data, error));
-    return fit_model(network, dataset_describe(*data), error);
+    return fit_model(network, dataset_describe(*data), kept_labels, error);
+}
+
+trainrt_status sources_open_data(const options *given, bool is_all_test, model *network, dataset **data,
+                                 trainrt_error *error)
+{
+    if (!is_all_test || model_reads_tokens(network) || !model_describe(network).has_weights) {
+        return open_data(given, is_all_test, NULL, network, data, error);
+    }
+    label_list labels;
+    trainrt_status status = labels_read(network, &labels, error);
+    if (status == TRAINRT_OK) {
+        status = open_data(given, is_all_test, &labels, network, data, error);
+    }
+    labels_release(&labels);
+    return status;
 }

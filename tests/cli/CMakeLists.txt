@@ -15,5 +15,4 @@ trainrt_test(cli_tune SOURCES tune.c LIBRARIES test_program)
 trainrt_test(cli_resume SOURCES resume.c LIBRARIES test_program)
 trainrt_test(cli_plan SOURCES plan.c LIBRARIES test_program)
 trainrt_test(cli_same_bits SOURCES same_bits.c LIBRARIES test_program)
-trainrt_test(cli_event SOURCES event.c ${PROJECT_SOURCE_DIR}/cli/event.c ${PROJECT_SOURCE_DIR}/cli/output.c
-             LIBRARIES test_program)
+trainrt_test(cli_event SOURCES event.c LIBRARIES test_program trainrt_cli_output)

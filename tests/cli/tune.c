@@ -2,9 +2,11 @@
  * of
  * --out. */
 #include <math.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "tests/cli/program.h"
+#include "tests/data/files.h"
 #include "tests/data/samples.h"
 
 #define ON_ROWS " --device ref --data rows.jsonl "
@@ -61,6 +63,59 @@ static void an_image_model_keeps_its_normalisation(void **state)
     assert_true(fabs(summary_number(&test, "loss") - summary_number(&run, "test_loss")) < 1e-5);
     assert_true(summary_number(&test, "accuracy") == summary_number(&run, "accuracy"));
     assert_true(summary_number(&test, "targets") == 7);
+    program_release(&run);
+    program_release(&test);
+}
+
+static void write_class_folders(void)
+{
+    static const char *const classes[] = {"ant", "bee", "cow"};
+    for (int index = 0; index < 6; index++) {
+        unsigned char levels[8 * 8 * 3];
+        for (size_t i = 0; i < sizeof levels; i++) {
+            levels[i] = (unsigned char)((int)i % 3 == index % 3 ? 255 - (int)i / 3 : 10 * index);
+        }
+        char name[64];
+        snprintf(name, sizeof name, "animals/%s/%d.png", classes[index % 3], index);
+        write_image(name, (image_sample){.height = 8, .width = 8, .channels = 3, .levels = levels});
+    }
+}
+
+static void eval_matches_class_folders_to_the_model_by_name(void **state)
+{
+    (void)state;
+    const char *job =
+        "train --model mlp --set layers=1 --set width=8 --set image=8 --set channels=3 --device ref "
+        "--data animals --steps 30 --lr 1e-2";
+    write_class_folders();
+    program augmented = program_run_well("%s", job);
+    program plain = program_run_well("%s --no-augment --out zoo", job);
+    assert_string_not_equal(summary_text(&augmented, "state_hash"), summary_text(&plain, "state_hash"));
+    assert_shell("mkdir some && cp -r animals/bee animals/cow some");
+    program test = program_run_well("eval --model zoo --device ref --data some");
+    assert_true(summary_number(&test, "accuracy") == 1 && summary_number(&test, "targets") == 4);
+    assert_null(strstr(test.messages, "warning"));
+    assert_shell("mv some/cow some/yak");
+    assert_exits(2, "zoo has 3 classes", "eval --model zoo --device ref --data some");
+    assert_shell("cp -r animals/ant some");
+    assert_exits(0, "no class named 'yak'", "eval --model zoo --device ref --data some");
+    program_release(&augmented);
+    program_release(&plain);
+    program_release(&test);
+}
+
+static void a_tokenizer_goes_with_the_model_and_is_never_missed_silently(void **state)
+{
+    (void)state;
+    write_tokenizer("words", (tokenizer_sample){0});
+    scratch_text("text.jsonl", "{\"text\":\"ab ab c\"}\n{\"text\":\"ab c ab ab\"}\n");
+    program run = program_run_well("train " TINY_GPT
+                                   " --set vocab=300 --device ref --data text.jsonl --tokenizer words "
+                                   "--validation text.jsonl --out worded");
+    program test = program_run_well("eval --model worded --device ref --data text.jsonl");
+    assert_true(summary_number(&test, "loss") == summary_number(&run, "test_loss"));
+    assert_shell("cmp words/tokenizer.json worded/tokenizer.json && rm worded/tokenizer.json");
+    assert_exits(2, "tokenizer.json", "eval --model worded --device ref --data text.jsonl");
     program_release(&run);
     program_release(&test);
 }
@@ -196,6 +251,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_tuned_folder_has_the_loss_that_validation_measured),
         cmocka_unit_test(an_image_model_keeps_its_normalisation),
+        cmocka_unit_test(eval_matches_class_folders_to_the_model_by_name),
+        cmocka_unit_test(a_tokenizer_goes_with_the_model_and_is_never_missed_silently),
         cmocka_unit_test(accumulation_equals_one_large_batch_with_uneven_targets),
         cmocka_unit_test(freezing_trains_less_in_less_memory),
         cmocka_unit_test(features_combine_with_a_resume_under_a_tight_budget),

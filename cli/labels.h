@@ -1,0 +1,21 @@
+/* The names of a stored classifier's classes, by which the folders of a test set find their labels. */
+#ifndef CLI_LABELS_H
+#define CLI_LABELS_H
+
+#include <jansson.h>
+
+#include "models/models.h"
+
+typedef struct {
+    const char **names; /* "" for a class without one */
+    int64_t count;
+    json_t *config; /* holds the names */
+} label_list;
+
+/* The model has a folder. Release the list after a failure too. */
+trainrt_status labels_read(const model *network, label_list *labels, trainrt_error *error);
+/* Takes as many names as there are labels. Returns the first that is no label, or NULL. */
+const char *labels_find_stranger(const label_list *labels, const char *const *names);
+void labels_release(label_list *labels);
+
+#endif
