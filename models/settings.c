@@ -6,6 +6,7 @@
 
 #include "base/size.h"
 #include "base/text.h"
+#include "models/extras.h"
 #include "models/family.h"
 
 #define FIELD(name) offsetof(model_settings, name)
@@ -113,6 +114,9 @@ static void follow_change(model *self, uint32_t changed_key, const model_setting
     }
     if (changed_key == KEY_DROPOUT) {
         now->attention_dropout = now->embedding_dropout = now->dropout;
+        if (self->extras && now->dropout == 0) {
+            self->extras->lora_dropout = 0;
+        }
     }
 }
 

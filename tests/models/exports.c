@@ -201,13 +201,15 @@ static void other_adapters_are_followed_or_refused(void **state)
     test_path adapter = trained_adapter(saved_model("gpt2", TINY_LANGUAGE_MODEL), "");
     float unscaled_loss = loss_of(adapter);
     change_adapter(adapter, "lora_alpha", json_integer(8));
-    model network = open_model(adapter.text, "");
+    change_adapter(adapter, "lora_dropout", json_real(0.5));
+    model network = open_model(adapter.text, "dropout=0");
     assert_fails(model_use_lora(&network, 4, &error), TRAINRT_INVALID, "an adapter of rank 2");
     trainrt_trainer *trainer = trainer_of(&network);
     float loss = evaluate(trainer);
     assert_true(fabsf(loss - unscaled_loss) > 1e-3);
     assert_true(fabsf(loss_of(export_of(&network, trainer, (model_export_options){.merges_lora = true})) -
                       loss) < 1e-5);
+    assert_true((float)train(trainer, 1) == loss);
     trainrt_trainer_destroy(trainer);
     model_close(&network);
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 import argparse
 import fnmatch
 import json
-import os
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -93,9 +92,9 @@ def plain(name: str, reference: Callable, settings: dict, **options) -> Case:
 
 def real(name: str) -> Case:
     """A model with real weights. One that reads images is given a preprocessor that does not resize."""
-    source = Path(
-        name if os.path.isdir(name) else huggingface_hub.snapshot_download(name, local_files_only=True)
-    )
+    source = Path(name)
+    if not source.is_dir():
+        source = Path(huggingface_hub.hf_hub_download(name, "config.json", local_files_only=True)).parent
     reads_tokens = "vocab_size" in json.loads((source / "config.json").read_text())
 
     def create(program: Program, folder: Path) -> None:
