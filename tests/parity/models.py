@@ -37,6 +37,8 @@ from model_runs import Mismatch, Optimizer, Program
 ADAMW = Optimizer("adamw", 1e-4)
 # Deep networks with batch norm turn the rounding of one step into large changes of the next.
 GENTLE = Optimizer(rate=1e-4)
+# On random images, a real ResNet-50's gradients in PyTorch differ by 2% between f32 and f64.
+GENTLEST = Optimizer(rate=3e-7)
 NO_DROPOUT = ("--set", "dropout=0")
 
 
@@ -95,7 +97,8 @@ def real(name: str) -> Case:
     source = Path(name)
     if not source.is_dir():
         source = Path(huggingface_hub.hf_hub_download(name, "config.json", local_files_only=True)).parent
-    reads_tokens = "vocab_size" in json.loads((source / "config.json").read_text())
+    config = json.loads((source / "config.json").read_text())
+    optimizer = GENTLEST if config["model_type"] == "resnet" else GENTLE
 
     def create(program: Program, folder: Path) -> None:
         folder.mkdir()
@@ -103,7 +106,7 @@ def real(name: str) -> Case:
             if file.name != "preprocessor_config.json":
                 (folder / file.name).symlink_to(file.resolve())
 
-    return Case(create, optimizer=GENTLE, side=224, batch=2, name=name if reads_tokens else None)
+    return Case(create, optimizer=optimizer, side=224, batch=2, name=name if "vocab_size" in config else None)
 
 
 BLOCKS = {"num_hidden_layers": 2, "hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 4}
