@@ -25,12 +25,23 @@ static attention_shape shape_of(const op_signature *signature, bool backward)
                              .backward = backward};
 }
 
+/* A cuDNN that cannot compile or run these graphs does not stop training, so long as the GPU still works. A
+ * shortage of memory does, as it would make the results depend on what else is running. */
 static trainrt_status try_fused(attention *self, cuda_context *context, const attention_shape *shape,
                                 trainrt_error *error)
 {
+    trainrt_error failure;
     bool trusted = false;
-    TRY(fused_attention_verify(context, shape, &trusted, error));
-    return trusted ? fused_attention_create(context, shape, &self->fused, error) : TRAINRT_OK;
+    trainrt_status status = fused_attention_verify(context, shape, &trusted, &failure);
+    if (status == TRAINRT_OK && trusted) {
+        status = fused_attention_create(context, shape, &self->fused, &failure);
+    }
+    if (status == TRAINRT_DEVICE_ERROR && cudaStreamSynchronize(context->settings.stream) == cudaSuccess) {
+        cuda_log(context, TRAINRT_WARNING,
+                 "fused attention fails, so the plain path runs, which is slower: %s", failure.message);
+        return TRAINRT_OK;
+    }
+    return status == TRAINRT_OK ? TRAINRT_OK : FAIL(error, status, "%s", failure.message);
 }
 
 static trainrt_status prepare(cuda_context *context, const op_signature *signature, bool backward,

@@ -22,11 +22,10 @@ static trainrt_status fetch_proposals(cudnnBackendDescriptor_t heuristic, propos
                                       trainrt_error *error)
 {
     int64_t count = 0;
-    TRY(dnn_check(cudnnBackendGetAttribute(heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS,
-                                           CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, &count, NULL),
-                  CHOOSING, error));
-    if (count == 0) {
-        return TRAINRT_OK;
+    cudnnStatus_t result = cudnnBackendGetAttribute(heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS,
+                                                    CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, &count, NULL);
+    if (result != CUDNN_STATUS_SUCCESS || count == 0) {
+        return dnn_is_unsupported(result) ? TRAINRT_OK : dnn_check(result, CHOOSING, error);
     }
     int32_t first = list->count;
     if (!RESERVE(list->configurations, list->capacity, first + count)) {
@@ -39,14 +38,13 @@ static trainrt_status fetch_proposals(cudnnBackendDescriptor_t heuristic, propos
         list->count++;
     }
     int64_t filled = 0;
-    TRY(dnn_check(cudnnBackendGetAttribute(heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS,
-                                           CUDNN_TYPE_BACKEND_DESCRIPTOR, count, &filled,
-                                           &list->configurations[first]),
-                  CHOOSING, error));
+    result = cudnnBackendGetAttribute(heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR,
+                                      count, &filled, &list->configurations[first]);
+    filled = result == CUDNN_STATUS_SUCCESS ? filled : 0;
     while (list->count > first + filled) {
         dnn_release(list->configurations[--list->count]);
     }
-    return TRAINRT_OK;
+    return dnn_is_unsupported(result) ? TRAINRT_OK : dnn_check(result, CHOOSING, error);
 }
 
 static trainrt_status ask_heuristic(dnn_graph *graph, cudnnBackendDescriptor_t operations,

@@ -61,6 +61,20 @@ static void a_faulty_fused_kernel_is_dropped_with_one_warning(void **state)
     }
 }
 
+static void a_fused_kernel_that_cannot_run_is_dropped_with_its_error(void **state)
+{
+    (void)state;
+    emulator_settings settings = emulator_defaults();
+    settings.failing_name = "cudnnBackendExecute";
+    use_emulator(settings);
+    message_log log = {0};
+    device *gpu = open_gpu(gpu_options(&log));
+    assert_int_equal(fused_runs_in(gpu, "attention", SMALL_FORWARD), 0);
+    assert_int_equal(log.counts[TRAINRT_WARNING], 1);
+    assert_contains(log.last, "cannot run a cuDNN plan");
+    close_gpu(gpu);
+}
+
 /* A card has a workspace limit of a 512th of its memory. */
 static void use_card_with_limit(int64_t workspace_limit_bytes)
 {
@@ -159,6 +173,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bf16_without_dropout_is_fused_and_checked_once),
         cmocka_unit_test(a_faulty_fused_kernel_is_dropped_with_one_warning),
+        cmocka_unit_test(a_fused_kernel_that_cannot_run_is_dropped_with_its_error),
         cmocka_unit_test(the_fused_backward_pass_is_split_by_samples_and_then_heads),
         cmocka_unit_test(the_plain_path_is_right_in_groups_of_any_size),
         cmocka_unit_test(groups_that_overlap_give_the_same_gradient),

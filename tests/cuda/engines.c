@@ -55,21 +55,23 @@ static void every_convolution_at_batch_256_has_an_engine(void **state)
 
 /* Both passes have a plan for their check and one for the model. If either lacked one, there would be a note.
  */
-static void gpt2_attention_has_fused_engines_that_compile(void **state)
+static void attention_has_fused_engines_that_compile(void **state)
 {
     (void)state;
-    model network = *model_find("gpt2");
-    assert_ok(model_set(&network, "dropout=0", &error));
-    assert_ok(model_set(&network, "layers=1", &error));
-    assert_int_equal(prepare_model(network, 8, 1024, (trainrt_trainer_options){.dtype = TRAINRT_BF16}, false),
-                     4);
+    const char *const names[] = {"gpt2", "llama-1b"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        model network = *model_find(names[i]);
+        assert_ok(model_set(&network, "layers=1", &error));
+        assert_int_equal(
+            prepare_model(network, 8, 1024, (trainrt_trainer_options){.dtype = TRAINRT_BF16}, false), 4);
+    }
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_convolution_at_batch_256_has_an_engine),
-        cmocka_unit_test(gpt2_attention_has_fused_engines_that_compile),
+        cmocka_unit_test(attention_has_fused_engines_that_compile),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

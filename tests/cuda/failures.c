@@ -1,5 +1,6 @@
 /* Makes each call to CUDA, cuBLAS, cuDNN and the host's allocator fail in turn. The failure must be reported,
- * unless the call only releases something, and nothing may be left behind. */
+ * unless the call only releases something or a warning tells of a way round, and nothing may be left behind.
+ */
 #include "base/text.h"
 #include "tests/cuda/support.h"
 #include "tests/runtime/support.h"
@@ -22,7 +23,8 @@ static bool try_failing(scenario *play, int32_t argument, bool includes_opening,
     settings.memory_bytes = CARD_BYTES;
     settings.failing_call = includes_opening ? call : 0;
     use_emulator(settings);
-    trainrt_device_options options = gpu_options(NULL);
+    message_log log = {0};
+    trainrt_device_options options = gpu_options(&log);
     trainrt_error error = {0};
     device *gpu = NULL;
     trainrt_status status = device_open(&options, &gpu, &error);
@@ -37,7 +39,7 @@ static bool try_failing(scenario *play, int32_t argument, bool includes_opening,
         status = play(gpu, argument, &error);
     }
     const char *failed = emulator_look().failed_call;
-    if (failed == NULL || only_releases(failed)) {
+    if (failed == NULL || only_releases(failed) || test_contains(log.last, "the plain path runs")) {
         require(status == TRAINRT_OK, "%s", error.message);
     } else {
         require(status == TRAINRT_DEVICE_ERROR || status == TRAINRT_OUT_OF_MEMORY,
@@ -91,7 +93,6 @@ static trainrt_status run_case(device *gpu, int32_t index, trainrt_error *error)
     return conformance_run(gpu, index, &worst_error, error);
 }
 
-/* A case is run by one list of calls whatever its op, so the device's share of them is not tried again. */
 static void every_launch_can_fail(void **state)
 {
     (void)state;
