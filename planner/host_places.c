@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "base/size.h"
-#include "planner/pack.h"
+#include "planner/pack/pack.h"
 
 enum { PACK_WORK_PER_BLOCK = 20000 };
 

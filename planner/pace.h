@@ -4,7 +4,7 @@
 #ifndef PLANNER_PACE_H
 #define PLANNER_PACE_H
 
-#include "planner/pack.h"
+#include "planner/pack/pack.h"
 #include "planner/schedule.h"
 
 typedef struct pacer pacer;

@@ -9,7 +9,10 @@
 #include "planner/requeue.h"
 
 /* Plans whose times differ by less than this share are equally fast. */
-#define SAME_TIME 1e-9
+#define SAME_TIME 1e-11
+/* A plan may be slower by this share of the time of the copies that it saves. */
+#define TRAFFIC_SHARE 2e-4
+
 /* A plan whose time is within this share of the ops' own is not worth improving. */
 #define NEGLIGIBLE_LOSS 1e-4
 
@@ -27,18 +30,21 @@ plan_contest contest_start(const planning_problem *problem, planner_effort effor
 
 /* Of two that are equal in time and traffic the newer wins, so that a caller can offer one with more slack.
  */
-static bool beats(const plan_cost *newer, const plan_cost *older)
+static bool beats(const plan_cost *newer, const plan_cost *older, double seconds_per_byte)
 {
-    if (fabs(newer->seconds - older->seconds) > SAME_TIME * older->seconds) {
-        return newer->seconds < older->seconds;
-    }
     int64_t more_bytes = newer->out_bytes + newer->in_bytes - older->out_bytes - older->in_bytes;
+    double more_seconds = newer->seconds - older->seconds + seconds_per_byte * (double)more_bytes;
+    if (fabs(more_seconds) > SAME_TIME * older->seconds) {
+        return more_seconds < 0;
+    }
     return more_bytes ? more_bytes < 0 : newer->replays <= older->replays;
 }
 
-static void enter(plan_contest *contest, trainrt_plan *plan)
+static void enter(plan_contest *contest, trainrt_plan *plan, bool by_time_alone)
 {
-    bool wins = plan && (!contest->best || beats(&plan->cost, &contest->best->cost));
+    const trace_link *link = &contest->problem->trace->link;
+    double seconds_per_byte = link->present && !by_time_alone ? TRAFFIC_SHARE / link->in_bytes_per_s : 0;
+    bool wins = plan && (!contest->best || beats(&plan->cost, &contest->best->cost, seconds_per_byte));
     plan_destroy(wins ? contest->best : plan);
     contest->best = wins ? plan : contest->best;
 }
@@ -48,7 +54,7 @@ void contest_merge(plan_contest *contest, plan_contest *other)
     trainrt_plan *holder = contest->best;
     contest->best = other->best;
     other->best = NULL;
-    enter(contest, holder);
+    enter(contest, holder, contest->effort == EFFORT_HIGH);
     contest->least_device_bytes = size_min(contest->least_device_bytes, other->least_device_bytes);
     contest->least_host_bytes = size_min(contest->least_host_bytes, other->least_host_bytes);
     contest->work += other->work;
@@ -62,9 +68,10 @@ bool contest_goes_on(const plan_contest *contest)
 
 bool contest_is_won(const plan_contest *contest)
 {
-    double loss = contest->effort == EFFORT_HIGH ? SAME_TIME : NEGLIGIBLE_LOSS;
+
     return contest->out_of_memory ||
-           (contest->best && contest->best->cost.seconds <= contest->problem->compute_seconds * (1 + loss));
+           (contest->best &&
+            contest->best->cost.seconds <= contest->problem->compute_seconds * (1 + NEGLIGIBLE_LOSS));
 }
 
 realize_outcome realize_walked(plan_contest *contest, const run_schedule *schedule, const walk_guide *guide)
@@ -84,7 +91,7 @@ realize_outcome realize_walked(plan_contest *contest, const run_schedule *schedu
         contest->least_host_bytes = size_min(contest->least_host_bytes, outcome.host_bytes);
         outcome.seconds = outcome.host_bytes <= problem->host_budget_bytes ? plan->cost.seconds : HUGE_VAL;
         if (outcome.seconds < HUGE_VAL) {
-            enter(contest, plan);
+            enter(contest, plan, false);
             return outcome;
         }
     }
@@ -92,8 +99,9 @@ realize_outcome realize_walked(plan_contest *contest, const run_schedule *schedu
     return outcome;
 }
 
-/* Resident state ends where it starts, so its first and last blocks get one offset before the rest is packed.
- * What never leaves lies lowest, and above it what is away longer, which leaves one valley to fill. */
+/* Resident state ends where it starts, so its first and last blocks become one that wraps. What never leaves
+ * is fixed lowest. The rest is offered to the packer stacked by how long it is away, which leaves one valley
+ * to fill. */
 static void stack_resident_state(const run_schedule *schedule, pacing *paced, ranked *order)
 {
     int32_t count = 0;
@@ -111,9 +119,21 @@ static void stack_resident_state(const run_schedule *schedule, pacing *paced, ra
         int32_t tensor = schedule->uses[order[i].id].tensor;
         const tensor_facts *facts = &schedule->problem->tensors[tensor];
         pack_block *first = &paced->blocks[paced->use_blocks[order[i].id]];
-        pack_block *last = &paced->blocks[paced->use_blocks[schedule->last_uses[tensor]]];
-        first->at = last->at = facts->device_at != NO_OFFSET ? facts->device_at : top;
-        first->fixed = last->fixed = true;
+        int32_t last_use = schedule->last_uses[tensor];
+        pack_block *last = &paced->blocks[paced->use_blocks[last_use]];
+        first->at = facts->device_at != NO_OFFSET ? facts->device_at : top;
+        first->fixed = first == last || facts->device_at != NO_OFFSET;
+        if (first != last) {
+            int32_t merged = paced->use_blocks[last_use];
+            for (int32_t use = last_use; paced->use_blocks[use] == merged;
+                 use = schedule->uses[use].previous) {
+                paced->use_blocks[use] = paced->use_blocks[order[i].id];
+            }
+            bool is_away = last->start > first->end;
+            first->start = is_away ? last->start : 0;
+            first->end = is_away ? first->end : last->end;
+            last->bytes = 0;
+        }
         top += facts->bytes;
     }
 }
@@ -141,7 +161,7 @@ static realize_outcome pack_and_walk(plan_contest *contest, const run_schedule *
     contest->least_device_bytes = size_min(contest->least_device_bytes, job.height_bytes);
     if (job.height_bytes <= budget_bytes || !options.only_if_packed) {
         walk_guide guide = {.packed = paced,
-                            .fetch_runs = paced->fetch_runs,
+                            .fetch_runs = contest->problem->trace->link.duplex ? NULL : paced->fetch_runs,
                             .requeues = paced->moved_bytes > 0 || job.height_bytes > budget_bytes};
         outcome = realize_walked(contest, schedule, &guide);
     }

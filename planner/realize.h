@@ -18,7 +18,8 @@ typedef struct {
 } plan_contest;
 
 plan_contest contest_start(const planning_problem *problem, planner_effort effort);
-/* Takes the plan and the records of another contest for the same trace and budgets. */
+/* Takes the plan and the records of another contest for the same trace and budgets. At high effort, the
+ * faster plan wins however much more it copies. */
 void contest_merge(plan_contest *contest, plan_contest *other);
 bool contest_goes_on(const plan_contest *contest);
 /* Whether there is no point in more plans: the best loses next to nothing, or memory is short. */

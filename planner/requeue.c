@@ -4,7 +4,6 @@
 #include "planner/requeue.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/memory.h"
 #include "planner/problem.h"
@@ -223,9 +222,11 @@ static void adopt_best_order(step_graph *graph, trainrt_plan *plan, plan_step *o
         best = seconds < best_seconds * (1 - 1e-9) ? rule : best;
         best_seconds = earlier(seconds, best_seconds);
     }
-    if (best != BY_POSITION) {
+    if (best != DISCIPLINE_COUNT - 1) {
         play(graph, best, order);
-        memcpy(plan->steps, order, (size_t)plan->step_count * sizeof *order);
+    }
+    for (int32_t i = 0; i < plan->step_count; i++) {
+        plan->steps[i] = order[i];
     }
 }
 

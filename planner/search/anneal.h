@@ -10,6 +10,7 @@ typedef struct {
     int64_t work;
     double heat; /* 1 to start afresh, and less to adjust a good schedule */
 
+    bool thrifty; /* time is as good as it gets, so look for less traffic */
 } anneal_options;
 
 /* It remembers the prices that it has learnt from one call to the next. */
@@ -19,9 +20,8 @@ typedef struct annealer annealer;
 annealer *annealer_create(plan_contest *contest, int32_t bucket_count, uint64_t seed);
 void annealer_destroy(annealer *self);
 
-/* Replaces the schedule by the fastest found within the limits, and returns its estimated seconds. If none is
- * found, it leaves the last and returns infinity. */
-double anneal(annealer *self, run_schedule *schedule, anneal_options options);
+/* Replaces the schedule by the fastest found within the limits. If none is found, it leaves the last . */
+void anneal(annealer *self, run_schedule *schedule, anneal_options options);
 
 /* As above, but each move that the estimate does not rule out is judged by pacing, which is exact and slow.
  */

@@ -8,7 +8,7 @@
 
 /* The price is paid on the greatest excess and on this many times the mean, so that relief anywhere counts.
  */
-#define MEAN_WEIGHT 8.0
+#define MEAN_WEIGHT 20.0
 
 static double price_memory(estimator *self, const timeline *line)
 {

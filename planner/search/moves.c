@@ -5,10 +5,10 @@
 
 /* How often each move is tried, against 1 for a swap, a replay and its removal. */
 #define HOME_SHARE 0.15
-#define SHIFT_SHARE 1.5
+#define SHIFT_SHARE 1.0
 #define INPUT_SWAP_SHARE 0.02
 
-enum { DRAWS_PER_TENSOR = 4 };
+enum { DRAWS_PER_TENSOR = 4, RELIEF_MOVE_COUNT = 3 };
 
 static move_function *const move_table[MOVE_COUNT] = {move_swap, move_home, move_replay, move_unreplay,
                                                       move_shift};
@@ -48,7 +48,8 @@ void mover_prepare(mover *self, const planning_problem *problem, int32_t bucket_
 
 bool move_at_random(mover *self)
 {
-    double draw = random_unit(&self->random) * self->share_sums[MOVE_COUNT - 1];
+    double draw = random_unit(&self->random) *
+                  self->share_sums[self->only_relief ? RELIEF_MOVE_COUNT - 1 : MOVE_COUNT - 1];
     int32_t kind = 0;
     while (kind < MOVE_COUNT - 1 && draw >= self->share_sums[kind]) {
         kind++;
@@ -56,4 +57,19 @@ bool move_at_random(mover *self)
     self->chain.count = 0;
     self->line->work += 40;
     return move_table[kind](self) && !self->line->failed;
+}
+
+int32_t draw_tight_run(mover *self)
+{
+    timeline *line = self->line;
+    if (self->tight_count == 0) {
+        return NONE;
+    }
+    int32_t bucket = self->tight_buckets[draw_below(self, self->tight_count)];
+    int32_t run = line->runs[bucket].after;
+    for (int32_t steps = draw_below(self, (int32_t)line->traffic[bucket].run_count); steps > 0; steps--) {
+        run = line->runs[run].after;
+        line->work += 2;
+    }
+    return line->runs[run].op == NONE ? NONE : run;
 }

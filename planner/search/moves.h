@@ -22,6 +22,7 @@ typedef struct {
     int32_t *tight_buckets; /* where the moves should look for relief */
     int32_t tight_count;
     double share_sums[MOVE_COUNT];
+    bool only_relief; /* move_at_random then only swaps, changes homes and replays */
     uint32_t mark;
     replay_chain chain; /* of the last move, if that was a replay */
 } mover;
@@ -42,6 +43,9 @@ move_function move_shift;     /* moves a run, with those that must go along */
 
 /* Makes a tensor again just before a use, with whatever else has changed since it was first made. */
 bool replay_before(mover *self, int32_t tensor, int32_t use);
+
+/* A run of one of the tight buckets, or NONE. */
+int32_t draw_tight_run(mover *self);
 
 static inline int32_t draw_below(mover *self, int32_t bound)
 {

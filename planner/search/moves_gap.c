@@ -3,7 +3,13 @@
 
 #include "planner/search/moves.h"
 
-enum { MOST_DRAWS = 24, DEEPEST_CLEANUP = 200 };
+#define FOCUS_CHANCE 0.5
+#define NEARBY_CHANCE 0.1
+#define SHORT_GAP_CHANCE 0.1
+#define EARLY_REPLAY_CHANCE 0.3
+#define SWAP_INPUT_CHANCE 0.2
+
+enum { NEARBY_RUNS = 24, MOST_DRAWS = 24, DEEPEST_CLEANUP = 200 };
 
 typedef struct {
     int32_t tensor;
@@ -18,11 +24,11 @@ static int32_t span_of(const timeline *line, int32_t tensor, int32_t use)
     return timeline_bucket(line, tensor, use) - timeline_bucket(line, tensor, use - 1);
 }
 
-/* The use that ends a gap which lies over or in the bucket, or 0. */
-static int32_t gap_over(mover *self, int32_t tensor, int32_t bucket)
+/* The use that ends a gap which lies just before a run or a marker, or 0. */
+static int32_t gap_over(const mover *self, int32_t tensor, int32_t run)
 {
     const timeline *line = self->line;
-    int32_t use = timeline_find(line, tensor, bucket + draw_below(self, 2));
+    int32_t use = timeline_find(line, tensor, run);
     return use < line->tensors[tensor].count ? use : 0;
 }
 
@@ -40,21 +46,42 @@ static int32_t longer_of_two_gaps(mover *self, int32_t tensor)
     return span_of(self->line, tensor, first) >= span_of(self->line, tensor, second) ? first : second;
 }
 
+/* The larger of two operands of a run that is not far from `run`. */
+static int32_t draw_nearby(mover *self, int32_t run)
+{
+    timeline *line = self->line;
+    bool forward = draw_below(self, 2);
+    for (int32_t steps = 1 + draw_below(self, 1 + draw_below(self, NEARBY_RUNS)); steps > 0; steps--) {
+        run = run == line->opening_run || run == line->closing_run
+                  ? run
+                  : (forward ? line->runs[run].after : line->runs[run].before);
+    }
+    const op_facts *op = line->runs[run].op == NONE ? NULL : &line->problem->ops[line->runs[run].op];
+    if (!op || op->operand_count == 0) {
+        return self->draws[draw_below(self, self->draw_count)];
+    }
+    int32_t first = op->operands[draw_below(self, op->operand_count)].tensor;
+    int32_t second = op->operands[draw_below(self, op->operand_count)].tensor;
+    return line->problem->tensors[first].bytes > line->problem->tensors[second].bytes ? first : second;
+}
+
 static bool draw_gap(mover *self, bool to_replay, tensor_gap *gap)
 {
     timeline *line = self->line;
-    bool focused = self->tight_count > 0 && draw_chance(self, 0.5);
-    int32_t bucket = focused ? self->tight_buckets[draw_below(self, self->tight_count)] : NONE;
+    bool focused = draw_chance(self, FOCUS_CHANCE);
+    int32_t run = focused ? draw_tight_run(self) : NONE;
+    bool nearby = run != NONE && draw_chance(self, NEARBY_CHANCE);
     for (int32_t i = 0; i < MOST_DRAWS; i++) {
-        int32_t tensor = self->draws[draw_below(self, self->draw_count)];
+        int32_t tensor = nearby ? draw_nearby(self, run) : self->draws[draw_below(self, self->draw_count)];
         const tensor_facts *facts = &line->problem->tensors[tensor];
         line->work += 35;
         if (!(to_replay ? facts->may_replay : facts->may_swap)) {
             continue;
         }
-        int32_t use = focused ? gap_over(self, tensor, bucket) : longer_of_two_gaps(self, tensor);
+        int32_t use = run != NONE ? gap_over(self, tensor, run) : longer_of_two_gaps(self, tensor);
         int32_t span = use > 0 ? span_of(line, tensor, use) : -1;
-        if (span > 1 || (span >= 0 && (timeline_is_swapped(line, tensor, use) || draw_chance(self, 0.1)))) {
+        if (span > 1 || (span >= 0 && (run != NONE || timeline_is_swapped(line, tensor, use) ||
+                                       draw_chance(self, SHORT_GAP_CHANCE)))) {
             *gap = (tensor_gap){tensor, use};
             return true;
         }
@@ -284,7 +311,7 @@ bool move_replay(mover *self)
         return false;
     }
     timeline_use reader = self->line->tensors[gap.tensor].uses[gap.use];
-    int32_t anchor = draw_chance(self, 0.3) ? anchor_by_input(self, gap) : reader.run;
+    int32_t anchor = draw_chance(self, EARLY_REPLAY_CHANCE) ? anchor_by_input(self, gap) : reader.run;
     if (!replay_at(self, gap.tensor, reader.needs, anchor)) {
         return false;
     }
@@ -329,7 +356,8 @@ bool move_deepen(mover *self)
         return false;
     }
     const timeline_use *use = &line->tensors[gap.tensor].uses[gap.use];
-    if (line->problem->tensors[gap.tensor].may_swap && !use->swapped && draw_chance(self, 0.2)) {
+    if (line->problem->tensors[gap.tensor].may_swap && !use->swapped &&
+        draw_chance(self, SWAP_INPUT_CHANCE)) {
         timeline_set_swapped(line, gap.tensor, gap.use, true);
         return true;
     }

@@ -2,6 +2,9 @@
  * not pass; sometimes also those on its other side that exist only for its sake. */
 #include "planner/search/moves.h"
 
+#define SHIFT_FOCUS_CHANCE 0.4
+#define FOLLOWER_CHANCE 0.4
+
 typedef struct {
     mover *moves;
     int32_t runs[LARGEST_GROUP];
@@ -169,19 +172,8 @@ static void sort_group(run_group *group)
 
 static int32_t draw_run(mover *self)
 {
-    const timeline *line = self->line;
-    if (self->tight_count > 0 && draw_chance(self, 0.4)) {
-        int32_t bucket = self->tight_buckets[draw_below(self, self->tight_count)];
-        int32_t count = (int32_t)line->traffic[bucket].run_count;
-        int32_t run = line->runs[bucket].after;
-        for (int32_t steps = draw_below(self, count); steps > 0; steps--) {
-            run = line->runs[run].after;
-        }
-        if (count > 0) {
-            return run;
-        }
-    }
-    return line->live_runs[draw_below(self, line->live_count)];
+    int32_t run = draw_chance(self, SHIFT_FOCUS_CHANCE) ? draw_tight_run(self) : NONE;
+    return run != NONE ? run : self->line->live_runs[draw_below(self, self->line->live_count)];
 }
 
 bool move_shift(mover *self)
@@ -199,7 +191,7 @@ bool move_shift(mover *self)
         stop == leader->before) {
         return false;
     }
-    if (draw_chance(self, 0.4)) {
+    if (draw_chance(self, FOLLOWER_CHANCE)) {
         add_followers(&group, 2 + draw_below(self, 1 + draw_below(self, LARGEST_GROUP / 2)));
     }
     if (!close_group(&group, stop)) {

@@ -4,6 +4,9 @@
 #include "planner/policies/policy.h"
 #include "planner/search/order.h"
 
+/* A rival that comes this close may yet win by copying less. */
+#define CLOSE_SHARE 1e-4
+
 enum { SMALL_OPERAND_COUNT = 500 };
 
 /* SwapAdvisor's rule, on a good order rather than a bred one. */
@@ -24,7 +27,8 @@ static void enter_rival(plan_contest *contest, policy_function *run, allowed_mea
 {
     const planning_problem *whole = contest->problem;
     if (((means & MEANS_SWAP) && !whole->may_swap) || ((means & MEANS_REPLAY) && !whole->may_replay) ||
-        contest_is_won(contest)) {
+        contest->out_of_memory ||
+        (work_limit != INT64_MAX && run != policy_farthest && contest_is_won(contest))) {
         return;
     }
     planning_problem problem;
@@ -34,7 +38,7 @@ static void enter_rival(plan_contest *contest, policy_function *run, allowed_mea
     plan_contest heat = contest_start(&problem, contest->effort);
     if (work_limit != INT64_MAX && contest->best) {
         heat.work_limit = work_limit;
-        heat.seconds_to_beat = contest->best->cost.seconds;
+        heat.seconds_to_beat = contest->best->cost.seconds * (1 + CLOSE_SHARE);
     }
     if (!contest->out_of_memory) {
         run(&heat);

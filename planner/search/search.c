@@ -13,7 +13,7 @@
 
 /* Normal effort grows with the square of the ops up to a plateau, and in proportion once that is more. */
 #define LEAST_WORK 5e6
-#define WORK_PER_OP_SQUARED 4e3
+#define WORK_PER_OP_SQUARED 6e3
 #define PLATEAU_WORK 8e8
 #define WORK_PER_OP 1.3e5
 #define HIGH_EFFORT_FACTOR 60.0
@@ -31,6 +31,8 @@
 /* Polishing pays if stalls are this share of the time, and copes with a limit this much under the peak. */
 #define POLISH_STALL_SHARE 0.005
 #define POLISH_EXCESS_SHARE 0.02
+/* A schedule this much slower than the best plan is given up. */
+#define ASTRAY_SHARE 0.05
 #define FEWEST_BUCKETS 128.0
 
 enum { MOST_ROUNDS = 60, FLUID_ROUNDS = 2, HIGH_ATTEMPTS = 3, TINY_OPERAND_COUNT = 150 };
@@ -123,7 +125,7 @@ static void adjust_limits(search *self, realize_outcome outcome)
 static anneal_options options_for(const search *self, double work_share, double heat)
 {
     return (anneal_options){self->current.limit_bytes, self->current.host_limit_bytes,
-                            share_of_work(self, work_share), heat};
+                            share_of_work(self, work_share), heat, false};
 }
 
 static void take_turn(search *self, double work_share, double heat)
@@ -153,7 +155,12 @@ static void take_short_turns(search *self, int64_t first_work)
         if (self->contest->work - first_work >= share_of_work(self, share)) {
             return;
         }
-        if (round >= FLUID_ROUNDS && wants_polish(self)) {
+        if (self->paced_seconds > self->best_seconds * (1 + ASTRAY_SHARE)) {
+            copy_candidate(self, &self->current, &self->best);
+            self->least_step_bytes = 0;
+            self->paced_seconds = self->best_seconds;
+        }
+        if (!self->contest->out_of_memory && round >= FLUID_ROUNDS && wants_polish(self)) {
             polish(self->annealing, &self->current.schedule, options_for(self, ROUND_SHARE, 1));
             adjust_limits(self, realize(self));
         } else {
@@ -184,6 +191,16 @@ static void attempt(search *self, double work)
                            self->best_seconds < HUGE_VAL ? &self->best.schedule : &self->current.schedule,
                            options);
     }
+}
+
+static void economise(search *self)
+{
+    anneal_options options = options_for(self, SCOUT_SHARE, ROUND_HEAT);
+    options.limit_bytes = self->current.limit_bytes = self->best.limit_bytes;
+    options.thrifty = true;
+    anneal(self->annealing, &self->current.schedule, options);
+
+    realize(self);
 }
 
 static void work_hard(search *self, double normal_work)
@@ -244,6 +261,10 @@ void policy_search(plan_contest *contest)
     attempt(&self, normal_work);
     if (contest->effort == EFFORT_HIGH) {
         work_hard(&self, normal_work);
+    }
+    if (problem->may_swap && !contest->out_of_memory && contest_is_won(contest) &&
+        contest->best->cost.out_bytes > 0) {
+        economise(&self);
     }
     annealer_destroy(self.annealing);
     if (!contest->best && self.least_packed_bytes != INT64_MAX) {

@@ -236,10 +236,10 @@ void timeline_commit(timeline *line)
     forget_edits(line);
 }
 
-void timeline_undo(timeline *line)
+void timeline_undo_since(timeline *line, int32_t edit_count)
 {
-    for (int32_t i = line->edit_count - 1; i >= 0 && !line->failed; i--) {
-        timeline_edit edit = line->edits[i];
+    while (line->edit_count > edit_count && !line->failed) {
+        timeline_edit edit = line->edits[--line->edit_count];
         if (edit.kind == EDIT_INSERT) {
             lift_run(line, edit.subject);
         } else if (edit.kind == EDIT_REMOVE) {
@@ -250,6 +250,11 @@ void timeline_undo(timeline *line)
             flip_resident(line, edit.subject);
         }
     }
+}
+
+void timeline_undo(timeline *line)
+{
+    timeline_undo_since(line, 0);
     for (int32_t i = 0; i < line->touched_count; i++) {
         line->memory[line->touched_buckets[i]] = line->saved_memory[line->touched_buckets[i]];
     }

@@ -68,6 +68,7 @@ typedef struct {
     int32_t faults;         /* the schedule is right if there are none */
     int32_t defiance_count; /* the faults that are overrides not met */
     int32_t copy_count;
+    int32_t edit_count;
     double compute_seconds;
     double moved_bytes;
     int64_t hosted_bytes;
@@ -80,7 +81,6 @@ typedef struct {
     uint8_t *bucket_states;
     timeline_edit *edits;
     int32_t touched_count;
-    int32_t edit_count;
     int32_t edit_capacity;
     int32_t run_capacity;
     int32_t live_capacity;
@@ -108,6 +108,8 @@ void timeline_refresh(timeline *line);
 /* Keep, or take back, all changes since the last call of either. */
 void timeline_commit(timeline *line);
 void timeline_undo(timeline *line);
+/* Takes back only the changes since `edit_count` had the given value. */
+void timeline_undo_since(timeline *line, int32_t edit_count);
 
 /* The index of a tensor's first use at or after a run. */
 static inline int32_t timeline_find(const timeline *line, int32_t tensor, int32_t run)

@@ -1,7 +1,7 @@
 /* What planner.h promises, on seeded random traces. The planner checks each plan itself before returning it.
  */
-#include "base/memory.h"
-#include "base/random.h"
+#include <math.h>
+
 #include "base/size.h"
 #include "tests/planner/traces.h"
 
@@ -82,6 +82,50 @@ static void without_a_limit_only_inputs_move_and_the_plan_is_tight(void **state)
     trace_destroy(trace);
 }
 
+static void the_host_budget_holds_and_replays_make_up_for_it(void **state)
+{
+    (void)state;
+    trainrt_trace *trace = training_trace(3, 12);
+    planner_request request = request_for("auto", needs_of(trace).unconstrained_bytes / 2);
+    trainrt_plan *roomy = plan_for(trace, request);
+    request.host_budget_bytes = roomy->host_budget_bytes / 3;
+    trainrt_plan *plan = plan_for(trace, request);
+    assert_true(plan->cost.host_peak_bytes <= request.host_budget_bytes);
+    assert_true(plan->cost.out_bytes > 0 && plan->cost.replays > roomy->cost.replays);
+    plan_destroy(plan);
+    request.policy = "swap";
+    assert_fails(planner_run(trace, &request, &plan, &error), TRAINRT_DOES_NOT_FIT, "host budget");
+    plan_destroy(roomy);
+    trace_destroy(trace);
+}
+
+static void a_fast_link_is_used_no_more_than_needed(void **state)
+{
+    (void)state;
+    trainrt_trace *trace = training_trace(3, 16);
+    trace->link.out_bytes_per_s = trace->link.in_bytes_per_s = 2e10;
+    int64_t missing_bytes = needs_of(trace).unconstrained_bytes / 4;
+    trainrt_plan *plan = plan_for(trace, request_for("auto", 3 * missing_bytes));
+    assert_true(plan->cost.seconds < 1.001 * needs_of(trace).compute_seconds);
+    assert_true(plan->cost.out_bytes < missing_bytes + missing_bytes / 4);
+    plan_destroy(plan);
+    trace_destroy(trace);
+}
+
+static void more_memory_costs_no_time(void **state)
+{
+    (void)state;
+    trainrt_trace *trace = training_trace(4, 10);
+    double least_seconds = HUGE_VAL;
+    for (int32_t tenths = 2; tenths < 10; tenths++) {
+        trainrt_plan *plan = plan_for(trace, request_for("auto", budget_between(trace, 0.1 * tenths)));
+        assert_true(plan->cost.seconds <= 1.01 * least_seconds);
+        least_seconds = fmin(least_seconds, plan->cost.seconds);
+        plan_destroy(plan);
+    }
+    trace_destroy(trace);
+}
+
 static void assert_same_places(const plan_place *a, const plan_place *b, int32_t count)
 {
     for (int32_t i = 0; i < count; i++) {
@@ -126,6 +170,9 @@ int main(void)
         cmocka_unit_test(a_budget_that_is_too_small_names_the_smallest),
         cmocka_unit_test(recompute_copies_only_inputs_or_names_a_budget_that_works),
         cmocka_unit_test(without_a_limit_only_inputs_move_and_the_plan_is_tight),
+        cmocka_unit_test(the_host_budget_holds_and_replays_make_up_for_it),
+        cmocka_unit_test(a_fast_link_is_used_no_more_than_needed),
+        cmocka_unit_test(more_memory_costs_no_time),
         cmocka_unit_test(a_second_program_follows_the_layout_of_the_first),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

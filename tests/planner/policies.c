@@ -30,9 +30,12 @@ static trainrt_plan *classic_plan(const trainrt_trace *trace, const planning_pol
     return plan;
 }
 
-static void assert_auto_wins(const trainrt_trace *trace, int64_t budget_bytes, double tolerance)
+static void assert_auto_wins(const trainrt_trace *trace, int64_t budget_bytes, planner_effort effort,
+                             double tolerance)
 {
-    trainrt_plan *best = plan_for(trace, request_for("auto", budget_bytes));
+    planner_request request = request_for("auto", budget_bytes);
+    request.effort = effort;
+    trainrt_plan *best = plan_for(trace, request);
     const planning_policy *policy;
     for (int32_t i = 0; (policy = policy_at(i)) != NULL; i++) {
         trainrt_plan *plan =
@@ -49,7 +52,7 @@ static void every_policy_plans_any_graph_and_none_beats_auto(void **state)
     (void)state;
     for (uint64_t seed = 0; seed < 90; seed++) {
         trainrt_trace *trace = seed % 16 ? random_trace(seed, (int32_t)(seed % 40)) : training_trace(seed, 8);
-        assert_auto_wins(trace, share_of(trace, 0.35 * (double)(seed % 3)), 1.0001);
+        assert_auto_wins(trace, share_of(trace, 0.35 * (double)(seed % 3)), EFFORT_NORMAL, 1.01);
         trace_destroy(trace);
     }
 }
@@ -58,8 +61,18 @@ static void auto_keeps_up_on_a_trace_too_large_to_try_them_all(void **state)
 {
     (void)state;
     trainrt_trace *trace = training_trace(3, 24);
-    assert_auto_wins(trace, share_of(trace, 0.3), 1.01);
+    assert_auto_wins(trace, share_of(trace, 0.3), EFFORT_NORMAL, 1.01);
     trace_destroy(trace);
+}
+
+static void at_high_effort_auto_is_never_slower(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 3; seed++) {
+        trainrt_trace *trace = random_trace(seed, 12);
+        assert_auto_wins(trace, share_of(trace, 0.5), EFFORT_HIGH, 1 + 1e-10);
+        trace_destroy(trace);
+    }
 }
 
 static int32_t count_copies_out(const trainrt_trace *trace, const trainrt_plan *plan, const char *prefix)
@@ -137,6 +150,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_policy_plans_any_graph_and_none_beats_auto),
         cmocka_unit_test(auto_keeps_up_on_a_trace_too_large_to_try_them_all),
+        cmocka_unit_test(at_high_effort_auto_is_never_slower),
         cmocka_unit_test(each_policy_follows_its_rule),
         cmocka_unit_test(an_unknown_policy_is_refused_with_the_known_ones),
     };

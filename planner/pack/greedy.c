@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/size.h"
-#include "planner/pack_internal.h"
+#include "planner/pack/methods.h"
 
 enum { ABSENT = INT32_MAX };
 
@@ -32,19 +32,20 @@ struct skyline {
 skyline *skyline_create(packing *packed, array_pool *pool)
 {
     skyline made = {.packed = packed, .leaf_count = 1};
-    while (made.leaf_count < packed->free_count) {
+    while (made.leaf_count < packed->plain_count) {
         made.leaf_count *= 2;
     }
     made.tree = TAKE(pool, waiting_node, 2 * made.leaf_count);
     made.first_blocks = TAKE(pool, int32_t, packed->section_count + 1);
     made.stretches = TAKE(pool, stretch, packed->section_count + 1);
-    made.lowest.entries = TAKE(pool, ranked, 2 * (int64_t)packed->section_count + 4 * packed->free_count + 4);
+    made.lowest.entries =
+        TAKE(pool, ranked, 2 * (int64_t)packed->section_count + 4 * packed->plain_count + 4);
     skyline *self = TAKE(pool, skyline, 1);
     if (pool->failed) {
         return NULL;
     }
     for (int32_t section = 0, block = 0; section <= packed->section_count; section++) {
-        while (block < packed->free_count && packed->blocks[block].start < section) {
+        while (block < packed->plain_count && packed->blocks[block].start < section) {
             block++;
         }
         made.first_blocks[section] = block;
@@ -108,10 +109,10 @@ static void set_stretch(skyline *self, int32_t start, int32_t end, int64_t heigh
 static void start_skyline(skyline *self, const ranked *order)
 {
     const packing *packed = self->packed;
-    for (int32_t leaf = packed->free_count; leaf < self->leaf_count; leaf++) {
+    for (int32_t leaf = packed->plain_count; leaf < self->leaf_count; leaf++) {
         self->tree[self->leaf_count + leaf] = (waiting_node){ABSENT, ABSENT};
     }
-    for (int32_t rank = 0; rank < packed->free_count; rank++) {
+    for (int32_t rank = 0; rank < packed->plain_count; rank++) {
         self->tree[self->leaf_count + order[rank].id] =
             (waiting_node){packed->blocks[order[rank].id].end, rank};
     }
@@ -155,7 +156,7 @@ void skyline_pack(skyline *self, const ranked *order)
 {
     packing *packed = self->packed;
     start_skyline(self, order);
-    for (int32_t left = packed->free_count; left > 0;) {
+    for (int32_t left = packed->plain_count; left > 0;) {
         ranked entry = heap_pop(&self->lowest);
         stretch ground = self->stretches[entry.id];
         packed->work += 60;

@@ -3,7 +3,7 @@
  * grows heavier, so the hardest blocks end up with the places that they need. */
 #include <math.h>
 
-#include "planner/pack_internal.h"
+#include "planner/pack/methods.h"
 
 #define WEIGHT_GROWTH 1.5
 #define COST_NOISE 0.1
@@ -128,7 +128,7 @@ bool repair_packing(repairer *self, int64_t capacity_bytes, int64_t work_limit)
     self->placed.count = self->waiting.count = 0;
     for (int32_t i = 0; i < packed->block_count; i++) {
         const pack_block *block = &packed->blocks[i];
-        self->weights[i] = i < packed->free_count ? (double)block->bytes * (block->end - block->start) : 0;
+        self->weights[i] = i < packed->free_count ? (double)block->bytes * sections_of(packed, block) : 0;
         if (i < packed->free_count && block->at + block->bytes > capacity_bytes) {
             heap_push(&self->waiting, -self->weights[i], i);
         } else {

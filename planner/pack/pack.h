@@ -1,10 +1,12 @@
 /* Packing: giving offsets to blocks so that no two that are live together overlap. */
-#ifndef PLANNER_PACK_H
-#define PLANNER_PACK_H
+#ifndef PLANNER_PACK_PACK_H
+#define PLANNER_PACK_PACK_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
+/* A block whose end is before its start wraps: it is live at the beginning and at the end. Its `at` is given
+ * as a suggestion, under which it overlaps no other that wraps or is fixed. */
 typedef struct {
     int32_t start; /* live from this moment up to, but not at, `end` */
     int32_t end;

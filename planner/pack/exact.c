@@ -6,10 +6,9 @@
  * are picked first, parts that share no block are solved apart, and the search starts again with other
  * preferences whenever it has run for too long. */
 #include <math.h>
-#include <string.h>
 
 #include "base/size.h"
-#include "planner/pack_internal.h"
+#include "planner/pack/methods.h"
 
 enum { DEEPEST_SEARCH = 3000, NODES_PER_BLOCK = 3 };
 
@@ -41,6 +40,7 @@ typedef struct {
     trail_entry *trail;
     int32_t trail_count;
     int32_t trail_capacity;
+    int64_t capacity_bytes;
     int64_t nodes_left;
     int64_t work_limit;
 } exact_search;
@@ -136,7 +136,7 @@ static int64_t survey(exact_search *self, part within)
 /* The section with the fewest ways to go on for its failures, or -1 if one cannot hold its load. */
 static int32_t choose_section(exact_search *self, part within)
 {
-    int64_t capacity = self->packed->capacity_bytes;
+    int64_t capacity = self->capacity_bytes;
     int32_t best = -1;
     double best_score = HUGE_VAL;
     for (int32_t index = within.start; index < within.end; index++) {
@@ -190,7 +190,7 @@ static verdict solve(exact_search *self, part within, int32_t depth)
     }
     for (int32_t chosen; (chosen = best_candidate(self, within, section, height)) >= 0;) {
         int32_t trail_count = self->trail_count;
-        if (trail_count > self->trail_capacity - 2 * self->packed->free_count) {
+        if (trail_count > self->trail_capacity - 2 * self->packed->plain_count) {
             return GAVE_UP;
         }
         place(self, within, chosen);
@@ -238,7 +238,7 @@ static void start_over(exact_search *self, random_stream *random)
     double size_power = random_unit(random);
     double noise = 0.5 * random_unit(random);
     backtrack(self, 0);
-    for (int32_t i = 0; i < packed->free_count; i++) {
+    for (int32_t i = 0; i < packed->plain_count; i++) {
         const pack_block *block = &packed->blocks[i];
         self->blocks[i].priority = length_power * log(block->end - block->start) +
                                    size_power * log((double)block->bytes) + noise * random_unit(random);
@@ -258,21 +258,23 @@ static int64_t luby(int64_t index)
     return length == index ? (length + 1) / 2 : luby(index - length / 2);
 }
 
-bool exact_pack(packing *packed, int64_t work_limit, random_stream *random, array_pool *pool)
+bool exact_pack(packing *packed, int64_t capacity_bytes, int64_t work_limit, random_stream *random,
+                array_pool *pool)
 {
-    int64_t most_changes = (int64_t)packed->free_count * (size_min(packed->free_count, 200) + 4);
+    int64_t most_changes = (int64_t)packed->plain_count * (size_min(packed->plain_count, 200) + 4);
     exact_search self = {
         .packed = packed,
-        .blocks = TAKE(pool, block_state, packed->free_count),
+        .blocks = TAKE(pool, block_state, packed->plain_count),
         .sections = TAKE(pool, section_state, packed->section_count),
         .trail = TAKE(pool, trail_entry, most_changes),
         .trail_capacity = (int32_t)most_changes,
+        .capacity_bytes = capacity_bytes,
         .work_limit = work_limit,
     };
     if (pool->failed) {
         return false;
     }
-    for (int32_t i = 0; i < packed->free_count; i++) {
+    for (int32_t i = 0; i < packed->plain_count; i++) {
         const pack_block *block = &packed->blocks[i];
         self.blocks[i].refused = -1;
         for (int32_t section = block->start; section < block->end; section++) {
@@ -283,8 +285,8 @@ bool exact_pack(packing *packed, int64_t work_limit, random_stream *random, arra
     verdict result = GAVE_UP;
     for (int64_t round = 1; result == GAVE_UP && packed->work < work_limit; round++) {
         start_over(&self, random);
-        self.nodes_left = luby(round) * NODES_PER_BLOCK * (packed->free_count + 1);
-        result = solve_parts(&self, 0, packed->free_count, 0);
+        self.nodes_left = luby(round) * NODES_PER_BLOCK * (packed->plain_count + 1);
+        result = solve_parts(&self, 0, packed->plain_count, 0);
     }
     return result == SOLVED;
 }

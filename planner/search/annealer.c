@@ -1,0 +1,143 @@
+/* An annealer's state, and the steps that every way of annealing takes. */
+#include "planner/search/annealer.h"
+
+#include <math.h>
+
+#include "base/memory.h"
+#include "base/size.h"
+
+/* In typical prices. */
+#define FIRST_PRICE 0.01
+#define HOLDING_PRICE 0.02
+/* What a copy costs even when it is hidden: typical seconds, and a share of its own time. */
+#define COPY_PRICE 0.01
+#define TRAFFIC_PRICE 0.002
+#define THRIFTY_TRAFFIC_PRICE 0.02
+#define DEEPEN_CHANCE 0.85
+
+enum { STORE_WORK_PER_USE = 20, PACE_WORK_PER_USE = 20 };
+
+annealer *annealer_create(plan_contest *contest, int32_t bucket_count, uint64_t seed)
+{
+    const planning_problem *problem = contest->problem;
+    annealer *self = NEW(annealer);
+    if (!self) {
+        return NULL;
+    }
+    double total_bytes = 1;
+    for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
+        total_bytes += (double)problem->tensors[tensor].bytes;
+    }
+    double seconds = problem->compute_seconds > 0 ? problem->compute_seconds : 1;
+    *self = (annealer){
+        .contest = contest,
+        .moves = {.line = &self->line, .random = random_start(seed)},
+        .bucket_count = bucket_count,
+        .typical_seconds = seconds / (problem->op_count + 1),
+        .typical_price = seconds / total_bytes,
+    };
+    self->costs = (estimator){
+        .price = FIRST_PRICE * self->typical_price,
+        .host_price = self->typical_price,
+        .holding_price = HOLDING_PRICE * self->typical_price,
+
+        .copy_price = COPY_PRICE * self->typical_seconds,
+        .room_bytes = TAKE(&self->pool, double, bucket_count),
+    };
+    mover_prepare(&self->moves, problem, bucket_count, &self->pool);
+    if (self->pool.failed) {
+        annealer_destroy(self);
+        return NULL;
+    }
+    return self;
+}
+
+void annealer_destroy(annealer *self)
+{
+    if (self) {
+        timeline_release(&self->line);
+        schedule_release(&self->scratch);
+        timer_release(&self->timer);
+        pool_release(&self->pool);
+        memory_free(self);
+    }
+}
+
+void annealer_settle(annealer *self, double cost)
+{
+    if (cost < HUGE_VAL) {
+        self->cost = cost;
+        timeline_commit(&self->line);
+    } else {
+        timeline_undo(&self->line);
+    }
+}
+
+double annealer_allowance(annealer *self, double temperature)
+{
+    return -temperature * log(1 - random_unit(&self->moves.random));
+}
+
+/* A replay that does not pay yet may do so once it also replays what it reads. */
+double annealer_try_move(annealer *self, double ceiling)
+{
+    mover *moves = &self->moves;
+    if (!move_at_random(moves)) {
+        return HUGE_VAL;
+    }
+    double cost = estimate_cost(&self->costs, &self->line, ceiling);
+    while (cost == HUGE_VAL && moves->chain.count > 0 && !self->line.faults &&
+           self->line.compute_seconds < ceiling && draw_chance(moves, DEEPEN_CHANCE) && move_deepen(moves)) {
+        cost = estimate_cost(&self->costs, &self->line, ceiling);
+    }
+    return cost;
+}
+
+void annealer_store(annealer *self, run_schedule *schedule)
+{
+    timeline_store(&self->line, schedule);
+    self->line.work += STORE_WORK_PER_USE * (int64_t)schedule->use_count;
+}
+
+void annealer_load(annealer *self, const run_schedule *schedule)
+{
+    timeline_load(&self->line, schedule, self->bucket_count);
+    self->cost = estimate_cost(&self->costs, &self->line, HUGE_VAL);
+}
+
+const pacing *annealer_pace(annealer *self)
+{
+    annealer_store(self, &self->scratch);
+    const pacing *paced = timer_pace(&self->timer, &self->scratch, self->limit_bytes);
+    self->line.failed |= !paced;
+    self->line.work += PACE_WORK_PER_USE * (int64_t)self->scratch.use_count;
+    return paced;
+}
+
+void annealer_keep(annealer *self, run_schedule *best, double seconds)
+{
+    if (seconds < self->best_seconds) {
+        self->best_seconds = seconds;
+        schedule_copy(best, &self->scratch);
+    }
+}
+
+void annealer_begin(annealer *self, const run_schedule *schedule, anneal_options options)
+{
+    const trace_link *link = &self->contest->problem->trace->link;
+    self->costs.traffic_price =
+        link->present ? (options.thrifty ? THRIFTY_TRAFFIC_PRICE : TRAFFIC_PRICE) / link->in_bytes_per_s : 0;
+    self->limit_bytes = options.limit_bytes;
+    self->costs.limit_bytes = (double)options.limit_bytes;
+    self->costs.host_limit_bytes =
+        options.host_limit_bytes < LARGEST_TOTAL_BYTES ? (double)options.host_limit_bytes : HUGE_VAL;
+    self->best_seconds = HUGE_VAL;
+    self->line.work = 0;
+    annealer_load(self, schedule);
+}
+
+void annealer_end(annealer *self, const run_schedule *schedule)
+{
+    self->contest->work += self->line.work;
+    self->contest->out_of_memory |= self->line.failed || self->scratch.failed || schedule->failed;
+}
