@@ -9,7 +9,7 @@
 #include "ops/cpu/onednn.h"
 #include "ops/cpu/threads.h"
 
-enum { BASELINE, AVX2, AVX512, INSTRUCTION_SET_COUNT };
+enum { BASELINE, AVX2, AVX512, AVX512_BF16, INSTRUCTION_SET_COUNT };
 
 #ifdef __x86_64__
 #define ON_X86(families) families
@@ -18,9 +18,10 @@ enum { BASELINE, AVX2, AVX512, INSTRUCTION_SET_COUNT };
 #endif
 
 static const cpu_instructions instruction_sets[INSTRUCTION_SET_COUNT] = {
-    [BASELINE] = {"baseline", "baseline", cpu_families_baseline, 25e9},
-    [AVX2] = {"avx2", "AVX2", ON_X86(cpu_families_avx2), 75e9},
-    [AVX512] = {"avx512", "AVX-512", ON_X86(cpu_families_avx512), 120e9},
+    [BASELINE] = {"baseline", "baseline", cpu_families_baseline, 25e9, 25e9},
+    [AVX2] = {"avx2", "AVX2", ON_X86(cpu_families_avx2), 75e9, 75e9},
+    [AVX512] = {"avx512", "AVX-512", ON_X86(cpu_families_avx512), 120e9, 120e9},
+    [AVX512_BF16] = {"avx512-bf16", "AVX-512 with bf16", ON_X86(cpu_families_avx512_bf16), 150e9, 300e9},
 };
 
 static int best_instruction_set(void)
@@ -28,13 +29,22 @@ static int best_instruction_set(void)
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-        return AVX512;
+        return __builtin_cpu_supports("avx512bf16") ? AVX512_BF16 : AVX512;
     }
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
         return AVX2;
     }
 #endif
     return BASELINE;
+}
+
+static bool is_amd(void)
+{
+#ifdef __x86_64__
+    return __builtin_cpu_is("amd");
+#else
+    return false;
+#endif
 }
 
 static const char *setting_or(const char *variable, const char *fallback)
@@ -45,7 +55,7 @@ static const char *setting_or(const char *variable, const char *fallback)
 
 static trainrt_status choose_instructions(cpu_context *context, trainrt_error *error)
 {
-    const char *cap = setting_or("TRAINRT_CPU_INSTRUCTIONS", "avx512");
+    const char *cap = setting_or("TRAINRT_CPU_INSTRUCTIONS", "avx512-bf16");
     int best = best_instruction_set();
     for (int set = 0; set < INSTRUCTION_SET_COUNT; set++) {
         if (text_equal(cap, instruction_sets[set].setting)) {
@@ -54,7 +64,7 @@ static trainrt_status choose_instructions(cpu_context *context, trainrt_error *e
         }
     }
     return FAIL(error, TRAINRT_INVALID,
-                "TRAINRT_CPU_INSTRUCTIONS is \"%s\"; it can be baseline, avx2 or avx512", cap);
+                "TRAINRT_CPU_INSTRUCTIONS is \"%s\"; it can be baseline, avx2, avx512 or avx512-bf16", cap);
 }
 
 static trainrt_status choose_products(cpu_context *context, trainrt_error *error)
@@ -63,7 +73,7 @@ static trainrt_status choose_products(cpu_context *context, trainrt_error *error
     if (text_equal(source, "auto")) {
         /* oneDNN counts on getting every thread that it planned for. */
         bool whole_team = context->threads <= omp_get_thread_limit();
-        bool wide = context->instructions == &instruction_sets[AVX512];
+        bool wide = context->instructions >= &instruction_sets[AVX512];
         context->products = wide && whole_team ? PRODUCTS_TUNED : PRODUCTS_OWN;
     } else if (text_equal(source, "onednn")) {
         context->products = PRODUCTS_ONEDNN;
@@ -74,7 +84,8 @@ static trainrt_status choose_products(cpu_context *context, trainrt_error *error
     if (context->products == PRODUCTS_OWN) {
         return TRAINRT_OK;
     }
-    context->multiplies_bf16 = onednn_multiplies_bf16();
+    context->onednn_multiplies_bf16 = onednn_multiplies_bf16();
+    context->outruns_onednn = is_amd();
     return onednn_engine_create(context->threads, &context->engine, error);
 }
 
@@ -112,8 +123,8 @@ void cpu_context_destroy(cpu_context *context)
 
 cpu_abilities cpu_context_abilities(const cpu_context *context)
 {
-    double flops_per_s = context->instructions->flops_per_s * context->threads;
-    return (cpu_abilities){.instructions = context->instructions->name,
-                           .f32_flops_per_s = flops_per_s,
-                           .bf16_flops_per_s = context->multiplies_bf16 ? 2 * flops_per_s : flops_per_s};
+    const cpu_instructions *set = context->instructions;
+    return (cpu_abilities){.instructions = set->name,
+                           .f32_flops_per_s = set->flops_per_s * context->threads,
+                           .bf16_flops_per_s = set->bf16_flops_per_s * context->threads};
 }

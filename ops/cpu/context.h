@@ -22,18 +22,19 @@ void cpu_release(void *prepared);
 extern const cpu_op *const cpu_families_baseline[];
 extern const cpu_op *const cpu_families_avx2[];
 extern const cpu_op *const cpu_families_avx512[];
+extern const cpu_op *const cpu_families_avx512_bf16[];
 
 typedef struct {
     const char *setting; /* in TRAINRT_CPU_INSTRUCTIONS */
     const char *name;
-    const cpu_op *const *families; /* NULL if this build lacks them */
-    double flops_per_s;            /* of one thread's products, roughly */
+    const cpu_op *const *families;        /* NULL if this build lacks them */
+    double flops_per_s, bf16_flops_per_s; /* of one thread's products, roughly */
 } cpu_instructions;
 
 /* Who computes linear layers and convolutions. */
 typedef enum {
     PRODUCTS_OWN,
-    PRODUCTS_TUNED,  /* oneDNN where it generates code for the problem, and otherwise our own */
+    PRODUCTS_TUNED,  /* whichever suits the processor and the problem */
     PRODUCTS_ONEDNN, /* oneDNN wherever it can */
 } cpu_products;
 
@@ -41,7 +42,8 @@ struct cpu_context {
     int32_t threads;
     const cpu_instructions *instructions;
     cpu_products products;
-    bool multiplies_bf16;
+    bool onednn_multiplies_bf16;
+    bool outruns_onednn;          /* on this kind of processor, our wide products have been measured to */
     struct onednn_engine *engine; /* NULL with PRODUCTS_OWN */
 };
 

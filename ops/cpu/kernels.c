@@ -40,16 +40,29 @@ const op_kernel *cpu_find_kernel(const char *op)
     return found != NULL ? &found->entry : NULL;
 }
 
-/* Our code multiplies in f32, so instructions for bf16 outweigh any arithmetic that it saves. */
+/* Our tiles are 64 columns wide, and oneDNN has narrower ones. */
+static bool is_narrow(const op_signature *signature)
+{
+    enum { TILE = 64 };
+    return signature->input_count >= 2 && signature->output_count == 1 &&
+           (type_last_dim(&signature->inputs[0]) < TILE || type_last_dim(&signature->inputs[1]) < TILE ||
+            type_last_dim(&signature->outputs[0]) < TILE);
+}
+
 static bool offers_to_onednn(const cpu_context *cpu, const cpu_op *own, const op_signature *signature)
 {
     if (cpu->products != PRODUCTS_TUNED) {
         return cpu->products == PRODUCTS_ONEDNN;
     }
-    if (signature->input_count > 0 && signature->inputs[0].dtype == TRAINRT_BF16) {
-        return cpu->multiplies_bf16;
+    bool bf16 = signature->input_count > 0 && signature->inputs[0].dtype == TRAINRT_BF16;
+    if (bf16 && !cpu->onednn_multiplies_bf16) {
+        return false;
     }
-    return own->saves_arithmetic == NULL || !own->saves_arithmetic(signature);
+    bool saves_arithmetic = own->saves_arithmetic != NULL && own->saves_arithmetic(signature);
+    if (cpu->outruns_onednn) {
+        return !saves_arithmetic && is_narrow(signature);
+    }
+    return bf16 || !saves_arithmetic; /* oneDNN has AMX, which outweighs any arithmetic that we save */
 }
 
 trainrt_status cpu_prepare(void *context, const op_signature *signature, void **prepared,

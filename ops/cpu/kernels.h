@@ -1,11 +1,12 @@
 /* The cpu device's kernels: our own threaded and vectorised code, and oneDNN for the products that it does
  * better. A context reads two environment variables when it is made, and both can change rounding:
  *
- *   TRAINRT_CPU_INSTRUCTIONS=baseline|avx2|avx512   the most that our code may use
- *   TRAINRT_CPU_PRODUCTS=auto|own|onednn            who computes linear layers and convolutions
+ *   TRAINRT_CPU_INSTRUCTIONS=baseline|avx2|avx512|avx512-bf16   the most that our code may use
+ *   TRAINRT_CPU_PRODUCTS=auto|own|onednn                        who computes linear layers and convolutions
  *
  * `auto` takes oneDNN on processors with AVX-512, except where it would allocate, use its reference code or
- * emulate bf16, and except for the f32 convolutions that Winograd's algorithm suits.
+ * emulate bf16, and except for the f32 convolutions that Winograd's algorithm suits. On AMD's processors it
+ * takes it only for products with fewer than 64 channels.
  *
  * Denormal numbers count as 0. The caller's floating-point mode and OpenMP settings are left as found. */
 #ifndef OPS_CPU_KERNELS_H
@@ -17,7 +18,7 @@
 typedef struct cpu_context cpu_context;
 
 typedef struct {
-    const char *instructions; /* "AVX-512", "AVX2" or "baseline" */
+    const char *instructions; /* such as "AVX2" */
     double f32_flops_per_s;   /* rough, from the instructions and the threads, and never from a timing */
     double bf16_flops_per_s;
 } cpu_abilities;

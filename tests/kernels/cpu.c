@@ -23,7 +23,7 @@ static void refuses_bad_settings(void **state)
     setenv("TRAINRT_CPU_PRODUCTS", "mkl", 1);
     assert_fails(cpu_context_create(1, &context, &error), TRAINRT_INVALID, "auto, own or onednn");
     setenv("TRAINRT_CPU_INSTRUCTIONS", "avx3", 1);
-    assert_fails(cpu_context_create(1, &context, &error), TRAINRT_INVALID, "baseline, avx2 or avx512");
+    assert_fails(cpu_context_create(1, &context, &error), TRAINRT_INVALID, "baseline, avx2, avx512 or");
     assert_null(context);
     assert_null(cpu_find_kernel("no_such_op"));
 }

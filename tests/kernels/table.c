@@ -18,6 +18,7 @@ static const configuration configurations[] = {
     {"table: baseline, 2 threads", "cpu", 2, "baseline", "own"},
     {"table: AVX2, 2 threads", "cpu", 2, "avx2", "own"},
     {"table: AVX-512, 3 threads", "cpu", 3, "avx512", "own"},
+    {"table: AVX-512 with bf16, 2 threads", "cpu", 2, "avx512-bf16", "own"},
     {"forced: oneDNN, 3 threads", "cpu", 3, "", "onednn"},
 #endif
 };

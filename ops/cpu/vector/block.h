@@ -1,4 +1,4 @@
-/* The innermost product, on one thread and on f32 blocks that are already in the cache. */
+/* The innermost product, on one thread and on blocks that are already in the cache. */
 #ifndef OPS_CPU_VECTOR_BLOCK_H
 #define OPS_CPU_VECTOR_BLOCK_H
 
@@ -26,17 +26,22 @@ INLINE void pace_fetching(upcoming *next, int64_t rows, int64_t columns)
     next->lines_per_tile = size_divide_up(next->rows * size_divide_up(next->row_bytes, LINE_BYTES), tiles);
 }
 
-/* c = a b + base + bias. Strides count floats. */
+/* c = a b + base + bias. If `paired`, each float of a and b is really a pair of bf16 numbers that follow one
+ * another along the depth, which then counts pairs. */
 typedef struct {
     int64_t rows, columns, depth;
+    bool paired;
     const float *a; /* element (i, k) is at i * a_stride + k * a_step, so a can be transposed */
     int64_t a_stride, a_step;
     const float *b; /* its rows are read up to their padded_columns, and may hold anything there */
     int64_t b_stride;
     float *c;
     int64_t c_stride;
-    const float *base;         /* NULL, or laid out like c, which it may be */
-    const float *bias;         /* NULL, or one row */
+    const float *base;            /* NULL, or laid out like c, which it may be */
+    const float *bias;            /* NULL, or one row */
+    uint16_t *rounded;            /* NULL, or where the result goes as bf16, in place of c */
+    const uint16_t *rounded_base; /* NULL, or one more addend, laid out like `rounded` */
+    int64_t rounded_stride;
     upcoming *next_a, *next_b; /* either may be NULL */
 } block_product;
 

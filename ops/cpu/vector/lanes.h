@@ -38,12 +38,23 @@ INLINE integers lane_numbers(void)
     return result;
 }
 
+/* The vector form of bf16_from_float. */
+INLINE words round_to_bf16(floats values)
+{
+    words bits = (words)values;
+    words rounded = bits + 0x7fff + (bits >> 16 & 1);
+    integers is_nan = (integers)(bits & 0x7fffffff) > 0x7f800000;
+    return (words)choose(is_nan, (floats)(bits | 0x400000), (floats)rounded) >> 16;
+}
+
 /* Each set defines these.
  *
  * larger, smaller: `b` if either is a NaN.
  * condition_bits: lane i becomes bit i.
  * load_first, store_first: touch only `count` floats, from 1 to LANES - 1; the other lanes load as 0.
- * load_halves, store_halves, load_bytes, store_bytes: LANES narrow integers, which must fit. */
+ * load_halves, store_halves, load_bytes, store_bytes: LANES narrow integers, which must fit.
+ * load_first_halves, store_first_halves: the same for fewer than LANES.
+ * load_first_pairs: fewer than 2 LANES halves, two to a lane. */
 
 #if LANES == 16
 #include <immintrin.h>
@@ -96,6 +107,21 @@ INLINE integers load_bytes(const uint8_t *from)
 INLINE void store_bytes(uint8_t *to, integers values)
 {
     _mm_storeu_si128((void *)to, _mm512_cvtepi32_epi8((__m512i)values));
+}
+
+INLINE words load_first_pairs(const uint16_t *from, int64_t count)
+{
+    return (words)_mm512_maskz_loadu_epi16((1U << count) - 1, from);
+}
+
+INLINE words load_first_halves(const uint16_t *from, int64_t count)
+{
+    return (words)_mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16((__mmask16)((1U << count) - 1), from));
+}
+
+INLINE void store_first_halves(uint16_t *to, int64_t count, words values)
+{
+    _mm512_mask_cvtepi32_storeu_epi16(to, (__mmask16)((1U << count) - 1), (__m512i)values);
 }
 
 #elif LANES == 8
@@ -217,4 +243,56 @@ INLINE void store_bytes(uint8_t *to, integers values)
 }
 
 #endif
+
+#if LANES < 16
+INLINE words load_first_pairs(const uint16_t *from, int64_t count)
+{
+    words pairs = {0};
+    memcpy(&pairs, from, (size_t)count * sizeof *from);
+    return pairs;
+}
+
+INLINE words load_first_halves(const uint16_t *from, int64_t count)
+{
+    uint16_t some[LANES] = {0};
+    memcpy(some, from, (size_t)count * sizeof *some);
+    return load_halves(some);
+}
+
+INLINE void store_first_halves(uint16_t *to, int64_t count, words values)
+{
+    uint16_t some[LANES];
+    store_halves(some, values);
+    memcpy(to, some, (size_t)count * sizeof *some);
+}
+#endif
+
+/* A pair is two bf16 numbers in one lane. add_pair_products adds both products of each lane to its sum, and
+ * store_rounded stores LANES numbers as bf16. Only processors with instructions for these multiply pairs. */
+#ifdef __AVX512BF16__
+enum { MULTIPLIES_PAIRS = 1 };
+
+INLINE floats add_pair_products(floats sums, words a, words b)
+{
+    return _mm512_dpbf16_ps(sums, (__m512bh)a, (__m512bh)b);
+}
+
+INLINE void store_rounded(uint16_t *to, floats values)
+{
+    _mm256_storeu_si256((void *)to, (__m256i)_mm512_cvtneps_pbh(values));
+}
+#else
+enum { MULTIPLIES_PAIRS = 0 };
+
+INLINE floats add_pair_products(floats sums, words a, words b)
+{
+    return sums + (floats)(a & 0xffff0000) * (floats)(b & 0xffff0000) + (floats)(a << 16) * (floats)(b << 16);
+}
+
+INLINE void store_rounded(uint16_t *to, floats values)
+{
+    store_halves(to, round_to_bf16(values));
+}
+#endif
+
 #endif

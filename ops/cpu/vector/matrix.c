@@ -28,33 +28,47 @@ INLINE int64_t row_start(const matrix *m, cursor c)
     return m->origin + c.image * m->image_stride + c.y * m->y_stride + c.x * m->x_stride;
 }
 
-/* Both write whole vectors, so runs must be written from left to right. */
-INLINE void copy_run(array from, int64_t at, int64_t count, float *to)
+/* Both write whole vectors, so runs must be written from left to right. Only bf16 is copied to bf16. */
+INLINE void copy_run(array from, int64_t at, int64_t count, array to, int64_t to_at)
 {
     int64_t i = 0;
+    if (to.bf16) {
+        const uint16_t *source = (const uint16_t *)from.data + at;
+        uint16_t *target = (uint16_t *)to.data + to_at;
+        for (; i + 2 * LANES <= count; i += 2 * LANES) {
+            memcpy(target + i, source + i, sizeof(words));
+        }
+        if (i < count) {
+            words tail = load_first_pairs(source + i, count - i);
+            memcpy(target + i, &tail, sizeof tail);
+        }
+        return;
+    }
+    float *target = (float *)to.data + to_at;
     if (from.bf16) {
         for (; i + LANES <= count; i += LANES) {
-            store_whole(to + i, load((array){from.data, true}, at + i, LANES));
+            store_whole(target + i, load((array){from.data, true}, at + i, LANES));
         }
     } else {
         for (; i + 2 * LANES <= count; i += 2 * LANES) {
-            store_whole(to + i, load_whole((const float *)from.data + at + i));
-            store_whole(to + i + LANES, load_whole((const float *)from.data + at + i + LANES));
+            store_whole(target + i, load_whole((const float *)from.data + at + i));
+            store_whole(target + i + LANES, load_whole((const float *)from.data + at + i + LANES));
         }
     }
     for (; i < count; i += LANES) {
-        store_whole(to + i, load(from, at + i, count - i));
+        store_whole(target + i, load(from, at + i, count - i));
     }
 }
 
-INLINE void clear_run(int64_t count, float *to)
+INLINE void clear_run(int64_t count, array to, int64_t to_at)
 {
-    for (int64_t i = 0; i < count; i += LANES) {
-        store_whole(to + i, splat(0));
+    int64_t bytes = to.bf16 ? 2 : 4;
+    for (int64_t byte = 0; byte < count * bytes; byte += (int64_t)sizeof(words)) {
+        memset((char *)to.data + to_at * bytes + byte, 0, sizeof(words));
     }
 }
 
-static void gather_patches(const matrix *from, rectangle block, float *to, int64_t stride)
+INLINE void gather_patches(const matrix *from, rectangle block, array to, int64_t stride)
 {
     const matrix m = *from;
     int64_t first_run = block.column / m.patch.run_elements;
@@ -64,17 +78,20 @@ static void gather_patches(const matrix *from, rectangle block, float *to, int64
         int64_t left = m.patch.left + c.x * m.x_stride;
         int64_t line = m.patch.top + c.y * m.patch.line_step + first_run;
         int64_t at = row_start(&m, c) + first_run * m.patch.line_elements;
-        float *next = to + row * stride;
+        int64_t next = row * stride;
+        bool within_line = left >= 0 && left + m.patch.run_elements <= m.patch.line_elements;
         for (int64_t first = skipped, wanted = block.columns; wanted > 0; first = 0) {
             int64_t end = size_min(m.patch.run_elements, first + wanted);
-            int64_t inside = size_max(first, -left);
-            int64_t inside_end = size_min(end, m.patch.line_elements - left);
-            if (line < 0 || line >= m.patch.line_count || inside >= inside_end) {
-                clear_run(end - first, next);
+            if (line < 0 || line >= m.patch.line_count) {
+                clear_run(end - first, to, next);
+            } else if (USUALLY(within_line)) {
+                copy_run(m.values, at + first, end - first, to, next);
             } else {
-                clear_run(inside - first, next);
-                copy_run(m.values, at + inside, inside_end - inside, next + inside - first);
-                clear_run(end - inside_end, next + inside_end - first);
+                int64_t inside = size_min(size_max(first, -left), end);
+                int64_t inside_end = size_max(size_min(end, m.patch.line_elements - left), inside);
+                clear_run(inside - first, to, next);
+                copy_run(m.values, at + inside, inside_end - inside, to, next + inside - first);
+                clear_run(end - inside_end, to, next + inside_end - first);
             }
             next += end - first;
             wanted -= end - first;
@@ -84,7 +101,7 @@ static void gather_patches(const matrix *from, rectangle block, float *to, int64
     }
 }
 
-void gather_block(const matrix *from, rectangle block, float *to, int64_t stride)
+INLINE void gather_rows(const matrix *from, rectangle block, array to, int64_t stride)
 {
     if (from->patch.run_elements > 0) {
         gather_patches(from, block, to, stride);
@@ -93,7 +110,68 @@ void gather_block(const matrix *from, rectangle block, float *to, int64_t stride
     const matrix m = *from;
     cursor c = cursor_at(&m, block.row);
     for (int64_t row = 0; row < block.rows; row++, advance(&m, &c)) {
-        copy_run(m.values, row_start(&m, c) + block.column, block.columns, to + row * stride);
+        copy_run(m.values, row_start(&m, c) + block.column, block.columns, to, row * stride);
+    }
+}
+
+void gather_block(const matrix *from, rectangle block, float *to, int64_t stride)
+{
+    gather_rows(from, block, (array){to, false}, stride);
+}
+
+void gather_row_pairs(const matrix *from, rectangle block, float *to, int64_t stride)
+{
+    array halves = {to, true};
+    gather_rows(from, block, halves, 2 * stride);
+    for (int64_t row = 0; block.columns % 2 != 0 && row < block.rows; row++) {
+        clear_run(1, halves, 2 * row * stride + block.columns);
+    }
+}
+
+/* `rows` of `from`, which has `stride` halves in each, become half as many of pairs. */
+static void interleave_rows(const uint16_t *from, int64_t stride, int64_t rows, int64_t columns, float *to,
+                            int64_t to_stride)
+{
+    for (int64_t row = 0; row < rows; row += 2, from += 2 * stride, to += to_stride) {
+        int64_t column = 0;
+        for (; row + 1 < rows && column + LANES <= columns; column += LANES) {
+            store_whole(to + column,
+                        (floats)(load_halves(from + column) | load_halves(from + stride + column) << 16));
+        }
+        for (; column < columns; column += LANES) {
+            array halves = {(void *)from, true};
+            words second =
+                row + 1 < rows ? (words)load(halves, stride + column, columns - column) : (words){0};
+            store_whole(to + column, (floats)((words)load(halves, column, columns - column) >> 16 | second));
+        }
+    }
+}
+
+/* Rows that do not lie evenly go through a small buffer, a cache line's worth of them at a time. */
+enum { STAGED_ROWS = LINE_FLOATS, STAGED_COLUMNS = 256, STAGED_STRIDE = STAGED_COLUMNS + 2 * LINE_FLOATS };
+
+static rectangle staged_piece(rectangle block, int64_t row, int64_t column, int64_t most_columns)
+{
+    return (rectangle){block.row + row, size_min(STAGED_ROWS, block.rows - row), block.column + column,
+                       size_min(most_columns, block.columns - column)};
+}
+
+void gather_column_pairs(const matrix *from, rectangle block, float *to, int64_t stride)
+{
+    if (is_ordinary(from)) {
+        int64_t first = from->origin + block.row * from->image_stride + block.column;
+        interleave_rows((const uint16_t *)from->values.data + first, from->image_stride, block.rows,
+                        block.columns, to, stride);
+        return;
+    }
+    _Alignas(64) float staged[STAGED_ROWS * STAGED_STRIDE];
+    for (int64_t row = 0; row < block.rows; row += STAGED_ROWS) {
+        for (int64_t column = 0; column < block.columns; column += 2 * STAGED_COLUMNS) {
+            rectangle piece = staged_piece(block, row, column, 2 * STAGED_COLUMNS);
+            gather_row_pairs(from, piece, staged, STAGED_STRIDE);
+            interleave_rows((const uint16_t *)staged, 2 * STAGED_STRIDE, piece.rows, piece.columns,
+                            to + row / 2 * stride + column, stride);
+        }
     }
 }
 
@@ -171,17 +249,26 @@ void transpose_floats(const float *from, int64_t from_stride, int64_t rows, int6
     }
 }
 
-/* Goes through a small buffer, a cache line's worth of rows at a time. */
-void gather_transposed(const matrix *from, rectangle block, float *to, int64_t stride)
+static void gather_and_transpose(const matrix *from, rectangle block, bool paired, float *to, int64_t stride)
 {
-    enum { COLUMNS = 256, STRIDE = COLUMNS + LINE_FLOATS };
-    _Alignas(64) float staged[LINE_FLOATS * STRIDE];
-    for (int64_t row = 0; row < block.rows; row += LINE_FLOATS) {
-        for (int64_t column = 0; column < block.columns; column += COLUMNS) {
-            rectangle piece = {block.row + row, size_min(LINE_FLOATS, block.rows - row),
-                               block.column + column, size_min(COLUMNS, block.columns - column)};
-            gather_block(from, piece, staged, STRIDE);
-            transpose_floats(staged, STRIDE, piece.rows, piece.columns, to + column * stride + row, stride);
+    int64_t per_float = paired ? 2 : 1;
+    _Alignas(64) float staged[STAGED_ROWS * STAGED_STRIDE];
+    for (int64_t row = 0; row < block.rows; row += STAGED_ROWS) {
+        for (int64_t column = 0; column < block.columns; column += per_float * STAGED_COLUMNS) {
+            rectangle piece = staged_piece(block, row, column, per_float * STAGED_COLUMNS);
+            (paired ? gather_row_pairs : gather_block)(from, piece, staged, STAGED_STRIDE);
+            transpose_floats(staged, STAGED_STRIDE, piece.rows, size_divide_up(piece.columns, per_float),
+                             to + column / per_float * stride + row, stride);
         }
     }
+}
+
+void gather_transposed(const matrix *from, rectangle block, float *to, int64_t stride)
+{
+    gather_and_transpose(from, block, false, to, stride);
+}
+
+void gather_row_pairs_transposed(const matrix *from, rectangle block, float *to, int64_t stride)
+{
+    gather_and_transpose(from, block, true, to, stride);
 }

@@ -1,4 +1,4 @@
-/* Matrices as products see them, and copying their blocks into plain f32 buffers. */
+/* Matrices as products see them, and copying their blocks into plain buffers of floats or of pairs. */
 #ifndef OPS_CPU_VECTOR_MATRIX_H
 #define OPS_CPU_VECTOR_MATRIX_H
 
@@ -6,6 +6,9 @@
 
 #define gather_block PER_VARIANT(gather_block)
 #define gather_transposed PER_VARIANT(gather_transposed)
+#define gather_row_pairs PER_VARIANT(gather_row_pairs)
+#define gather_row_pairs_transposed PER_VARIANT(gather_row_pairs_transposed)
+#define gather_column_pairs PER_VARIANT(gather_column_pairs)
 #define scatter_block PER_VARIANT(scatter_block)
 #define transpose_floats PER_VARIANT(transpose_floats)
 
@@ -33,10 +36,9 @@ INLINE matrix ordinary_matrix(array values, int64_t origin, int64_t stride)
     return (matrix){.values = values, .origin = origin, .height = 1, .width = 1, .image_stride = stride};
 }
 
-/* Whether multiply_block can use it where it lies. */
-INLINE bool is_plain_floats(const matrix *m)
+INLINE bool is_ordinary(const matrix *m)
 {
-    return !m->values.bf16 && m->height * m->width == 1 && m->patch.run_elements == 0;
+    return m->height * m->width == 1 && m->patch.run_elements == 0;
 }
 
 typedef struct {
@@ -45,8 +47,12 @@ typedef struct {
 } rectangle;
 
 /* May write up to a vector past the end of each row. */
-void gather_block(const matrix *from, rectangle block, float *to, int64_t stride);
-void gather_transposed(const matrix *from, rectangle block, float *to, int64_t stride);
+typedef void gatherer(const matrix *from, rectangle block, float *to, int64_t stride);
+gatherer gather_block, gather_transposed;
+
+/* The same for a bf16 matrix that stays bf16. A pair is two neighbours in a row, or in a column, and 0 fills
+ * the last one. Strides count pairs. */
+gatherer gather_row_pairs, gather_row_pairs_transposed, gather_column_pairs;
 
 /* Writes `from` + `base` to a matrix that is not made of patches. `base` is absent or laid out like it. */
 void scatter_block(const float *from, int64_t stride, array base, const matrix *to, rectangle block);

@@ -1,14 +1,15 @@
 /* Cuts a product into blocks for the caches and into parts for the threads.
  *
  * A thread copies a block of b, which then stays in its second-level cache while the rows of a go by, a strip
- * at a time. The copy is where bf16 is widened, transposes are undone and patches are cut out of images.
- * Threads share nothing, so they never wait for each other. */
+ * at a time. The copy is where bf16 is paired or widened, transposes are undone and patches are cut out of
+ * images. Threads share nothing, so they never wait for each other. */
 #include "ops/cpu/vector/multiply.h"
 
 enum {
     BLOCK_FLOATS = 49152, /* of b: under half of a small second-level cache, where the next block joins it */
     FETCH_B_ROWS = 96,    /* the last rows of a block, during which the next block of b is fetched */
     LONG_RUN_ROWS = 48,   /* of a at a time: whole strips, and whole cache lines */
+
     MOST_STAGED_ROWS = 384,
     SMALLEST_SHARED_PRODUCT = 1 << 19, /* multiply-adds */
 };
@@ -19,7 +20,8 @@ typedef struct {
     int64_t block_columns, block_depth;
     int64_t part_rows, part_depth;
     int64_t row_parts, column_parts, depth_parts;
-    bool staged; /* sums are gathered in the workspace, because c is bf16 or its rows are scattered */
+    int64_t per_float; /* terms of the depth in each float of a block: 2 if they are pairs of bf16 */
+    bool staged;       /* sums are gathered in the workspace, because c is bf16 or its rows are scattered */
 } tiling;
 
 /* A strip of a transposed a has a cache line for each step of the depth, so its blocks are wide and shallow.
@@ -29,9 +31,11 @@ static int64_t most_block_columns(const matrix_product *p)
     return p->a_transposed ? 384 : 256;
 }
 
-static int64_t most_block_depth(const matrix_product *p)
+/* In floats. Processors that multiply pairs have caches for blocks twice the size. */
+static int64_t most_block_depth(const tiling *t)
 {
-    return p->a_transposed ? 128 : 384;
+    int64_t most = t->product->a_transposed ? 128 * t->per_float : 384;
+    return size_min(most, t->per_float * BLOCK_FLOATS / t->block_columns);
 }
 
 static void cut(tiling *t, int64_t row_parts, int64_t depth_parts)
@@ -41,8 +45,9 @@ static void cut(tiling *t, int64_t row_parts, int64_t depth_parts)
     t->row_parts = size_divide_up(p->rows, t->part_rows);
     t->part_depth = size_round_up(size_divide_up(size_max(p->depth, 1), depth_parts), LINE_FLOATS);
     t->depth_parts = size_divide_up(size_max(p->depth, 1), t->part_depth);
-    int64_t most_depth = size_min(most_block_depth(p), BLOCK_FLOATS / t->block_columns);
-    t->block_depth = even_piece(t->part_depth, most_depth - most_depth % LINE_FLOATS, LINE_FLOATS);
+
+    int64_t line_terms = t->per_float * LINE_FLOATS;
+    t->block_depth = even_piece(t->part_depth, most_block_depth(t) / LINE_FLOATS * line_terms, line_terms);
 }
 
 static int64_t part_count(const tiling *t)
@@ -64,12 +69,14 @@ static double cost_of(const tiling *t, int64_t threads)
 
 static tiling tile_product(const cpu_context *context, const matrix_product *p)
 {
-    tiling best = {.product = p, .staged = !is_plain_floats(&p->c)};
+    tiling best = {.product = p,
+                   .per_float = MULTIPLIES_PAIRS && p->a.values.bf16 ? 2 : 1,
+                   .staged = p->c.values.bf16 || !is_ordinary(&p->c)};
     best.block_columns = even_piece(p->columns, most_block_columns(p), TILE_COLUMNS);
     best.column_parts = size_divide_up(p->columns, best.block_columns);
     cut(&best, 1, 1);
     bool keeps_sums = best.staged && best.block_depth < p->depth;
-    int64_t fewest_row_parts = keeps_sums ? size_divide_up(p->rows, MOST_STAGED_ROWS) : 1;
+    int64_t fewest_row_parts = keeps_sums ? size_divide_up(p->rows, best.per_float * MOST_STAGED_ROWS) : 1;
     cut(&best, fewest_row_parts, 1);
     if ((double)p->rows * (double)p->columns * (double)p->depth < SMALLEST_SHARED_PRODUCT) {
         return best;
@@ -95,24 +102,35 @@ typedef struct {
     int64_t a_stride, b_stride;
 } buffers;
 
-static bool reads_a_in_place(const matrix_product *p)
+static bool is_paired(const tiling *t)
 {
-    return is_plain_floats(&p->a) && !p->a_transposed;
+    return MULTIPLIES_PAIRS && t->per_float == 2;
+}
+
+static bool reads_a_in_place(const tiling *t)
+{
+    const matrix_product *p = t->product;
+    bool in_floats = is_paired(t) ? (p->a.origin | p->a.image_stride | p->depth) % 2 == 0 : !p->a.values.bf16;
+    return in_floats && is_ordinary(&p->a) && !p->a_transposed;
 }
 
 /* Rows that are copied one by one go in short runs, so that the copy is still in the nearest cache. */
-static int64_t rows_at_a_time(const matrix_product *p)
+static int64_t rows_at_a_time(const tiling *t)
 {
-    return p->a_transposed || reads_a_in_place(p) ? LONG_RUN_ROWS : 2 * TILE_ROWS;
+    if (t->product->a_transposed) {
+        return t->per_float * LONG_RUN_ROWS;
+    }
+    return reads_a_in_place(t) ? LONG_RUN_ROWS : 2 * TILE_ROWS;
 }
 
 static buffers carve_buffers(const tiling *t, carver *space)
 {
-    buffers made = {.a_stride = spread_stride(t->block_depth + LANES),
+    int64_t block_floats = t->block_depth / t->per_float;
+    buffers made = {.a_stride = spread_stride(block_floats + LANES),
                     .b_stride = spread_stride(t->block_columns + 1)};
-    int64_t sum_rows = t->block_depth < t->product->depth ? t->part_rows : rows_at_a_time(t->product);
-    made.a = carve(space, reads_a_in_place(t->product) ? 0 : rows_at_a_time(t->product) * made.a_stride);
-    made.b = carve(space, t->block_depth * made.b_stride);
+    int64_t sum_rows = t->block_depth < t->product->depth ? t->part_rows : rows_at_a_time(t);
+    made.a = carve(space, reads_a_in_place(t) ? 0 : rows_at_a_time(t) * made.a_stride);
+    made.b = carve(space, block_floats * made.b_stride);
     made.sums = carve(space, t->staged ? sum_rows * made.b_stride : 0);
     return made;
 }
@@ -155,7 +173,7 @@ static rectangle as_stored(rectangle block, bool transposed)
  * side by side. */
 static upcoming fetch_plan(const part *job, const matrix *m, rectangle block, int64_t rows)
 {
-    if (m->height * m->width != 1 || m->patch.run_elements > 0 || block.rows <= 0 || block.columns <= 0) {
+    if (!is_ordinary(m) || block.rows <= 0 || block.columns <= 0) {
         return (upcoming){0};
     }
     int64_t bytes = m->values.bf16 ? 2 : 4;
@@ -168,21 +186,43 @@ static upcoming fetch_plan(const part *job, const matrix *m, rectangle block, in
     return next;
 }
 
-static void point_at_a(const part *job, int64_t row, int64_t k, block_product *block)
+static void point_at_a(const part *job, rectangle wanted, block_product *block)
 {
-    const matrix_product *p = job->tiling->product;
-    if (reads_a_in_place(p)) {
-        block->a = (const float *)p->a.values.data + p->a.origin + row * p->a.image_stride + k;
-        block->a_stride = p->a.image_stride;
+    const tiling *t = job->tiling;
+    const matrix_product *p = t->product;
+    if (reads_a_in_place(t)) {
+        int64_t first = p->a.origin + wanted.row * p->a.image_stride + wanted.column;
+        block->a = (const float *)p->a.values.data + first / t->per_float;
+        block->a_stride = p->a.image_stride / t->per_float;
         block->a_step = 1;
         return;
     }
-    int64_t stride = p->a_transposed ? LONG_RUN_ROWS : job->buffers.a_stride;
-    gather_block(&p->a, as_stored((rectangle){row, block->rows, k, block->depth}, p->a_transposed),
-                 job->buffers.a, stride);
+    int64_t stride = p->a_transposed ? rows_at_a_time(t) : job->buffers.a_stride;
+    gatherer *in_pairs = p->a_transposed ? gather_column_pairs : gather_row_pairs;
+    (is_paired(t) ? in_pairs : gather_block)(&p->a, as_stored(wanted, p->a_transposed), job->buffers.a,
+                                             stride);
     block->a = job->buffers.a;
     block->a_stride = p->a_transposed ? 1 : stride;
     block->a_step = p->a_transposed ? stride : 1;
+}
+
+static void copy_b(const part *job, rectangle wanted)
+{
+    const matrix_product *p = job->tiling->product;
+    gatherer *in_pairs = p->b_transposed ? gather_row_pairs_transposed : gather_column_pairs;
+    gatherer *in_floats = p->b_transposed ? gather_transposed : gather_block;
+    (is_paired(job->tiling) ? in_pairs : in_floats)(&p->b, as_stored(wanted, p->b_transposed), job->buffers.b,
+                                                    job->buffers.b_stride);
+}
+
+/* Has the tiles write the finished sums of an ordinary bf16 matrix straight to their place. */
+static void point_at_rounded_c(const part *job, int64_t row, block_product *block)
+{
+    const matrix_product *p = job->tiling->product;
+    int64_t at = p->c.origin + row * p->c.image_stride + job->area.column;
+    block->rounded = (uint16_t *)p->c.values.data + at;
+    block->rounded_base = p->base.data != NULL ? (const uint16_t *)p->base.data + at : NULL;
+    block->rounded_stride = p->c.image_stride;
 }
 
 static void point_at_c(const part *job, int64_t row, int64_t k, block_product *block)
@@ -211,36 +251,42 @@ static void point_at_c(const part *job, int64_t row, int64_t k, block_product *b
 /* Adds the terms from depth `k` on, as many as a block of b holds. */
 static void multiply_by_block(const part *job, int64_t k)
 {
-    const matrix_product *p = job->tiling->product;
+    const tiling *t = job->tiling;
+    const matrix_product *p = t->product;
     rectangle area = job->area;
+    int64_t depth = size_min(t->block_depth, job->end_depth - k);
     block_product block = {.columns = area.columns,
-                           .depth = size_min(job->tiling->block_depth, job->end_depth - k),
+                           .depth = size_divide_up(depth, t->per_float),
+                           .paired = is_paired(t),
                            .b = job->buffers.b,
                            .b_stride = job->buffers.b_stride};
-    if (block.depth > 0) {
-        rectangle stored = as_stored((rectangle){k, block.depth, area.column, area.columns}, p->b_transposed);
-        (p->b_transposed ? gather_transposed : gather_block)(&p->b, stored, job->buffers.b, block.b_stride);
+    if (depth > 0) {
+        copy_b(job, (rectangle){k, depth, area.column, area.columns});
     }
     int64_t end_row = area.row + area.rows;
-    int64_t next_k = k + block.depth;
-    int64_t next_depth = size_min(job->tiling->block_depth, job->end_depth - next_k);
+    int64_t next_k = k + depth;
+    int64_t next_depth = size_min(t->block_depth, job->end_depth - next_k);
+    bool leaves_stage = t->staged && next_depth == 0;
     rectangle next_b_block = {next_k, next_depth, area.column, area.columns};
     upcoming next_b =
         fetch_plan(job, &p->b, as_stored(next_b_block, p->b_transposed), size_min(area.rows, FETCH_B_ROWS));
     for (int64_t row = area.row; row < end_row; row += block.rows) {
-        block.rows = size_min(rows_at_a_time(p), end_row - row);
+        block.rows = size_min(rows_at_a_time(t), end_row - row);
         int64_t next_row = row + block.rows;
-        rectangle next_a_block = {next_row, size_min(block.rows, end_row - next_row), k, block.depth};
+        rectangle next_a_block = {next_row, size_min(block.rows, end_row - next_row), k, depth};
         if (next_row == end_row) {
-            next_a_block = (rectangle){area.row, size_min(rows_at_a_time(p), area.rows), next_k, next_depth};
+            next_a_block = (rectangle){area.row, size_min(rows_at_a_time(t), area.rows), next_k, next_depth};
         }
         upcoming next_a = fetch_plan(job, &p->a, as_stored(next_a_block, p->a_transposed), block.rows);
         block.next_a = &next_a;
         block.next_b = end_row - next_row < FETCH_B_ROWS ? &next_b : NULL;
-        point_at_a(job, row, k, &block);
+        point_at_a(job, (rectangle){row, block.rows, k, depth}, &block);
         point_at_c(job, row, k, &block);
+        if (leaves_stage && is_ordinary(&p->c)) {
+            point_at_rounded_c(job, row, &block);
+        }
         multiply_block(&block);
-        if (job->tiling->staged && k + block.depth == job->end_depth) {
+        if (leaves_stage && !is_ordinary(&p->c)) {
             scatter_block(block.c, block.c_stride, p->base, &p->c,
                           (rectangle){row, block.rows, area.column, area.columns});
         }

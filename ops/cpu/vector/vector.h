@@ -73,21 +73,7 @@ INLINE floats load(array from, int64_t at, int64_t left)
         return load_floats((const float *)from.data + at, left);
     }
     const uint16_t *halves = (const uint16_t *)from.data + at;
-    if (USUALLY(left >= LANES)) {
-        return (floats)(load_halves(halves) << 16);
-    }
-    uint16_t some[LANES] = {0};
-    memcpy(some, halves, (size_t)left * sizeof *some);
-    return (floats)(load_halves(some) << 16);
-}
-
-/* The vector form of bf16_from_float. */
-INLINE words round_to_bf16(floats values)
-{
-    words bits = (words)values;
-    words rounded = bits + 0x7fff + (bits >> 16 & 1);
-    integers is_nan = (integers)(bits & 0x7fffffff) > 0x7f800000;
-    return (words)choose(is_nan, (floats)(bits | 0x400000), (floats)rounded) >> 16;
+    return (floats)((USUALLY(left >= LANES) ? load_halves(halves) : load_first_halves(halves, left)) << 16);
 }
 
 INLINE void store(array to, int64_t at, int64_t left, floats values)
@@ -95,11 +81,9 @@ INLINE void store(array to, int64_t at, int64_t left, floats values)
     if (!to.bf16) {
         store_floats((float *)to.data + at, left, values);
     } else if (USUALLY(left >= LANES)) {
-        store_halves((uint16_t *)to.data + at, round_to_bf16(values));
+        store_rounded((uint16_t *)to.data + at, values);
     } else {
-        uint16_t some[LANES];
-        store_halves(some, round_to_bf16(values));
-        memcpy((uint16_t *)to.data + at, some, (size_t)left * sizeof *some);
+        store_first_halves((uint16_t *)to.data + at, left, round_to_bf16(values));
     }
 }
 

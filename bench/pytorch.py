@@ -1,4 +1,4 @@
-"""Times PyTorch on the bundle's jobs, and prints a line for each mode: mode|step seconds|peak bytes|note.
+"""Times PyTorch on one job, and prints a line for each mode: mode|step seconds|peak bytes|note.
 
 PyTorch gets its usual best: fused optimizers, fused attention, channels last and cuDNN's timed choice of
 algorithms. Like trainrt, it copies each batch from pinned host memory and reads the loss in every step.
@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import gc
+import resource
 import statistics
 import time
 from dataclasses import dataclass
@@ -21,13 +22,13 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 WARM_UP_STEPS = 2
-TIMED_STEPS = 4
 LEARNING_RATE = 1e-4
 CLASSES = 1000
 WIDTH = 768
 HEADS = 12
 
 Layer = Callable[[torch.Tensor], torch.Tensor]
+Loss = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
 @dataclass
@@ -118,16 +119,24 @@ def gpt2(options: argparse.Namespace) -> Job:
 MODELS = {"resnet50": resnet50, "gpt2": gpt2}
 
 
-def take_step(job: Job, mode: str, options: argparse.Namespace) -> float:
+def loss_function(job: Job, mode: str) -> Loss:
+    def loss(inputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        x = job.stem(inputs)
+        for block in job.blocks:
+            x = checkpoint(block, x, use_reentrant=False) if mode == "checkpointed" else block(x)
+        return functional.cross_entropy(job.head(x), targets)
+
+    chosen: Loss = torch.compile(loss) if mode == "compiled" else loss
+    return chosen
+
+
+def take_step(job: Job, loss_of: Loss, mode: str, options: argparse.Namespace) -> float:
     start = time.perf_counter()
     with contextlib.ExitStack() as settings:
         settings.enter_context(torch.autocast(options.device.type, torch.bfloat16, options.dtype == "bf16"))
         if mode == "save_on_cpu":
             settings.enter_context(torch.autograd.graph.save_on_cpu(pin_memory=options.device.type == "cuda"))
-        x = job.stem(job.inputs.to(options.device, non_blocking=True))
-        for block in job.blocks:
-            x = checkpoint(block, x, use_reentrant=False) if mode == "checkpointed" else block(x)
-        loss = functional.cross_entropy(job.head(x), job.targets.to(options.device, non_blocking=True))
+        loss = loss_of(*(each.to(options.device, non_blocking=True) for each in (job.inputs, job.targets)))
     loss.backward()
     job.optimizer.step()
     job.optimizer.zero_grad()
@@ -136,17 +145,19 @@ def take_step(job: Job, mode: str, options: argparse.Namespace) -> float:
 
 
 def measure(mode: str, options: argparse.Namespace) -> str:
-    """The peak is that of PyTorch's tensors, and is known only on a GPU."""
+    """On a GPU the peak is that of PyTorch's tensors. On a CPU it is the process's, earlier modes included."""
     on_gpu = options.device.type == "cuda"
     job = MODELS[options.model](options)
+    loss_of = loss_function(job, mode)
     if on_gpu:
         job.inputs, job.targets = job.inputs.pin_memory(), job.targets.pin_memory()
     for _ in range(WARM_UP_STEPS):
-        take_step(job, mode, options)
+        take_step(job, loss_of, mode, options)
     if on_gpu:
         torch.cuda.reset_peak_memory_stats()
-    seconds = statistics.median(take_step(job, mode, options) for _ in range(TIMED_STEPS))
-    return f"{seconds}|{torch.cuda.max_memory_allocated() if on_gpu else ''}|"
+    seconds = statistics.median(take_step(job, loss_of, mode, options) for _ in range(options.steps))
+    resident_bytes = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return f"{seconds}|{torch.cuda.max_memory_allocated() if on_gpu else resident_bytes}|"
 
 
 def read_options() -> argparse.Namespace:
@@ -154,7 +165,8 @@ def read_options() -> argparse.Namespace:
     parser.add_argument("--model", choices=MODELS, required=True)
     parser.add_argument("--device", type=torch.device, default="cuda")
     parser.add_argument("--dtype", choices=("f32", "bf16"), default="bf16")
-    parser.add_argument("--modes", default="plain,checkpointed,save_on_cpu")
+    parser.add_argument("--modes", default="plain", help="of plain, checkpointed, compiled and save_on_cpu")
+    parser.add_argument("--steps", type=int, default=4, help="that are timed")
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--side", type=int, default=224)
     parser.add_argument("--sequence", type=int, default=1024)
