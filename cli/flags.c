@@ -93,6 +93,8 @@ static const flag flags[] = {
      "of the cpu device (one for each core)"},
     {"--tf32", NULL, &device, WITH_DEVICE, parse_switch, FIELD(allows_tf32),
      "let a GPU round the operands of f32 products to TF32"},
+    {"--cuda-graph", NULL, &device, WITH_DEVICE, parse_switch, FIELD(uses_cuda_graph),
+     "replay each step on a GPU as one CUDA graph, which pays when ops are small"},
     {"--swap-dir", "FOLDER", &device, WITH_DEVICE, parse_text, FIELD(swap_folder),
      "for the swap file and unpacked data ($TMPDIR or /var/tmp)"},
 

@@ -39,6 +39,7 @@ trainrt_device_options device_of(const options *given)
         .name = given->device,
         .threads = (int32_t)given->threads,
         .allow_tf32 = given->allows_tf32,
+        .cuda_graph = given->uses_cuda_graph,
         .swap_folder = given->swap_folder,
         .link_bytes_per_s = given->link_bytes_per_s,
         .log = output_log,

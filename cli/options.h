@@ -67,6 +67,7 @@ typedef struct {
     const char *device;
     int64_t threads;
     bool allows_tf32;
+    bool uses_cuda_graph;
     const char *swap_folder;
 
     budget_choice budget;

@@ -296,6 +296,7 @@ typedef struct trainrt_device_options {
     double link_bytes_per_s; /* cpu: a cap on the speed of swapping */
     trainrt_log *log;
     void *log_context;
+    int32_t cuda_graph; /* cuda: not 0 captures each plan's step once, and replays it as a CUDA graph */
 } trainrt_device_options;
 
 typedef enum trainrt_verdict { TRAINRT_MEASURED = 0, TRAINRT_PASSED = 1, TRAINRT_FAILED = 2 } trainrt_verdict;

@@ -10,8 +10,12 @@ typedef struct {
     device base;
     int32_t ordinal;
     cudaStream_t streams[STEP_KIND_COUNT];
+    cudaEvent_t junction; /* where streams fork and join in a graph */
+    bool makes_graphs;
+    trainrt_device_options logging;
     pinned_memory host;
-    char *staging; /* pinned, for the caller's memory on its way to and from the arena */
+    int64_t host_epoch; /* counts the times that it was resized */
+    char *staging;      /* pinned, for the caller's memory on its way to and from the arena */
     int64_t arena_bytes;
     int64_t reserve_bytes;
 } cuda_device;

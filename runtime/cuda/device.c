@@ -58,6 +58,9 @@ static void destroy(device *base)
             (void)cudaStreamDestroy(self->streams[queue]);
         }
     }
+    if (self->junction != NULL) {
+        (void)cudaEventDestroy(self->junction);
+    }
     pinned_free(&self->host);
     if (self->staging != NULL) {
         (void)cudaFreeHost(self->staging);
@@ -101,6 +104,7 @@ static trainrt_status resize_host(device *base, int64_t bytes, int64_t input_byt
                     size_format(bytes).text, size_format(free_bytes + self->host.bytes).text);
     }
     TRY(cuda_device_select(self, error));
+    self->host_epoch++;
     return pinned_resize(&self->host, bytes, error);
 }
 
@@ -185,6 +189,11 @@ static trainrt_status start(cuda_device *self, const trainrt_device_options *opt
         TRY(cuda_check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream", error));
         self->streams[queue] = stream;
     }
+    cudaEvent_t junction;
+    TRY(cuda_check(cudaEventCreateWithFlags(&junction, cudaEventDisableTiming), "create an event", error));
+    self->junction = junction;
+    self->makes_graphs = options->cuda_graph != 0;
+    self->logging = (trainrt_device_options){.log = options->log, .log_context = options->log_context};
     void *staging;
     TRY(cuda_check(cudaHostAlloc(&staging, STAGING_BYTES, cudaHostAllocDefault), "pin host memory", error));
     self->staging = staging;

@@ -1,7 +1,10 @@
 /* Runs a list of tasks on the three streams. The host issues the whole list and waits once, at its end.
  *
  * A wait binds to the latest record of its event at the time of the call. Tasks wait only for earlier ones
- * and are issued in order, so that is always this step's record. */
+ * and are issued in order, so that is always this step's record.
+ *
+ * Every step issues the same calls, so on request they are captured once and replayed as a CUDA graph. Timed
+ * steps are always issued call by call, and so is a list's first, which loads its kernels. */
 #include <nvtx3/nvToolsExt.h>
 
 #include "base/error.h"
@@ -19,12 +22,22 @@ typedef struct {
     const task_list *list;
     task_events *events;
     bool has_run;
+    cudaGraphExec_t graph;    /* or NULL */
+    int64_t graph_host_epoch; /* the graph holds addresses of the pinned memory as it was then */
 } loaded_list;
 
 static void destroy_event(cudaEvent_t event)
 {
     if (event != NULL) {
         (void)cudaEventDestroy(event);
+    }
+}
+
+static void forget_graph(loaded_list *self)
+{
+    if (self->graph != NULL) {
+        (void)cudaGraphExecDestroy(self->graph);
+        self->graph = NULL;
     }
 }
 
@@ -40,6 +53,7 @@ void cuda_unload(device *base, void *loaded)
         destroy_event(self->events[index].started);
         destroy_event(self->events[index].ended);
     }
+    forget_graph(self);
     memory_free(self->events);
     memory_free(self);
 }
@@ -108,6 +122,11 @@ static trainrt_status record(cudaEvent_t event, cudaStream_t stream, trainrt_err
     return cuda_check(cudaEventRecord(event, stream), "record an event", error);
 }
 
+static trainrt_status await(cudaEvent_t event, cudaStream_t stream, trainrt_error *error)
+{
+    return cuda_check(cudaStreamWaitEvent(stream, event, cudaEventWaitDefault), "wait for an event", error);
+}
+
 static trainrt_status issue(const cuda_device *gpu, const loaded_list *self, int32_t index, bool timed,
                             trainrt_error *error)
 {
@@ -116,9 +135,7 @@ static trainrt_status issue(const cuda_device *gpu, const loaded_list *self, int
     cudaStream_t stream = gpu->streams[task->kind];
     for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
         if (task->waits[queue] >= 0) {
-            cudaEvent_t awaited = self->events[task->waits[queue]].done;
-            TRY(cuda_check(cudaStreamWaitEvent(stream, awaited, cudaEventWaitDefault), "wait for an event",
-                           error));
+            TRY(await(self->events[task->waits[queue]].done, stream, error));
         }
     }
     if (timed) {
@@ -146,6 +163,71 @@ static trainrt_status issue_all(const cuda_device *gpu, const loaded_list *self,
     }
     return TRAINRT_OK;
 }
+
+/* ---- As a CUDA graph ---- */
+
+static trainrt_status chain(const cuda_device *gpu, step_kind earlier, step_kind later, trainrt_error *error)
+{
+    TRY(record(gpu->junction, gpu->streams[earlier], error));
+    return await(gpu->junction, gpu->streams[later], error);
+}
+
+/* A capture begins and ends on one stream, so the copies' streams fork from it and join it again. */
+static trainrt_status issue_for_capture(const cuda_device *gpu, const loaded_list *self, trainrt_error *error)
+{
+    TRY(chain(gpu, STEP_RUN, STEP_OUT, error));
+    TRY(chain(gpu, STEP_RUN, STEP_IN, error));
+    TRY(issue_all(gpu, self, false, error));
+    TRY(chain(gpu, STEP_OUT, STEP_RUN, error));
+    return chain(gpu, STEP_IN, STEP_RUN, error);
+}
+
+static trainrt_status capture(const cuda_device *gpu, loaded_list *self, trainrt_error *error)
+{
+    cudaStream_t origin = gpu->streams[STEP_RUN];
+    TRY(cuda_check(cudaStreamBeginCapture(origin, cudaStreamCaptureModeThreadLocal), "begin a capture",
+                   error));
+    trainrt_status status = issue_for_capture(gpu, self, error);
+    cudaGraph_t captured = NULL;
+    cudaError_t result = cudaStreamEndCapture(origin, &captured);
+    if (status == TRAINRT_OK && result == cudaSuccess) {
+        cudaGraphExec_t graph = NULL;
+        result = cudaGraphInstantiate(&graph, captured, 0);
+        self->graph = result == cudaSuccess ? graph : NULL;
+        self->graph_host_epoch = gpu->host_epoch;
+    }
+    if (captured != NULL) {
+        (void)cudaGraphDestroy(captured);
+    }
+    trainrt_status ended = cuda_check(result, "make a CUDA graph", status == TRAINRT_OK ? error : NULL);
+    return status != TRAINRT_OK ? status : ended;
+}
+
+/* A capture runs nothing, so after one that fails the step can still be issued. */
+static bool has_graph(cuda_device *gpu, loaded_list *self)
+{
+    if (self->graph_host_epoch != gpu->host_epoch) {
+        forget_graph(self);
+    }
+    trainrt_error cause;
+    if (self->graph == NULL && gpu->makes_graphs && self->has_run &&
+        capture(gpu, self, &cause) != TRAINRT_OK) {
+        gpu->makes_graphs = false;
+        error_add_context(&cause, "steps go on without a CUDA graph");
+        device_log(&gpu->logging, TRAINRT_WARNING, cause.message);
+    }
+    return self->graph != NULL;
+}
+
+static trainrt_status issue_step(cuda_device *gpu, loaded_list *self, bool timed, trainrt_error *error)
+{
+    if (timed || !has_graph(gpu, self)) {
+        return issue_all(gpu, self, timed, error);
+    }
+    return cuda_check(cudaGraphLaunch(self->graph, gpu->streams[STEP_RUN]), "launch the step's graph", error);
+}
+
+/* ---- A whole step ---- */
 
 /* Waits for every stream, whatever any of them says. */
 static trainrt_status finish(const cuda_device *gpu, trainrt_error *error)
@@ -176,7 +258,7 @@ trainrt_status cuda_execute(device *base, void *loaded, double *task_seconds, tr
     loaded_list *self = loaded;
     TRY(cuda_device_select(gpu, error));
     nvtxRangePushA("trainrt step");
-    trainrt_status issued = issue_all(gpu, self, task_seconds != NULL, error);
+    trainrt_status issued = issue_step(gpu, self, task_seconds != NULL, error);
     trainrt_status finished = finish(gpu, issued == TRAINRT_OK ? error : NULL);
     nvtxRangePop();
     TRY(issued);

@@ -25,6 +25,7 @@ static bool try_failing(scenario *play, int32_t argument, bool includes_opening,
     use_emulator(settings);
     message_log log = {0};
     trainrt_device_options options = gpu_options(&log);
+    options.cuda_graph = 1;
     trainrt_error error = {0};
     device *gpu = NULL;
     trainrt_status status = device_open(&options, &gpu, &error);
@@ -39,7 +40,8 @@ static bool try_failing(scenario *play, int32_t argument, bool includes_opening,
         status = play(gpu, argument, &error);
     }
     const char *failed = emulator_look().failed_call;
-    if (failed == NULL || only_releases(failed) || test_contains(log.last, "the plain path runs")) {
+    if (failed == NULL || only_releases(failed) || test_contains(log.last, "the plain path runs") ||
+        test_contains(log.last, "without a CUDA graph")) {
         require(status == TRAINRT_OK, "%s", error.message);
     } else {
         require(status == TRAINRT_DEVICE_ERROR || status == TRAINRT_OUT_OF_MEMORY,
@@ -76,6 +78,12 @@ static trainrt_status swap_out_and_in(device *gpu, int32_t argument, trainrt_err
     TRY(gpu->methods->load(gpu, &list, &loaded, error));
     double seconds[COUNT_OF(tasks)];
     trainrt_status status = gpu->methods->execute(gpu, loaded, seconds, error);
+    /* The second graph must use the pinned memory that has taken the place of the first one's. */
+    for (int64_t host_bytes = 2 * sizeof bytes; host_bytes <= 2 * MIB && status == TRAINRT_OK;
+         host_bytes *= 4096) {
+        status = gpu->methods->resize_host(gpu, host_bytes, 0, error);
+        status = status == TRAINRT_OK ? gpu->methods->execute(gpu, loaded, NULL, error) : status;
+    }
     gpu->methods->unload(gpu, loaded);
     TRY(status);
     return gpu->methods->read(gpu, SPACE_ARENA, 0, bytes, sizeof bytes, error);

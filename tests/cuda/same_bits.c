@@ -67,10 +67,28 @@ static void budgets_and_stream_orders_give_the_same_bits(void **state)
     assert_true(out_bytes > 0 && replays > 0);
 }
 
+static void graphs_give_the_same_bits(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 4; seed++) {
+        trainrt_graph *g = random_network(seed);
+        recipe how = recipe_for("adamw", seed % 2 == 0 ? TRAINRT_F32 : TRAINRT_BF16);
+        run expected = train(g, how, seed);
+        how.device.cuda_graph = 1;
+        how.planning = (trainrt_plan_options){.budget_bytes = 1};
+        int64_t earlier_launches = emulator_look().graph_launches;
+        run got = train(g, how, seed + 50);
+        require(outcomes_equal(&got.result, &expected.result), "network %d differs", (int)seed);
+        assert_true(emulator_look().graph_launches > earlier_launches);
+        trainrt_graph_destroy(g);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(budgets_and_stream_orders_give_the_same_bits),
+        cmocka_unit_test(graphs_give_the_same_bits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -44,7 +44,8 @@ typedef struct {
     int64_t device_bytes;
     int64_t pinned_bytes;
     int64_t pending_work;
-    int64_t bursts;      /* runs of enqueued work with no host synchronisation among them */
+    int64_t bursts; /* runs of enqueued work with no host synchronisation among them */
+    int64_t graph_launches;
     int64_t fused_runs;  /* of cuDNN graphs of several operations */
     int64_t cudnn_plans; /* that the real cuDNN accepted */
 } emulator_report;

@@ -2,23 +2,7 @@
  * respects only each stream's own order and its waits for events. */
 #include <stdlib.h>
 
-#include "tests/cuda/emulator/internal.h"
-
-#define MOST_STREAMS 32
-
-/* One record of an event. A wait keeps the record that was the latest when it was issued. */
-typedef struct {
-    int references;
-    bool reached;
-    double seconds;
-} marker;
-
-typedef struct item {
-    struct item *next;
-    device_work work;
-    marker *records;
-    marker *awaits;
-} item;
+#include "tests/cuda/emulator/streams.h"
 
 struct CUstream_st {
     item *first;
@@ -38,7 +22,7 @@ static cudaStream_t streams[MOST_STREAMS];
 static int stream_count;
 static bool host_has_waited = true;
 
-static marker *retain(marker *record)
+marker *retain(marker *record)
 {
     record->references++;
     return record;
@@ -70,7 +54,7 @@ static cudaError_t check_stream(cudaStream_t stream)
     return emulator()->ruin;
 }
 
-static void discard(item *entry)
+void discard_item(item *entry)
 {
     if (entry->work.discard != NULL) {
         entry->work.discard(entry->work.argument);
@@ -79,12 +63,15 @@ static void discard(item *entry)
     release(entry->awaits);
 }
 
-static cudaError_t append(cudaStream_t stream, item entry)
+cudaError_t append(cudaStream_t stream, item entry)
 {
     cudaError_t result = check_stream(stream);
     if (result != cudaSuccess) {
-        discard(&entry);
+        discard_item(&entry);
         return result;
+    }
+    if (current_capture() != 0) {
+        return capture_item(stream, entry);
     }
     item *added = must_allocate(1, sizeof *added);
     *added = entry;
@@ -116,7 +103,7 @@ static void run_first(cudaStream_t stream)
         entry->records->reached = true;
         entry->records->seconds = stream->clock_seconds;
     }
-    discard(entry);
+    discard_item(entry);
     free(entry);
     emulator()->report.pending_work--;
 }
@@ -184,6 +171,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream)
 {
     DEMAND(index_of(stream) >= 0, cudaErrorInvalidResourceHandle,
            "the default stream, or a dead one, is awaited");
+    DEMAND(current_capture() == 0, cudaErrorStreamCaptureUnsupported, "the host waits during a capture");
     run_until_empty(stream);
     FAIL_IF_WANTED(cudaErrorLaunchFailure);
     return emulator()->ruin;
@@ -213,6 +201,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
            "no event, or another GPU's, is recorded");
     release(event->latest);
     event->latest = retain(must_allocate(1, sizeof(marker)));
+    event->latest->capture = current_capture();
     return append(stream, (item){.records = retain(event->latest)});
 }
 
@@ -222,6 +211,8 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
     DEMAND(flags == cudaEventWaitDefault, cudaErrorInvalidValue, "flags of a wait are not emulated");
     DEMAND(event != NULL && event->latest != NULL, cudaErrorInvalidResourceHandle,
            "a wait for an event that was never recorded orders nothing");
+    DEMAND(event->latest->capture == current_capture(), cudaErrorStreamCaptureIsolation,
+           "a wait crosses the edge of a capture");
     return append(stream, (item){.awaits = retain(event->latest)});
 }
 
