@@ -259,3 +259,15 @@ trainrt_status planner_run(const trainrt_trace *trace, const planner_request *re
     problem_release(&problem);
     return status;
 }
+
+trainrt_status planner_refresh_bound(const trainrt_trace *trace, trainrt_plan *plan, trainrt_error *error)
+{
+    planner_request request = {.budget_bytes = plan->budget_bytes, .host_budget_bytes = TRAINRT_UNLIMITED};
+    planning_problem problem;
+    trainrt_status status = problem_prepare(&problem, trace, &request, MEANS_BOTH, error);
+    if (status == TRAINRT_OK && !bound_plan(&problem, plan, plan->budget_bytes, &plan->bound_seconds)) {
+        status = FAIL_OUT_OF_MEMORY(error);
+    }
+    problem_release(&problem);
+    return status;
+}

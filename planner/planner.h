@@ -40,6 +40,9 @@ typedef struct {
 trainrt_status planner_run(const trainrt_trace *trace, const planner_request *request, trainrt_plan **plan,
                            trainrt_error *error);
 
+/* Works out a plan's bound again, after the trace's times have changed. */
+trainrt_status planner_refresh_bound(const trainrt_trace *trace, trainrt_plan *plan, trainrt_error *error);
+
 typedef struct {
     const char *name;
     const char *summary;

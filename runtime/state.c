@@ -2,14 +2,13 @@
 #include "runtime/state.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <xxhash.h>
 
 #include "base/memory.h"
-#include "base/random.h"
 #include "base/size.h"
+#include "runtime/first_values.h"
 
 #define BUFFER_BYTES (2 * MIB)
 
@@ -44,38 +43,6 @@ trainrt_status state_read(tensor_store store, const named_tensor *tensor, int64_
     return transfer(store, tensor, false, offset, data, bytes, error);
 }
 
-/* In (0, 1), from the low 23 bits. */
-static float open_unit(uint64_t bits)
-{
-    return ((float)(bits & 0x7fffffU) + 0.5F) * 0x1p-23F;
-}
-
-/* Each 64 random bits give two elements, by the Box-Muller transform if they are to be normal. `first` is
- * even, and `values` has room for an even count. */
-static void draw_values(const trainrt_state_options *options, uint64_t key, int64_t first, int64_t count,
-                        float *values)
-{
-    float scale = (float)options->scale;
-    for (int64_t i = 0; i < count; i += 2) {
-        if (options->distribution == TRAINRT_CONSTANT) {
-            values[i] = values[i + 1] = scale;
-            continue;
-        }
-        uint64_t bits = random_at(key, (uint64_t)(first + i) / 2);
-        float u = open_unit(bits);
-        float v = open_unit(bits >> 32);
-        if (options->distribution == TRAINRT_UNIFORM) {
-            values[i] = scale * (2 * u - 1);
-            values[i + 1] = scale * (2 * v - 1);
-        } else {
-            float radius = scale * sqrtf(-2 * logf(u));
-            float angle = 2 * (float)M_PI * v;
-            values[i] = radius * cosf(angle);
-            values[i + 1] = radius * sinf(angle);
-        }
-    }
-}
-
 /* Inputs have four bytes an element too, and zero bits mean 0 in both of their types. */
 static trainrt_status initialize_tensor(tensor_store store, const named_tensor *tensor, uint64_t seed,
                                         float *buffer, trainrt_error *error)
@@ -85,7 +52,7 @@ static trainrt_status initialize_tensor(tensor_store store, const named_tensor *
     int64_t total_bytes = type_bytes(&tensor->type);
     for (int64_t offset = 0; offset < total_bytes; offset += BUFFER_BYTES) {
         int64_t bytes = size_min(total_bytes - offset, BUFFER_BYTES);
-        draw_values(&tensor->state, key, offset / element_bytes, bytes / element_bytes, buffer);
+        draw_first_values(&tensor->state, key, offset / element_bytes, bytes / element_bytes, buffer);
         TRY(state_write(store, tensor, offset, buffer, bytes, error));
     }
     return TRAINRT_OK;

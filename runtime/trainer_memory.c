@@ -171,13 +171,8 @@ static trainrt_status take_measurements(trainrt_trainer *trainer, trainrt_error 
     }
     trainer->profiled = true;
     TRY(plan_simulate(program->compiled.trace, program->plan, &program->plan->cost, error));
-    if (trainer->plan_is_given) {
-        return TRAINRT_OK;
-    }
-    trace_needs needs;
-    TRY(trace_measure(program->compiled.trace, &needs, error));
-    program->plan->bound_seconds = needs.compute_seconds;
-    return TRAINRT_OK;
+    return trainer->plan_is_given ? TRAINRT_OK
+                                  : planner_refresh_bound(program->compiled.trace, program->plan, error);
 }
 
 /* An accumulation's ops are the step's, in the same order, without those of the update. */

@@ -27,6 +27,9 @@ trainrt_status cpu_context_create(int32_t threads, cpu_context **context, trainr
 void cpu_context_destroy(cpu_context *context);
 cpu_abilities cpu_context_abilities(const cpu_context *context);
 
+/* Writes a zero to each page, on all threads. */
+void cpu_touch_pages(const cpu_context *context, char *pages, int64_t bytes);
+
 /* NULL if there is none. */
 const op_kernel *cpu_find_kernel(const char *op);
 

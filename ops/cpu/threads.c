@@ -101,3 +101,26 @@ void cpu_for_ranges(const op_call *call, int64_t items, int64_t item_elements, r
     range_job job = {call, work, items, size_round_up(part_items, item_elements == 1 ? WHOLE_LINES : 1)};
     cpu_for_parts(call->context, size_divide_up(items, job.part_items), work_on_range, &job);
 }
+
+typedef struct {
+    char *pages;
+    int64_t bytes;
+} page_job;
+
+#define PAGE_BYTES (4 * KIB)
+#define PAGE_PART_BYTES (16 * MIB)
+
+static void touch_part(const void *job, int64_t part, int32_t thread)
+{
+    (void)thread;
+    const page_job *range = job;
+    for (int64_t at = part * PAGE_PART_BYTES; at < size_min((part + 1) * PAGE_PART_BYTES, range->bytes);
+         at += PAGE_BYTES) {
+        range->pages[at] = 0;
+    }
+}
+
+void cpu_touch_pages(const cpu_context *context, char *pages, int64_t bytes)
+{
+    cpu_for_parts(context, size_divide_up(bytes, PAGE_PART_BYTES), touch_part, &(page_job){pages, bytes});
+}

@@ -16,8 +16,8 @@
 #define WORK_PER_OP_SQUARED 6e3
 #define PLATEAU_WORK 8e8
 #define WORK_PER_OP 1.3e5
-#define HIGH_EFFORT_FACTOR 60.0
-#define MOST_HIGH_WORK 1.8e10
+#define HIGH_EFFORT_FACTOR 40.0
+#define MOST_HIGH_WORK 1e10
 /* Shares of an attempt's work. */
 #define SCOUT_SHARE 0.1
 #define MAIN_SHARE 0.3
@@ -199,7 +199,6 @@ static void economise(search *self)
     options.limit_bytes = self->current.limit_bytes = self->best.limit_bytes;
     options.thrifty = true;
     anneal(self->annealing, &self->current.schedule, options);
-
     realize(self);
 }
 
@@ -218,7 +217,7 @@ static void work_hard(search *self, double normal_work)
 
 static void pack_before_giving_up(search *self)
 {
-    double most_work = self->contest->effort == EFFORT_HIGH ? MOST_HIGH_WORK / 2 : PLATEAU_WORK;
+    double most_work = self->contest->effort == EFFORT_HIGH ? MOST_HIGH_WORK : PLATEAU_WORK;
     realize_options options = {
         .limit_bytes = self->problem->budget_bytes,
         .pack_work = (int64_t)earlier(LAST_PACK_SHARE * self->work, most_work),

@@ -48,9 +48,7 @@ static trainrt_status allocate_arena(device *self, int64_t bytes, trainrt_error 
 {
     TRY(system_map(bytes, &self->arena, error));
     ((cpu_device *)self)->arena_bytes = bytes;
-    for (int64_t at = 0; at < bytes; at += SWAP_BLOCK_BYTES) {
-        self->arena[at] = 0;
-    }
+    cpu_touch_pages(self->kernel_context, self->arena, bytes);
     return TRAINRT_OK;
 }
 
