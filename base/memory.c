@@ -1,5 +1,7 @@
-/* Host allocation through jemalloc's own entry points, so that the application keeps its malloc.
- * Sanitizer builds use the C library's, which the sanitizers watch. */
+/* Host allocation through jemalloc's own entry points if the program has them, as ours does, and else through
+ * the C library. The shared library does not bring jemalloc in: its thread-local data cannot be loaded by
+ * dlopen, which is how Python and plug-ins load us. Sanitizer builds use the C library's, which the
+ * sanitizers watch. */
 #include "base/memory.h"
 
 #include <stdlib.h>
@@ -7,6 +9,8 @@
 
 #ifdef TRAINRT_WITH_JEMALLOC
 #include <jemalloc/jemalloc.h>
+#pragma weak mallocx
+#pragma weak dallocx
 #endif
 
 enum { DEFAULT_ALIGNMENT = 16, SMALLEST_CAPACITY = 8 };
@@ -15,25 +19,26 @@ void *memory_allocate_aligned(size_t bytes, size_t alignment)
 {
     bytes = bytes ? bytes : 1;
 #ifdef TRAINRT_WITH_JEMALLOC
-    return mallocx(bytes, MALLOCX_ZERO | MALLOCX_ALIGN(alignment));
-#else
+    if (mallocx != NULL) {
+        return mallocx(bytes, MALLOCX_ZERO | MALLOCX_ALIGN(alignment));
+    }
+#endif
     void *block = NULL;
     if (alignment <= DEFAULT_ALIGNMENT) {
         return calloc(1, bytes);
     }
     return posix_memalign(&block, alignment, bytes) == 0 ? memset(block, 0, bytes) : NULL;
-#endif
 }
 
 void memory_free(void *block)
 {
 #ifdef TRAINRT_WITH_JEMALLOC
-    if (block) {
+    if (block && dallocx != NULL) {
         dallocx(block, 0);
+        return;
     }
-#else
-    free(block);
 #endif
+    free(block);
 }
 
 void *memory_allocate(int64_t count, size_t item_bytes)

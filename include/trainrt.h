@@ -1,285 +1,32 @@
 /* trainrt: training under a hard memory budget.
  *
- * Build a graph of a model's forward pass, make a trainer from it, write inputs and step. Or load a trace
- * and ask the planner alone for a plan.
+ * There are two ways in, and this header includes both.
+ * - Build a graph of a model's forward pass (trainrt_graph.h), make a trainer from it (below), write inputs
+ * and step.
+ * - Or describe a step of your own as a trace, and carry out the planner's plan with your own memory and
+ * kernels (trainrt_planner.h). trainrt_dlpack.h adds DLPack tensors. docs/library.md teaches all of it.
  *
  * Conventions:
  * - A call that can fail returns a status and, if `error` is not NULL, fills it with the cause. The library
  *   never prints, exits or aborts on bad input.
- * - An object belongs to its creator, and is used by one thread at a time. Every `_destroy` takes NULL.
+ * - An object belongs to its creator, and is used by one thread at a time. Different objects may be used in
+ *   different threads at once. Every `_destroy` takes NULL.
  * - A struct that begins with `size` can grow. Zero it and set `size` to its sizeof; zero means the default.
  * - Strings and arrays that are passed in are copied, or not needed after the call.
+ * - A callback fails by returning a status, which the call passes on, and may write the message of the
+ * `error` that it is given. It must not throw, jump out or destroy the object that calls it, and cannot put
+ * that object to work.
  * - Sizes are in bytes and times in seconds. */
 #ifndef TRAINRT_H
 #define TRAINRT_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include "trainrt_base.h"
+#include "trainrt_graph.h"
+#include "trainrt_planner.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-#define TRAINRT_API __attribute__((visibility("default")))
-
-/* ---- Errors ---- */
-
-typedef enum trainrt_status {
-    TRAINRT_OK = 0,
-    TRAINRT_INVALID = 1,       /* a bad argument or file */
-    TRAINRT_DOES_NOT_FIT = 2,  /* no plan within the budgets */
-    TRAINRT_OUT_OF_MEMORY = 3, /* the system refused an allocation */
-    TRAINRT_IO_ERROR = 4,
-    TRAINRT_DEVICE_ERROR = 5,
-    TRAINRT_INTERNAL_ERROR = 6, /* a bug in trainrt */
-} trainrt_status;
-
-typedef struct trainrt_error {
-    trainrt_status status;
-    int64_t working_budget_bytes; /* with TRAINRT_DOES_NOT_FIT: a budget that works, or 0 if none is known */
-    char message[1024];
-} trainrt_error;
-
-/* ---- Tensors ---- */
-
-/* The first three kinds are state, which outlives a step. */
-typedef enum trainrt_kind {
-    TRAINRT_PARAMETER = 0,
-    TRAINRT_OPTIMIZER = 1,
-    TRAINRT_BUFFER = 2,
-    TRAINRT_INPUT = 3,
-    TRAINRT_ACTIVATION = 4,
-    TRAINRT_GRADIENT = 5,
-    TRAINRT_OUTPUT = 6,
-} trainrt_kind;
-
-typedef enum trainrt_dtype {
-    TRAINRT_F32 = 0,
-    TRAINRT_BF16 = 1,
-    TRAINRT_I32 = 2,
-    TRAINRT_U8 = 3,
-    TRAINRT_F64 = 4,
-} trainrt_dtype;
-
-#define TRAINRT_MAX_RANK 6
-
-/* Tensors are dense, and the last axis is contiguous. A scalar has the shape {1}. */
-typedef struct trainrt_shape {
-    int32_t rank;
-    int64_t dims[TRAINRT_MAX_RANK];
-} trainrt_shape;
-
-/* A number chosen by name. A name that does not apply is an error. */
-typedef struct trainrt_setting {
-    const char *name;
-    double value;
-} trainrt_setting;
-
-/* A size without a limit. */
-#define TRAINRT_UNLIMITED INT64_MAX
-
-/* Such as "0.1.0". */
-TRAINRT_API const char *trainrt_version(void);
-
-/* ---- Graphs ----
- *
- * A graph is a model's forward pass. It holds shapes and no data. It remembers its first error, after which
- * every call returns 0, so a model is built without checks and trainrt_graph_status is asked once. */
-
-typedef struct trainrt_graph trainrt_graph;
-/* A tensor of one graph. 0 is no tensor. */
-typedef uint64_t trainrt_value;
-
-typedef enum trainrt_distribution {
-    TRAINRT_CONSTANT = 0, /* every element is `scale` */
-    TRAINRT_UNIFORM = 1,  /* between -`scale` and `scale` */
-    TRAINRT_NORMAL = 2,   /* with the standard deviation `scale` */
-} trainrt_distribution;
-
-/* First values depend only on the trainer's seed, the tensor's name and the element's index. */
-typedef struct trainrt_state_options {
-    size_t size;
-    trainrt_distribution distribution;
-    int32_t frozen; /* not 0: a parameter that training leaves alone */
-    double scale;
-} trainrt_state_options;
-
-TRAINRT_API trainrt_status trainrt_graph_create(trainrt_graph **graph, trainrt_error *error);
-TRAINRT_API void trainrt_graph_destroy(trainrt_graph *graph);
-TRAINRT_API trainrt_status trainrt_graph_status(const trainrt_graph *graph, trainrt_error *error);
-
-/* Inputs (f32 or i32), parameters, buffers (both f32) and outputs have names that are unique in the graph.
- * The first axis of the first input is the batch. */
-TRAINRT_API trainrt_value trainrt_graph_input(trainrt_graph *graph, const char *name, trainrt_dtype dtype,
-                                              const trainrt_shape *shape);
-TRAINRT_API trainrt_value trainrt_graph_parameter(trainrt_graph *graph, const char *name,
-                                                  const trainrt_shape *shape,
-                                                  const trainrt_state_options *options);
-TRAINRT_API trainrt_value trainrt_graph_buffer(trainrt_graph *graph, const char *name,
-                                               const trainrt_shape *shape,
-                                               const trainrt_state_options *options);
-
-/* Applies an op and returns its first result. `name` is a module path such as "h.0.attn", for plans and
- * messages. An input in [brackets] may be 0 or left off. Images are N x H x W x C.
- *
- *   op                    inputs                                   settings (default)
- *   add, multiply         a, b
- *   scale                 x                                        factor
- *   relu, silu            x
- *   sigmoid, tanh         x
- *   gelu                  x                                        exact (0: the tanh form)
- *   dropout               x                                        probability (0)
- *   concat                any number, joined along the last axis
- *   slice                 x, cut along the last axis               start (0), count
- *   broadcast             x, [residual]; repeats all of x, along   count
- *                         a new first axis or to fill the residual
- *   linear                x, weight O x I, [bias], [residual]
- *   conv2d                x, weight O x KH x KW x I, [bias]        stride (1), padding (0), padding_width
- *                                                                  (as `padding`)
- *   conv_transpose2d      x, weight I x KH x KW x O, [bias]        stride (1), padding (0)
- *   max_pool              x                                        window, stride (1), padding (0)
- *   average_pool          x; the padding counts, as zeros          window, stride (1), padding (0)
- *   global_average_pool   x, which becomes N x C
- *   layer_norm            x, scale, bias                           epsilon (1e-5)
- *   rms_norm              x, scale                                 epsilon (1e-6)
- *   batch_norm            x, scale, bias, mean and variance        epsilon (1e-5), momentum (0.1), relu (0),
- *                         (two buffers), [residual]                which follows the residual
- *   embedding             ids, table V x C, [residual]
- *   positions             ids; gives 0, 1, 2... along its last axis
- *   rotary                B x S x C; turns the two halves of each  heads, theta (10000), factor (1), and for
- *                         head by the position                     Llama 3's scaling original_context,
- *                                                                  low_factor (1), high_factor (4)
- *   attention             B x S x C: all heads' queries, then      heads, key_heads (as `heads`), causal (0),
- *                         keys, then values                        sliding_window (0: none), probability (0)
- *   lstm                  B x S x I, input weight 4H x I, hidden
- *                         weight 4H x H, [bias], [bias]; gives
- *                         B x S x H from a zero state, as PyTorch
- *   cross_entropy         logits, targets
- *   linear_cross_entropy  x, weight V x C, targets, [bias]; never holds all the logits
- *
- * A residual is added to the result. Both losses ignore negative targets and have three scalar results: the
- * mean loss, the number of right guesses and the number of targets. */
-TRAINRT_API trainrt_value trainrt_graph_apply(trainrt_graph *graph, const char *op, const char *name,
-                                              const trainrt_value *inputs, int32_t input_count,
-                                              const trainrt_setting *settings, int32_t setting_count);
-/* Another result of the op that made `value`. */
-TRAINRT_API trainrt_value trainrt_graph_result(trainrt_graph *graph, trainrt_value value, int32_t index);
-/* The same elements under another shape. It costs nothing. */
-TRAINRT_API trainrt_value trainrt_graph_reshape(trainrt_graph *graph, trainrt_value value,
-                                                const trainrt_shape *shape);
-/* All zero if `value` is not one of the graph's. */
-TRAINRT_API trainrt_shape trainrt_graph_shape(const trainrt_graph *graph, trainrt_value value);
-
-/* Makes the result of an op readable after a step or an evaluation. */
-TRAINRT_API void trainrt_graph_output(trainrt_graph *graph, const char *name, trainrt_value value);
-/* Names the scalar that training lowers. It is also the output "loss". */
-TRAINRT_API void trainrt_graph_loss(trainrt_graph *graph, trainrt_value value);
-
-/* ---- Traces and plans ----
- *
- * A trace lists the tensors and ops of one step, and a plan says where and when each runs or is copied.
- * docs/formats.md describes their files. */
-
-typedef struct trainrt_trace trainrt_trace;
-typedef struct trainrt_plan trainrt_plan;
-
-typedef struct trainrt_trace_report {
-    size_t size;
-    const char *name;
-    int64_t tensor_count;
-    int64_t op_count;
-    int64_t unconstrained_bytes; /* the peak of live bytes in the trace's order, with all state resident */
-    int64_t bytes_at_peak[TRAINRT_OUTPUT + 1]; /* by kind; the rest of the peak is workspace */
-    int64_t largest_op_bytes;                  /* the smallest budget that works when swapping is allowed */
-    const char *largest_op;
-    double compute_seconds; /* the sum over the ops */
-    double out_bytes_per_s; /* both 0 without a link */
-    double in_bytes_per_s;
-} trainrt_trace_report;
-
-TRAINRT_API trainrt_status trainrt_trace_load(const char *path, trainrt_trace **trace, trainrt_error *error);
-TRAINRT_API trainrt_status trainrt_trace_save(const trainrt_trace *trace, const char *path,
-                                              trainrt_error *error);
-TRAINRT_API trainrt_status trainrt_trace_describe(const trainrt_trace *trace, trainrt_trace_report *report,
-                                                  trainrt_error *error);
-/* Its strings last as long as the trace. */
-typedef struct trainrt_op_report {
-    size_t size;
-    const char *name;
-    const char *layer;    /* may be "" */
-    const char *op_class; /* "conv", "matmul", "attention", "light" or "other" */
-    const char *phase;    /* "forward", "backward", "update" or "other" */
-    double seconds;
-} trainrt_op_report;
-
-/* The ops in the trace's order, from index 0. */
-TRAINRT_API trainrt_status trainrt_trace_op(const trainrt_trace *trace, int64_t index,
-                                            trainrt_op_report *report, trainrt_error *error);
-/* Gives the trace a link of this speed in both directions. */
-TRAINRT_API trainrt_status trainrt_trace_set_link_speed(trainrt_trace *trace, double bytes_per_s,
-                                                        trainrt_error *error);
-TRAINRT_API void trainrt_trace_destroy(trainrt_trace *trace);
-
-typedef enum trainrt_action { TRAINRT_KEEP = 0, TRAINRT_SWAP = 1, TRAINRT_RECOMPUTE = 2 } trainrt_action;
-
-/* Fixes what becomes of the tensors whose names match a shell pattern. Of several, the last counts. */
-typedef struct trainrt_override {
-    const char *pattern;
-    trainrt_action action;
-} trainrt_override;
-
-typedef struct trainrt_plan_options {
-    size_t size;
-    /* Set at most one. With neither, a trainer takes what is free and a trace alone has no limit. */
-    int64_t budget_bytes;
-    double budget_share;       /* of `unconstrained_bytes`: 0.5 is half */
-    int64_t host_budget_bytes; /* with 0, as above */
-    const char *policy;        /* see trainrt_policy_name; "auto" by default */
-    const char *effort;        /* "normal" or "high" */
-    const trainrt_override *overrides;
-    int32_t override_count;
-} trainrt_plan_options;
-
-typedef struct trainrt_plan_report {
-    size_t size;
-    int64_t budget_bytes;
-    int64_t device_peak_bytes;
-    int64_t host_peak_bytes;
-    int64_t out_bytes; /* in one step */
-    int64_t in_bytes;
-    int64_t replays;
-    double predicted_seconds;
-    double bound_seconds; /* no plan with this order of ops is faster; 0 for a plan from a file */
-    int64_t decision_count;
-} trainrt_plan_report;
-
-/* What a plan does with a tensor between two of its uses, and why. */
-typedef struct trainrt_decision {
-    size_t size;
-    const char *tensor;
-    int64_t bytes;
-    trainrt_action action;
-    const char *reason;
-} trainrt_decision;
-
-/* The policies, from index 0; NULL past the last. */
-TRAINRT_API const char *trainrt_policy_name(int32_t index);
-TRAINRT_API const char *trainrt_policy_summary(int32_t index);
-
-TRAINRT_API trainrt_status trainrt_plan_create(const trainrt_trace *trace,
-                                               const trainrt_plan_options *options, trainrt_plan **plan,
-                                               trainrt_error *error);
-/* Reads a plan, checks it against the trace and simulates it. */
-TRAINRT_API trainrt_status trainrt_plan_load(const trainrt_trace *trace, const char *path,
-                                             trainrt_plan **plan, trainrt_error *error);
-TRAINRT_API trainrt_status trainrt_plan_save(const trainrt_plan *plan, const char *path,
-                                             trainrt_error *error);
-TRAINRT_API trainrt_status trainrt_plan_describe(const trainrt_plan *plan, trainrt_plan_report *report,
-                                                 trainrt_error *error);
-TRAINRT_API trainrt_status trainrt_plan_decision(const trainrt_plan *plan, const trainrt_trace *trace,
-                                                 int64_t index, trainrt_decision *decision,
-                                                 trainrt_error *error);
-TRAINRT_API void trainrt_plan_destroy(trainrt_plan *plan);
 
 /* ---- Devices ---- */
 
@@ -326,6 +73,20 @@ TRAINRT_API trainrt_status trainrt_device_check(const trainrt_device_options *op
 
 typedef struct trainrt_trainer trainrt_trainer;
 
+/* Its stage lasts only for the handler's call. */
+typedef struct trainrt_progress {
+    size_t size;
+    /* "compile" counts programs, "plan" and "start" go from 0 to 1, "step" counts steps, and "save" and
+     * "load" count tensors. Planning comes again after steps that were timed. Later releases may add stages.
+     */
+    const char *stage;
+    int64_t done;
+    int64_t total; /* 0 if it is not known */
+} trainrt_progress;
+
+/* Called on the thread that called the library. */
+typedef void trainrt_progress_handler(void *context, const trainrt_progress *progress);
+
 typedef struct trainrt_trainer_options {
     size_t size;
     const trainrt_device_options *device; /* may be NULL, as may `planning` */
@@ -352,8 +113,11 @@ typedef struct trainrt_trainer_options {
     int64_t slice_limit_bytes; /* larger tensors are cut into slices; 64 MiB by default */
     int32_t measures_link;     /* not 0: profiling times the link even if the plan has no use for it */
     int32_t accumulates; /* not 0: also plan for trainrt_trainer_accumulate, and keep sums of gradients */
-    int32_t
-        evaluates_only; /* not 0: no optimizer and no steps; the trace and the plan are the evaluation's */
+    /* Not 0: no optimizer and no steps; the trace and the plan are the evaluation's. */
+    int32_t evaluates_only;
+
+    trainrt_progress_handler *progress;
+    void *progress_context;
 } trainrt_trainer_options;
 
 typedef struct trainrt_trainer_report {
@@ -391,7 +155,8 @@ typedef struct trainrt_tensor_report {
     int64_t bytes;
 } trainrt_tensor_report;
 
-/* Builds the step and plans it, but allocates no tensor. The graph is not needed afterwards. */
+/* Differentiates the graph, adds the optimizer and plans the step, but allocates no tensor. The graph is not
+ * needed afterwards. `options` may be NULL. */
 TRAINRT_API trainrt_status trainrt_trainer_create(const trainrt_graph *graph,
                                                   const trainrt_trainer_options *options,
                                                   trainrt_trainer **trainer, trainrt_error *error);
@@ -411,6 +176,8 @@ TRAINRT_API trainrt_status trainrt_trainer_start(trainrt_trainer *trainer, train
 TRAINRT_API int32_t trainrt_trainer_tensor_count(const trainrt_trainer *trainer);
 TRAINRT_API trainrt_status trainrt_trainer_tensor(const trainrt_trainer *trainer, int32_t index,
                                                   trainrt_tensor_report *report, trainrt_error *error);
+TRAINRT_API trainrt_status trainrt_trainer_find(const trainrt_trainer *trainer, const char *name,
+                                                trainrt_tensor_report *report, trainrt_error *error);
 
 /* Copy whole elements of a named tensor, from `offset_bytes` on, so that a large one can be streamed. An
  * input keeps its value until it is written again; ids and targets beyond their table are refused. An output
@@ -427,7 +194,8 @@ TRAINRT_API trainrt_status trainrt_trainer_read(trainrt_trainer *trainer, const 
  * itself takes the last part, with the share that remains of 1, and reports the loss of the whole. */
 TRAINRT_API trainrt_status trainrt_trainer_accumulate(trainrt_trainer *trainer, double share,
                                                       trainrt_error *error);
-/* One update. `report` may be NULL. After an I/O or device error the trainer can only be destroyed. */
+/* One update. `report` may be NULL. After a failure of I/O, the device or a kernel, the trainer can only be
+ * destroyed. */
 TRAINRT_API trainrt_status trainrt_trainer_step(trainrt_trainer *trainer, trainrt_step_report *report,
                                                 trainrt_error *error);
 /* The forward pass without dropout and with running statistics. It changes no state. Read the outputs. */

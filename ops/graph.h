@@ -85,6 +85,7 @@ struct step_graph {
     /* While it is built: */
     const char *layer; /* of the nodes to come; from graph_text */
     graph_phase phase;
+    step_graph *successor; /* the sliced graph, for what must outlast this one */
     jmp_buf *escape;
     trainrt_error *error;
 };

@@ -10,6 +10,7 @@
 #include "base/random.h"
 #include "base/size.h"
 #include "base/text.h"
+#include "ops/custom.h"
 
 enum { MOST_VALUES = 1 << 20 };
 
@@ -38,10 +39,12 @@ void trainrt_graph_destroy(trainrt_graph *graph)
     for (int32_t i = 0; i < graph->layer_count; i++) {
         memory_free(graph->layers[i].name);
         memory_free(graph->layers[i].inputs);
+        custom_use_destroy(graph->layers[i].custom);
     }
     for (int32_t i = 0; i < graph->output_count; i++) {
         memory_free(graph->outputs[i].name);
     }
+    custom_ops_destroy(graph->custom_ops);
     memory_free(graph->values);
     memory_free(graph->layers);
     memory_free(graph->outputs);
@@ -57,18 +60,22 @@ trainrt_status trainrt_graph_status(const trainrt_graph *graph, trainrt_error *e
     return graph->error.status;
 }
 
-static bool is_sound(const trainrt_graph *model)
+bool model_is_sound(trainrt_graph *model)
 {
+    if (model != NULL && model->is_in_callback && model->error.status == TRAINRT_OK) {
+        error_set(&model->error, TRAINRT_INVALID,
+                  "a rule changed the graph that called it; a gradient rule is given a graph of its own");
+    }
     return model != NULL && model->error.status == TRAINRT_OK;
 }
 
-static trainrt_value handle_of(const trainrt_graph *model, int32_t value)
+trainrt_value model_handle(const trainrt_graph *model, int32_t value)
 {
     return (uint64_t)model->tag << 32 | (uint32_t)(value + 1);
 }
 
-static trainrt_status find_value(const trainrt_graph *model, trainrt_value handle, int32_t *value,
-                                 trainrt_error *error)
+trainrt_status model_find_value(const trainrt_graph *model, trainrt_value handle, int32_t *value,
+                                trainrt_error *error)
 {
     uint32_t number = (uint32_t)handle;
     if (handle >> 32 != model->tag || number == 0 || number > (uint32_t)model->value_count) {
@@ -84,7 +91,7 @@ static trainrt_value conclude(trainrt_graph *model, trainrt_status status, int32
                               const char *name)
 {
     if (status == TRAINRT_OK) {
-        return handle_of(model, value);
+        return model_handle(model, value);
     }
     if (name != NULL && name[0] != '\0') {
         error_add_context(&model->error, "%s \"%s\"", what, name);
@@ -109,8 +116,8 @@ static trainrt_status check_type(const tensor_type *type, trainrt_error *error)
     return TRAINRT_OK;
 }
 
-static trainrt_status read_type(trainrt_dtype dtype, const trainrt_shape *shape, tensor_type *type,
-                                trainrt_error *error)
+trainrt_status model_read_type(trainrt_dtype dtype, const trainrt_shape *shape, tensor_type *type,
+                               trainrt_error *error)
 {
     REQUIRE_ARGUMENT(shape, error);
     if (shape->rank < 1 || shape->rank > TRAINRT_MAX_RANK) {
@@ -122,9 +129,8 @@ static trainrt_status read_type(trainrt_dtype dtype, const trainrt_shape *shape,
     return check_type(type, error);
 }
 
-/* Appends a value that has a storage of its own. */
-static trainrt_status add_value(trainrt_graph *model, const tensor_type *type, trainrt_kind kind,
-                                int32_t layer)
+trainrt_status model_add_value(trainrt_graph *model, const tensor_type *type, trainrt_kind kind,
+                               int32_t layer)
 {
     if (model->value_count == MOST_VALUES) {
         return FAIL(&model->error, TRAINRT_INVALID, "a graph holds at most %d tensors", MOST_VALUES);
@@ -151,6 +157,9 @@ static trainrt_status add_named(trainrt_graph *model, const char *name, trainrt_
                                 const trainrt_state_options *options)
 {
     trainrt_error *error = &model->error;
+    if (model->parent != NULL) {
+        return FAIL(error, TRAINRT_INVALID, "a gradient rule cannot declare inputs or state");
+    }
     if (dtype != TRAINRT_F32 && dtype != TRAINRT_I32) {
         return FAIL(error, TRAINRT_INVALID, "it must be f32 or i32");
     }
@@ -160,8 +169,8 @@ static trainrt_status add_named(trainrt_graph *model, const char *name, trainrt_
         return FAIL(error, TRAINRT_INVALID, "its distribution is unknown or its scale is not finite");
     }
     tensor_type type;
-    TRY(read_type(dtype, shape, &type, error));
-    TRY(add_value(model, &type, kind, NO_VALUE));
+    TRY(model_read_type(dtype, shape, &type, error));
+    TRY(model_add_value(model, &type, kind, NO_VALUE));
     model_value *value = &model->values[model->value_count - 1];
     value->state = state;
     return copy_name(name, &value->name, error);
@@ -170,7 +179,7 @@ static trainrt_status add_named(trainrt_graph *model, const char *name, trainrt_
 static trainrt_value declare(trainrt_graph *model, const char *name, trainrt_kind kind, trainrt_dtype dtype,
                              const trainrt_shape *shape, const trainrt_state_options *options)
 {
-    if (!is_sound(model)) {
+    if (!model_is_sound(model)) {
         return 0;
     }
     trainrt_status status = add_named(model, name, kind, dtype, shape, options);
@@ -213,7 +222,7 @@ static trainrt_status read_inputs(trainrt_graph *model, model_layer *layer, cons
     for (int32_t i = 0; i < layer->input_count; i++) {
         layer->inputs[i] = NO_VALUE;
         if (variadic || i < op->required_inputs || (i < count && inputs[i] != 0)) {
-            TRY(find_value(model, inputs[i], &layer->inputs[i], &model->error));
+            TRY(model_find_value(model, inputs[i], &layer->inputs[i], &model->error));
         }
     }
     return TRAINRT_OK;
@@ -244,6 +253,17 @@ static trainrt_status ask_shape_rule(trainrt_graph *model, model_layer *layer, s
     return status;
 }
 
+/* Nothing could check ids there against the table that they index. */
+static trainrt_status refuse_ids(trainrt_graph *model, const model_layer *layer)
+{
+    for (int32_t i = 0; i < layer->input_count; i++) {
+        if (layer->inputs[i] != NO_VALUE && model->values[layer->inputs[i]].type.dtype == TRAINRT_I32) {
+            return FAIL(&model->error, TRAINRT_INVALID, "in a gradient rule, only custom ops take i32");
+        }
+    }
+    return TRAINRT_OK;
+}
+
 static trainrt_status add_layer(trainrt_graph *model, const char *op, const char *name,
                                 const trainrt_value *inputs, int32_t input_count,
                                 const trainrt_setting *settings, int32_t setting_count)
@@ -255,16 +275,25 @@ static trainrt_status add_layer(trainrt_graph *model, const char *op, const char
     }
     int32_t index = model->layer_count++;
     model_layer *layer = &model->layers[index];
-    TRY(op_find_layer(op, &layer->op, error));
+    const custom_op *custom = custom_op_find(model, op);
+    if (custom != NULL) {
+        TRY(custom_use_create(custom, settings, setting_count, layer, error));
+    } else {
+        TRY(op_find_layer(op, &layer->op, error));
+        TRY(op_read_settings(layer->op->settings, settings, setting_count, &layer->attributes, error));
+    }
     TRY(copy_name(name != NULL && name[0] != '\0' ? name : op, &layer->name, error));
-    TRY(op_read_settings(layer->op->settings, settings, setting_count, &layer->attributes, error));
     TRY(read_inputs(model, layer, inputs, input_count));
-    shape_query query;
-    TRY(ask_shape_rule(model, layer, &query));
+    if (model->parent != NULL && custom == NULL) {
+        TRY(refuse_ids(model, layer));
+    }
+    shape_query query = {0};
+    TRY(custom != NULL ? custom_ask_rules(model, layer, query.results)
+                       : ask_shape_rule(model, layer, &query));
     layer->first_result = model->value_count;
     for (int32_t i = 0; i < MOST_LAYER_RESULTS && type_is_present(&query.results[i]); i++) {
         TRY(check_type(&query.results[i], error));
-        TRY(add_value(model, &query.results[i], TRAINRT_ACTIVATION, index));
+        TRY(model_add_value(model, &query.results[i], TRAINRT_ACTIVATION, index));
         layer->result_count++;
     }
     return TRAINRT_OK;
@@ -274,7 +303,7 @@ trainrt_value trainrt_graph_apply(trainrt_graph *graph, const char *op, const ch
                                   const trainrt_value *inputs, int32_t input_count,
                                   const trainrt_setting *settings, int32_t setting_count)
 {
-    if (!is_sound(graph)) {
+    if (!model_is_sound(graph)) {
         return 0;
     }
     int32_t first_result = graph->value_count;
@@ -285,7 +314,7 @@ trainrt_value trainrt_graph_apply(trainrt_graph *graph, const char *op, const ch
 static trainrt_status find_result(trainrt_graph *model, trainrt_value handle, int32_t index, int32_t *result)
 {
     int32_t value;
-    TRY(find_value(model, handle, &value, &model->error));
+    TRY(model_find_value(model, handle, &value, &model->error));
     int32_t layer = model->values[value].layer;
     if (layer == NO_VALUE || index < 0 || index >= model->layers[layer].result_count) {
         return FAIL(&model->error, TRAINRT_INVALID, "the tensor's op has no result %d", index);
@@ -296,7 +325,7 @@ static trainrt_status find_result(trainrt_graph *model, trainrt_value handle, in
 
 trainrt_value trainrt_graph_result(trainrt_graph *graph, trainrt_value value, int32_t index)
 {
-    if (!is_sound(graph)) {
+    if (!model_is_sound(graph)) {
         return 0;
     }
     int32_t result = NO_VALUE;
@@ -307,22 +336,22 @@ trainrt_value trainrt_graph_result(trainrt_graph *graph, trainrt_value value, in
 static trainrt_status add_view(trainrt_graph *model, trainrt_value handle, const trainrt_shape *shape)
 {
     int32_t id;
-    TRY(find_value(model, handle, &id, &model->error));
+    TRY(model_find_value(model, handle, &id, &model->error));
     model_value source = model->values[id];
     tensor_type type;
-    TRY(read_type(source.type.dtype, shape, &type, &model->error));
+    TRY(model_read_type(source.type.dtype, shape, &type, &model->error));
     if (type_elements(&type) != type_elements(&source.type)) {
         return FAIL(&model->error, TRAINRT_INVALID, "%s and %s differ in their number of elements",
                     type_format(&source.type).text, type_format(&type).text);
     }
-    TRY(add_value(model, &type, source.kind, source.layer));
+    TRY(model_add_value(model, &type, source.kind, source.layer));
     model->values[model->value_count - 1].storage = source.storage;
     return TRAINRT_OK;
 }
 
 trainrt_value trainrt_graph_reshape(trainrt_graph *graph, trainrt_value value, const trainrt_shape *shape)
 {
-    if (!is_sound(graph)) {
+    if (!model_is_sound(graph)) {
         return 0;
     }
     trainrt_status status = add_view(graph, value, shape);
@@ -332,7 +361,7 @@ trainrt_value trainrt_graph_reshape(trainrt_graph *graph, trainrt_value value, c
 trainrt_shape trainrt_graph_shape(const trainrt_graph *graph, trainrt_value value)
 {
     int32_t id;
-    if (graph == NULL || find_value(graph, value, &id, NULL) != TRAINRT_OK) {
+    if (graph == NULL || model_find_value(graph, value, &id, NULL) != TRAINRT_OK) {
         return (trainrt_shape){0};
     }
     return type_shape(&graph->values[id].type);
@@ -340,17 +369,23 @@ trainrt_shape trainrt_graph_shape(const trainrt_graph *graph, trainrt_value valu
 
 static trainrt_status add_output(trainrt_graph *model, const char *name, trainrt_value handle)
 {
+    if (model->parent != NULL) {
+        return FAIL(&model->error, TRAINRT_INVALID, "a gradient rule cannot declare outputs");
+    }
     if (!RESERVE(model->outputs, model->output_capacity, model->output_count + 1)) {
         return FAIL_OUT_OF_MEMORY(&model->error);
     }
     model_output *output = &model->outputs[model->output_count++];
-    TRY(find_value(model, handle, &output->value, &model->error));
+    TRY(model_find_value(model, handle, &output->value, &model->error));
+    if (model->values[output->value].type.dtype == TRAINRT_U8) {
+        return FAIL(&model->error, TRAINRT_INVALID, "only custom ops can read u8");
+    }
     return copy_name(name, &output->name, &model->error);
 }
 
 void trainrt_graph_output(trainrt_graph *graph, const char *name, trainrt_value value)
 {
-    if (is_sound(graph)) {
+    if (model_is_sound(graph)) {
         conclude(graph, add_output(graph, name, value), 0, "output", name);
     }
 }
@@ -360,14 +395,14 @@ static trainrt_status set_loss(trainrt_graph *model, trainrt_value handle)
     if (model->loss != NO_VALUE) {
         return FAIL(&model->error, TRAINRT_INVALID, "the graph already has one");
     }
-    TRY(find_value(model, handle, &model->loss, &model->error));
+    TRY(model_find_value(model, handle, &model->loss, &model->error));
     TRY(shape_expect(&model->values[model->loss].type, "it", TYPE(TRAINRT_F32, 1), &model->error));
     return add_output(model, "loss", handle);
 }
 
 void trainrt_graph_loss(trainrt_graph *graph, trainrt_value value)
 {
-    if (is_sound(graph)) {
+    if (model_is_sound(graph)) {
         conclude(graph, set_loss(graph, value), 0, "loss", NULL);
     }
 }

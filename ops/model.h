@@ -16,6 +16,8 @@ typedef struct {
     trainrt_state_options state;
 } model_value;
 
+typedef struct custom_op custom_op;
+
 typedef struct {
     const op_def *op;
     char *name;
@@ -24,6 +26,7 @@ typedef struct {
     int32_t input_count;
     int32_t first_result; /* its results are consecutive values */
     int32_t result_count;
+    custom_use *custom; /* NULL for a built-in op */
 } model_layer;
 
 typedef struct {
@@ -44,6 +47,21 @@ struct trainrt_graph {
     int32_t value_capacity;
     int32_t layer_capacity;
     int32_t output_capacity;
+    custom_op *custom_ops;       /* the newest, which leads to the others */
+    const trainrt_graph *parent; /* NULL unless this is the graph of a gradient rule */
+    bool is_in_callback;
 };
+
+/* Whether a public call may go on to change the graph. It takes NULL. */
+bool model_is_sound(trainrt_graph *model);
+trainrt_value model_handle(const trainrt_graph *model, int32_t value);
+trainrt_status model_find_value(const trainrt_graph *model, trainrt_value handle, int32_t *value,
+                                trainrt_error *error);
+/* Appends a value that has a storage of its own. A failure is in the model's error. */
+trainrt_status model_add_value(trainrt_graph *model, const tensor_type *type, trainrt_kind kind,
+                               int32_t layer);
+/* Checks a caller's shape. */
+trainrt_status model_read_type(trainrt_dtype dtype, const trainrt_shape *shape, tensor_type *type,
+                               trainrt_error *error);
 
 #endif

@@ -122,8 +122,8 @@ static trainrt_status check_setting_name(const trainrt_setting *defaults, const 
                 names[0] != '\0' ? names : "none");
 }
 
-trainrt_status op_read_settings(const trainrt_setting *defaults, const trainrt_setting *given, int32_t count,
-                                op_attributes *attributes, trainrt_error *error)
+trainrt_status op_check_settings(const trainrt_setting *defaults, const trainrt_setting *given, int32_t count,
+                                 trainrt_error *error)
 {
     if (count < 0 || (count > 0 && given == NULL)) {
         return FAIL(error, TRAINRT_INVALID, "the settings are NULL or their count is negative");
@@ -131,12 +131,26 @@ trainrt_status op_read_settings(const trainrt_setting *defaults, const trainrt_s
     for (int32_t i = 0; i < count; i++) {
         TRY(check_setting_name(defaults, given[i].name, error));
     }
+    return TRAINRT_OK;
+}
+
+const trainrt_setting *op_choose_setting(const trainrt_setting *fallback, const trainrt_setting *given,
+                                         int32_t count)
+{
+    const trainrt_setting *chosen = fallback;
+    for (int32_t i = 0; i < count; i++) {
+        chosen = text_equal(given[i].name, fallback->name) ? &given[i] : chosen;
+    }
+    return chosen;
+}
+
+trainrt_status op_read_settings(const trainrt_setting *defaults, const trainrt_setting *given, int32_t count,
+                                op_attributes *attributes, trainrt_error *error)
+{
+    TRY(op_check_settings(defaults, given, count, error));
     *attributes = (op_attributes){0};
     for (; defaults != NULL && defaults->name != NULL; defaults++) {
-        const trainrt_setting *chosen = defaults;
-        for (int32_t i = 0; i < count; i++) {
-            chosen = text_equal(given[i].name, defaults->name) ? &given[i] : chosen;
-        }
+        const trainrt_setting *chosen = op_choose_setting(defaults, given, count);
         TRY(store_setting(chosen->name, chosen->value, chosen == defaults, attributes, error));
     }
     return TRAINRT_OK;

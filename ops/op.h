@@ -8,6 +8,7 @@
 typedef struct step_graph step_graph;
 typedef struct graph_node graph_node;
 typedef struct expansion expansion;
+typedef struct custom_use custom_use;
 
 typedef enum { OP_LIGHT, OP_MATMUL, OP_CONV, OP_ATTENTION } op_class;
 
@@ -22,7 +23,7 @@ enum {
     ROLE_BASE = 'b',          /* the k-th of these inputs is added to the k-th sum */
 };
 
-enum { MOST_LAYER_RESULTS = 3, MOST_LAYER_INPUTS = 4096 };
+enum { MOST_LAYER_RESULTS = TRAINRT_MAX_OP_RESULTS, MOST_LAYER_INPUTS = 4096 };
 
 /* Defaults of a setting that must be given, and of one that follows from others unless it is. */
 #define SETTING_REQUIRED NAN
@@ -57,6 +58,8 @@ typedef struct op_def {
     double (*flops)(const op_signature *signature); /* NULL if it is bound by memory */
     void (*gradient)(step_graph *g,
                      const graph_node *node); /* appends nodes, given the first output's gradient */
+
+    const custom_use *custom; /* NULL unless it is the caller's own; see ops/custom.h */
 } op_def;
 
 #define INPUT_BIT(index) (UINT32_C(1) << (index))
@@ -64,6 +67,12 @@ typedef struct op_def {
 /* The layer of that name. */
 trainrt_status op_find_layer(const char *name, const op_def **op, trainrt_error *error);
 
+/* Checks that each of the given settings is one of the defaults. */
+trainrt_status op_check_settings(const trainrt_setting *defaults, const trainrt_setting *given, int32_t count,
+                                 trainrt_error *error);
+/* The last of the given settings with the default's name, or else the default. */
+const trainrt_setting *op_choose_setting(const trainrt_setting *fallback, const trainrt_setting *given,
+                                         int32_t count);
 /* Fills in the defaults and then the given settings, and checks their ranges. */
 trainrt_status op_read_settings(const trainrt_setting *defaults, const trainrt_setting *given, int32_t count,
                                 op_attributes *attributes, trainrt_error *error);

@@ -30,6 +30,7 @@ static void differentiate(step_graph *g, operand loss, optimizer_pass *updates)
 static void run_passes(const trainrt_graph *model, const program_options *options, step_graph *whole,
                        step_graph *sliced)
 {
+    whole->successor = sliced;
     expansion *layers = expansion_begin(whole, model, options);
     optimizer_pass *updates =
         optimizer_begin(whole, &options->optimizer, options->accumulates, options->kind == PROGRAM_STEP);

@@ -124,6 +124,7 @@ static trainrt_status save(state_list *list, const char *path, const trainrt_sav
     TRY(checkpoint_writer_create(path, &contents, writer, error));
     for (int32_t i = 0; i < list->count; i++) {
         TRY(save_tensor(list, list->tensors[i], options->requires_finite != 0, *writer, error));
+        trainer_tell_progress(list->trainer, "save", i + 1, list->count);
     }
     return checkpoint_writer_commit(*writer, error);
 }
@@ -179,6 +180,7 @@ static trainrt_status copy_in(const state_list *list, checkpoint_reader *reader,
             TRY(checkpoint_reader_read(reader, list->piece, bytes, error));
             TRY(state_write(store_of(list), list->tensors[i], offset, list->piece, bytes, error));
         }
+        trainer_tell_progress(list->trainer, "load", i + 1, list->count);
     }
     TRY(checkpoint_reader_verify(reader, list->piece, error));
     list->trainer->steps = checkpoint_reader_contents(reader)->steps;

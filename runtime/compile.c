@@ -7,6 +7,7 @@
 
 #include "base/memory.h"
 #include "base/size.h"
+#include "runtime/custom_kernel.h"
 
 static int compare_types(const tensor_type *a, int32_t a_count, const tensor_type *b, int32_t b_count)
 {
@@ -27,6 +28,9 @@ static int compare_nodes(const void *left, const void *right, void *context)
 static trainrt_status prepare_kernel(device *target, const graph_node *node, prepared_kernel *entry,
                                      trainrt_error *error)
 {
+    if (node->op->custom != NULL) {
+        return custom_kernel_prepare(target, node, entry, error);
+    }
     entry->kernel = target->methods->find_kernel(node->signature.op);
     if (entry->kernel == NULL) {
         return FAIL(error, TRAINRT_DEVICE_ERROR, "the device %s lacks the op %s", target->facts.name,

@@ -93,7 +93,9 @@ struct device {
     const device_methods *methods;
     device_facts facts;
     void *kernel_context;
-    char *arena; /* a device address */
+    char *arena;  /* a device address */
+    void *stream; /* a GPU's, on which kernels run; NULL if they run on the host */
+    int32_t gpu;  /* the N of "cuda:N" */
 };
 
 /* How each device is opened. `options` is whole and not NULL, and its strings last only for the call.

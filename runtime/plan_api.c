@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/growable.h"
 #include "runtime/request.h"
+#include "runtime/trace_builder.h"
 
 const char *trainrt_version(void)
 {
@@ -48,15 +49,6 @@ trainrt_status trainrt_trace_describe(const trainrt_trace *trace, trainrt_trace_
 trainrt_status trainrt_trace_op(const trainrt_trace *trace, int64_t index, trainrt_op_report *report,
                                 trainrt_error *error)
 {
-    static const char *const CLASSES[] = {[TRACE_CLASS_UNKNOWN] = "other",
-                                          [TRACE_CLASS_CONV] = "conv",
-                                          [TRACE_CLASS_MATMUL] = "matmul",
-                                          [TRACE_CLASS_ATTENTION] = "attention",
-                                          [TRACE_CLASS_LIGHT] = "light"};
-    static const char *const PHASES[] = {[TRACE_PHASE_UNKNOWN] = "other",
-                                         [TRACE_PHASE_FORWARD] = "forward",
-                                         [TRACE_PHASE_BACKWARD] = "backward",
-                                         [TRACE_PHASE_UPDATE] = "update"};
     REQUIRE_ARGUMENT(trace, error);
     if (index < 0 || index >= trace->op_count) {
         return FAIL(error, TRAINRT_INVALID, "the trace has only %d ops", trace->op_count);
@@ -64,10 +56,23 @@ trainrt_status trainrt_trace_op(const trainrt_trace *trace, int64_t index, train
     const trace_op *op = &trace->ops[index];
     trainrt_op_report full = {.name = op->name,
                               .layer = op->layer != NULL ? op->layer : "",
-                              .op_class = CLASSES[op->op_class],
-                              .phase = PHASES[op->phase],
+                              .op_class = trace_class_labels[op->op_class],
+                              .phase = trace_phase_labels[op->phase],
                               .seconds = op->seconds};
     return growable_write(report, &full, sizeof full, "trainrt_op_report", error);
+}
+
+trainrt_status trainrt_trace_tensor(const trainrt_trace *trace, int64_t index, trainrt_tensor_entry *tensor,
+                                    trainrt_error *error)
+{
+    REQUIRE_ARGUMENT(trace, error);
+    if (index < 0 || index >= trace->tensor_count) {
+        return FAIL(error, TRAINRT_INVALID, "the trace has only %d tensors", trace->tensor_count);
+    }
+    const trace_tensor *found = &trace->tensors[index];
+    trainrt_tensor_entry full = {
+        .name = found->name, .bytes = found->bytes, .kind = found->kind, .constant = found->constant};
+    return growable_write(tensor, &full, sizeof full, "trainrt_tensor_entry", error);
 }
 
 trainrt_status trainrt_trace_set_link_speed(trainrt_trace *trace, double bytes_per_s, trainrt_error *error)

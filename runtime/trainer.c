@@ -4,6 +4,8 @@
 #include "base/growable.h"
 #include "base/memory.h"
 #include "base/size.h"
+#include "base/text.h"
+#include "ops/custom.h"
 #include "runtime/state.h"
 
 #define DEFAULT_SLICE_LIMIT_BYTES (64 * MIB)
@@ -31,6 +33,47 @@ static trainrt_status read_program_options(const trainrt_trainer_options *option
                             &program->optimizer, error);
 }
 
+void trainer_tell_progress(trainrt_trainer *trainer, const char *stage, int64_t done, int64_t total)
+{
+    if (trainer->progress != NULL) {
+        trainer->is_in_callback = true;
+        trainer->progress(trainer->progress_context,
+                          &(trainrt_progress){sizeof(trainrt_progress), stage, done, total});
+        trainer->is_in_callback = false;
+    }
+}
+
+static trainrt_status open_device(const trainrt_graph *graph, trainrt_device_options options, device **opened,
+                                  trainrt_error *error)
+{
+    if ((options.name == NULL || text_equal(options.name, "auto")) && custom_needs_host(graph)) {
+        options.name = "cpu";
+        device_log(&options, TRAINRT_NOTE, "chose the cpu, since a custom op has no kernel for a GPU");
+    }
+    return device_open(&options, opened, error);
+}
+
+static trainrt_status compile_programs(trainrt_trainer *trainer, const trainrt_graph *graph,
+                                       program_options program, bool evaluates, trainrt_error *error)
+{
+    int64_t total = 1 + program.accumulates + evaluates;
+    trainer_tell_progress(trainer, "compile", 0, total);
+    TRY(program_compile(graph, &program, trainer->device, &trainer->training.compiled, error));
+    TRY(trainer_index_names(trainer, error));
+    if (program.accumulates) {
+        trainer_tell_progress(trainer, "compile", 1, total);
+        program.kind = PROGRAM_ACCUMULATE;
+        TRY(program_compile(graph, &program, trainer->device, &trainer->accumulation.compiled, error));
+    }
+    if (evaluates) {
+        trainer_tell_progress(trainer, "compile", total - 1, total);
+        program.kind = PROGRAM_EVALUATE;
+        TRY(program_compile(graph, &program, trainer->device, &trainer->evaluation.compiled, error));
+    }
+    trainer_tell_progress(trainer, "compile", total, total);
+    return TRAINRT_OK;
+}
+
 static trainrt_status set_up(trainrt_trainer *trainer, const trainrt_graph *graph,
                              const trainrt_trainer_options *given, trainrt_error *error)
 {
@@ -49,20 +92,16 @@ static trainrt_status set_up(trainrt_trainer *trainer, const trainrt_graph *grap
     trainer->optimizer = program.optimizer;
     trainer->seed = options.seed;
     trainer->measures_link = options.measures_link != 0;
-
-    TRY(device_open(&device_options, &trainer->device, error));
-    TRY(program_compile(graph, &program, trainer->device, &trainer->training.compiled, error));
-    TRY(trainer_index_names(trainer, error));
     trainer->evaluates_only = program.frozen;
-    if (program.accumulates) {
-        program.kind = PROGRAM_ACCUMULATE;
-        TRY(program_compile(graph, &program, trainer->device, &trainer->accumulation.compiled, error));
-    }
-    if (options.evaluates != 0 && !trainer->evaluates_only) {
-        program.kind = PROGRAM_EVALUATE;
-        TRY(program_compile(graph, &program, trainer->device, &trainer->evaluation.compiled, error));
-    }
-    return trainer_make_plans(trainer, options.plan_path, error);
+    trainer->progress = options.progress;
+    trainer->progress_context = options.progress_context;
+
+    TRY(open_device(graph, device_options, &trainer->device, error));
+    TRY(compile_programs(trainer, graph, program, options.evaluates != 0 && !program.frozen, error));
+    trainer_tell_progress(trainer, "plan", 0, 1);
+    TRY(trainer_make_plans(trainer, options.plan_path, error));
+    trainer_tell_progress(trainer, "plan", 1, 1);
+    return TRAINRT_OK;
 }
 
 trainrt_status trainrt_trainer_create(const trainrt_graph *graph, const trainrt_trainer_options *options,
@@ -158,14 +197,20 @@ trainrt_status trainer_break_on(trainrt_trainer *trainer, trainrt_status status,
 
 static trainrt_status start(trainrt_trainer *trainer, trainrt_error *error)
 {
+    trainer_tell_progress(trainer, "start", 0, 1);
     TRY(trainer_allocate(trainer, error));
     tensor_store store = {trainer->device, trainer->current->homes};
-    return state_initialize(store, trainer->training.compiled.graph, trainer->seed, error);
+    TRY(state_initialize(store, trainer->training.compiled.graph, trainer->seed, error));
+    trainer_tell_progress(trainer, "start", 1, 1);
+    return TRAINRT_OK;
 }
 
 trainrt_status trainrt_trainer_start(trainrt_trainer *trainer, trainrt_error *error)
 {
     REQUIRE_ARGUMENT(trainer, error);
+    if (trainer->is_in_callback) {
+        return FAIL(error, TRAINRT_INVALID, "a callback cannot use the trainer that called it");
+    }
     if (trainer->failure.status != TRAINRT_OK) {
         return FAIL(error, trainer->failure.status, "%s", trainer->failure.message);
     }

@@ -26,6 +26,9 @@ typedef struct {
 struct trainrt_trainer {
     device *device;
     trainrt_device_options logging; /* only its log is set */
+    trainrt_progress_handler *progress;
+    void *progress_context;
+    bool is_in_callback; /* or running kernels, which may be the caller's */
     optimizer optimizer;
     rate_schedule schedule;
     uint64_t seed;
@@ -84,6 +87,8 @@ trainrt_status trainer_replan(trainrt_trainer *trainer, bool *replanned, trainrt
 /* Sorts the names, and refuses one that is used twice. */
 trainrt_status trainer_index_names(trainrt_trainer *trainer, trainrt_error *error);
 trainrt_status trainer_check_inputs(const trainrt_trainer *trainer, trainrt_error *error);
+
+void trainer_tell_progress(trainrt_trainer *trainer, const char *stage, int64_t done, int64_t total);
 
 /* Passes `status` on. If it is a failure, every later call fails with it too. */
 trainrt_status trainer_break_on(trainrt_trainer *trainer, trainrt_status status, const trainrt_error *cause,

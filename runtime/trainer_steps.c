@@ -29,6 +29,16 @@ static trainrt_status write_controls(trainrt_trainer *trainer, float share, trai
     return home_write(trainer->device, homes[g->controls], 0, &controls, sizeof controls, error);
 }
 
+static trainrt_status run_program(trainrt_trainer *trainer, trainer_program *program, double *task_seconds,
+                                  trainrt_error *error)
+{
+    trainer->is_in_callback = true;
+    trainrt_status status = executor_run(program->executor, task_seconds, error);
+    trainer->is_in_callback = false;
+    trainer->last_run = program;
+    return status;
+}
+
 /* Runs one part of a batch, which may be all of it, and adds it to `parts`. */
 static trainrt_status run_part(trainrt_trainer *trainer, trainer_program *program, double share,
                                double *task_seconds, trainrt_error *error)
@@ -36,8 +46,7 @@ static trainrt_status run_part(trainrt_trainer *trainer, trainer_program *progra
     TRY(trainer_switch_to(trainer, program, error));
     double start_seconds = clock_seconds();
     TRY(write_controls(trainer, (float)share, error));
-    TRY(executor_run(program->executor, task_seconds, error));
-    trainer->last_run = program;
+    TRY(run_program(trainer, program, task_seconds, error));
     float loss;
     TRY(trainrt_trainer_read(trainer, "loss", 0, &loss, sizeof loss, error));
     batch_parts *parts = &trainer->parts;
@@ -88,10 +97,13 @@ static trainrt_status run_step(trainrt_trainer *trainer, trainrt_step_report *re
                                     .profiling = !trainer->profiled};
     trainer->steps++;
     trainer->parts = (batch_parts){0};
+    trainer_tell_progress(trainer, "step", trainer->steps, trainer->schedule.total_steps);
 
     if (timed && ++trainer->timed_steps == PROFILED_STEPS) {
         bool replanned = false;
+        trainer_tell_progress(trainer, "plan", 0, 1);
         TRY(trainer_replan(trainer, &replanned, error));
+        trainer_tell_progress(trainer, "plan", 1, 1);
         report->replanned = replanned;
     } else if (!timed && drift_observe(&trainer->drift, report->seconds - earlier_seconds,
                                        program->plan->cost.seconds, trainer->planning_seconds)) {
@@ -122,9 +134,7 @@ trainrt_status trainrt_trainer_step(trainrt_trainer *trainer, trainrt_step_repor
 static trainrt_status run_evaluation(trainrt_trainer *trainer, trainer_program *program, trainrt_error *error)
 {
     TRY(trainer_switch_to(trainer, program, error));
-    TRY(executor_run(program->executor, NULL, error));
-    trainer->last_run = program;
-    return TRAINRT_OK;
+    return run_program(trainer, program, NULL, error);
 }
 
 trainrt_status trainrt_trainer_evaluate(trainrt_trainer *trainer, trainrt_error *error)

@@ -84,6 +84,16 @@ static trainrt_status find_name(const trainrt_trainer *trainer, const char *name
     return FAIL(error, TRAINRT_INVALID, "the trainer has no tensor named \"%s\"", name);
 }
 
+trainrt_status trainrt_trainer_find(const trainrt_trainer *trainer, const char *name,
+                                    trainrt_tensor_report *report, trainrt_error *error)
+{
+    REQUIRE_ARGUMENT(trainer, error);
+    REQUIRE_ARGUMENT(name, error);
+    int32_t index;
+    TRY(find_name(trainer, name, &index, error));
+    return trainrt_trainer_tensor(trainer, index, report, error);
+}
+
 /* What reading and writing both check. */
 static trainrt_status find_range(trainrt_trainer *trainer, const char *name, int64_t offset, const void *data,
                                  int64_t bytes, int32_t *index, trainrt_error *error)

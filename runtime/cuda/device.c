@@ -210,6 +210,8 @@ static trainrt_status start(cuda_device *self, const trainrt_device_options *opt
     cuda_context *context;
     TRY(cuda_context_create(&settings, &context, error));
     self->base.kernel_context = context;
+    self->base.stream = self->streams[STEP_RUN];
+    self->base.gpu = self->ordinal;
 
     self->host.piece_bytes = WORKSPACES_PER_PINNED_PIECE * settings.workspace_limit_bytes;
     self->reserve_bytes = size_min(RESERVE_BYTES, card->memory_bytes / 8);

@@ -19,11 +19,12 @@ endfunction()
 get_target_property(kernel_sources trainrt_cuda_kernels SOURCES)
 add_emulated_kernels(emulated_kernels ${kernel_sources})
 add_emulated_kernels(planted_kernels planted.cu)
+add_emulated_kernels(foreign_kernels foreign.cu)
 
 # The back end once more, from the same sources. TRAINRT_CUDA_MODULE puts it in the real one's place.
 add_library(trainrt_cuda_emulated SHARED emulator/host_allocation.c)
 target_link_libraries(trainrt_cuda_emulated PRIVATE trainrt_device_cuda trainrt_cuda_driver trainrt_ops_cuda
-  emulated_kernels trainrt_devices)
+  emulated_kernels foreign_kernels trainrt_devices)
 target_link_options(trainrt_cuda_emulated PRIVATE
   LINKER:--as-needed,--wrap=memory_allocate,--wrap=memory_reserve
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/emulator/exports.map)
@@ -46,7 +47,7 @@ endfunction()
 
 add_custom_target(cuda_tests)
 cuda_test(strictness planted_kernels)
-foreach(name attention device failures ops same_bits)
+foreach(name attention custom_ops device failures ops same_bits)
   cuda_test(${name} cuda_test_support runtime_test_support trainrt_runtime)
 endforeach()
 add_dependencies(test_cuda_device trainrt_cuda trainrt_cuda_emulated_gate)
