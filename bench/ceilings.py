@@ -1,4 +1,4 @@
-"""Prints, as JSON, the best rates that PyTorch's libraries reach here: large products, and a copy in memory."""
+"""Prints, as JSON, the best rates that PyTorch reaches here: of large products, and of a copy in memory."""
 
 from __future__ import annotations
 

@@ -3,9 +3,9 @@
 
     bench/compare.py --python PYTHON_WITH_TORCH [--device cuda] [JOB...]
 
-PyTorch runs plain, checkpointed and compiled. On a CPU its plain run is tried with glibc's malloc and with a
-jemalloc that keeps its pages, and the other modes get the faster. Neither side has dropout or clipping, except
-in the row that says so. Leave the machine alone while it runs.
+PyTorch first runs plain, checkpointed and compiled. On a CPU its plain run is tried with glibc's malloc and
+with a jemalloc that keeps its pages, and the other modes get the faster. Its fastest mode then takes turns
+with trainrt, step by step. Neither side has dropout or clipping, except in the row that says so.
 """
 
 from __future__ import annotations
@@ -13,7 +13,6 @@ from __future__ import annotations
 import argparse
 import ctypes.util
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -21,14 +20,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from turns import TIMED_STEPS, WARM_UP_STEPS, Run, take_turns
+
 HERE = Path(__file__).parent
 MIB = 1 << 20
-PROFILED_STEPS = 2
-KEEP_PAGES = "oversize_threshold:1,background_thread:true,metadata_thp:auto,dirty_decay_ms:-1,muzzy_decay_ms:-1"
+STEPS = str(WARM_UP_STEPS + TIMED_STEPS)
+JEMALLOC = ctypes.util.find_library("jemalloc")
+KEEP_PAGES = (
+    "oversize_threshold:1,background_thread:true,metadata_thp:auto,dirty_decay_ms:-1,muzzy_decay_ms:-1"
+)
 
 
 def gpt_flops(layers: int, width: int, batch: int, length: int) -> float:
-    """A product costs 2 for each multiply-add, once forward and twice backward. Causal attention is halved."""
+    """A multiply-add counts 2, once forward and twice backward. Causal attention is halved."""
     return 6 * batch * length * (layers * (12 * width + length) * width + 50257 * width)
 
 
@@ -54,103 +58,113 @@ JOBS = {
 
 
 @dataclass(frozen=True)
-class Result:
-    runner: str
-    seconds: float
-    peak_bytes: int
-    copied_bytes: int = 0
-    state_hash: str = ""
+class Mode:
+    name: str
+    jemalloc: bool
 
 
-def run(command: list[str], environment: dict[str, str] | None = None) -> tuple[str, int]:
-    """Returns a command's output and its peak of resident bytes."""
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        child = subprocess.Popen(command, stdout=output, stderr=errors, env=os.environ | (environment or {}))
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        errors.seek(0)
-        if child.returncode != 0:
-            sys.exit(f"{' '.join(command)} failed:\n{errors.read()}")
-        return output.read(), 1024 * usage.ru_maxrss
+def start_trainrt(given: argparse.Namespace, job: Job, budget: str, clip: bool = False) -> Run:
+    command = [given.trainrt, "train", "--json", "--device", given.device, "--dtype", job.dtype]
+    command += ["--lr", "1e-4", "--steps", STEPS, "--budget", budget, "--clip", str(int(clip))]
+    return Run(f"trainrt, budget {budget}{', clipping' if clip else ''}", command + job.flags.split())
 
 
-def jemalloc() -> dict[str, str]:
-    library = ctypes.util.find_library("jemalloc")
-    return {"LD_PRELOAD": library, "MALLOC_CONF": KEEP_PAGES} if library else {}
+def start_pytorch(given: argparse.Namespace, job: Job, mode: Mode) -> Run:
+    command = [
+        given.python,
+        str(HERE / "pytorch.py"),
+        "--json",
+        "--device",
+        given.device,
+        "--dtype",
+        job.dtype,
+    ]
+    command += ["--modes", mode.name, "--steps", STEPS, *(job.pytorch_flags or "").split()]
+    allocator = {"LD_PRELOAD": JEMALLOC, "MALLOC_CONF": KEEP_PAGES} if mode.jemalloc and JEMALLOC else None
+    return Run(f"PyTorch {mode.name}{', jemalloc' if allocator else ''}", command, allocator)
 
 
-def time_trainrt(given: argparse.Namespace, job: Job, budget: str, clip: bool = False) -> Result:
-    command = [given.trainrt, "train", "--json", "--device", given.device, "--dtype", job.dtype, "--lr", "1e-4"]
-    command += ["--steps", str(PROFILED_STEPS + given.steps), "--budget", budget, "--clip", str(int(clip))]
-    output, resident_bytes = run(command + job.flags.split())
-    summary = json.loads(output.splitlines()[-1])
-    return Result(
-        f"trainrt, budget {budget}{', clipping' if clip else ''}",
-        summary["step_seconds"],
-        resident_bytes if given.device == "cpu" else summary["device_peak_bytes"],
-        summary["out_bytes"] + summary["in_bytes"],
-        summary["state_hash"],
-    )
+def try_pytorch_modes(given: argparse.Namespace, job: Job) -> dict[Mode, Run]:
+    allocators = (False, True) if given.device == "cpu" and JEMALLOC else (False,)
+    runs = {
+        mode: start_pytorch(given, job, mode).finish()
+        for mode in (Mode("plain", each) for each in allocators)
+    }
+    jemalloc = min(runs, key=lambda mode: runs[mode].step_seconds).jemalloc
+    for mode in (Mode("checkpointed", jemalloc), Mode("compiled", jemalloc)):
+        runs[mode] = start_pytorch(given, job, mode).finish()
+    return runs
 
 
-def time_pytorch(given: argparse.Namespace, job: Job, mode: str, allocator: dict[str, str]) -> list[Result]:
-    """Returns nothing if PyTorch cannot run the job in this mode."""
-    command = [given.python, str(HERE / "pytorch.py"), "--device", given.device, "--dtype", job.dtype]
-    command += ["--modes", mode, "--steps", str(given.steps), *(job.pytorch_flags or "").split()]
-    _, seconds, peak_bytes, note = run(command, allocator)[0].splitlines()[-1].split("|", 3)
-    if not seconds:
-        print(f"PyTorch {mode} failed: {note}", file=sys.stderr)
-        return []
-    return [Result(f"PyTorch {mode}{', jemalloc' if allocator else ''}", float(seconds), int(peak_bytes))]
-
-
-def time_pytorch_modes(given: argparse.Namespace, job: Job) -> list[Result]:
-    results = time_pytorch(given, job, "plain", {})
-    allocator = jemalloc() if given.device == "cpu" else {}
-    if allocator:
-        results += time_pytorch(given, job, "plain", allocator)
-        if len(results) == 2 and results[0].seconds < results[1].seconds:
-            allocator = {}
-    for mode in ("checkpointed", "compiled"):
-        results += time_pytorch(given, job, mode, allocator)
-    return results
+def output_of(command: list[str]) -> str:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
+    return done.stdout
 
 
 def measure_ceilings(given: argparse.Namespace) -> dict[str, Any]:
-    command = [given.python, str(HERE / "ceilings.py"), "--device", given.device]
-    ceilings: dict[str, Any] = json.loads(run(command, jemalloc())[0])
-    for line in run([given.trainrt, "check", "--json", "--device", given.device])[0].splitlines():
-        finding = json.loads(line)
-        if finding.get("name") == "link_both":
-            ceilings["link"] = finding["value"]
-        elif finding.get("name") == "device":
-            ceilings["device"] = finding["text"]
-    return ceilings
+    """Of products, the better of PyTorch's libraries and of our kernels."""
+    ceilings: dict[str, Any] = json.loads(
+        output_of([given.python, str(HERE / "ceilings.py"), "--device", given.device])
+    )
+    lines = output_of([given.trainrt, "check", "--json", "--device", given.device]).splitlines()
+    findings = {finding.get("name"): finding for finding in map(json.loads, lines)}
+    return ceilings | {"link": findings["link_both"]["value"], "device": findings["device"]["text"]}
 
 
-def print_rows(name: str, results: list[Result], ceilings: dict[str, Any]) -> None:
-    """The ratios are to PyTorch's fastest mode."""
+def executor_seconds(given: argparse.Namespace) -> float:
+    """For each step of a plan whose ops are next to nothing, those ops included."""
+    flags = "--model mlp --set layers=500 --set width=16 --set image=4 --batch 1 --budget none --device"
+    with tempfile.NamedTemporaryFile("r") as plan:
+        output_of([given.trainrt, "plan", *flags.split(), given.device, "--save-plan", plan.name])
+        plan_steps = len(json.loads(Path(plan.name).read_text())["steps"])
+    run = Run("trainrt", [given.trainrt, "train", "--json", "--steps", "50", *flags.split(), given.device])
+    return run.finish().step_seconds / plan_steps
+
+
+def peak_bytes(run: Run, device: str) -> int:
+    return run.resident_bytes if device == "cpu" else int(run.summary["device_peak_bytes"])
+
+
+def print_row(
+    name: str, run: Run, rival: Run | None, given: argparse.Namespace, ceilings: dict[str, Any]
+) -> None:
     job = JOBS[name]
-    rival = min((each for each in results if not each.state_hash), key=lambda each: each.seconds, default=None)
-    for result in results:
-        cells = [name, result.runner, f"{result.seconds:.3g}", f"{result.peak_bytes / MIB:.0f}"]
-        cells.append(f"{rival.seconds / result.seconds:.2f}" if rival else "")
-        cells.append(f"{result.peak_bytes / rival.peak_bytes:.2f}" if rival else "")
-        cells.append(f"{job.flops / result.seconds / ceilings[job.dtype]:.0%}")
-        cells.append(f"{result.copied_bytes / result.seconds / ceilings['link']:.0%}" if result.state_hash else "")
-        print("| " + " | ".join(cells) + " |", flush=True)
+    peak = peak_bytes(run, given.device)
+    cells = [name, run.title, f"{run.step_seconds:.3g}", f"{peak / MIB:.0f}"]
+    cells.append(f"{rival.step_seconds / run.step_seconds:.2f}" if rival else "")
+    cells.append(f"{peak / peak_bytes(rival, given.device):.2f}" if rival else "")
+    cells.append(f"{job.flops / run.step_seconds / ceilings[job.dtype]:.0%}")
+    if "out_bytes" in run.summary:
+        copied_bytes = run.summary["out_bytes"] + run.summary["in_bytes"]
+        cells += [f"{copied_bytes / run.step_seconds / ceilings['link']:.0%}", f"{run.start_seconds:.1f}"]
+    else:
+        cells += ["", ""]
+    print("| " + " | ".join(cells) + " |", flush=True)
 
 
 def compare(given: argparse.Namespace, name: str, ceilings: dict[str, Any]) -> None:
     job = JOBS[name]
     if job.pytorch_flags is None:
-        print_rows(name, [time_trainrt(given, job, job.budget)], ceilings)
+        print_row(name, start_trainrt(given, job, job.budget).finish(), None, given, ceilings)
         return
-    rivals = time_pytorch_modes(given, job) if not given.alone else []
-    ours = [time_trainrt(given, job, budget) for budget in (job.budget, "none", "25%")]
-    print_rows(name, [*rivals, *ours, time_trainrt(given, job, job.budget, clip=True)], ceilings)
-    if len({result.state_hash for result in ours}) > 1:
+    trials = try_pytorch_modes(given, job)
+    fastest = min(trials, key=lambda mode: trials[mode].step_seconds)
+    for trial in trials.values():
+        trial.title += ", alone"
+        print_row(name, trial, None, given, ceilings)
+
+    # A GPU's speed is steady, and its memory may not hold all the runs.
+    hold = Run.pause if given.device == "cpu" else Run.finish
+    rival = hold(start_pytorch(given, job, fastest))
+    ours = [hold(start_trainrt(given, job, budget)) for budget in (job.budget, "none", "25%")]
+    runs = [rival, *ours, hold(start_trainrt(given, job, job.budget, clip=True))]
+    if given.device == "cpu":
+        take_turns(runs)
+    for run in runs:
+        print_row(name, run, rival, given, ceilings)
+    if len({run.summary["state_hash"] for run in ours}) > 1:
         sys.exit(f"{name} ended in different states under different budgets")
 
 
@@ -159,8 +173,6 @@ def main() -> None:
     parser.add_argument("--trainrt", default="build/trainrt")
     parser.add_argument("--python", default=sys.executable, help="one that has PyTorch")
     parser.add_argument("--device", default="cpu", help="cpu or cuda")
-    parser.add_argument("--steps", type=int, default=3, help="that are timed, after two that are not")
-    parser.add_argument("--alone", action="store_true", help="leave out PyTorch's runs")
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=f"of {', '.join(JOBS)}; all by default")
     given = parser.parse_args()
     for name in given.jobs:
@@ -171,10 +183,11 @@ def main() -> None:
     print(f"{ceilings['device']}; PyTorch {ceilings['version']}")
     print(
         f"Ceilings: f32 {ceilings['f32'] / 1e9:.0f} GFLOP/s, bf16 {ceilings['bf16'] / 1e9:.0f} GFLOP/s, "
-        f"memory {ceilings['memory'] / 1e9:.1f} GB/s, link {ceilings['link'] / 1e9:.1f} GB/s\n"
+        f"memory {ceilings['memory'] / 1e9:.1f} GB/s, link {ceilings['link'] / 1e9:.1f} GB/s"
     )
-    print("| Job | Run | Step, s | Peak, MiB | Speed ratio | Memory ratio | Of matmul | Of link |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|", flush=True)
+    print(f"The executor takes at most {1e6 * executor_seconds(given):.2f} microseconds a plan step\n")
+    print("| Job | Run | Step, s | Peak, MiB | Speed ratio | Memory ratio | Of matmul | Of link | Start, s |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|--:|", flush=True)
     for name in given.jobs or JOBS:
         compare(given, name, ceilings)
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import gc
-import resource
+import json
 import statistics
 import time
 from dataclasses import dataclass
@@ -144,20 +144,21 @@ def take_step(job: Job, loss_of: Loss, mode: str, options: argparse.Namespace) -
     return time.perf_counter() - start
 
 
-def measure(mode: str, options: argparse.Namespace) -> str:
-    """On a GPU the peak is that of PyTorch's tensors. On a CPU it is the process's, earlier modes included."""
+def take_steps(mode: str, options: argparse.Namespace) -> tuple[float, int | None]:
+    """Returns the median step, and on a GPU the peak of PyTorch's tensors."""
     on_gpu = options.device.type == "cuda"
     job = MODELS[options.model](options)
     loss_of = loss_function(job, mode)
     if on_gpu:
         job.inputs, job.targets = job.inputs.pin_memory(), job.targets.pin_memory()
-    for _ in range(WARM_UP_STEPS):
-        take_step(job, loss_of, mode, options)
-    if on_gpu:
-        torch.cuda.reset_peak_memory_stats()
-    seconds = statistics.median(take_step(job, loss_of, mode, options) for _ in range(options.steps))
-    resident_bytes = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return f"{seconds}|{torch.cuda.max_memory_allocated() if on_gpu else resident_bytes}|"
+    seconds = []
+    for step in range(options.steps):
+        if on_gpu and step == WARM_UP_STEPS:
+            torch.cuda.reset_peak_memory_stats()
+        seconds.append(take_step(job, loss_of, mode, options))
+        if options.json:
+            print(json.dumps({"event": "step", "seconds": seconds[-1]}), flush=True)
+    return statistics.median(seconds[WARM_UP_STEPS:]), torch.cuda.max_memory_allocated() if on_gpu else None
 
 
 def read_options() -> argparse.Namespace:
@@ -166,7 +167,8 @@ def read_options() -> argparse.Namespace:
     parser.add_argument("--device", type=torch.device, default="cuda")
     parser.add_argument("--dtype", choices=("f32", "bf16"), default="bf16")
     parser.add_argument("--modes", default="plain", help="of plain, checkpointed, compiled and save_on_cpu")
-    parser.add_argument("--steps", type=int, default=4, help="that are timed")
+    parser.add_argument("--steps", type=int, default=6, help="of which the first two are not timed")
+    parser.add_argument("--json", action="store_true", help="print events as trainrt does, for one mode")
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--side", type=int, default=224)
     parser.add_argument("--sequence", type=int, default=1024)
@@ -180,9 +182,14 @@ def main() -> None:
     torch.backends.cudnn.benchmark = True
     if options.device.type == "cuda":
         torch.cuda.set_device(options.device.index or 0)
+    if options.json:
+        seconds, peak_bytes = take_steps(options.modes, options)
+        print(json.dumps({"event": "summary", "step_seconds": seconds, "device_peak_bytes": peak_bytes}))
+        return
     for mode in options.modes.split(","):
         try:
-            result = measure(mode, options)
+            seconds, peak_bytes = take_steps(mode, options)
+            result = f"{seconds}|{peak_bytes or ''}|"
         except RuntimeError as error:
             result = "||" + str(error).splitlines()[0].split(". ")[0]
         print(f"{mode}|{result}", flush=True)
