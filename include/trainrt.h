@@ -118,6 +118,8 @@ typedef struct trainrt_trainer_options {
 
     trainrt_progress_handler *progress;
     void *progress_context;
+
+    const struct trainrt_machine *machine; /* plan for it in place of the device; see trainrt_study.h */
 } trainrt_trainer_options;
 
 typedef struct trainrt_trainer_report {

@@ -98,6 +98,15 @@ trainrt_status plan_check(const trainrt_trace *trace, const trainrt_plan *plan, 
 trainrt_status plan_simulate(const trainrt_trace *trace, const trainrt_plan *plan, plan_cost *cost,
                              trainrt_error *error);
 
+typedef struct {
+    double start;
+    double end;
+} step_times;
+
+/* The same, which also fills in the times of each step. */
+trainrt_status plan_time_steps(const trainrt_trace *trace, const trainrt_plan *plan, step_times *times,
+                               plan_cost *cost, trainrt_error *error);
+
 /* Loading reads the form only; plan_check judges the plan against a trace. */
 trainrt_status plan_load(const char *path, trainrt_plan **plan, trainrt_error *error);
 trainrt_status plan_save(const trainrt_plan *plan, const char *path, trainrt_error *error);

@@ -28,6 +28,7 @@ typedef struct {
     copy_times *copies;
     int32_t copy_count;
     double clocks[STEP_KIND_COUNT];
+    step_times latest_times; /* of the step that was timed last */
     bool out_of_memory;
 } simulator;
 
@@ -64,7 +65,9 @@ static double place(simulator *self, timed_tier *tier, int32_t tensor, int64_t a
 
 static double occupy(simulator *self, step_kind queue, double ready_at, double seconds)
 {
-    self->clocks[queue] = fmax(self->clocks[queue], ready_at) + seconds;
+    double start = fmax(self->clocks[queue], ready_at);
+    self->clocks[queue] = start + seconds;
+    self->latest_times = (step_times){start, start + seconds};
     return self->clocks[queue];
 }
 
@@ -133,7 +136,7 @@ static void lay_out(simulator *self)
     }
 }
 
-static plan_cost time_plan(simulator *self)
+static plan_cost time_plan(simulator *self, step_times *times)
 {
     plan_cost cost = {.replays = -self->trace->op_count};
     lay_out(self);
@@ -147,6 +150,9 @@ static plan_cost time_plan(simulator *self)
             *(step->kind == STEP_OUT ? &cost.out_bytes : &cost.in_bytes) +=
                 self->trace->tensors[step->index].bytes;
         }
+        if (times) {
+            times[i] = self->latest_times;
+        }
     }
     cost.seconds = fmax(self->clocks[STEP_RUN], fmax(self->clocks[STEP_OUT], self->clocks[STEP_IN]));
     cost.device_peak_bytes = self->device.peak_bytes;
@@ -156,6 +162,12 @@ static plan_cost time_plan(simulator *self)
 
 trainrt_status plan_simulate(const trainrt_trace *trace, const trainrt_plan *plan, plan_cost *cost,
                              trainrt_error *error)
+{
+    return plan_time_steps(trace, plan, NULL, cost, error);
+}
+
+trainrt_status plan_time_steps(const trainrt_trace *trace, const trainrt_plan *plan, step_times *times,
+                               plan_cost *cost, trainrt_error *error)
 {
     int64_t most_copies = 1 + 2 * (int64_t)trace->tensor_count + plan->step_count + plan->offset_count;
     simulator self = {
@@ -168,7 +180,7 @@ trainrt_status plan_simulate(const trainrt_trace *trace, const trainrt_plan *pla
     };
     self.out_of_memory = !self.device.latest || !self.host.latest || !self.copies;
     if (!self.out_of_memory) {
-        *cost = time_plan(&self);
+        *cost = time_plan(&self, times);
     }
     memory_free(self.device.latest);
     memory_free(self.device.owners.ranges);

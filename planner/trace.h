@@ -47,6 +47,7 @@ typedef struct {
     char *name;
     char *layer; /* may be NULL */
     double seconds;
+    double flops; /* for reports; 0 if not known */
     int64_t workspace_bytes;
     tensor_list reads; /* may name a tensor twice */
     tensor_list writes;
@@ -116,6 +117,7 @@ typedef struct {
     int64_t bytes_at_peak[TRAINRT_OUTPUT + 1]; /* by kind; the rest of the peak is workspace */
     int64_t largest_op_bytes;                  /* the smallest budget that works when swapping is allowed */
     int32_t largest_op;
+    int32_t peak_op;
     double compute_seconds; /* the sum over the ops */
 } trace_needs;
 

@@ -1,10 +1,13 @@
 /* Trace files. */
+#include <math.h>
+
 #include "base/memory.h"
 #include "base/text.h"
 #include "planner/json_file.h"
 #include "planner/trace.h"
 
 enum { DEFAULT_ALIGNMENT = 256 };
+#define LARGEST_FLOPS 1e30
 
 static const char *const kind_names[] = {"parameter",  "optimizer", "buffer", "input",
                                          "activation", "gradient",  "output"};
@@ -91,6 +94,7 @@ static trainrt_status read_op_fields(const json_t *record, trace_op *op, trainrt
     TRY(field_flag(record, "replayable", &replayable, error));
     op->name = (char *)name;
     op->layer = (char *)json_string_value(json_object_get(record, "layer"));
+    op->flops = fmin(fmax(json_number_value(json_object_get(record, "flops")), 0), LARGEST_FLOPS);
     op->once = !replayable;
     op->op_class = (trace_class)read_label(record, "class", class_names, COUNT_OF(class_names));
     op->phase = (trace_phase)read_label(record, "phase", phase_names, COUNT_OF(phase_names));
@@ -182,6 +186,9 @@ static json_t *make_op(const void *source, int32_t index)
     record = with_tensor_list(record, "updates", op->updates);
     if (op->workspace_bytes) {
         record = record_with(record, "workspace", json_integer(op->workspace_bytes));
+    }
+    if (op->flops > 0) {
+        record = record_with(record, "flops", json_real(op->flops));
     }
     if (op->inplace_count) {
         json_t *pairs = json_array();

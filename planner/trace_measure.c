@@ -32,6 +32,7 @@ static void find_peak(const planning_problem *problem, int32_t *last_uses, bool 
         int64_t with_workspace = total + (op < trace->op_count ? trace->ops[op].workspace_bytes : 0);
         if (with_workspace > needs->unconstrained_bytes) {
             needs->unconstrained_bytes = with_workspace;
+            needs->peak_op = op;
             for (size_t kind = 0; kind < COUNT_OF(by_kind); kind++) {
                 needs->bytes_at_peak[kind] = by_kind[kind];
             }

@@ -12,6 +12,7 @@ add_library(trainrt_runtime OBJECT
 target_compile_definitions(trainrt_runtime PRIVATE TRAINRT_VERSION_TEXT="${PROJECT_VERSION}")
 target_link_libraries(trainrt_runtime PUBLIC trainrt_devices trainrt_ops trainrt_planner PkgConfig::XXHASH)
 target_include_directories(trainrt_runtime SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
+add_subdirectory(study)
 
 add_library(trainrt_library SHARED)
 target_link_libraries(trainrt_library PRIVATE trainrt_check trainrt_runtime)

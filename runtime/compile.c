@@ -1,13 +1,13 @@
 /* Prepares a graph's kernels, and writes down what the planner needs to know of it. */
 #include "runtime/compile.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "base/size.h"
 #include "runtime/custom_kernel.h"
+#include "runtime/study/machine.h"
 
 static int compare_types(const tensor_type *a, int32_t a_count, const tensor_type *b, int32_t b_count)
 {
@@ -65,8 +65,10 @@ static trainrt_status prepare_kernels(compiled_program *program, device *target,
     trainrt_status status = TRAINRT_OK;
     for (int32_t i = 0; i < g->node_count && status == TRAINRT_OK; i++) {
         if (i == 0 || compare_nodes(&order[i - 1], &order[i], g) != 0) {
-            status =
-                prepare_kernel(target, g->nodes[order[i]], &program->kernels[program->kernel_count++], error);
+            prepared_kernel *entry = &program->kernels[program->kernel_count++];
+            op_work work = work_of_node(g->nodes[order[i]]);
+            status = prepare_kernel(target, g->nodes[order[i]], entry, error);
+            entry->estimated_seconds = estimate_seconds(&work, &target->facts);
         }
         program->kernel_of[order[i]] = program->kernel_count - 1;
     }
@@ -74,25 +76,18 @@ static trainrt_status prepare_kernels(compiled_program *program, device *target,
     return status;
 }
 
-/* A roofline: the slower of arithmetic and of one pass over the operands. */
-static double estimate_seconds(const graph_node *node, const device_facts *facts)
+/* An op without products is taken to do one operation for each element of its largest operand. */
+static double count_flops(const graph_node *node)
 {
     const op_signature *signature = &node->signature;
-    double bytes = 0;
-    for (int32_t i = 0; i < signature->input_count; i++) {
-        int passes = op_role(node->op->input_roles, i) == ROLE_UPDATED ? 2 : 1;
-        bytes += passes * (double)type_bytes(&signature->inputs[i]);
-    }
-    for (int32_t i = 0; i < signature->output_count; i++) {
-        bytes += (double)type_bytes(&signature->outputs[i]);
-    }
-    double arithmetic_seconds = 0;
     if (node->op->flops != NULL) {
-        bool rounded = signature->inputs[0].dtype == TRAINRT_BF16;
-        arithmetic_seconds =
-            node->op->flops(signature) / (rounded ? facts->bf16_flops_per_s : facts->f32_flops_per_s);
+        return node->op->flops(signature);
     }
-    return facts->launch_seconds + fmax(arithmetic_seconds, bytes / facts->memory_bytes_per_s);
+    int64_t elements = signature->output_count > 0 ? type_elements(&signature->outputs[0]) : 0;
+    for (int32_t i = 0; i < signature->input_count; i++) {
+        elements = size_max(elements, type_elements(&signature->inputs[i]));
+    }
+    return (double)elements;
 }
 
 /* A kernel may write over an input only in the one role that allows it, and state is never given up. */
@@ -151,11 +146,12 @@ static trainrt_status trace_node(compiled_program *program, int32_t index, const
     if (ids == NULL || pairs == NULL) {
         status = FAIL_OUT_OF_MEMORY(error);
     } else {
-        int64_t workspace_bytes = program->kernels[program->kernel_of[index]].workspace_bytes;
+        const prepared_kernel *kernel = &program->kernels[program->kernel_of[index]];
         trace_op op = {.name = (char *)node->name,
                        .layer = (char *)node->layer,
-                       .seconds = estimate_seconds(node, facts),
-                       .workspace_bytes = size_round_up(workspace_bytes, facts->alignment),
+                       .seconds = kernel->estimated_seconds,
+                       .flops = count_flops(node),
+                       .workspace_bytes = size_round_up(kernel->workspace_bytes, facts->alignment),
                        .reads = {ids, 0},
                        .updates = {ids + input_count, 0},
                        .writes = {ids + 2 * input_count, 0},

@@ -11,6 +11,7 @@ typedef struct {
     const op_kernel *kernel;
     void *prepared;
     int64_t workspace_bytes;
+    double estimated_seconds;
 } prepared_kernel;
 
 typedef struct {

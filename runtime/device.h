@@ -34,6 +34,8 @@ typedef struct {
     const arena_range *dead;
     int32_t dead_count;
     bool awaited; /* some later task waits for this one */
+
+    step_times timed; /* in the latest run that was timed, by any one clock; the device sets it */
 } device_task;
 
 typedef struct {
@@ -57,6 +59,7 @@ typedef struct {
     double memory_bytes_per_s;
     double launch_seconds;
     trace_link link;
+    const struct trainrt_machine *machine; /* whose timings correct them while compiling, or NULL */
 } device_facts;
 
 typedef struct device device;
@@ -84,7 +87,8 @@ typedef struct {
     trainrt_status (*load)(device *self, const task_list *list, void **loaded, trainrt_error *error);
     void (*unload)(device *self, void *loaded);
     /* Runs every task and returns when all queues are idle, after a failure too. It allocates nothing. If
-     * `task_seconds` is not NULL, it gets the time of each task, without that spent waiting. */
+     * `task_seconds` is not NULL, it gets the time of each task, without that spent waiting, and each
+     * task its `timed`. */
     trainrt_status (*execute)(device *self, void *loaded, double *task_seconds, trainrt_error *error);
 } device_methods;
 

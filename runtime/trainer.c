@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "ops/custom.h"
 #include "runtime/state.h"
+#include "runtime/study/machine.h"
 
 #define DEFAULT_SLICE_LIMIT_BYTES (64 * MIB)
 
@@ -96,7 +97,9 @@ static trainrt_status set_up(trainrt_trainer *trainer, const trainrt_graph *grap
     trainer->progress = options.progress;
     trainer->progress_context = options.progress_context;
 
-    TRY(open_device(graph, device_options, &trainer->device, error));
+    TRY(options.machine != NULL
+            ? machine_open_device(options.machine, &device_options, &trainer->device, error)
+            : open_device(graph, device_options, &trainer->device, error));
     TRY(compile_programs(trainer, graph, program, options.evaluates != 0 && !program.frozen, error));
     trainer_tell_progress(trainer, "plan", 0, 1);
     TRY(trainer_make_plans(trainer, options.plan_path, error));

@@ -59,6 +59,7 @@ struct trainrt_trainer {
     bool measures_link;
     bool profiled;
     int32_t timed_steps; /* while below PROFILED_STEPS, steps are timed task by task */
+    bool times_next_step;
     double *task_seconds;
     double planning_seconds;
     drift_watch drift;

@@ -86,8 +86,11 @@ static trainrt_status run_step(trainrt_trainer *trainer, trainrt_step_report *re
 {
     trainer_program *program = &trainer->training;
     bool timed = trainer->timed_steps < PROFILED_STEPS;
-    double *task_seconds =
-        timed ? trainer->task_seconds + (int64_t)trainer->timed_steps * program->plan->step_count : NULL;
+    double *task_seconds = trainer->times_next_step ? trainer->task_seconds : NULL;
+    if (timed) {
+        task_seconds = trainer->task_seconds + (int64_t)trainer->timed_steps * program->plan->step_count;
+    }
+    trainer->times_next_step = false;
     double earlier_seconds = trainer->parts.seconds;
     TRY(run_part(trainer, program, fmax(1 - trainer->parts.share, 0), task_seconds, error));
     *report = (trainrt_step_report){.step = trainer->steps + 1,

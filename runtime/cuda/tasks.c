@@ -248,6 +248,10 @@ static trainrt_status read_times(const loaded_list *self, double *task_seconds, 
         TRY(cuda_check(cudaEventElapsedTime(&milliseconds, events->started, events->ended), "time a task",
                        error));
         task_seconds[index] = 1e-3 * milliseconds;
+        TRY(cuda_check(cudaEventElapsedTime(&milliseconds, self->events[0].started, events->started),
+                       "time a task", error));
+        double start = 1e-3 * milliseconds;
+        self->list->tasks[index].timed = (step_times){start, start + task_seconds[index]};
     }
     return TRAINRT_OK;
 }

@@ -64,6 +64,7 @@ static void drain(queues *self, step_kind kind)
 
         if (self->task_seconds != NULL) {
             self->task_seconds[index] = seconds;
+            self->list->tasks[index].timed = (step_times){start, start + seconds};
         }
         if (status != TRAINRT_OK && self->failure.status == TRAINRT_OK) {
             error_set(&self->failure, status, "%s: %s", task->name, error.message);

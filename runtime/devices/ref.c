@@ -148,6 +148,7 @@ static trainrt_status execute(device *self, void *loaded, double *task_seconds, 
         TRY(run_task(self, &list->tasks[heads[queue]], error));
         if (task_seconds != NULL) {
             task_seconds[heads[queue]] = clock_seconds() - start;
+            list->tasks[heads[queue]].timed = (step_times){start, start + task_seconds[heads[queue]]};
         }
         heads[queue] = next_of_kind(list, heads[queue] + 1, queue);
     }
