@@ -81,6 +81,7 @@ TRAINRT_API trainrt_value trainrt_graph_buffer(trainrt_graph *graph, const char 
  *   lstm                  B x S x I, input weight 4H x I, hidden
  *                         weight 4H x H, [bias], [bias]; gives
  *                         B x S x H from a zero state, as PyTorch
+ *   rnn, gru              the same, with H and 3H for 4H
  *   cross_entropy         logits, targets
  *   linear_cross_entropy  x, weight V x C, targets, [bias]; never holds all the logits
  *

@@ -8,6 +8,7 @@
 #define CIFAR_10 IMAGES(32, 3, 10)
 #define IMAGENET IMAGES(224, 3, 1000)
 #define BOTTLENECKS IMAGENET, .width = 64, .has_bottlenecks = true
+#define RECURRENT .layers = 2, .width = 1500, .vocabulary = 10000, .context = 35, .dropout = 0.65
 
 #define TRANSFORMER(layer_count, features, head_count, inner_features)                                       \
     .layers = (layer_count), .width = (features), .heads = (head_count), .inner_width = (inner_features),    \
@@ -50,8 +51,9 @@ static const model models[] = {
      .settings = {IMAGES(299, 3, 1000), .width = 32, .dropout = 0.5}},
     {"unet", "U-Net, labels pixels", &unet_family, .settings = {IMAGES(256, 3, 2), .layers = 4, .width = 64}},
     {"vit-base", "ViT-B/16", &vit_family, .settings = {IMAGENET, ENCODER(12, 768, 12), .patch = 16}},
-    {"lstm", "an LSTM language model", &lstm_family,
-     .settings = {.layers = 2, .width = 1500, .vocabulary = 10000, .context = 35, .dropout = 0.65}},
+    {"rnn", "a plain recurrent language model", &rnn_family, .settings = {RECURRENT}},
+    {"lstm", "an LSTM language model", &lstm_family, .settings = {RECURRENT}},
+    {"gru", "a GRU language model", &gru_family, .settings = {RECURRENT}},
     {"bert-base", "BERT base, masked tokens", &bert_family, .settings = {BERT, ENCODER(12, 768, 12)}},
     {"bert-large", "BERT large, masked tokens", &bert_family, .settings = {BERT, ENCODER(24, 1024, 16)}},
     {"gpt2", "GPT-2", &gpt2_family, .settings = {GPT2(12, 768, 12)}},

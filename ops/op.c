@@ -33,7 +33,9 @@ static const op_def *const LAYERS[] = {
     &OP_POSITIONS,
     &OP_ROTARY,
     &OP_SELF_ATTENTION,
+    &OP_RNN,
     &OP_LSTM,
+    &OP_GRU,
     &OP_CROSS_ENTROPY,
     &OP_LINEAR_CROSS_ENTROPY,
 };

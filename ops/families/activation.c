@@ -68,6 +68,12 @@ operand emit_activation(step_graph *g, operand x, int64_t function)
     return graph_apply(g, &ACTIVATION, &(op_attributes){.function = function}, INPUTS(x), x.type);
 }
 
+operand emit_scale(step_graph *g, operand x, double factor)
+{
+    op_attributes attributes = {.function = FUNCTION_SCALE, .value = factor};
+    return graph_apply(g, &ACTIVATION, &attributes, INPUTS(x), x.type);
+}
+
 static void activation_expand(expansion *e)
 {
     const op_def *op = e->layer->op;

@@ -12,7 +12,8 @@ extern const op_def OP_CONCAT, OP_SLICE, OP_COLUMNS, OP_SPLIT, OP_JOIN;
 extern const op_def OP_LINEAR, OP_CONV2D, OP_CONV_TRANSPOSE2D, OP_SUM_ROWS;
 extern const op_def OP_MAX_POOL, OP_AVERAGE_POOL, OP_GLOBAL_AVERAGE_POOL;
 extern const op_def OP_LAYER_NORM, OP_RMS_NORM, OP_BATCH_NORM;
-extern const op_def OP_EMBEDDING, OP_BROADCAST, OP_POSITIONS, OP_ROTARY, OP_SELF_ATTENTION, OP_LSTM;
+extern const op_def OP_EMBEDDING, OP_BROADCAST, OP_POSITIONS, OP_ROTARY, OP_SELF_ATTENTION;
+extern const op_def OP_RNN, OP_LSTM, OP_GRU;
 extern const op_def OP_CROSS_ENTROPY, OP_LINEAR_CROSS_ENTROPY;
 
 /* Nodes that several families append. */
@@ -20,9 +21,10 @@ operand emit_fill(step_graph *g, tensor_type type, double value);
 /* These two keep the shape of their first operand, and do nothing if there is nothing to do. */
 operand emit_convert(step_graph *g, operand x, trainrt_dtype dtype);
 operand emit_add(step_graph *g, operand a, operand b);
-/* These two take rows x columns, all of one type. */
+/* These three take rows x columns, all of one type. */
 operand emit_multiply(step_graph *g, operand a, operand b);
 operand emit_activation(step_graph *g, operand x, int64_t function);
+operand emit_scale(step_graph *g, operand x, double factor);
 /* Adds all of `x` to each row of `base`, or to zeros if that is absent. The rows have the given type. */
 operand emit_broadcast(step_graph *g, operand x, operand base, tensor_type rows);
 /* The inverse of emit_concat: `count` parts of these widths. */

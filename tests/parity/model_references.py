@@ -5,10 +5,10 @@ from torch import nn
 
 
 class WordModel(nn.Module):
-    def __init__(self, vocabulary: int, width: int, layers: int) -> None:
+    def __init__(self, vocabulary: int, width: int, layers: int, cell: type[nn.RNNBase]) -> None:
         super().__init__()
         self.encoder = nn.Embedding(vocabulary, width)
-        self.rnn = nn.LSTM(width, width, layers, batch_first=True)
+        self.rnn = cell(width, width, layers, batch_first=True)
         self.decoder = nn.Linear(width, vocabulary)
 
     def forward(self, ids: torch.Tensor) -> torch.Tensor:

@@ -190,7 +190,9 @@ CASES = {
         {"num_labels": 5, "image_size": 299},
         optimizer=GENTLE,
     ),
-    "lstm": plain("lstm", partial(WordModel, 131, 24, 2), {"vocab_size": 131, "width": 24}),
+    "rnn": plain("rnn", partial(WordModel, 131, 24, 2, torch.nn.RNN), {"vocab_size": 131, "width": 24}),
+    "lstm": plain("lstm", partial(WordModel, 131, 24, 2, torch.nn.LSTM), {"vocab_size": 131, "width": 24}),
+    "gru": plain("gru", partial(WordModel, 131, 24, 2, torch.nn.GRU), {"vocab_size": 131, "width": 24}),
     "unet": plain(
         "unet", partial(UNet, 3, 4, 2), {"num_labels": 3, "image_size": 16, "width": 4, "layers": 2}
     ),

@@ -220,13 +220,28 @@ static trainrt_value grouped_attention_case(trainrt_graph *g)
                              SETTINGS({"heads", 2}, {"key_heads", 1}, {"causal", 1}, {"sliding_window", 3})));
 }
 
-static trainrt_value lstm_case(trainrt_graph *g)
+static trainrt_value recurrent_case(trainrt_graph *g, const char *op, int64_t gates)
 {
     trainrt_value x = parameter(g, SHAPE(2, 4, 5), 1);
-    trainrt_value input_weight = parameter(g, SHAPE(12, 5), 0.5);
-    trainrt_value hidden_weight = parameter(g, SHAPE(12, 3), 1);
-    trainrt_value bias = parameter(g, SHAPE(12), 0.5);
-    return classify(g, APPLY(g, "lstm", VALUES(x, input_weight, hidden_weight, bias, bias), NO_SETTINGS));
+    trainrt_value input_weight = parameter(g, SHAPE(3 * gates, 5), 0.5);
+    trainrt_value hidden_weight = parameter(g, SHAPE(3 * gates, 3), 1);
+    trainrt_value bias = parameter(g, SHAPE(3 * gates), 0.5);
+    return classify(g, APPLY(g, op, VALUES(x, input_weight, hidden_weight, bias, bias), NO_SETTINGS));
+}
+
+static trainrt_value rnn_case(trainrt_graph *g)
+{
+    return recurrent_case(g, "rnn", 1);
+}
+
+static trainrt_value lstm_case(trainrt_graph *g)
+{
+    return recurrent_case(g, "lstm", 4);
+}
+
+static trainrt_value gru_case(trainrt_graph *g)
+{
+    return recurrent_case(g, "gru", 3);
 }
 
 static trainrt_value biased_head_case(trainrt_graph *g)
@@ -276,7 +291,9 @@ static const struct {
     CASE(window_average_case),
     CASE(rms_norm_case),
     CASE(grouped_attention_case),
+    CASE(rnn_case),
     CASE(lstm_case),
+    CASE(gru_case),
     CASE(biased_head_case),
 };
 
