@@ -44,7 +44,7 @@ static const flag flags[] = {
     {"--dtype", "TYPE", &model, WITH_MODEL, parse_dtype, FIELD(dtype),
      "of activations: f32 (the default) or bf16"},
     {"--slice-limit", "SIZE|none", &model, WITH_MODEL, parse_limit, FIELD(slice_limit_bytes),
-     "larger tensors are cut into slices (64MiB)"},
+     "larger tensors are cut into slices (64MiB; more in a huge model)"},
     {"--steps", "N", &model, WITH_MODEL, parse_count, FIELD(steps),
      "updates, going round the data if need be; for eval, batches (one pass)"},
 
@@ -107,7 +107,7 @@ static const flag flags[] = {
 
     {"--policy", "NAME", &planner, WITH_MODEL, parse_text, FIELD(policy), "one of those below (auto)"},
     {"--effort", "LEVEL", &planner, WITH_MODEL, parse_text, FIELD(effort),
-     "of the search: normal (the default) or high"},
+     "of the search: low, normal (the default) or high"},
     {"--keep", "PATTERN", &planner, WITH_MODEL, parse_keep, FIELD(overrides),
      "keep the tensors whose names match, such as 'h.0.*'"},
     {"--swap", "PATTERN", &planner, WITH_MODEL, parse_swap, FIELD(overrides), "swap them"},

@@ -110,7 +110,7 @@ typedef struct trainrt_trainer_options {
     uint64_t seed;
     trainrt_dtype dtype;       /* of activations, f32 or bf16; state is always f32 */
     int32_t evaluates;         /* not 0: also plan for trainrt_trainer_evaluate */
-    int64_t slice_limit_bytes; /* larger tensors are cut into slices; 64 MiB by default */
+    int64_t slice_limit_bytes; /* larger tensors are cut into slices; 64 MiB, or more in a huge model */
     int32_t measures_link;     /* not 0: profiling times the link even if the plan has no use for it */
     int32_t accumulates; /* not 0: also plan for trainrt_trainer_accumulate, and keep sums of gradients */
     /* Not 0: no optimizer and no steps; the trace and the plan are the evaluation's. */

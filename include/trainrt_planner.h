@@ -68,7 +68,7 @@ typedef struct trainrt_plan_options {
     double budget_share;       /* of `unconstrained_bytes`: 0.5 is half */
     int64_t host_budget_bytes; /* with 0, as above */
     const char *policy;        /* see trainrt_policy_name; "auto" by default */
-    const char *effort;        /* "normal" or "high" */
+    const char *effort;        /* "low", "normal" or "high" */
     const trainrt_override *overrides;
     int32_t override_count;
 } trainrt_plan_options;

@@ -4,7 +4,7 @@
 
 #include "planner/plan.h"
 
-typedef enum { EFFORT_NORMAL, EFFORT_HIGH } planner_effort;
+typedef enum { EFFORT_NORMAL, EFFORT_HIGH, EFFORT_LOW } planner_effort;
 
 /* Fixes what becomes of the tensors whose names match. A kept tensor never leaves the device and is made
  * once. The other two decisions apply to the longest gap between a tensor's uses, and rule each other out in

@@ -22,6 +22,18 @@ static trainrt_status find_policy(const char *name, const char **found, trainrt_
     return FAIL(error, TRAINRT_INVALID, "there is no policy \"%s\"; the policies are %s", name, names);
 }
 
+static trainrt_status find_effort(const char *name, planner_effort *found, trainrt_error *error)
+{
+    static const char *const NAMES[] = {
+        [EFFORT_NORMAL] = "normal", [EFFORT_HIGH] = "high", [EFFORT_LOW] = "low"};
+    for (*found = 0; *found < COUNT_OF(NAMES); ++*found) {
+        if (text_equal(name != NULL ? name : "normal", NAMES[*found])) {
+            return TRAINRT_OK;
+        }
+    }
+    return FAIL(error, TRAINRT_INVALID, "there is no effort \"%s\"; choose low, normal or high", name);
+}
+
 static trainrt_status copy_overrides(const trainrt_plan_options *options, stored_request *stored,
                                      trainrt_error *error)
 {
@@ -60,14 +72,11 @@ trainrt_status request_read(const trainrt_plan_options *options, stored_request 
     if (given.budget_bytes > 0 && given.budget_share > 0) {
         return FAIL(error, TRAINRT_INVALID, "give the budget in bytes or as a share, not both");
     }
-    bool high = given.effort != NULL && text_equal(given.effort, "high");
-    if (given.effort != NULL && !high && !text_equal(given.effort, "normal")) {
-        return FAIL(error, TRAINRT_INVALID, "there is no effort \"%s\"; choose normal or high", given.effort);
-    }
+    planner_effort effort;
+    TRY(find_effort(given.effort, &effort, error));
     stored->budget_share = given.budget_share;
-    stored->request = (planner_request){.budget_bytes = given.budget_bytes,
-                                        .host_budget_bytes = given.host_budget_bytes,
-                                        .effort = high ? EFFORT_HIGH : EFFORT_NORMAL};
+    stored->request = (planner_request){
+        .budget_bytes = given.budget_bytes, .host_budget_bytes = given.host_budget_bytes, .effort = effort};
     TRY(find_policy(given.policy, &stored->request.policy, error));
     return copy_overrides(&given, stored, error);
 }

@@ -9,10 +9,29 @@
 #include "runtime/state.h"
 #include "runtime/study/machine.h"
 
-#define DEFAULT_SLICE_LIMIT_BYTES (64 * MIB)
+#define LEAST_DEFAULT_SLICE_BYTES (64 * MIB)
+#define MOST_DEFAULT_SLICE_BYTES (512 * MIB)
+#define SLICES_IN_WEIGHTS 256
 
-static trainrt_status read_program_options(const trainrt_trainer_options *options, program_options *program,
-                                           trainrt_error *error)
+/* Each slice of a weight meets each slice of an activation, so in a huge model small slices make more ops
+ * than can be planned. */
+static int64_t default_slice_limit(const trainrt_graph *graph)
+{
+    double weight_bytes = 0;
+    for (int32_t i = 0; i < graph->value_count; i++) {
+        const model_value *value = &graph->values[i];
+        weight_bytes +=
+            value->kind == TRAINRT_PARAMETER && value->storage == i ? (double)type_bytes(&value->type) : 0;
+    }
+    int64_t limit = LEAST_DEFAULT_SLICE_BYTES;
+    while (limit < MOST_DEFAULT_SLICE_BYTES && (double)limit * SLICES_IN_WEIGHTS < weight_bytes) {
+        limit *= 2;
+    }
+    return limit;
+}
+
+static trainrt_status read_program_options(const trainrt_graph *graph, const trainrt_trainer_options *options,
+                                           program_options *program, trainrt_error *error)
 {
     if (options->dtype != TRAINRT_F32 && options->dtype != TRAINRT_BF16) {
         return FAIL(error, TRAINRT_INVALID, "a trainer computes in f32 or bf16");
@@ -29,7 +48,7 @@ static trainrt_status read_program_options(const trainrt_trainer_options *option
                           .frozen = options->evaluates_only != 0,
                           .dtype = options->dtype,
                           .slice_limit_bytes = options->slice_limit_bytes > 0 ? options->slice_limit_bytes
-                                                                              : DEFAULT_SLICE_LIMIT_BYTES};
+                                                                              : default_slice_limit(graph)};
     return optimizer_choose(options->optimizer, options->optimizer_settings, options->optimizer_setting_count,
                             &program->optimizer, error);
 }
@@ -85,7 +104,7 @@ static trainrt_status set_up(trainrt_trainer *trainer, const trainrt_graph *grap
     TRY(growable_read(given, &options, sizeof options, "trainrt_trainer_options", error));
     TRY(growable_read(options.device, &device_options, sizeof device_options, "trainrt_device_options",
                       error));
-    TRY(read_program_options(&options, &program, error));
+    TRY(read_program_options(graph, &options, &program, error));
     TRY(rate_schedule_read(&options, &trainer->schedule, error));
     TRY(request_read(options.planning, &trainer->planning, error));
     trainer->logging =

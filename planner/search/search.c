@@ -16,6 +16,7 @@
 #define WORK_PER_OP_SQUARED 6e3
 #define PLATEAU_WORK 8e8
 #define WORK_PER_OP 1.3e5
+#define LOW_EFFORT_FACTOR 0.1
 #define HIGH_EFFORT_FACTOR 40.0
 #define MOST_HIGH_WORK 1e10
 /* Shares of an attempt's work. */
@@ -247,6 +248,7 @@ void policy_search(plan_contest *contest)
     double ops = problem->op_count + 3;
     double normal_work =
         later(earlier(LEAST_WORK + WORK_PER_OP_SQUARED * ops * ops, PLATEAU_WORK), WORK_PER_OP * ops);
+    normal_work *= contest->effort == EFFORT_LOW ? LOW_EFFORT_FACTOR : 1;
     int32_t bucket_count = (int32_t)earlier(later(sqrt(3 * ops), FEWEST_BUCKETS), ops);
     search self = {
         .contest = contest,

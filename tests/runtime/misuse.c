@@ -83,7 +83,7 @@ static void a_trainer_refuses_bad_options_and_graphs(void **state)
     expect_no_trainer(g, (recipe){.trainer = {.schedule = "cosine"}}, "total number of steps");
     expect_no_trainer(g, (recipe){.trainer = {.dtype = TRAINRT_U8}}, "f32 or bf16");
     expect_no_trainer(g, (recipe){.planning = {.policy = "magic"}}, "no policy \"magic\"");
-    expect_no_trainer(g, (recipe){.planning = {.effort = "low"}}, "normal or high");
+    expect_no_trainer(g, (recipe){.planning = {.effort = "some"}}, "low, normal or high");
     expect_no_trainer(g, (recipe){.planning = {.budget_bytes = 1, .budget_share = 1}}, "not both");
     trainrt_graph_output(g, "shared", trainrt_graph_reshape(g, input(g, TRAINRT_I32, SHAPE(1)), SHAPE(1)));
     expect_no_trainer(g, (recipe){0}, "two tensors are named \"shared\"");
