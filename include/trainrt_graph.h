@@ -171,7 +171,8 @@ typedef trainrt_status trainrt_workspace_rule(const trainrt_op_call *call, int64
                                               trainrt_error *error);
 
 /* Writes every element of the results and changes no input. A plan may run it any number of times in a step,
- * so the same inputs must give the same bits. On a GPU it only enqueues. A failure ends the trainer. */
+ * so the same inputs must give the same bits. On a GPU it only enqueues, and with `cuda_graph` it is called
+ * only while a plan is captured. A failure ends the trainer. */
 typedef trainrt_status trainrt_kernel(const trainrt_op_call *call, trainrt_error *error);
 
 typedef struct trainrt_op_definition {

@@ -176,7 +176,7 @@ bool custom_needs_host(const trainrt_graph *model)
 typedef struct {
     trainrt_operand inputs[TRAINRT_MAX_OP_INPUTS];
     trainrt_operand results[TRAINRT_MAX_OP_RESULTS];
-    const tensor_type *input_types[TRAINRT_MAX_OP_INPUTS];
+    tensor_type input_types[TRAINRT_MAX_OP_INPUTS];
     tensor_type *result_types;
 } use_operands;
 
@@ -224,14 +224,18 @@ static trainrt_status ask_shape_rule(const custom_use *use, use_operands *operan
 static trainrt_status add_given_values(const custom_use *use, const use_operands *operands,
                                        trainrt_value *handles)
 {
-    int32_t input_count = use->definition.input_count;
-    int32_t result_count = use->definition.result_count;
-    for (int32_t i = 0; i < input_count + 2 * result_count; i++) {
-        const tensor_type *type = i < input_count ? operands->input_types[i]
-                                                  : &operands->result_types[(i - input_count) % result_count];
-        TRY(model_add_value(use->backward, type, TRAINRT_ACTIVATION, NO_VALUE));
-        bool exists = i < input_count + result_count || type->dtype == TRAINRT_F32;
-        handles[i] = exists ? model_handle(use->backward, i) : 0;
+    int32_t count = 0;
+    for (int32_t i = 0; i < use->definition.input_count; i++, count++) {
+        TRY(model_add_value(use->backward, &operands->input_types[i], TRAINRT_ACTIVATION, NO_VALUE));
+        handles[count] = model_handle(use->backward, count);
+    }
+    for (int is_gradient = 0; is_gradient < 2; is_gradient++) {
+        for (int32_t i = 0; i < use->definition.result_count; i++, count++) {
+            const tensor_type *type = &operands->result_types[i];
+            TRY(model_add_value(use->backward, type, TRAINRT_ACTIVATION, NO_VALUE));
+            handles[count] =
+                is_gradient && type->dtype != TRAINRT_F32 ? 0 : model_handle(use->backward, count);
+        }
     }
     return TRAINRT_OK;
 }
@@ -273,7 +277,7 @@ static trainrt_status ask_gradient_rule(const trainrt_graph *model, custom_use *
     }
     TRY(callback_conclude(status, &theirs, "the gradient rule", error));
     for (int32_t i = 0; i < call.input_count && status == TRAINRT_OK; i++) {
-        status = take_gradient(use, i, operands->input_types[i], answers[i], error);
+        status = take_gradient(use, i, &operands->input_types[i], answers[i], error);
         if (status != TRAINRT_OK) {
             error_add_context(error, "the gradient of input %d", i);
         }
@@ -287,7 +291,7 @@ trainrt_status custom_ask_rules(trainrt_graph *model, const model_layer *layer, 
     use_operands operands = {.result_types = results};
     for (int32_t i = 0; i < use->definition.input_count; i++) {
         const tensor_type *type = &model->values[layer->inputs[i]].type;
-        operands.input_types[i] = type;
+        operands.input_types[i] = *type;
         operands.inputs[i] = (trainrt_operand){.dtype = type->dtype, .shape = type_shape(type)};
     }
     trainrt_error failure = {0};
