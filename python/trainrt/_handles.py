@@ -1,0 +1,134 @@
+"""What the package's classes share: owning an object of the library, and turning arguments into C's."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import operator
+import os
+import re
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar, Union
+
+from . import _structs
+from .errors import InvalidError, call
+
+Self = TypeVar("Self", bound="Handle")
+PathLike = Union[str, "os.PathLike[str]"]
+Size = Union[int, str]
+"""Bytes, or text as the command takes it: "2GiB", "1.5G", "500MB" or "none"."""
+
+
+class Handle:
+    """An object of the library. `close`, the end of a `with` block or the garbage collector frees it."""
+
+    _pointer: int | None = None
+    _destroy: Any = None
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._users = 0
+
+    def _create(self, create: Any, destroy: Any, *arguments: Any) -> None:
+        made = ctypes.c_void_p()
+        self._destroy = destroy
+        try:
+            call(create, *arguments, ctypes.byref(made))
+        finally:  # a callback's exception comes after the object is made
+            self._pointer = made.value
+
+    @contextlib.contextmanager
+    def _use(self) -> Iterator[int]:
+        """The pointer, for one thread at a time. Nothing can close it meanwhile."""
+        with self._lock:
+            if self._pointer is None:
+                raise InvalidError(f"the {type(self).__name__} is closed")
+            self._users += 1
+            try:
+                yield self._pointer
+            finally:
+                self._users -= 1
+
+    def _call(self, function: Any, *arguments: Any) -> None:
+        with self._use() as pointer:
+            call(function, pointer, *arguments)
+
+    def _ask(self, function: Any, answer: _structs.Growable, *arguments: Any) -> _structs.Growable:
+        self._call(function, *arguments, ctypes.byref(answer))
+        return answer
+
+    def close(self) -> None:
+        with self._lock:
+            if self._users > 0:
+                raise InvalidError(f"a callback cannot close the {type(self).__name__} that called it")
+            pointer, self._pointer = self._pointer, None
+            if pointer is not None and self._destroy is not None:
+                self._destroy(pointer)
+
+    def __enter__(self: Self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        if self._pointer is not None:
+            self.close()
+
+    def __reduce__(self) -> Any:
+        raise TypeError(f"a {type(self).__name__} cannot be copied or pickled")
+
+
+def text(value: PathLike | None) -> bytes | None:
+    encoded = None if value is None else os.fsencode(value)
+    if encoded is not None and b"\0" in encoded:
+        raise InvalidError(f"{value!r} holds a zero character")
+    return encoded
+
+
+def whole(value: int, bits: int = 64) -> int:
+    """ctypes would silently wrap a number that is too large."""
+    number = operator.index(value)
+    if not -(1 << (bits - 1)) <= number < 1 << (bits - 1):
+        raise InvalidError(f"{number} does not fit in {bits} bits")
+    return number
+
+
+def choice(what: str, name: str, names: Sequence[str]) -> int:
+    if name not in names:
+        raise InvalidError(f"there is no {what} {name!r}; choose from {', '.join(names)}")
+    return names.index(name)
+
+
+def array(ctype: Any, items: Iterable[Any]) -> Any:
+    listed = list(items)
+    return (ctype * len(listed))(*listed)
+
+
+def shape(dims: int | Iterable[int]) -> _structs.Shape:
+    listed = [whole(dim) for dim in (dims if isinstance(dims, Iterable) else [dims])] or [1]
+    if len(listed) > _structs.MAX_RANK:
+        raise InvalidError(f"a shape has at most {_structs.MAX_RANK} axes, not {len(listed)}")
+    return _structs.Shape(len(listed), tuple(listed))
+
+
+def settings(values: Mapping[str, float]) -> Any:
+    return array(_structs.Setting, [(text(name), float(value)) for name, value in values.items()])
+
+
+def size(what: str, value: Size | None) -> int:
+    """In bytes; 0, the library's default, for None."""
+    if value is None or value == "none":
+        return 0 if value is None else _structs.UNLIMITED
+    if isinstance(value, str):
+        match = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(ib|b)?|b)?\s*", value.lower())
+        if match is None:
+            raise InvalidError(f'{what} cannot be {value!r}; write it as 1000000, "2GiB" or "500MB"')
+        power = "kmgt".index(match[2]) + 1 if match[2] else 0
+        value = int(float(match[1]) * (1000 if match[3] == "b" else 1024) ** power)
+    if isinstance(value, float) and not (value > 1 and value % 1 == 0):
+        raise InvalidError(f'{what} cannot be {value} bytes; a budget that is a share is written as "25%"')
+    if value <= 0:
+        raise InvalidError(f"{what} must be above 0")
+    return whole(int(value))

@@ -1,0 +1,293 @@
+"""The planner alone: traces, and plans for them. docs/formats.md says what their fields mean."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from . import _handles, _structs
+from ._handles import PathLike, Size
+from ._library import lib
+from .errors import InvalidError, call
+
+
+def policies() -> dict[str, str]:
+    """The planner's policies, each with a summary."""
+    indices = itertools.takewhile(lib.trainrt_policy_name, itertools.count())
+    return {lib.trainrt_policy_name(i).decode(): lib.trainrt_policy_summary(i).decode() for i in indices}
+
+
+def plan_options(
+    budget: Size | None,
+    host_budget: Size | None,
+    policy: str,
+    effort: str,
+    overrides: Mapping[str, str] | None,
+) -> _structs.PlanOptions:
+    actions = [
+        (_handles.text(pattern), _handles.choice("action", action, _structs.ACTIONS))
+        for pattern, action in (overrides or {}).items()
+    ]
+    options = _structs.PlanOptions(
+        host_budget_bytes=_handles.size("the host's budget", host_budget),
+        policy=_handles.text(policy),
+        effort=_handles.text(effort),
+        overrides=_handles.array(_structs.Override, actions),
+        override_count=len(actions),
+    )
+    if isinstance(budget, str) and budget.endswith("%"):
+        with contextlib.suppress(ValueError):
+            options.budget_share = float(budget[:-1]) / 100
+        if not options.budget_share > 0:
+            raise InvalidError(f'the budget cannot be {budget!r}; a share is above 0, such as "25%"')
+    else:
+        options.budget_bytes = _handles.size("the budget", budget)
+    return options
+
+
+class _Lendable(_handles.Handle):
+    """It is our own, or a trainer's, which is asked for its present one at every use."""
+
+    _lender: tuple[_handles.Handle, Any] | None = None
+
+    @contextlib.contextmanager
+    def _use(self) -> Iterator[int]:
+        if self._lender is None:
+            with super()._use() as pointer:
+                yield pointer
+        else:
+            with self._lender[0]._use() as pointer:
+                yield self._lender[1](pointer)
+
+
+def _reported(name: str, text: str | None = None) -> Any:
+    """A property that is a field of the object's report."""
+    return property(lambda self: getattr(self._report(), name), doc=text)
+
+
+@dataclasses.dataclass(frozen=True)
+class TraceTensor:
+    name: str
+    bytes: int
+    kind: str
+    constant: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class TraceOp:
+    name: str
+    layer: str
+    op_class: str
+    phase: str
+    seconds: float
+
+
+class Trace(_Lendable):
+    """One step, from `Trace.load`, a `TraceBuilder`, a `Trainer` or `trainrt.torch.trace`."""
+
+    unconstrained_bytes: int = _reported(
+        "unconstrained_bytes", "The peak of live bytes, with all state resident."
+    )
+    largest_op_bytes: int = _reported("largest_op_bytes", "The smallest budget that works with swapping.")
+    compute_seconds: float = _reported("compute_seconds", "The sum over the ops.")
+
+    @classmethod
+    def load(cls, path: PathLike) -> Trace:
+        trace = cls()
+        trace._create(lib.trainrt_trace_load, lib.trainrt_trace_destroy, _handles.text(path))
+        return trace
+
+    def save(self, path: PathLike) -> None:
+        """As JSON, gzipped if the name ends in ".gz"."""
+        self._call(lib.trainrt_trace_save, _handles.text(path))
+
+    def _report(self) -> _structs.Growable:
+        return self._ask(lib.trainrt_trace_describe, _structs.TraceReport())
+
+    @property
+    def bytes_at_peak(self) -> dict[str, int]:
+        """By kind of tensor. The rest of the peak is workspace."""
+        return dict(zip(_structs.KINDS, self._report().bytes_at_peak))
+
+    @property
+    def tensors(self) -> list[TraceTensor]:
+        count = self._report().tensor_count
+        entries = (self._ask(lib.trainrt_trace_tensor, _structs.TensorEntry(), i) for i in range(count))
+        return [entry.convert(TraceTensor, kind=_structs.KINDS[entry.kind]) for entry in entries]
+
+    @property
+    def ops(self) -> list[TraceOp]:
+        count = self._report().op_count
+        return [
+            self._ask(lib.trainrt_trace_op, _structs.OpReport(), i).convert(TraceOp) for i in range(count)
+        ]
+
+    def set_link_speed(self, bytes_per_s: float) -> None:
+        """Gives the trace a link of this speed in both directions."""
+        if self._lender is not None:
+            raise InvalidError("a trainer's trace cannot be changed; save it and load a copy")
+        self._call(lib.trainrt_trace_set_link_speed, bytes_per_s)
+
+    def plan(
+        self,
+        budget: Size | None = None,
+        *,
+        host_budget: Size | None = None,
+        policy: str = "auto",
+        effort: str = "normal",
+        overrides: Mapping[str, str] | None = None,
+    ) -> Plan:
+        """Plans within `budget`: bytes, "2GiB", or a share of `unconstrained_bytes` such as "25%".
+
+        `overrides` maps shell patterns of tensors' names to "keep", "swap" or "recompute".
+        """
+        options = plan_options(budget, host_budget, policy, effort, overrides)
+        plan = Plan(self)
+        with self._use() as pointer:
+            plan._create(lib.trainrt_plan_create, lib.trainrt_plan_destroy, pointer, ctypes.byref(options))
+        return plan
+
+
+@dataclasses.dataclass(frozen=True)
+class Decision:
+    """What a plan does with a tensor between two of its uses, and why."""
+
+    tensor: str
+    bytes: int
+    action: str
+    reason: str
+
+
+class Plan(_Lendable):
+    """Where and when each op of a trace runs and each tensor is copied. `Trace.plan` makes one."""
+
+    budget_bytes: int = _reported("budget_bytes")
+    device_peak_bytes: int = _reported("device_peak_bytes")
+    host_peak_bytes: int = _reported("host_peak_bytes")
+    out_bytes: int = _reported("out_bytes", "In one step, as are `in_bytes` and `replays`.")
+    in_bytes: int = _reported("in_bytes")
+    replays: int = _reported("replays")
+    predicted_seconds: float = _reported("predicted_seconds")
+    bound_seconds: float = _reported("bound_seconds", "No plan with this order of ops is faster.")
+
+    def __init__(self, trace: Trace) -> None:
+        super().__init__()
+        self.trace = trace
+
+    @classmethod
+    def load(cls, trace: Trace, path: PathLike) -> Plan:
+        """Reads a plan, and checks it against the trace."""
+        plan = cls(trace)
+        with trace._use() as pointer:
+            plan._create(lib.trainrt_plan_load, lib.trainrt_plan_destroy, pointer, _handles.text(path))
+        return plan
+
+    def save(self, path: PathLike) -> None:
+        self._call(lib.trainrt_plan_save, _handles.text(path))
+
+    def _report(self) -> _structs.Growable:
+        return self._ask(lib.trainrt_plan_describe, _structs.PlanReport())
+
+    @property
+    def decisions(self) -> list[Decision]:
+        with self.trace._use() as trace:
+            count = self._report().decision_count
+            found = (
+                self._ask(lib.trainrt_plan_decision, _structs.Decision(), trace, i) for i in range(count)
+            )
+            return [each.convert(Decision, action=_structs.ACTIONS[each.action]) for each in found]
+
+
+def _ids(tensors: Iterable[int]) -> Any:
+    return _handles.array(ctypes.c_int32, [_handles.whole(tensor, 32) for tensor in tensors])
+
+
+class TraceBuilder(_handles.Handle):
+    """Builds a trace. Tensors and ops are numbered from 0, and the ops are added in an order that works.
+
+    `link_bytes_per_s` is the speed of copies to and from the host, which inputs and swapping need. A pair
+    gives the speeds out and in.
+    """
+
+    def __init__(
+        self,
+        name: str = "",
+        *,
+        link_bytes_per_s: float | tuple[float, float] = 0,
+        latency_seconds: float = 0,
+        duplex: bool = True,
+        alignment: int = 256,
+    ) -> None:
+        super().__init__()
+        speeds = link_bytes_per_s if isinstance(link_bytes_per_s, tuple) else (link_bytes_per_s,) * 2
+        options = _structs.TraceOptions(
+            name=_handles.text(name),
+            alignment=_handles.whole(alignment),
+            out_bytes_per_s=speeds[0],
+            in_bytes_per_s=speeds[1],
+            latency_seconds=latency_seconds,
+            half_duplex=not duplex,
+        )
+        self._create(
+            lib.trainrt_trace_builder_create, lib.trainrt_trace_builder_destroy, ctypes.byref(options)
+        )
+
+    def _add(self, function: Any, entry: _structs.Growable) -> int:
+        with self._use() as pointer:
+            index: int = function(pointer, ctypes.byref(entry))
+            if index < 0:
+                call(lib.trainrt_trace_builder_finish, pointer, ctypes.byref(ctypes.c_void_p()))
+        return index
+
+    def tensor(self, name: str, size_bytes: int, kind: str = "activation", *, constant: bool = False) -> int:
+        """Its kind is "parameter", "optimizer", "buffer", "input", "activation", "gradient" or "output"."""
+        entry = _structs.TensorEntry(
+            name=_handles.text(name),
+            bytes=_handles.whole(size_bytes),
+            kind=_handles.choice("kind", kind, _structs.KINDS),
+            constant=bool(constant),
+        )
+        return self._add(lib.trainrt_trace_builder_tensor, entry)
+
+    def op(
+        self,
+        name: str,
+        seconds: float,
+        *,
+        reads: Iterable[int] = (),
+        writes: Iterable[int] = (),
+        updates: Iterable[int] = (),
+        inplace: Iterable[tuple[int, int]] = (),
+        workspace_bytes: int = 0,
+        replayable: bool = True,
+        layer: str | None = None,
+        op_class: str | None = None,
+        phase: str | None = None,
+    ) -> int:
+        """`inplace` pairs a written tensor with a read one whose place it may take."""
+        entry = _structs.OpEntry(
+            name=_handles.text(name),
+            seconds=seconds,
+            workspace_bytes=_handles.whole(workspace_bytes),
+            once=not replayable,
+            layer=_handles.text(layer),
+            op_class=_handles.text(op_class),
+            phase=_handles.text(phase),
+        )
+        pairs = [tensor for written, read in inplace for tensor in (written, read)]
+        lists = [_ids(each) for each in (reads, writes, updates, pairs)]
+        entry.reads, entry.writes, entry.updates, entry.inplace = lists
+        entry.read_count, entry.write_count, entry.update_count = map(len, lists[:3])
+        entry.inplace_count = len(pairs) // 2
+        return self._add(lib.trainrt_trace_builder_op, entry)
+
+    def finish(self) -> Trace:
+        """Checks the trace, and hands it over."""
+        trace = Trace()
+        with self._use() as pointer:
+            trace._create(lib.trainrt_trace_builder_finish, lib.trainrt_trace_destroy, pointer)
+        return trace

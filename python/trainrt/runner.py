@@ -1,0 +1,105 @@
+"""A plan as a list of tasks, for memory and kernels of your own."""
+
+from __future__ import annotations
+
+import ctypes
+import dataclasses
+from typing import Any, Callable, NamedTuple
+
+from . import _handles, _structs
+from ._library import lib
+from .errors import guard, raised
+from .planner import Plan
+
+
+class Place(NamedTuple):
+    tensor: int
+    at: int
+
+
+class Home(NamedTuple):
+    """Where a tensor lies between steps, or None. Constant state can have both, and needs both filled."""
+
+    arena_at: int | None
+    host_at: int | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """As trainrt_task. Its kind is "run", "out" or "in", and `waits` has the tasks to wait for."""
+
+    number: int
+    kind: str
+    index: int
+    name: str
+    arena_at: int
+    host_at: int
+    bytes: int
+    reads: list[Place]
+    writes: list[Place]
+    updates: list[Place]
+    is_replay: bool
+    waits: list[int]
+
+
+def _convert(task: _structs.Growable) -> Task:
+    def places(listed: Any, count: int) -> list[Place]:
+        return [Place(listed[i].tensor, listed[i].at) for i in range(count)]
+
+    return task.convert(
+        Task,
+        kind=_structs.TASK_KINDS[task.kind],
+        reads=places(task.reads, task.read_count),
+        writes=places(task.writes, task.write_count),
+        updates=places(task.updates, task.update_count),
+        waits=[number for number in task.waits if number >= 0],
+    )
+
+
+class Runner(_handles.Handle):
+    """Provide an arena of `arena_bytes` and a host of `host_bytes`, and put state and inputs at their homes.
+
+    A step is then `tasks` done in order, or one call of `execute`.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__()
+        with plan.trace._use() as trace, plan._use() as pointer:
+            self._create(lib.trainrt_runner_create, lib.trainrt_runner_destroy, trace, pointer)
+        report = self._ask(lib.trainrt_runner_describe, _structs.RunnerReport())
+        self.arena_bytes: int = report.arena_bytes
+        self.host_bytes: int = report.host_bytes
+        self.tasks = [
+            _convert(self._ask(lib.trainrt_runner_task, _structs.Task(), i)) for i in range(report.task_count)
+        ]
+
+    def home(self, tensor: int) -> Home:
+        """Of state, an input or an output. An output lasts there until the next step."""
+        home = self._ask(lib.trainrt_runner_home, _structs.Home(), _handles.whole(tensor, 32))
+        return Home(*(at if at >= 0 else None for at in (home.arena_at, home.host_at)))
+
+    def execute(self, handler: Callable[[Task], object], *, overlap: bool = False) -> None:
+        """Passes each task of a step to `handler`.
+
+        With `overlap`, copies come on two other threads while ops run. The handler must then leave the runner
+        alone.
+        """
+        tasks = list(self.tasks)
+        causes: list[BaseException] = []
+
+        def hand_over(context: None, task: Any) -> None:
+            try:
+                handler(tasks[task.contents.number])
+            except BaseException as exception:
+                causes.append(exception)
+                raise
+
+        def execute(*arguments: Any) -> int:
+            status: int = lib.trainrt_runner_execute(*arguments)
+            raised.exception = causes[0] if causes else None  # it may have been raised in another thread
+            return status
+
+        options = _structs.ExecuteOptions(
+            handler=_structs.TASK_HANDLER(guard(hand_over)), overlaps=bool(overlap)
+        )
+        self._call(execute, ctypes.byref(options))

@@ -1,0 +1,224 @@
+"""The installed Python package."""
+
+import ctypes
+import gc
+import logging
+import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import trainrt
+from trainrt import _library, _structs
+
+RECORD = (Path(__file__).parent.parent / "abi/interface.txt").read_text()
+X = np.random.default_rng(0).normal(size=(64, 32)).astype(np.float32)
+Y = X[:, :4].argmax(1)
+
+
+def test_structs_are_laid_out_as_in_c():
+    structs = [each for each in vars(_structs).values() if getattr(each, "_fields_", None)]
+    for struct in set(structs) - {_structs.Growable}:
+        name = "trainrt" + re.sub("[A-Z]", lambda letter: "_" + letter[0].lower(), struct.__name__)
+        for field, _ in struct._fields_:
+            place = getattr(struct, field)
+            assert f"field {name}.{field} at {place.offset}, {place.size} bytes" in RECORD
+        assert issubclass(struct, _structs.Growable) or f"struct {name} of {ctypes.sizeof(struct)} " in RECORD
+    assert len(structs) > 20
+
+
+def test_functions_are_declared_as_in_c():
+    letters = {"void": "-", "int64_t": "l", "trainrt_value": "v", "double": "d", "trainrt_shape": "s"}
+    letters["const char *"] = "t"
+    for name, signature in _library.SIGNATURES.items():
+        result, parameters = re.search(rf"function trainrt_{name}@\S+ (.*) \((.*)\)", RECORD).groups()
+        types = [result, *(each for each in parameters.split(", ") if each != "void")]
+        expected = [letters.get(each, "p" if each[-1] in "*]" else "i") for each in types]
+        assert signature.replace(" ", "") == "".join(expected), name
+
+
+def network(activation=lambda x: x.graph.apply("tanh", x)):
+    graph = trainrt.Graph()
+    x = graph.input("x", X.shape)
+    for layer in range(6):
+        weight = graph.parameter(f"w{layer}", (32, 32), "normal", 0.1)
+        x = x + activation(graph.apply("linear", x, weight, name=f"layer{layer}")) * 0.5
+    graph.output("logits", x.reshape(-1, 4, 8))
+    graph.loss(graph.apply("cross_entropy", x, graph.input("y", 64, np.int32)))
+    return graph
+
+
+def train(graph, steps=4, **options):
+    trainer = trainrt.Trainer(graph, device="cpu", threads=1, lr=0.01, **options)
+    return trainer, [trainer.step(x=X, y=Y).loss for _ in range(steps)]
+
+
+def test_training_evaluating_and_resuming(tmp_path):
+    heard = []
+    trainer, losses = train(network(), 30, budget="40%", evaluates=True, progress=heard.append)
+    assert losses[-1] < losses[0] / 4 and trainer.steps == 30 and trainer.device == "cpu"
+    assert trainer.plan.device_peak_bytes <= trainer.budget_bytes <= 0.4 * trainer.trace.unconstrained_bytes
+    assert {"swap", "recompute"} & {decision.action for decision in trainer.plan.decisions}
+    assert trainrt.Progress("step", 30, 0) in heard
+    assert trainer.tensors["w0"] == trainrt.TensorReport("w0", "parameter", "float32", (32, 32), 4096)
+    assert trainer.evaluate() < losses[-1]
+    assert np.mean(trainer.read("logits").reshape(64, 32).argmax(1) == Y) > 0.7
+
+    trainer.save(tmp_path / "state", "a note")
+    other, _ = train(network(), 0, budget="1MiB")
+    other.load(tmp_path / "state")
+    assert trainrt.checkpoint_note(tmp_path / "state") == "a note" and other.budget_bytes == 1 << 20
+    assert other.step({"x": X, "y": Y}).loss == trainer.step().loss
+    assert other.state_hash() == trainer.state_hash()
+
+
+def test_arrays_of_any_layout_are_taken():
+    trainer, _ = train(network(), 0)
+    weight = np.arange(1024.0).reshape(32, 32)
+    single = weight.astype(np.float32)
+    for given in (weight, single.T, single[::-1], np.broadcast_to(single[0], (32, 32)), weight.tolist()):
+        trainer.write("w0", given)
+        np.testing.assert_array_equal(trainer.read("w0"), given)
+
+
+def tanh_op(runs):
+    def kernel(call):
+        runs.append(call.first_row)
+        np.tanh(call.inputs[0], out=call.results[0])
+
+    def slope(call):
+        square = np.square(call.inputs[0], out=call.workspace.view(np.float32).reshape(call.inputs[0].shape))
+        np.subtract(call.settings["top"], square, out=call.results[0])
+
+    def gradient(call, dy):
+        # Only the library refers to this op afterwards.
+        size = {"workspace": lambda call: 4 * np.prod(call.inputs[0].shape)}
+        return dy * trainrt.Op("slope", slope, settings={"top": None}, **size)(call.results[0], top=1)
+
+    return trainrt.Op("my_tanh", kernel, gradient=gradient, row_inputs=[0])
+
+
+def test_a_custom_op_trains_as_the_built_in_one():
+    runs = []
+    graph = network(tanh_op(runs))
+    gc.collect()
+    _, losses = train(graph)
+    assert losses == pytest.approx(train(network())[1], rel=1e-4)
+    assert train(graph, budget="40%")[1] == losses
+    assert train(graph, slice_limit=4096)[1] == pytest.approx(losses, rel=1e-4) and max(runs) == 32
+
+
+def test_two_trainers_work_in_two_threads():
+    both = threading.Barrier(2, timeout=60)
+
+    def job(seed):
+        return train(network(tanh_op([])), seed=seed, budget="50%", progress=meet)[1]
+
+    def meet(progress):
+        if progress.stage == "step":
+            both.wait()
+
+    with ThreadPoolExecutor(2) as pool:
+        together = list(pool.map(job, [1, 2]))
+    assert together == [train(network(tanh_op([])), seed=seed)[1] for seed in (1, 2)]
+
+
+def test_an_operand_on_a_gpu_says_so_by_dlpack():
+    array = trainrt.DeviceArray(0x7000, (2, 3), "float32", 1)
+    with trainrt._dlpack.borrow(array) as tensor:
+        assert ctypes.c_void_p.from_address(tensor).value == 0x7000
+        assert list((ctypes.c_int32 * 3).from_address(tensor + 8)) == [*array.__dlpack_device__(), 2]
+
+
+def fail(*arguments):
+    raise KeyError("as planned")
+
+
+def identity(**changes):
+    rules = {
+        "kernel": lambda call: np.copyto(call.results[0], call.inputs[0]),
+        "gradient": lambda call, dy: dy,
+    }
+    return trainrt.Op("same", **{**rules, **changes})
+
+
+@pytest.mark.parametrize("callback", ["kernel", "shape", "gradient", "workspace"])
+def test_a_callbacks_exception_is_the_cause(callback):
+    with pytest.raises(trainrt.Error, match=f"{callback}.* failed: KeyError") as caught:
+        train(network(identity(**{callback: fail})))
+    assert isinstance(caught.value.__cause__, KeyError)
+
+
+@pytest.mark.parametrize(
+    ("misuse", "words"),
+    [
+        (lambda t: t.write("x", X[:3]), r"must be f32 \[64, 32\], not f32 \[3, 32\]"),
+        (lambda t: t.write("y", X[:, 0]), "cannot hold float32"),
+        (lambda t: t.write("y", Y + 2**32), "do not fit in 32 bits"),
+        (lambda t: t.write("y", Y + 32), "outside 0 to 31"),
+        (lambda t: t.write("x", None), "cannot hold object"),
+        (lambda t: t.read("z"), 'no tensor named "z"'),
+        (lambda t: t.read("loss"), "only after a step"),
+        (lambda t: t.step(), "has not been written"),
+        (lambda t: t.evaluate(), "`evaluates`"),
+        (lambda t: (t.close(), t.step()), "Trainer is closed"),
+        (lambda t: (lambda plan: (t.close(), plan.replays))(t.plan), "Trainer is closed"),
+        (lambda t: t.trace.set_link_speed(1e9), "cannot be changed"),
+        (lambda t: train(network(), budget=0.25), "25%"),
+        (lambda t: train(network(), budget="much"), "2GiB"),
+        (lambda t: train(network(), budget=2**64), "64 bits"),
+        (lambda t: train(network(), rate=1), 'no setting "rate"'),
+        (lambda t: network(lambda x: x + trainrt.Graph().input("x", X.shape)), "another graph"),
+        (lambda t: network(lambda x: x.reshape(5, -1)), "number of elements"),
+        (lambda t: train(network(identity(kernel=lambda call: call.inputs[0] * 2))), "would be lost"),
+        (lambda t: train(network(identity(kernel=lambda call: call.inputs[0].fill(0)))), "read-only"),
+        (lambda t: network(identity(shape=lambda call: (64, 32))), "TensorType"),
+        (lambda t: network(identity(gradient=lambda call, dy: (dy, dy))), "1 gradients, not 2"),
+        (lambda t: trainrt.TraceBuilder().op("a", 1, phase="late"), '"late" is none of'),
+    ],
+)
+def test_misuse_is_named(misuse, words):
+    with pytest.raises(trainrt.Error, match=words):
+        misuse(train(network(), 0)[0])
+
+
+def test_a_callback_cannot_pull_its_trainer_away():
+    trainers = []
+    trainers.append(train(network(), 0, progress=lambda progress: trainers and trainers[0].close())[0])
+    with pytest.raises(trainrt.InvalidError, match="cannot close"):
+        trainers[0].step(x=X, y=Y)
+
+
+def test_a_budget_that_is_too_small_names_one_that_works():
+    with pytest.raises(trainrt.DoesNotFitError) as caught:
+        train(network(), budget="1K")
+    assert train(network(), budget=caught.value.working_budget_bytes)[1] == train(network())[1]
+
+
+def test_notes_go_to_the_logger(caplog):
+    with caplog.at_level(logging.INFO, "trainrt"):
+        trainrt.Trainer(network(identity()))
+    assert "a custom op has no kernel for a GPU" in caplog.text
+
+
+@pytest.mark.parametrize("overlap", [False, True])
+def test_the_planner_alone(overlap, tmp_path):
+    builder = trainrt.TraceBuilder(link_bytes_per_s=1e9)
+    x, y = builder.tensor("x", 256, "input"), builder.tensor("y", 256, "output")
+    builder.op("double", 1, reads=[x], writes=[y], inplace=[(y, x)], layer="only")
+    builder.finish().save(tmp_path / "trace.json")
+    trace = trainrt.Trace.load(tmp_path / "trace.json")
+    assert trace.ops == [trainrt.TraceOp("double", "only", "other", "other", 1)]
+    assert trace.tensors[y] == trainrt.TraceTensor("y", 256, "output", False)
+    runner = trainrt.Runner(trace.plan(256, policy=next(iter(trainrt.policies()))))
+    seen = []
+    runner.execute(seen.append, overlap=overlap)
+    assert seen == runner.tasks and [task.kind for task in seen] == ["in", "run"]
+    assert (seen[1].reads, seen[1].writes, seen[1].waits) == ([(x, 0)], [(y, 0)], [0])
+    assert (runner.home(x), runner.home(y)) == ((None, 0), (0, None))
+    with pytest.raises(trainrt.Error, match="x: the task's handler failed") as caught:
+        runner.execute(fail, overlap=overlap)
+    assert isinstance(caught.value.__cause__, KeyError)
