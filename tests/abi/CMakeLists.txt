@@ -1,0 +1,3 @@
+add_executable(test_abi_client_0_1 client_0_1.c)
+target_link_libraries(test_abi_client_0_1 PRIVATE trainrt_library)
+add_test(NAME abi_client_0_1 COMMAND test_abi_client_0_1 ${CMAKE_CURRENT_BINARY_DIR}/checkpoint)
