@@ -15,7 +15,7 @@ endif()
 
 include(cmake/compiler.cmake)
 include(cmake/cuda.cmake)
-find_package(PkgConfig REQUIRED)
+include(cmake/dependencies.cmake)
 
 add_subdirectory(base)
 add_subdirectory(planner)
@@ -28,6 +28,7 @@ endif()
 add_subdirectory(models)
 add_subdirectory(data)
 add_subdirectory(cli)
+include(cmake/install.cmake)
 
 if(TRAINRT_TESTS)
   enable_testing()

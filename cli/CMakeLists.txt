@@ -14,3 +14,5 @@ add_executable(trainrt_cli
 target_link_libraries(trainrt_cli PRIVATE trainrt_cli_output trainrt_models trainrt_data trainrt_library
                                           PkgConfig::CLI_JANSSON PkgConfig::CLI_XXHASH)
 set_target_properties(trainrt_cli PROPERTIES OUTPUT_NAME trainrt RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_subdirectory(manual)
