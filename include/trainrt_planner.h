@@ -156,6 +156,7 @@ typedef struct trainrt_op_entry {
     const char *layer; /* these three are optional labels, as in trainrt_op_report */
     const char *op_class;
     const char *phase;
+    double flops; /* for reports; 0 if not known */
     int32_t once; /* not 0: no plan replays it */
 } trainrt_op_entry;
 

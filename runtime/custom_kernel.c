@@ -56,7 +56,7 @@ static trainrt_status prepare(const device *target, const graph_node *node, prep
     const trainrt_op_definition *definition = &node->op->custom->definition;
     bool on_gpu = target->stream != NULL;
     trainrt_kernel *kernel = on_gpu ? definition->cuda_kernel : definition->host_kernel;
-    if (kernel == NULL) {
+    if (kernel == NULL && target->facts.machine == NULL) { /* nothing runs on a machine that is not here */
         return FAIL(error, TRAINRT_INVALID, "the op has no `%s`, which the device %s needs",
                     on_gpu ? "cuda_kernel" : "host_kernel", target->facts.name);
     }

@@ -132,6 +132,7 @@ static trainrt_status add_op(trainrt_trace *trace, const trainrt_op_entry *op, t
     trace_op added = {.name = (char *)given.name,
                       .layer = (char *)given.layer,
                       .seconds = given.seconds,
+                      .flops = given.flops,
                       .workspace_bytes = given.workspace_bytes,
                       .reads = {(int32_t *)given.reads, given.read_count},
                       .writes = {(int32_t *)given.writes, given.write_count},

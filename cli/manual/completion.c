@@ -1,4 +1,5 @@
 /* Completion for bash, zsh and fish: the commands, the flags that each takes, and their values. */
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -7,6 +8,7 @@
 #include "cli/flags.h"
 #include "cli/manual/manual.h"
 #include "models/models.h"
+#include "trainrt_study.h"
 
 /* What may follow a flag. */
 typedef struct {
@@ -19,30 +21,49 @@ static const char *model_name_at(int32_t index)
     return model_at(index) != NULL ? model_at(index)->name : NULL;
 }
 
+/* In a value's name, such as "SIZE|none", the alternatives in lower case stand for themselves. */
+static void add_literal_words(const char *value_name, choices *found)
+{
+    while (*value_name != '\0') {
+        int length = (int)strcspn(value_name, "|");
+        if (islower((unsigned char)value_name[0])) {
+            text_append(found->words, sizeof found->words, " %.*s", length, value_name);
+        }
+        value_name += length + (value_name[length] == '|');
+    }
+}
+
 static choices choices_of(const flag *chosen)
 {
     static const struct {
         const char *flag_name;
         const char *words;
-    } FIXED[] = {{"--data", "synthetic"},
-                 {"--device", "auto cuda cpu ref"},
-                 {"--effort", "normal high"},
-                 {"--optimizer", "adamw sgd"},
-                 {"--schedule", "constant cosine"}};
+        const char *(*name_at)(int32_t index);
+    } KNOWN[] = {
+        {"--data", .words = "synthetic"},
+        {"--device", .words = "auto cuda cpu ref"},
+        {"--dtype", .words = "f32 bf16"},
+        {"--effort", .words = "low normal high"},
+        {"--machine", .name_at = trainrt_machine_name},
+        {"--model", .name_at = model_name_at},
+        {"--optimizer", .words = "adamw sgd"},
+        {"--policy", .name_at = trainrt_policy_name},
+        {"--save-dtype", .words = "f32 bf16"},
+        {"--schedule", .words = "constant cosine"},
+    };
     const char *value = chosen->value_name;
     choices found = {.paths = strstr(value, "FILE") || strstr(value, "PATH") || strstr(value, "FOLDER")};
-    for (size_t i = 0; i < COUNT_OF(FIXED); i++) {
-        if (text_equal(chosen->name, FIXED[i].flag_name)) {
-            text_append(found.words, sizeof found.words, " %s", FIXED[i].words);
+    add_literal_words(value, &found);
+    for (size_t i = 0; i < COUNT_OF(KNOWN); i++) {
+        if (!text_equal(chosen->name, KNOWN[i].flag_name)) {
+            continue;
         }
-    }
-    text_append(found.words, sizeof found.words, "%s%s", chosen->parse == parse_dtype ? " f32 bf16" : "",
-                text_ends_with(value, "|none") ? " none" : "");
-    const char *(*name_at)(int32_t) = text_equal(chosen->name, "--policy")  ? trainrt_policy_name
-                                      : text_equal(chosen->name, "--model") ? model_name_at
-                                                                            : NULL;
-    for (int32_t index = 0; name_at != NULL && name_at(index) != NULL; index++) {
-        text_append(found.words, sizeof found.words, " %s", name_at(index));
+        if (KNOWN[i].words != NULL) {
+            text_append(found.words, sizeof found.words, " %s", KNOWN[i].words);
+        }
+        for (int32_t index = 0; KNOWN[i].name_at != NULL && KNOWN[i].name_at(index) != NULL; index++) {
+            text_append(found.words, sizeof found.words, " %s", KNOWN[i].name_at(index));
+        }
     }
     return found;
 }

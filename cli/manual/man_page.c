@@ -1,6 +1,7 @@
 /* trainrt(1), in the macros of man(7). */
 #include <stdio.h>
 
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "cli/manual/manual.h"
@@ -53,12 +54,12 @@ static void print_takers(const flag *taken)
 static void print_flags(void)
 {
     printf(".SH OPTIONS\nDefaults are in parentheses.\n");
-    const flag_section *section = NULL;
+    const char *title = "";
     const flag *each;
     for (int32_t index = 0; (each = flag_at(index)); index++) {
-        if (each->section != section) {
-            section = each->section;
-            printf(".SS %s\n", section->title);
+        if (!text_equal(each->section->title, title)) {
+            title = each->section->title;
+            printf(".SS %s\n", title);
         }
         print_entry(each->name, each->value_name, each->help);
         print_takers(each);

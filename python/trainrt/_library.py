@@ -62,6 +62,8 @@ SIGNATURES = {
     "runner_home": "i pipp",
     "runner_task": "i plpp",
     "runner_execute": "i ppp",
+    "machine_load": "i tpp",
+    "machine_destroy": "- p",
     "trainer_create": "i pppp",
     "trainer_destroy": "- p",
     "trainer_describe": "i ppp",

@@ -134,6 +134,7 @@ class OpEntry(Growable):
         *fields(c_int32, "read_count write_count update_count inplace_count"),
         ("workspace_bytes", c_int64),
         *fields(text, "layer op_class phase"),
+        ("flops", double),
         ("once", c_int32),
     ]
 
@@ -248,7 +249,7 @@ class TrainerOptions(Growable):
         ("slice_limit_bytes", c_int64),
         *fields(c_int32, "measures_link accumulates evaluates_only"),
         ("progress", PROGRESS_HANDLER),
-        ("progress_context", c_void_p),
+        *fields(c_void_p, "progress_context machine"),
     ]
 
 

@@ -85,6 +85,7 @@ class Trainer(_handles.Handle):
     `budget` is bytes, "2GiB", a share of the need such as "25%", or "none"; by default it is what is free.
     Further keywords are the optimizer's settings: `lr`, `weight_decay`, `clip`, and `momentum` for "sgd" or
     `beta1`, `beta2` and `epsilon` for "adamw". The rest is as in trainrt_trainer_options and in `Trace.plan`.
+    With `machine`, a name or file as for `trainrt plan --machine`, it only plans.
     Notes and warnings go to the logger "trainrt".
     """
 
@@ -119,6 +120,7 @@ class Trainer(_handles.Handle):
         policy: str = "auto",
         effort: str = "normal",
         overrides: Mapping[str, str] | None = None,
+        machine: PathLike | None = None,
         plan_path: PathLike | None = None,
         progress: Callable[[Progress], object] | None = None,
         **optimizer_settings: float,
@@ -153,6 +155,12 @@ class Trainer(_handles.Handle):
         if progress is not None:
             tell = guard(lambda context, told: progress(told.contents.convert(Progress)), fails=False)
             self._options.progress = _structs.PROGRESS_HANDLER(tell)
+        self._machine = _handles.Handle()
+        if machine is not None:
+            self._machine._create(
+                lib.trainrt_machine_load, lib.trainrt_machine_destroy, _handles.text(machine)
+            )
+            self._options.machine = self._machine._pointer
         self._ops = graph._ops  # whose kernels the trainer calls
         with graph._use() as pointer:
             self._create(

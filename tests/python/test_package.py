@@ -198,6 +198,14 @@ def test_a_budget_that_is_too_small_names_one_that_works():
     assert train(network(), budget=caught.value.working_budget_bytes)[1] == train(network())[1]
 
 
+def test_a_machine_that_is_not_here_is_only_planned_for():
+    graph = network(identity(kernel=None, cuda_kernel=fail))
+    trainer = trainrt.Trainer(graph, machine="h100", budget="50%")
+    assert 0 < trainer.plan.device_peak_bytes <= trainer.trace.unconstrained_bytes / 2
+    with pytest.raises(trainrt.InvalidError):
+        trainer.step(x=X, y=Y)
+
+
 def test_notes_go_to_the_logger(caplog):
     with caplog.at_level(logging.INFO, "trainrt"):
         trainrt.Trainer(network(identity()))

@@ -102,6 +102,15 @@ def test_the_peak_is_pytorchs_and_the_trace_gets_a_plan(job, tmp_path):
     assert trainrt.Plan.load(traces[0], tmp_path / "plan.json").device_peak_bytes <= peaks[0] / 2
 
 
+def test_measuring_sees_the_scratch_of_kernels():
+    model = nn.Sequential(nn.Conv2d(3, 64, 3), nn.ReLU(True), nn.Conv2d(64, 64, 3))
+    x, optimizer = torch.randn(8, 3, 32, 32), momentum(model.parameters())
+    trace = trainrt.torch.trace(model, torch.sum, x, optimizer, measure=True)
+    assert trace.unconstrained_bytes == pytest.approx(
+        real_peak_bytes(model, torch.sum, x, optimizer, ()), rel=0.03
+    )
+
+
 def test_a_model_need_not_fit():
     with torch.device("meta"):
         model = llama(hidden_size=16384, intermediate_size=53248, num_attention_heads=128, vocab_size=128256)

@@ -18,6 +18,7 @@ from ..errors import InvalidError
 from ..planner import Trace
 from ._recorder import Recorder
 from ._scopes import Scopes
+from ._scratch import measuring_scratch
 from ._stand_ins import StandIns
 from ._step import Step
 from ._values import KnownValues
@@ -59,7 +60,8 @@ def trace(
     step ends with the gradients.
 
     The step runs on fake tensors, which take no memory, so the model may be on the "meta" device. Times are
-    then estimated from `speeds`. With `measure` it really runs, on a copy of the state, and each op is timed.
+    then estimated from `speeds`. With `measure` it really runs, on a copy of the state, and each op's time
+    and scratch memory are measured.
 
     `device` is the one whose kernels are recorded: by default the model's, and "cpu" for "meta". The model,
     the optimizer and the random number generators are left as they were.
@@ -146,21 +148,23 @@ def _declare_given(step: Step, job: _Job, modules: Mapping[str, torch.nn.Module]
 
 
 def _record(job: _Job, modules: Mapping[str, torch.nn.Module], device: torch.device, measure: bool) -> Step:
-    """The second step is recorded. The first makes the optimizer's state, and warms the kernels up."""
+    """The second step is recorded. The first makes the optimizer's state, and shows the kernels' scratch."""
     parameters = {
         name: parameter
         for prefix, module in modules.items()
         for name, parameter in module.named_parameters(prefix)
     }
-    job.forward().backward()
-    if job.optimizer is not None:
-        job.optimizer.step()
+    scratch_bytes: dict[str, int] = {}
+    with measuring_scratch(device, scratch_bytes) if measure else contextlib.nullcontext():
+        job.forward().backward()
+        if job.optimizer is not None:
+            job.optimizer.step()
     for parameter in parameters.values():
         parameter.grad = None
 
     step = Step(device)
     _declare_given(step, job, modules)
-    with Scopes(modules) as scopes, Recorder(step, scopes, measure) as recorder:
+    with Scopes(modules) as scopes, Recorder(step, scopes, scratch_bytes if measure else None) as recorder:
         loss = job.forward()
         recorder.phase = "backward"
         loss.backward()

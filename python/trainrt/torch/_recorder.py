@@ -10,6 +10,7 @@ from torch.utils import flop_counter
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ._scopes import Scopes
+from ._scratch import signature
 from ._step import Op, Step
 from ._values import changed_names, named_arguments, tensors_in
 
@@ -36,12 +37,14 @@ def _flops(op: Any, args: Any, kwargs: dict[str, Any], arguments: dict[str, Any]
 
 
 class Recorder(TorchDispatchMode):  # type: ignore[misc]
-    def __init__(self, step: Step, scopes: Scopes, measures: bool) -> None:
+    def __init__(self, step: Step, scopes: Scopes, scratch_bytes: dict[str, int] | None) -> None:
+        """`scratch_bytes` is None on fake tensors, where nothing can be measured."""
         super().__init__()
         self.phase = "forward"
         self._step = step
         self._scopes = scopes
-        self._measures = measures
+        self._scratch_bytes = scratch_bytes or {}
+        self._measures = scratch_bytes is not None
 
     def _now(self) -> float:
         if self._measures and self._step.device.type == "cuda":
@@ -71,6 +74,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             replayable=not is_random,
             is_pointwise=torch.Tag.pointwise in op.tags,
         )
+        if self._measures:
+            record.workspace_bytes = self._scratch_bytes.get(signature(op, args, kwargs), 0)
         if name.startswith(FOR_EACH):
             self._add_each(record, arguments, changed_names(op), results)
         elif name in BATCH_NORMS and arguments.get("training", True):

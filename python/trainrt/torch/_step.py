@@ -41,6 +41,7 @@ class Op:
     replayable: bool = True
     is_pointwise: bool = False
     touched_bytes: int = 0
+    workspace_bytes: int = 0
     reads: list[Tensor] = dataclasses.field(default_factory=list)
     writes: list[Tensor] = dataclasses.field(default_factory=list)
     updates: list[Tensor] = dataclasses.field(default_factory=list)
@@ -190,7 +191,7 @@ class Step:
             tensor.freed_before = len(self._ops) if tensor.freed_before is None else tensor.freed_before
             changes[tensor.made_by] += tensor.size_bytes
             changes[tensor.freed_before] -= tensor.size_bytes
-        live = list(itertools.accumulate(changes))
+        live = [held + op.workspace_bytes for held, op in zip(itertools.accumulate(changes), self._ops)]
         peak = live.index(max(live))
         phase = self._ops[peak].phase
         releases = [
@@ -222,6 +223,8 @@ class Step:
                     updates=[ids[each] for each in op.updates],
                     inplace=[(ids[written], ids[read]) for written, read in op.inplace],
                     replayable=op.replayable,
+                    workspace_bytes=op.workspace_bytes,
+                    flops=op.flops,
                     layer=op.layer or None,
                     op_class=op.op_class,
                     phase=op.phase,
