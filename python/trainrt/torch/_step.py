@@ -191,19 +191,16 @@ class Step:
             tensor.freed_before = len(self._ops) if tensor.freed_before is None else tensor.freed_before
             changes[tensor.made_by] += tensor.size_bytes
             changes[tensor.freed_before] -= tensor.size_bytes
-        live = [held + op.workspace_bytes for held, op in zip(itertools.accumulate(changes), self._ops)]
+        live = [size + op.workspace_bytes for size, op in zip(itertools.accumulate(changes), self._ops)]
         peak = live.index(max(live))
+        held = [each for each in made if each.kind != "output" and peak < (each.freed_before or 0)]
+        # The caller holds the inputs. To release one may cost a plan a copy, so small ones are let go.
+        held += [each for each in self._tensors if each.kind == "input" and each.size_bytes > live[peak] / 50]
         phase = self._ops[peak].phase
         releases = [
-            Op(
-                f"{tensor.name}.release",
-                self._ops[tensor.last_used_by].layer,
-                phase,
-                seconds=0,
-                reads=[tensor],
-            )
-            for tensor in made
-            if tensor.kind != "output" and tensor.last_used_by < peak < (tensor.freed_before or 0)
+            Op(f"{each.name}.release", self._ops[each.last_used_by].layer, phase, seconds=0, reads=[each])
+            for each in held
+            if each.last_used_by < peak
         ]
         return self._ops[: peak + 1] + releases + self._ops[peak + 1 :]
 

@@ -1,0 +1,73 @@
+"""Every published function is given NULL for each of its pointers in turn."""
+
+import ctypes
+import re
+
+import pytest
+from test_package import RECORD, network, train
+
+import trainrt
+from trainrt import _library, _structs
+
+FUNCTIONS = re.findall(r"function (\w+)@\S+ (.*) \((.*)\)", RECORD)
+LIBRARY = ctypes.CDLL(_library.installed_path("library"))
+# Without these the call goes on with defaults.
+OPTIONAL = ("_options *", "trainrt_step_report *", "trainrt_error *")
+
+
+def made_by(function, *arguments):
+    made = ctypes.c_void_p()
+    assert function(*arguments, ctypes.byref(made), None) == 0
+    return made
+
+
+@pytest.fixture(scope="module")
+def handles():
+    graph, builder = network(), trainrt.TraceBuilder()
+    trainer, _ = train(graph, 1)
+    runner = trainrt.Runner(trainer.plan)
+    owners = {"graph": graph, "trainer": trainer, "runner": runner, "trace_builder": builder}
+    found = {}
+    for name, owner in {**owners, "trace": trainer.trace, "plan": trainer.plan}.items():
+        with owner._use() as pointer:
+            found[name] = ctypes.c_void_p(pointer)
+    found["machine"] = made_by(LIBRARY.trainrt_machine_load, b"a100")
+    found["study"] = made_by(LIBRARY.trainrt_study_create, found["trace"], found["plan"])
+    yield found
+    LIBRARY.trainrt_study_destroy(found["study"])
+    LIBRARY.trainrt_machine_destroy(found["machine"])
+
+
+def argument(kind, handles):
+    """A valid one, as far as its type tells."""
+    if kind[-1] not in "*]":
+        return ctypes.c_double(1) if kind == "double" else ctypes.c_int64(0)
+    if kind == "const char *":
+        return b"x"
+    handle = re.fullmatch(r"(?:const )?trainrt_(\w+) \*", kind)
+    if handle and handle[1] in handles:
+        return handles[handle[1]]
+    return (ctypes.c_size_t * 512)(8)  # a struct of only its size
+
+
+@pytest.mark.parametrize(("name", "result", "parameters"), FUNCTIONS, ids=[each[0] for each in FUNCTIONS])
+def test_null_is_refused_by_name(name, result, parameters, handles):
+    function, kinds = getattr(LIBRARY, name), parameters.split(", ")
+    if result == "trainrt_shape":
+        function.restype = _structs.Shape
+        assert function(None, 0).rank == 0
+    elif result != "trainrt_status":
+        function.restype = ctypes.c_int32
+        answer = function(*(None for _ in kinds))
+        assert result in ("void", "const char *") or answer <= 0
+    for index, kind in enumerate(kinds if result == "trainrt_status" else []):
+        if (
+            kind[-1] in "*]"
+            and not kind.endswith(OPTIONAL)
+            and (name, kind) != ("trainrt_device_check", "void *")
+        ):
+            arguments = [None if i == index else argument(each, handles) for i, each in enumerate(kinds[:-1])]
+            error = _structs.Error()
+            assert function(*arguments, ctypes.byref(error)) == trainrt.errors.INVALID, kind
+            assert re.search(b"NULL|needs a handler", error.message)
+            assert function(*arguments, None) == trainrt.errors.INVALID
