@@ -24,14 +24,7 @@ static flag_name name_of(const char *argument)
 
 static const flag *lookup(const char *argument)
 {
-    flag_name name = name_of(argument);
-    const flag *each;
-    for (int32_t index = 0; (each = flag_at(index)); index++) {
-        if (text_equal(each->name, name.text)) {
-            break;
-        }
-    }
-    return each;
+    return flag_find(name_of(argument).text);
 }
 
 static trainrt_status fail_as_unknown(const command *chosen, const char *argument, trainrt_error *error)
@@ -68,7 +61,8 @@ static trainrt_status fail_as_misplaced(const command *chosen, const flag *found
 }
 
 /* Takes the flag's value from the argument at `*place`, or from the next one, and then moves on to that. */
-static trainrt_status read_value(const flag *found, char *const **place, options *given, trainrt_error *error)
+static trainrt_status read_value(const command *chosen, const flag *found, char *const **place,
+                                 options *given, trainrt_error *error)
 {
     const char *equals = strchr(**place, '=');
     const char *next = (*place)[1];
@@ -80,6 +74,13 @@ static trainrt_status read_value(const flag *found, char *const **place, options
     if (found->value_name && (!text || !text[0])) {
         return FAIL(error, TRAINRT_INVALID, "%s needs a value: %s %s", found->name, found->name,
                     found->value_name);
+    }
+    if (chosen->bit == COMMAND_SWEEP && (found->commands & VARIES)) {
+        if (given->varied.count == LARGEST_REPEAT_COUNT) {
+            return FAIL(error, TRAINRT_INVALID, "a sweep takes at most %d flags", LARGEST_REPEAT_COUNT);
+        }
+        given->varied.items[given->varied.count++] = (varied_flag){found->name, text};
+        return TRAINRT_OK;
     }
     trainrt_status status = found->parse(text, (char *)given + found->offset, error);
     if (status != TRAINRT_OK) {
@@ -118,7 +119,7 @@ trainrt_status arguments_parse(const command *chosen, char *const *arguments, op
         if (needed && !is_given(arguments, needed)) {
             return FAIL(error, TRAINRT_INVALID, "%s has no meaning without %s", found->name, needed);
         }
-        TRY(read_value(found, &place, given, error));
+        TRY(read_value(chosen, found, &place, given, error));
     }
     if (given->steps && given->epochs) {
         return FAIL(error, TRAINRT_INVALID, "give either --steps or --epochs");

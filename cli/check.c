@@ -1,9 +1,14 @@
-/* `trainrt check`: tests this machine's device, and prints a table that can go into a bug report. */
+/* `trainrt check`: tests this machine's device, prints a table that can go into a bug report, and measures
+ * the device for estimates. */
+#include <inttypes.h>
+
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/event.h"
 #include "cli/job.h"
 #include "cli/output.h"
+#include "cli/save.h"
+#include "cli/study/machines.h"
 
 #define ROW_FORMAT "%-15s %-7s %s\n"
 
@@ -41,12 +46,48 @@ static void print_finding(void *context, const trainrt_finding *finding)
     }
 }
 
+static void print_speeds(table *rows, const trainrt_machine_report *machine, bool is_remembered)
+{
+    char text[256];
+    snprintf(text, sizeof text, "%s in f32, %s in bf16 and %s of memory at best, over %" PRId64 " ops%s",
+             format_with_unit(machine->f32_flops_per_s, "FLOP/s").text,
+             format_with_unit(machine->bf16_flops_per_s, "FLOP/s").text,
+             format_with_unit(machine->memory_bytes_per_s, "B/s").text, machine->timing_count,
+             is_remembered ? "; kept for --machine this" : "");
+    print_finding(rows, &(trainrt_finding){.name = "speed", .value = machine->f32_flops_per_s, .text = text});
+}
+
+/* A device that is too slow to be measured has not failed, unless its file was asked for. */
+static trainrt_status measure(table *rows, trainrt_error *error)
+{
+    const char *path = rows->given->saved_machine_path;
+    trainrt_machine *machine;
+    trainrt_status status = machines_measure(rows->given, MEASURE_ALL, &machine, error);
+    if (status == TRAINRT_INVALID && !path) {
+        print_finding(rows, &(trainrt_finding){.name = "speed", .text = error->message});
+        return TRAINRT_OK;
+    }
+    TRY(status);
+    trainrt_machine_report report = {.size = sizeof report};
+    status = trainrt_machine_describe(machine, &report, error);
+    if (status == TRAINRT_OK) {
+        print_speeds(rows, &report, machines_remember(rows->given, machine));
+        status = path ? trainrt_machine_save(machine, path, error) : TRAINRT_OK;
+    }
+    trainrt_machine_destroy(machine);
+    return status;
+}
+
 trainrt_status check_command(const options *given, trainrt_error *error)
 {
     table rows = {.given = given, .error = error};
+    TRY(save_check_paths(given, error));
     trainrt_device_options device = device_of(given);
     fprintf(output_for_text(given), ROW_FORMAT, "trainrt", "", trainrt_version());
     TRY(trainrt_device_check(&device, print_finding, &rows, error));
+    if (rows.failures == 0 && rows.printed == TRAINRT_OK) {
+        TRY(measure(&rows, error));
+    }
     TRY(rows.printed);
     if (given->prints_json) {
         event_begin("summary");

@@ -13,6 +13,7 @@ enum {
     COMMAND_MODELS = 1 << 4,
     COMMAND_CHECK = 1 << 5,
     COMMAND_EVAL = 1 << 6,
+    COMMAND_SWEEP = 1 << 7,
 };
 
 /* The status of a command whose calls all succeeded, but whose result is wrong. It exits with 1. */
@@ -38,6 +39,7 @@ command_function eval_command;
 command_function plan_command;
 command_function profile_command;
 command_function verify_command;
+command_function sweep_command;
 command_function check_command;
 command_function models_command;
 

@@ -28,23 +28,23 @@ static int character_bytes(const unsigned char *text)
     return code >= smallest_code[length] && code <= 0x10ffff && !is_surrogate ? length : 0;
 }
 
-static void print_string(const char *text)
+void event_write_string(FILE *stream, const char *text)
 {
-    putchar('"');
+    fputc('"', stream);
     for (const unsigned char *place = (const unsigned char *)text; *place;) {
         int length = character_bytes(place);
         if (length == 0) {
-            fputs("\\ufffd", stdout);
+            fputs("\\ufffd", stream);
         } else if (*place == '"' || *place == '\\') {
-            printf("\\%c", *place);
-        } else if (*place < ' ') {
-            printf("\\u%04x", *place);
+            fprintf(stream, "\\%c", *place);
+        } else if (*place < ' ' || *place == '<') {
+            fprintf(stream, "\\u%04x", *place);
         } else {
-            fwrite(place, 1, (size_t)length, stdout);
+            fwrite(place, 1, (size_t)length, stream);
         }
         place += length > 0 ? length : 1;
     }
-    putchar('"');
+    fputc('"', stream);
 }
 
 void event_begin(const char *event)
@@ -56,7 +56,7 @@ void event_begin(const char *event)
 void event_text(const char *key, const char *text)
 {
     printf(",\"%s\":", key);
-    print_string(text ? text : "");
+    event_write_string(stdout, text ? text : "");
 }
 
 void event_integer(const char *key, int64_t integer)

@@ -3,6 +3,7 @@
 #define CLI_EVENT_H
 
 #include <stdbool.h>
+#include <stdio.h>
 
 #include "trainrt.h"
 
@@ -15,5 +16,8 @@ void event_number(const char *key, double number);
 void event_truth(const char *key, bool truth);
 /* Ends the line and flushes it. */
 trainrt_status event_end(trainrt_error *error);
+
+/* A JSON string as event_text writes it. It holds no "<", so it cannot end a page's script. */
+void event_write_string(FILE *stream, const char *text);
 
 #endif

@@ -1,7 +1,7 @@
 /* The table of flags. */
 #include "cli/flags.h"
 
-#include "base/error.h"
+#include "base/text.h"
 #include "cli/commands.h"
 
 #define FIELD(name) offsetof(options, name)
@@ -9,25 +9,33 @@
 /* `plan` takes all that `train` takes, so that one word turns a run into a question about it. */
 enum {
     WITH_RUN = COMMAND_TRAIN | COMMAND_PLAN,
-    WITH_TRAINING = WITH_RUN | COMMAND_PROFILE | COMMAND_VERIFY,
+    WITH_TRAINING = WITH_RUN | COMMAND_PROFILE | COMMAND_VERIFY | COMMAND_SWEEP,
     WITH_MODEL = WITH_TRAINING | COMMAND_EVAL,
     WITH_DEVICE = WITH_MODEL | COMMAND_CHECK,
     WITH_ONE_PLAN = COMMAND_TRAIN | COMMAND_PLAN | COMMAND_PROFILE,
-    EVERY_COMMAND = INT32_MAX,
+    WITH_STUDY = COMMAND_PLAN | COMMAND_SWEEP,
+    WITH_REPORT = WITH_ONE_PLAN | COMMAND_SWEEP,
+    EVERY_COMMAND = VARIES - 1,
 };
 
 static const flag_section model = {"Model and data", .excluded_by = "--trace"};
 static const flag_section training = {"Training", .excluded_by = "--trace"};
 static const flag_section keeping = {"Saving and resuming", .excluded_by = "--trace", .needs = "--out"};
 static const flag_section device = {"Device", .excluded_by = "--trace"};
+static const flag_section machine = {.title = "Another machine"};
+static const flag_section clock = {"Another machine", .excluded_by = "--trace"};
+static const flag_section question = {"The largest that fits", .excluded_by = "--trace",
+                                      .needs = "--largest"};
+static const flag_section sweep = {"Sweep", .excluded_by = "--trace"};
 static const flag_section memory = {.title = "Memory"};
 static const flag_section planner = {"Planner", .excluded_by = "--plan"};
+static const flag_section report = {"Report", .needs = "--report"};
 static const flag_section files = {.title = "Files and output"};
 
 static const flag flags[] = {
-    {"--model", "NAME|FOLDER", &model, WITH_MODEL, parse_text, FIELD(model),
+    {"--model", "NAME|FOLDER", &model, WITH_MODEL | VARIES, parse_text, FIELD(model),
      "a Hugging Face folder, hub name or config.json, or see `trainrt models`"},
-    {"--set", "KEY=VALUE", &model, WITH_MODEL, parse_text_item, FIELD(settings),
+    {"--set", "KEY=VALUE", &model, WITH_MODEL | VARIES, parse_text_item, FIELD(settings),
      "change a setting of the model; may be repeated"},
     {"--data", "PATH", &model, WITH_MODEL, parse_text, FIELD(data),
      "text, JSON Lines, tokens, images, or synthetic (the default)"},
@@ -35,28 +43,28 @@ static const flag flags[] = {
      "data to validate on, or a share to hold out (the data's test split)"},
     {"--tokenizer", "FOLDER", &model, WITH_MODEL, parse_text, FIELD(tokenizer_folder),
      "holds tokenizer.json (the model's folder; else a byte is a token)"},
-    {"--batch", "N", &model, WITH_MODEL, parse_count, FIELD(batch),
+    {"--batch", "N", &model, WITH_MODEL | VARIES, parse_count, FIELD(batch),
      "samples that are run at once (32 images or 4 sequences)"},
-    {"--seq", "N", &model, WITH_MODEL, parse_count, FIELD(sequence),
+    {"--seq", "N", &model, WITH_MODEL | VARIES, parse_count, FIELD(sequence),
      "tokens in a sequence (the longest row, up to the model's usual length)"},
     {"--seed", "N", &model, WITH_MODEL, parse_whole_number, FIELD(seed),
      "of first weights, dropout and the order of the data (0)"},
-    {"--dtype", "TYPE", &model, WITH_MODEL, parse_dtype, FIELD(dtype),
+    {"--dtype", "TYPE", &model, WITH_MODEL | VARIES, parse_dtype, FIELD(dtype),
      "of activations: f32 (the default) or bf16"},
-    {"--slice-limit", "SIZE|none", &model, WITH_MODEL, parse_limit, FIELD(slice_limit_bytes),
+    {"--slice-limit", "SIZE|none", &model, WITH_MODEL | VARIES, parse_limit, FIELD(slice_limit_bytes),
      "larger tensors are cut into slices (64MiB; more in a huge model)"},
     {"--steps", "N", &model, WITH_MODEL, parse_count, FIELD(steps),
      "updates, going round the data if need be; for eval, batches (one pass)"},
 
     {"--epochs", "N", &training, WITH_TRAINING, parse_count, FIELD(epochs),
      "passes over the data, in place of --steps"},
-    {"--accumulate", "N", &training, WITH_TRAINING, parse_count, FIELD(parts),
+    {"--accumulate", "N", &training, WITH_TRAINING | VARIES, parse_count, FIELD(parts),
      "batches whose gradients make one update (1)"},
     {"--freeze", "PATTERN", &training, WITH_TRAINING, parse_text_item, FIELD(frozen),
      "leave matching parameters alone, such as 'h.[0-5]'; may be repeated"},
-    {"--lora", "RANK", &training, WITH_TRAINING, parse_count, FIELD(lora_rank),
+    {"--lora", "RANK", &training, WITH_TRAINING | VARIES, parse_count, FIELD(lora_rank),
      "train only low-rank updates of a transformer's linear layers"},
-    {"--optimizer", "NAME", &training, WITH_TRAINING, parse_text, FIELD(optimizer),
+    {"--optimizer", "NAME", &training, WITH_TRAINING | VARIES, parse_text, FIELD(optimizer),
      "adamw (the default) or sgd"},
     {"--lr", "RATE", &training, WITH_TRAINING, parse_number, FIELD(learning_rate),
      "the learning rate (1e-3)"},
@@ -98,15 +106,31 @@ static const flag flags[] = {
     {"--swap-dir", "FOLDER", &device, WITH_DEVICE, parse_text, FIELD(swap_folder),
      "for the swap file and unpacked data ($TMPDIR or /var/tmp)"},
 
-    {"--budget", "SIZE|N%|none", &memory, WITH_MODEL, parse_budget, FIELD(budget),
-     "the hard limit: 2GiB, 500MB, or a share of the need (what is free)"},
-    {"--host-budget", "SIZE|none", &memory, WITH_MODEL, parse_host_limit, FIELD(host_budget_bytes),
-     "the limit of the slow tier (what is free)"},
-    {"--link-speed", "SIZE/s", &memory, WITH_DEVICE, parse_speed, FIELD(link_bytes_per_s),
-     "a cap on the speed of swapping; with --trace, its speed"},
+    {"--machine", "NAME|FILE", &machine, WITH_STUDY | VARIES, parse_text, FIELD(machine),
+     "estimate for one of those below, or for a machine file"},
+    {"--clock", "N%|NMHz", &clock, WITH_STUDY | VARIES, parse_clock, FIELD(clock),
+     "estimate with its cores at this clock; no card is changed"},
 
-    {"--policy", "NAME", &planner, WITH_MODEL, parse_text, FIELD(policy), "one of those below (auto)"},
-    {"--effort", "LEVEL", &planner, WITH_MODEL, parse_text, FIELD(effort),
+    {"--largest", "batch|seq", &question, COMMAND_PLAN, parse_text, FIELD(largest),
+     "search for it, up to --batch or --seq if that is given"},
+    {"--max-slowdown", "X|N%", &question, COMMAND_PLAN, parse_slowdown, FIELD(most_slowdown),
+     "the most that a step may take, over its compute (1.1)"},
+
+    {"--family", "fc|cnn|rnn", &sweep, COMMAND_SWEEP, parse_text, FIELD(family),
+     "a family of models over its usual depths and widths"},
+    {"--run", NULL, &sweep, COMMAND_SWEEP, parse_switch, FIELD(runs),
+     "really train each point for --steps (7), and measure"},
+
+    {"--budget", "SIZE|N%|none", &memory, WITH_MODEL | VARIES, parse_budget, FIELD(budget),
+     "the hard limit: 2GiB, 500MB, or a share of the need (what is free)"},
+    {"--host-budget", "SIZE|none", &memory, WITH_MODEL | VARIES, parse_host_limit, FIELD(host_budget_bytes),
+     "the limit of the slow tier (what is free)"},
+    {"--link-speed", "SIZE/s", &memory, WITH_DEVICE | VARIES, parse_speed, FIELD(link_bytes_per_s),
+     "a cap on the speed of swapping; with --trace or --machine, its speed"},
+
+    {"--policy", "NAME", &planner, WITH_MODEL | VARIES, parse_text, FIELD(policy),
+     "one of those below (auto)"},
+    {"--effort", "LEVEL", &planner, WITH_MODEL | VARIES, parse_text, FIELD(effort),
      "of the search: low, normal (the default) or high"},
     {"--keep", "PATTERN", &planner, WITH_MODEL, parse_keep, FIELD(overrides),
      "keep the tensors whose names match, such as 'h.0.*'"},
@@ -114,7 +138,12 @@ static const flag flags[] = {
     {"--recompute", "PATTERN", &planner, WITH_MODEL, parse_recompute, FIELD(overrides),
      "recompute them; all three may be repeated, and the last match counts"},
 
-    {"--trace", "FILE", &files, COMMAND_PLAN, parse_text, FIELD(trace_path),
+    {"--report", "FILE.html", &report, WITH_REPORT, parse_text, FIELD(report_path),
+     "write a page of charts that needs nothing but a browser"},
+    {"--compare", "POLICIES", &report, WITH_ONE_PLAN, parse_policies, FIELD(compared_policies),
+     "those that it plots, such as auto,dtr; or all, or none (six)"},
+
+    {"--trace", "FILE", &files, WITH_STUDY, parse_text, FIELD(trace_path),
      "plan this trace in place of a model"},
     {"--plan", "FILE", &files, WITH_ONE_PLAN, parse_text, FIELD(plan_path),
      "check a saved plan and use it as it is"},
@@ -122,6 +151,15 @@ static const flag flags[] = {
      "write the trace as JSON, gzipped if FILE ends in .gz"},
     {"--save-plan", "FILE", &files, WITH_ONE_PLAN, parse_text, FIELD(saved_plan_path),
      "write the plan likewise"},
+    {"--save-timeline", "FILE", &files, WITH_ONE_PLAN, parse_text, FIELD(saved_timeline_path),
+     "write the predicted and measured step for Perfetto or Chrome"},
+    {"--save-tensors", "FILE", &files, WITH_ONE_PLAN, parse_text, FIELD(saved_tensors_path),
+     "write the tensors, with decisions and reasons, as CSV"},
+    {"--save-ops", "FILE", &files, WITH_ONE_PLAN, parse_text, FIELD(saved_ops_path),
+     "write the ops, with times and FLOPs, as CSV"},
+    {"--save-machine", "FILE", &files, COMMAND_CHECK, parse_text, FIELD(saved_machine_path),
+     "write the measurements, for --machine FILE on any computer"},
+    {"--csv", "FILE", &files, COMMAND_SWEEP, parse_text, FIELD(csv_path), "write the points as CSV"},
     {"--explain", NULL, &files, COMMAND_PLAN, parse_switch, FIELD(explains),
      "list each decision with its reason"},
     {"--json", NULL, &files, EVERY_COMMAND, parse_switch, FIELD(prints_json),
@@ -132,4 +170,14 @@ static const flag flags[] = {
 const flag *flag_at(int32_t index)
 {
     return index >= 0 && (size_t)index < COUNT_OF(flags) ? &flags[index] : NULL;
+}
+
+const flag *flag_find(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(flags); i++) {
+        if (text_equal(flags[i].name, name)) {
+            return &flags[i];
+        }
+    }
+    return NULL;
 }

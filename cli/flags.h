@@ -10,6 +10,9 @@ typedef struct {
     const char *needs;       /* a flag without which they have none, or NULL */
 } flag_section;
 
+/* Among a flag's commands: in a sweep it takes a list of values. */
+#define VARIES (UINT32_C(1) << 30)
+
 typedef struct {
     const char *name;
     const char *value_name; /* NULL for a switch */
@@ -22,5 +25,7 @@ typedef struct {
 
 /* From index 0, section by section; NULL past the last. */
 const flag *flag_at(int32_t index);
+/* NULL if there is none of that name. */
+const flag *flag_find(const char *name);
 
 #endif

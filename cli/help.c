@@ -3,8 +3,10 @@
 
 #include <stdio.h>
 
+#include "base/size.h"
 #include "base/text.h"
 #include "cli/flags.h"
+#include "cli/study/machines.h"
 
 #define NAME_COLUMNS 24
 
@@ -28,27 +30,54 @@ static void print_policies(void)
     }
 }
 
+static void print_machines(void)
+{
+    printf("\nMachines:\n  %-*s this one, as `trainrt check` measured it\n", NAME_COLUMNS, THIS_MACHINE);
+    for (int32_t index = 0; trainrt_machine_name(index); index++) {
+        trainrt_machine *machine = NULL;
+        trainrt_machine_report report = {.size = sizeof report};
+        if (trainrt_machine_load(trainrt_machine_name(index), &machine, NULL) == TRAINRT_OK &&
+            trainrt_machine_describe(machine, &report, NULL) == TRAINRT_OK) {
+            printf("  %-*s %s, %s\n", NAME_COLUMNS, report.name, report.description,
+                   size_format(report.memory_bytes).text);
+        }
+        trainrt_machine_destroy(machine);
+    }
+}
+
+static bool takes(const command *chosen, const char *name)
+{
+    return flag_find(name)->commands & chosen->bit;
+}
+
 void help_print_command(const command *chosen)
 {
     printf("trainrt %s: %s\n\nexample: trainrt %s %s\n", chosen->name, chosen->summary, chosen->name,
            chosen->example);
-    const flag_section *section = NULL;
-    bool takes_policy = false;
+    bool is_sweep = chosen->bit == COMMAND_SWEEP;
+    if (is_sweep) {
+        printf("\nA flag with a * takes lists and ranges: 25%%,50%%  4..128 (doubling)  10..90+20  --policy "
+               "all\n");
+    }
+    const char *title = "";
     const flag *each;
     for (int32_t index = 0; (each = flag_at(index)); index++) {
         if (!(each->commands & chosen->bit)) {
             continue;
         }
-        if (each->section != section) {
-            section = each->section;
-            printf("\n%s:\n", section->title);
+        if (!text_equal(each->section->title, title)) {
+            title = each->section->title;
+            printf("\n%s:\n", title);
         }
         char usage[64];
         snprintf(usage, sizeof usage, "%s %s", each->name, each->value_name ? each->value_name : "");
-        printf("  %-*s %s\n", NAME_COLUMNS, usage, each->help);
-        takes_policy |= text_equal(each->name, "--policy");
+        printf("%c %-*s %s\n", is_sweep && (each->commands & VARIES) ? '*' : ' ', NAME_COLUMNS, usage,
+               each->help);
     }
-    if (takes_policy) {
+    if (takes(chosen, "--machine")) {
+        print_machines();
+    }
+    if (takes(chosen, "--policy")) {
         print_policies();
     }
 }

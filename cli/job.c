@@ -13,6 +13,7 @@
 #include "cli/output.h"
 #include "cli/save.h"
 #include "cli/sources.h"
+#include "cli/study/machines.h"
 
 #define DEFAULT_IMAGE_BATCH 32
 #define DEFAULT_SEQUENCE_BATCH 4
@@ -42,7 +43,7 @@ trainrt_device_options device_of(const options *given)
         .cuda_graph = given->uses_cuda_graph,
         .swap_folder = given->swap_folder,
         .link_bytes_per_s = given->link_bytes_per_s,
-        .log = output_log,
+        .log = given->is_quiet ? output_log_warnings : output_log,
     };
 }
 
@@ -165,7 +166,10 @@ static trainrt_status create_trainer(job *work, const trainrt_plan_options *plan
         .evaluates_only = work->purpose.evaluates_only,
         .accumulates = work->parts > 1,
         .slice_limit_bytes = given->slice_limit_bytes,
-        .measures_link = given->saved_trace_path != NULL, /* a saved trace is for planning other budgets */
+        /* A saved trace and a report are for planning other budgets. */
+        .measures_link =
+            work->purpose.measures_link || given->saved_trace_path || (given->report_path && !given->runs),
+        .machine = work->machine,
     };
     work->is_unlimited = planning->budget_bytes == TRAINRT_UNLIMITED;
     return trainrt_trainer_create(work->graph, &wanted, &work->trainer, error);
@@ -176,6 +180,7 @@ static trainrt_status prepare(job *work, trainrt_error *error)
     const options *given = work->given;
     TRY(sources_open_model(given, &work->network, error));
     TRY(save_check_paths(given, error));
+    TRY(machines_open(given, &work->machine, error));
     if (given->swap_folder) {
         TRY(check_swap_folder(given->swap_folder, error));
     }
@@ -228,6 +233,7 @@ void job_destroy(job *work)
         return;
     }
     trainrt_trainer_destroy(work->trainer);
+    trainrt_machine_destroy(work->machine);
     trainrt_graph_destroy(work->graph);
     data_loader_destroy(work->loader);
     dataset_destroy(work->data);

@@ -5,11 +5,13 @@
 #include "cli/options.h"
 #include "data/loader.h"
 #include "models/models.h"
+#include "trainrt_study.h"
 
 typedef struct {
     int64_t default_steps; /* 0: one epoch, where the data has an end */
     bool evaluates;        /* if the data has a test split */
     bool evaluates_only;   /* then all the data is the test split, and a step is a batch of it */
+    bool measures_link;
 } job_purpose;
 
 typedef struct {
@@ -18,6 +20,7 @@ typedef struct {
     model network;
     dataset *data;
     data_loader *loader;
+    trainrt_machine *machine; /* NULL for the real device */
     trainrt_graph *graph;
     trainrt_trainer *trainer;
     int64_t batch_size; /* of one part */

@@ -1,5 +1,6 @@
 /* The trainrt program: finds the command, runs it and turns its status into the exit status. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/text.h"
 #include "cli/arguments.h"
@@ -71,12 +72,24 @@ static void print_error(const options *given, const trainrt_error *error)
     fprintf(stderr, "trainrt: %s\n", error->message);
 }
 
+/* As a shell would take it, and cut off where it does not fit. */
+static void quote_arguments(char *const *arguments, char *text, size_t capacity)
+{
+    for (; *arguments; arguments++) {
+        const char *quote = strpbrk(*arguments, " *?[]()<>|&;$\\\"") ? "'" : "";
+        text_append(text, capacity, " %s%s%s", quote, *arguments, quote);
+    }
+}
+
 int main(int count, char **arguments)
 {
     process_prepare();
-    options given = {0};
+    arguments += count > 0;
+    char command_line[2048] = "trainrt";
+    quote_arguments(arguments, command_line, sizeof command_line);
+    options given = {.command_line = command_line};
     trainrt_error error = {0};
-    trainrt_status status = dispatch(count > 0 ? arguments + 1 : arguments, &given, &error);
+    trainrt_status status = dispatch(arguments, &given, &error);
     if (status == TRAINRT_OK) {
         status = output_flush(&error);
     }

@@ -36,6 +36,29 @@ typedef struct {
     double share;
 } validation_choice;
 
+/* At most one is not 0. */
+typedef struct {
+    double hz;
+    double share;
+} clock_choice;
+
+/* A bit for each index of trainrt_policy_name. */
+typedef struct {
+    uint64_t bits;
+    bool is_given;
+} policy_set;
+
+/* In a sweep, a flag whose text may list several values. */
+typedef struct {
+    const char *name;
+    const char *text;
+} varied_flag;
+
+typedef struct {
+    varied_flag items[LARGEST_REPEAT_COUNT];
+    int32_t count;
+} varied_list;
+
 /* Zero or NULL where a flag was not given. */
 typedef struct {
     const char *model;
@@ -70,6 +93,14 @@ typedef struct {
     bool uses_cuda_graph;
     const char *swap_folder;
 
+    const char *machine;
+    clock_choice clock;
+    const char *largest;
+    double most_slowdown;
+
+    varied_list varied;
+    const char *family;
+
     budget_choice budget;
     int64_t host_budget_bytes;
     double link_bytes_per_s;
@@ -88,9 +119,21 @@ typedef struct {
     const char *plan_path;
     const char *saved_trace_path;
     const char *saved_plan_path;
+    const char *saved_timeline_path;
+    const char *saved_tensors_path;
+    const char *saved_ops_path;
+    const char *saved_machine_path;
+    const char *report_path;
+    const char *csv_path;
+    policy_set compared_policies;
+    bool runs; /* a sweep, really */
     bool explains;
     bool prints_json;
     bool wants_help;
+
+    /* Not flags. */
+    const char *command_line; /* for a report to show */
+    bool is_quiet;            /* the job is one of many, and prints neither notes nor progress */
 } options;
 
 #endif

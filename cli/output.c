@@ -43,6 +43,18 @@ short_text format_quantity(double quantity)
     return result;
 }
 
+short_text format_with_unit(double quantity, const char *unit)
+{
+    static const char *const prefixes[] = {"u", "m", "", "k", "M", "G", "T", "P"};
+    size_t prefix = 0;
+    for (quantity *= 1e6; quantity >= THOUSAND_WHEN_ROUNDED && prefix + 1 < COUNT_OF(prefixes); prefix++) {
+        quantity /= 1000;
+    }
+    short_text result;
+    snprintf(result.text, sizeof result.text, "%.3g %s%s", quantity, prefixes[prefix], unit);
+    return result;
+}
+
 short_text format_json_number(double number)
 {
     short_text result = {"null"};
@@ -70,6 +82,13 @@ void output_log(void *context, trainrt_log_level level, const char *message)
     (void)context;
     output_erase_bar();
     fprintf(stderr, "%-8s %s\n", level == TRAINRT_WARNING ? "warning" : "note", message);
+}
+
+void output_log_warnings(void *context, trainrt_log_level level, const char *message)
+{
+    if (level == TRAINRT_WARNING) {
+        output_log(context, level, message);
+    }
 }
 
 void output_say(trainrt_log_level level, const char *format, ...)

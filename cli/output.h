@@ -15,6 +15,8 @@ typedef struct {
 short_text format_seconds(double seconds);
 /* "950", "12.3 k" or "124 M". */
 short_text format_quantity(double quantity);
+/* "82.6 TFLOP/s" or "12 mJ". */
+short_text format_with_unit(double quantity, const char *unit);
 /* At full precision. A number that is not finite becomes null. */
 short_text format_json_number(double number);
 
@@ -24,6 +26,8 @@ FILE *output_for_text(const options *given);
 trainrt_status output_flush(trainrt_error *error);
 /* Prints on standard error, over a progress bar if there is one. It needs no context. */
 trainrt_log output_log;
+/* The same without the notes. */
+trainrt_log output_log_warnings;
 void output_say(trainrt_log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
 
 bool output_shows_bar(void);

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cli/event.h"
 #include "cli/output.h"
+#include "cli/study/machines.h"
 
 #define SECONDS_PER_DAY 86400
 
@@ -34,7 +35,8 @@ trainrt_status overview_of_job(const job *work, overview *facts, trainrt_error *
     TRY(trainrt_trainer_describe(work->trainer, &facts->trainer, error));
     snprintf(facts->device, sizeof facts->device, "%s", facts->trainer.device);
     facts->earlier_parts = work->parts - 1;
-    return TRAINRT_OK;
+    facts->machine.size = work->machine ? sizeof facts->machine : 0;
+    return work->machine ? trainrt_machine_describe(work->machine, &facts->machine, error) : TRAINRT_OK;
 }
 
 double overview_step_seconds(const overview *facts)
@@ -47,7 +49,7 @@ static bool has_trainer(const overview *facts)
     return facts->trainer.size > 0;
 }
 
-static int64_t budget_bytes_of(const overview *facts)
+int64_t overview_budget_bytes(const overview *facts)
 {
     if (has_trainer(facts)) {
         return facts->trainer.budget_bytes;
@@ -131,6 +133,23 @@ static void print_data(FILE *stream, const job *work)
     }
 }
 
+static void print_device(FILE *stream, const options *given, const overview *facts)
+{
+    const trainrt_machine_report *machine = &facts->machine;
+    if (machine->size == 0) {
+        fprintf(stream, "device   %s: %s\n", facts->trainer.device, facts->trainer.device_description);
+        return;
+    }
+    fprintf(stream, "machine  %s: %s; %s, %s of memory and a link of %s, %s\n", machine->name,
+            machine->description, format_with_unit(machines_peak_flops_per_s(machine, given), "FLOP/s").text,
+            format_with_unit(machine->memory_bytes_per_s, "B/s").text,
+            format_with_unit(facts->trace.in_bytes_per_s, "B/s").text,
+            machine->timing_count > 0 ? "as measured" : "by its data sheet");
+    if (given->dtype == TRAINRT_BF16 && machine->bf16_flops_per_s == 0) {
+        fputs("         it has no bf16 arithmetic, so that is taken to be as fast as f32\n", stream);
+    }
+}
+
 /* Parts under a hundredth would only lengthen the line. */
 static void append_part(char *parts, size_t capacity, const char *name, int64_t bytes, int64_t total_bytes)
 {
@@ -158,7 +177,7 @@ static void print_need(FILE *stream, const trainrt_trace_report *trace)
 
 static void print_budget(FILE *stream, const overview *facts, bool is_unlimited)
 {
-    int64_t budget_bytes = budget_bytes_of(facts);
+    int64_t budget_bytes = overview_budget_bytes(facts);
     double share = (double)budget_bytes / (double)size_max(facts->trace.unconstrained_bytes, 1);
     if (is_unlimited) {
         fputs("has      no budget", stream);
@@ -221,7 +240,7 @@ void overview_print(FILE *stream, const job *work, const overview *facts)
     if (work) {
         print_model(stream, work, facts);
         print_data(stream, work);
-        fprintf(stream, "device   %s: %s\n", facts->trainer.device, facts->trainer.device_description);
+        print_device(stream, work->given, facts);
     } else {
         const char *name = facts->trace.name;
         fprintf(stream, "trace    %s: %" PRId64 " ops over %" PRId64 " tensors\n",
@@ -240,7 +259,7 @@ void overview_add_fields(const overview *facts)
         event_integer("arena_bytes", facts->trainer.arena_bytes);
         event_truth("estimated", !facts->trainer.profiled);
     }
-    event_integer("budget_bytes", budget_bytes_of(facts));
+    event_integer("budget_bytes", overview_budget_bytes(facts));
     event_integer("device_peak_bytes", facts->plan.device_peak_bytes);
     event_integer("host_peak_bytes", facts->plan.host_peak_bytes);
     event_integer("unconstrained_bytes", facts->trace.unconstrained_bytes);

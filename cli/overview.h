@@ -11,6 +11,7 @@ typedef struct {
     trainrt_trace_report trace;
     trainrt_plan_report plan;
     trainrt_trainer_report trainer; /* all zero for a trace from a file */
+    trainrt_machine_report machine; /* all zero without --machine */
     char device[32];                /* a copy that lasts */
     int64_t earlier_parts;          /* of an update. The trace and the plan are those of its last part */
 } overview;
@@ -19,6 +20,8 @@ trainrt_status overview_of_plan(const trainrt_trace *trace, const trainrt_plan *
                                 trainrt_error *error);
 trainrt_status overview_of_job(const job *work, overview *facts, trainrt_error *error);
 
+/* Without a limit, what the plan uses. */
+int64_t overview_budget_bytes(const overview *facts);
 /* Predicted for all the parts of an update. */
 double overview_step_seconds(const overview *facts);
 

@@ -1,17 +1,16 @@
 /* `trainrt plan`: plans a model or a trace, or checks a saved plan, and runs nothing. */
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/size.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/event.h"
 #include "cli/output.h"
-#include "cli/overview.h"
 #include "cli/save.h"
-
-static const char *const action_names[] = {
-    [TRAINRT_KEEP] = "keep", [TRAINRT_SWAP] = "swap", [TRAINRT_RECOMPUTE] = "recompute"};
+#include "cli/study/exports.h"
+#include "cli/study/largest.h"
+#include "cli/traces.h"
 
 /* A reason may open by naming the action, which has a column of its own. */
 static const char *reason_after_action(const trainrt_decision *decision)
@@ -28,14 +27,14 @@ static trainrt_status print_decision(const options *given, const trainrt_decisio
                                      trainrt_error *error)
 {
     if (!given->prints_json) {
-        printf("%-9s %10s  %s: %s\n", action_names[decision->action], size_format(decision->bytes).text,
+        printf("%-9s %10s  %s: %s\n", action_keys[decision->action], size_format(decision->bytes).text,
                decision->tensor, reason_after_action(decision));
         return TRAINRT_OK;
     }
     event_begin("decision");
     event_text("tensor", decision->tensor);
     event_integer("bytes", decision->bytes);
-    event_text("action", action_names[decision->action]);
+    event_text("action", action_keys[decision->action]);
     event_text("reason", decision->reason);
     return event_end(error);
 }
@@ -52,83 +51,83 @@ static trainrt_status explain(const options *given, const trainrt_trace *trace, 
     return TRAINRT_OK;
 }
 
-/* `work` is NULL for a trace from a file. */
-static trainrt_status report(const options *given, const job *work, const trainrt_trace *trace,
-                             const trainrt_plan *plan, trainrt_error *error)
+/* `largest` is NULL unless there was a search. */
+static trainrt_status report(const analysis *found, const trainrt_plan *plan, const largest_result *largest,
+                             trainrt_error *error)
 {
-    overview facts;
-    TRY(work ? overview_of_job(work, &facts, error) : overview_of_plan(trace, plan, &facts, error));
-    TRY(save_trace_and_plan(given, trace, plan, error));
+    const options *given = found->given;
+    FILE *stream = output_for_text(given);
+    TRY(save_trace_and_plan(given, found->trace, plan, error));
     if (given->explains) {
-        TRY(explain(given, trace, plan, facts.plan.decision_count, error));
+        TRY(explain(given, found->trace, plan, found->facts.plan.decision_count, error));
     }
-    overview_print(output_for_text(given), work, &facts);
+    if (largest) {
+        fprintf(stream, "largest  %s\n", largest->account);
+    }
+    overview_print(stream, found->work, &found->facts);
+    analysis_print(stream, found);
+    TRY(analysis_print_peak(found, error));
+    TRY(output_flush(error)); /* the answer need not wait for the report */
+    TRY(exports_save(found, NULL, error));
     if (!given->prints_json) {
         return TRAINRT_OK;
     }
+    table_row conclusions = {.count = 0};
+    analysis_add_cells(found, &conclusions);
+    if (largest) {
+        row_integer(&conclusions, text_equal(given->largest, "batch") ? "largest_batch" : "largest_seq",
+                    largest->value);
+    }
     event_begin("summary");
-    overview_add_fields(&facts);
+    overview_add_fields(&found->facts);
+    row_add_to_event(&conclusions);
     return event_end(error);
 }
 
-static trainrt_status check_peak(const char *flag, int64_t peak_bytes, double limit_bytes,
-                                 trainrt_error *error)
-{
-    if (limit_bytes > 0 && (double)peak_bytes > limit_bytes) {
-        return FAIL(error, TRAINRT_DOES_NOT_FIT, "the saved plan needs a %s of %s (%" PRId64 " bytes)", flag,
-                    size_format(peak_bytes).text, peak_bytes);
-    }
-    return TRAINRT_OK;
-}
-
-static trainrt_status load_plan(const options *given, const trainrt_trace *trace, trainrt_plan **plan,
-                                trainrt_error *error)
-{
-    overview facts;
-    TRY(trainrt_plan_load(trace, given->plan_path, plan, error));
-    TRY(overview_of_plan(trace, *plan, &facts, error));
-    double budget_bytes =
-        (double)given->budget.bytes + given->budget.share * (double)facts.trace.unconstrained_bytes;
-    TRY(check_peak("--budget", facts.plan.device_peak_bytes, budget_bytes, error));
-    return check_peak("--host-budget", facts.plan.host_peak_bytes, (double)given->host_budget_bytes, error);
-}
-
-static trainrt_status plan_trace(const options *given, trainrt_trace **trace, trainrt_plan **plan,
-                                 trainrt_error *error)
+static trainrt_status plan_trace(const options *given, trainrt_error *error)
 {
     TRY(save_check_paths(given, error));
-    TRY(trainrt_trace_load(given->trace_path, trace, error));
-    if (given->link_bytes_per_s > 0) {
-        TRY(trainrt_trace_set_link_speed(*trace, given->link_bytes_per_s, error));
+    planned_trace planned;
+    analysis found = {0};
+    trainrt_status status = planned_trace_open(given, &planned, error);
+    if (status == TRAINRT_OK) {
+        status = analysis_of_plan(given, planned.trace, planned.plan, &found, error);
     }
-    trainrt_plan_options planning = planning_of(given);
-    TRY(given->plan_path ? load_plan(given, *trace, plan, error)
-                         : trainrt_plan_create(*trace, &planning, plan, error));
-    return report(given, NULL, *trace, *plan, error);
+    if (status == TRAINRT_OK) {
+        status = report(&found, planned.plan, NULL, error);
+    }
+    analysis_release(&found);
+    planned_trace_close(&planned);
+    return status;
 }
 
-static trainrt_status plan_model(const options *given, trainrt_error *error)
+static trainrt_status plan_model(const options *given, const largest_result *largest, trainrt_error *error)
 {
-    if (!given->model) {
-        return FAIL(error, TRAINRT_INVALID, "plan needs --model NAME or --trace FILE");
-    }
     job *work;
     TRY(job_create(given, (job_purpose){.evaluates = true}, &work, error));
-    trainrt_status status =
-        report(given, work, trainrt_trainer_trace(work->trainer), trainrt_trainer_plan(work->trainer), error);
+    analysis found;
+    trainrt_status status = analysis_of_job(work, &found, error);
+    if (status == TRAINRT_OK) {
+        status = report(&found, trainrt_trainer_plan(work->trainer), largest, error);
+    }
+    analysis_release(&found);
     job_destroy(work);
     return status;
 }
 
 trainrt_status plan_command(const options *given, trainrt_error *error)
 {
-    if (!given->trace_path) {
-        return plan_model(given, error);
+    if (given->trace_path) {
+        return plan_trace(given, error);
     }
-    trainrt_trace *trace = NULL;
-    trainrt_plan *plan = NULL;
-    trainrt_status status = plan_trace(given, &trace, &plan, error);
-    trainrt_plan_destroy(plan);
-    trainrt_trace_destroy(trace);
-    return status;
+    if (!given->model) {
+        return FAIL(error, TRAINRT_INVALID, "plan needs --model NAME or --trace FILE");
+    }
+    if (!given->largest) {
+        return plan_model(given, NULL, error);
+    }
+    options wanted = *given;
+    largest_result largest;
+    TRY(largest_find(&wanted, &largest, error));
+    return plan_model(&wanted, &largest, error);
 }

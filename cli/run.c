@@ -7,12 +7,14 @@
 
 #include "base/error.h"
 #include "base/size.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/event.h"
 #include "cli/output.h"
 #include "cli/process.h"
 #include "cli/progress.h"
 #include "cli/save.h"
+#include "cli/study/exports.h"
 
 #define TIMED_STEPS 1000
 
@@ -39,7 +41,7 @@ static double median_seconds(step_times *times)
 /* Once profiling has ended, and after every later change of plan. */
 static trainrt_status print_news(const job *work, const trainrt_step_report *step, trainrt_error *error)
 {
-    if (step->step == work->steps || (!step->profiling && !step->replanned)) {
+    if (work->given->is_quiet || step->step == work->steps || (!step->profiling && !step->replanned)) {
         return TRAINRT_OK;
     }
     overview facts;
@@ -106,6 +108,29 @@ static trainrt_status validate_if_due(job *work, run_options wanted, run_positio
                                       test.step);
 }
 
+/* The last step is timed task by task for the exports. So is the first after each new plan, in case the run
+ * is cut short. */
+static trainrt_status take_recorded_step(job *work, run_options wanted, run_result *result,
+                                         trainrt_step_report *step, trainrt_error *error)
+{
+    bool is_timed = step->replanned || result->position.steps + 1 == work->steps;
+    if (is_timed && exports_are_wanted(work->given)) {
+        TRY(trainrt_trainer_time_next_step(work->trainer, error));
+    }
+    trainrt_plan_report plan = {.size = sizeof plan};
+    trainrt_trainer_report trainer = {.size = sizeof trainer};
+    TRY(trainrt_plan_describe(trainrt_trainer_plan(work->trainer), &plan, error));
+    TRY(trainrt_trainer_describe(work->trainer, &trainer, error));
+    if (trainer.profiled) {
+        meter_run(&result->meter);
+    }
+    TRY(take_step(work, wanted, &result->position, step, error));
+    meter_count_step(&result->meter);
+    history_add(&result->steps, step,
+                plan.predicted_seconds + (double)(work->parts - 1) * trainer.accumulation_seconds);
+    return TRAINRT_OK;
+}
+
 static trainrt_status train(job *work, run_options wanted, run_result *result, trainrt_error *error)
 {
     run_position *position = &result->position;
@@ -113,20 +138,27 @@ static trainrt_status train(job *work, run_options wanted, run_result *result, t
     /* An interrupt may have come between a step and its validation. */
     TRY(validate_if_due(work, wanted, position, error));
     progress bar = batches_progress(work, "step", work->steps, work->batch_size * work->parts);
+    trainrt_step_report step = {.size = sizeof step};
     while (position->steps < work->steps && !(process_is_interrupted() && position->steps > 0)) {
-        trainrt_step_report step = {.size = sizeof step};
-        TRY(take_step(work, wanted, position, &step, error));
-        progress_update(&bar, position->steps, step.loss);
+        TRY(take_recorded_step(work, wanted, result, &step, error));
+        if (!work->given->is_quiet) {
+            progress_update(&bar, position->steps, step.loss);
+        }
         result->step_seconds = step.seconds;
         if (!step.profiling) {
             times.seconds[times.count++ % TIMED_STEPS] = step.seconds;
         }
-        TRY(validate_if_due(work, wanted, position, error));
+        if (is_validation_due(work, position)) {
+            meter_pause(&result->meter);
+            TRY(validate_if_due(work, wanted, position, error));
+        }
         if (wanted.keeping && keeper_is_due(wanted.keeping, work->given, position)) {
+            meter_pause(&result->meter);
             TRY(keeper_save(wanted.keeping, work, position, error));
         }
         progress_resume(&bar);
     }
+    meter_pause(&result->meter);
     if (times.count > 0) {
         result->step_seconds = median_seconds(&times);
     }
@@ -151,11 +183,15 @@ trainrt_status run_job(job *work, run_options wanted, run_result *result, trainr
 {
     *result = (run_result){0};
     TRY(overview_of_job(work, &result->facts, error));
-    overview_print(stderr, work, &result->facts);
+    if (!work->given->is_quiet) {
+        overview_print(stderr, work, &result->facts);
+    }
     TRY(wanted.keeping ? keeper_start(wanted.keeping, work, &result->position, error)
                        : job_start(work, error));
     process_defer_interrupts();
+    meter_open(&result->meter, result->facts.device, POWERCAP_FOLDER);
     trainrt_status status = train(work, wanted, result, error);
+    meter_close(&result->meter);
     if (status != TRAINRT_OK && wanted.keeping) {
         save_what_is_sound(work, wanted.keeping, &result->position, status);
     }
@@ -197,7 +233,26 @@ void run_begin_summary(const job *work, const run_result *result)
     if (result->step_seconds > 0) {
         event_number("step_seconds", result->step_seconds);
     }
+    double joules = meter_joules_per_step(&result->meter);
+    event_text("energy_meter", result->meter.name);
+    if (!isnan(joules)) {
+        event_number("joules_per_step", joules);
+        event_number("joules_per_sample", joules / (double)(work->batch_size * work->parts));
+    }
     overview_add_fields(&result->facts);
+}
+
+static void print_energy(const job *work, const energy_meter *meter)
+{
+    double joules = meter_joules_per_step(meter);
+    if (text_equal(meter->name, "none")) {
+        printf("energy   there is no meter: %s\n", meter->note);
+    } else if (isnan(joules)) {
+        printf("energy   the run was too short for its meter, %s\n", meter->note);
+    } else {
+        printf("energy   %s a step and %s a sample, measured by %s\n", format_with_unit(joules, "J").text,
+               format_with_unit(joules / (double)(work->batch_size * work->parts), "J").text, meter->note);
+    }
 }
 
 static void print_result(const job *work, const run_result *result)
@@ -211,9 +266,22 @@ static void print_result(const job *work, const run_result *result)
         printf("\n         validation %s", metrics_format_test(work, &position->test).text);
     }
     printf("\nstate    %s\n", result->state_hash);
+    print_energy(work, &result->meter);
     if (result->exported_to) {
         printf("saved    %s\n", result->exported_to);
     }
+}
+
+static trainrt_status save_exports(const job *work, const run_result *result, trainrt_error *error)
+{
+    analysis found;
+    trainrt_status status = analysis_of_job(work, &found, error);
+    if (status == TRAINRT_OK) {
+        status = exports_save(&found, &(run_evidence){&result->steps, &result->meter, result->step_seconds},
+                              error);
+    }
+    analysis_release(&found);
+    return status;
 }
 
 trainrt_status run_finish(const job *work, const run_result *result, trainrt_error *error)
@@ -221,11 +289,13 @@ trainrt_status run_finish(const job *work, const run_result *result, trainrt_err
     /* The result of a long run is printed even if a file cannot be saved. */
     trainrt_status saved = save_trace_and_plan(work->given, trainrt_trainer_trace(work->trainer),
                                                trainrt_trainer_plan(work->trainer), error);
+    trainrt_status exported =
+        exports_are_wanted(work->given) ? save_exports(work, result, error) : TRAINRT_OK;
     if (work->given->prints_json) {
         run_begin_summary(work, result);
         TRY(event_end(error));
     } else {
         print_result(work, result);
     }
-    return saved;
+    return exported != TRAINRT_OK ? exported : saved;
 }

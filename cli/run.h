@@ -4,6 +4,8 @@
 
 #include "cli/keeper.h"
 #include "cli/overview.h"
+#include "cli/study/history.h"
+#include "cli/study/meter.h"
 
 typedef struct {
     run_position position;
@@ -14,6 +16,8 @@ typedef struct {
     char state_hash[TRAINRT_HASH_TEXT_BYTES];
     const char *exported_to; /* for the caller to set */
     overview facts;          /* at the end of the run */
+    energy_meter meter;      /* closed; it ran during the steps that followed profiling */
+    history steps;
 } run_result;
 
 typedef struct {

@@ -1,4 +1,4 @@
-/* Saves traces and plans, and finds out early whether it can. */
+/* Saves traces and plans, and finds out early whether all files can be written. */
 #include "cli/save.h"
 
 #include <errno.h>
@@ -40,27 +40,50 @@ static bool is_same_file(const char *path, const char *other_path)
     return S_ISREG(file.st_mode) && file.st_dev == other.st_dev && file.st_ino == other.st_ino;
 }
 
-static trainrt_status check_path(const char *flag, const char *path, const char *const others[3],
+typedef struct {
+    const char *flag;
+    const char *path;
+    bool is_written;
+    const char *source; /* the flag whose file this one may replace, or NULL */
+} named_file;
+
+static trainrt_status check_path(const named_file *file, const named_file *all, size_t count,
                                  trainrt_error *error)
 {
-    if (!path) {
-        return TRAINRT_OK;
-    }
-    for (int i = 0; i < 3; i++) {
-        if (is_same_file(path, others[i])) {
-            return FAIL(error, TRAINRT_INVALID, "%s would write over %s, which another flag names", flag,
-                        path);
+    for (const named_file *other = all; other < all + count; other++) {
+        bool may_replace = other == file || (file->source && text_equal(file->source, other->flag));
+        if (!may_replace && is_same_file(file->path, other->path)) {
+            return FAIL(error, TRAINRT_INVALID, "%s would write over %s, which another flag names",
+                        file->flag, file->path);
         }
     }
-    return check_writable(path, error);
+    return check_writable(file->path, error);
 }
 
 trainrt_status save_check_paths(const options *given, trainrt_error *error)
 {
-    const char *const not_traces[] = {given->data, given->plan_path, given->saved_plan_path};
-    const char *const not_plans[] = {given->data, given->trace_path, given->saved_trace_path};
-    TRY(check_path("--save-trace", given->saved_trace_path, not_traces, error));
-    return check_path("--save-plan", given->saved_plan_path, not_plans, error);
+    const named_file files[] = {
+        {"--save-trace", given->saved_trace_path, true, "--trace"},
+        {"--save-plan", given->saved_plan_path, true, "--plan"},
+        {"--save-timeline", given->saved_timeline_path, .is_written = true},
+        {"--save-tensors", given->saved_tensors_path, .is_written = true},
+        {"--save-ops", given->saved_ops_path, .is_written = true},
+        {"--save-machine", given->saved_machine_path, .is_written = true},
+        {"--report", given->report_path, .is_written = true},
+        {"--csv", given->csv_path, .is_written = true},
+        {"--model", .path = given->model},
+        {"--machine", .path = given->machine},
+        {"--data", .path = given->data},
+        {"--validation", .path = given->validation.path},
+        {"--trace", .path = given->trace_path},
+        {"--plan", .path = given->plan_path},
+    };
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        if (files[i].is_written && files[i].path) {
+            TRY(check_path(&files[i], files, COUNT_OF(files), error));
+        }
+    }
+    return TRAINRT_OK;
 }
 
 trainrt_status save_trace_and_plan(const options *given, const trainrt_trace *trace, const trainrt_plan *plan,

@@ -170,6 +170,66 @@ trainrt_status parse_speed(const char *text, void *field, trainrt_error *error)
     return TRAINRT_OK;
 }
 
+trainrt_status parse_clock(const char *text, void *field, trainrt_error *error)
+{
+    clock_choice *clock = field;
+    double number;
+    *clock = (clock_choice){0};
+    if (read_number(text, "%", &number)) {
+        clock->share = number / 100;
+    } else if (read_number(text, "MHz", &number)) {
+        clock->hz = 1e6 * number;
+    } else if (read_number(text, "GHz", &number)) {
+        clock->hz = 1e9 * number;
+    }
+    if (clock->share <= 0 && clock->hz <= 0) {
+        return FAIL(error, TRAINRT_INVALID, "'%s' is not a clock; write it like 80%%, 1200MHz or 1.2GHz",
+                    text);
+    }
+    return TRAINRT_OK;
+}
+
+trainrt_status parse_slowdown(const char *text, void *field, trainrt_error *error)
+{
+    double *factor = field;
+    if (read_number(text, "%", factor)) {
+        *factor = 1 + *factor / 100;
+    } else if (!read_number(text, "", factor) && !read_number(text, "x", factor)) {
+        *factor = 0;
+    }
+    if (*factor < 1) {
+        return FAIL(error, TRAINRT_INVALID, "'%s' is not a slowdown; write it like 1.25 or 25%%", text);
+    }
+    return TRAINRT_OK;
+}
+
+trainrt_status parse_policies(const char *text, void *field, trainrt_error *error)
+{
+    policy_set *set = field;
+    *set = (policy_set){.bits = text_equal(text, "all") ? UINT64_MAX : 0, .is_given = true};
+    if (text_equal(text, "all") || text_equal(text, "none")) {
+        return TRAINRT_OK;
+    }
+    do {
+        size_t length = strcspn(text, ",");
+        char names[512] = "";
+        const char *name;
+        int32_t index = 0;
+        for (; (name = trainrt_policy_name(index)) &&
+               (strlen(name) != length || strncmp(name, text, length) != 0);
+             index++) {
+            text_append_item(names, sizeof names, name);
+        }
+        if (!name) {
+            return FAIL(error, TRAINRT_INVALID, "there is no policy \"%.*s\"; the policies are %s",
+                        (int)length, text, names);
+        }
+        set->bits |= UINT64_C(1) << index;
+        text += length;
+    } while (*text++ == ',');
+    return TRAINRT_OK;
+}
+
 static trainrt_status add_override(override_list *list, const char *pattern, trainrt_action action,
                                    trainrt_error *error)
 {

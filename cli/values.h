@@ -19,6 +19,9 @@ value_parser parse_host_limit;   /* the same, but it may be 0 */
 value_parser parse_budget;       /* budget_choice: a limit or a percentage */
 value_parser parse_validation;   /* validation_choice: a path or a percentage */
 value_parser parse_speed;        /* double, in bytes a second */
+value_parser parse_clock;        /* clock_choice: a frequency or a percentage */
+value_parser parse_slowdown;     /* double, from 1: a factor, or a percentage more */
+value_parser parse_policies;     /* policy_set: a list, "all" or "none" */
 value_parser parse_keep;         /* override_list, in all three */
 value_parser parse_swap;
 value_parser parse_recompute;

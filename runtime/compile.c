@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "base/size.h"
+#include "base/text.h"
 #include "runtime/custom_kernel.h"
 #include "runtime/study/machine.h"
 
@@ -76,12 +77,16 @@ static trainrt_status prepare_kernels(compiled_program *program, device *target,
     return status;
 }
 
-/* An op without products is taken to do one operation for each element of its largest operand. */
+/* An op without products is taken to do one operation for each element of its largest operand, unless
+ * it only copies a part of that. */
 static double count_flops(const graph_node *node)
 {
     const op_signature *signature = &node->signature;
     if (node->op->flops != NULL) {
         return node->op->flops(signature);
+    }
+    if (text_equal(signature->op, "concat") || text_equal(signature->op, "embedding")) {
+        return 0;
     }
     int64_t elements = signature->output_count > 0 ? type_elements(&signature->outputs[0]) : 0;
     for (int32_t i = 0; i < signature->input_count; i++) {

@@ -16,7 +16,7 @@
 /* A convolution over fewer channels, as in a first layer, cannot fill a vector. */
 #define FEW_CHANNELS 8
 /* Between two works, a factor in arithmetic a byte counts for this many times a factor in size. */
-#define INTENSITY_WEIGHT 2.0
+#define INTENSITY_WEIGHT 1.5
 /* Keeps one timing of much the same work from outvoting all its noisy neighbours. */
 #define NEAREST_DISTANCE_SQUARED 0.05
 /* Ops shorter than this say more of the clock's noise than of a peak. */
@@ -24,14 +24,23 @@
 /* Less may have stayed in a cache. */
 #define LEAST_STREAMED_BYTES 32e6
 
+/* The weight of a product, or its gradient; NULL for another op. */
+static const tensor_type *weight_of(const graph_node *node)
+{
+    const op_signature *signature = &node->signature;
+    if (node->op->custom != NULL || (node->op->kind != OP_CONV && node->op->kind != OP_MATMUL)) {
+        return NULL;
+    }
+    return text_ends_with(signature->op, "_weight") ? &signature->outputs[0]
+                                                    : &signature->inputs[PRODUCT_WEIGHT];
+}
+
 static void name_kernel(const graph_node *node, op_work *work)
 {
     const op_signature *signature = &node->signature;
+    const tensor_type *weight = weight_of(node);
     snprintf(work->kernel, sizeof work->kernel, "%s", signature->op);
-    if (node->op->kind == OP_CONV) {
-        const tensor_type *weight = text_ends_with(signature->op, "_weight")
-                                        ? &signature->outputs[0]
-                                        : &signature->inputs[PRODUCT_WEIGHT];
+    if (weight != NULL && node->op->kind == OP_CONV) {
         text_append(work->kernel, sizeof work->kernel, " %dx%d/%d%s", (int)weight->dims[1],
                     (int)weight->dims[2], (int)signature->attributes.stride,
                     weight->dims[3] < FEW_CHANNELS ? " thin" : "");
@@ -55,6 +64,7 @@ op_work work_of_node(const graph_node *node)
     }
     /* It reads only the columns that it writes. */
     work.bytes = written_bytes + (text_equal(signature->op, "concat") ? written_bytes : work.bytes);
+    work.weight_bytes = weight_of(node) != NULL ? (double)type_bytes(weight_of(node)) : 0;
     name_kernel(node, &work);
     return work;
 }
@@ -83,7 +93,9 @@ static double distance_squared(const op_work *a, const op_work *b)
     double size = log((a->bytes + 1) / (b->bytes + 1));
     double intensity =
         a->flops > 0 && b->flops > 0 ? INTENSITY_WEIGHT * (log(a->flops / b->flops) - size) : 0;
-    return size * size + intensity * intensity;
+    /* Few pixels under a large weight can have the bytes and the arithmetic of many under a small one. */
+    double weight = a->weight_bytes > 0 && b->weight_bytes > 0 ? log(a->weight_bytes / b->weight_bytes) : 0;
+    return size * size + intensity * intensity + weight * weight;
 }
 
 /* A geometric mean in which the nearest timings count most. 0 if there is none that is so alike. */

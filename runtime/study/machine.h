@@ -22,6 +22,7 @@ typedef struct {
     bool is_bf16;
     double flops; /* 0 for an op without products */
     double bytes;
+    double weight_bytes; /* of those, for a matrix product or a convolution; else 0 */
 } op_work;
 
 typedef struct {

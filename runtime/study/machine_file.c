@@ -123,9 +123,12 @@ static trainrt_status read_timing(const json_t *record, void *machine, trainrt_e
     TRY(field_flag(record, "bf16", &work->is_bf16, error));
     TRY(field_real(record, "flops", FIELD_REQUIRED, &work->flops, error));
     TRY(field_real(record, "bytes", FIELD_REQUIRED, &work->bytes, error));
+    TRY(field_real(record, "weight_bytes", FIELD_OPTIONAL, &work->weight_bytes, error));
     TRY(field_real(record, "seconds", FIELD_REQUIRED, &timing.seconds, error));
-    bool has_work = work->flops >= 0 && work->flops <= LARGEST_FIGURE && work->bytes >= 1 &&
-                    work->bytes <= LARGEST_FIGURE;
+    bool has_work =
+        work->flops >= 0 && work->flops <= LARGEST_FIGURE && work->bytes >= 1 &&
+        work->bytes <= LARGEST_FIGURE &&
+        (work->weight_bytes == 0 || (work->weight_bytes >= 1 && work->weight_bytes <= work->bytes));
     if (!has_work || !(timing.seconds > 0 && timing.seconds <= LARGEST_SECONDS)) {
         return FAIL(error, TRAINRT_INVALID, "its flops, bytes or seconds are out of range");
     }
@@ -195,9 +198,9 @@ trainrt_status machine_read_file(const char *path, trainrt_machine *machine, tra
 static json_t *make_timing(const void *source, int32_t index)
 {
     const op_timing *timing = &((const trainrt_machine *)source)->timings[index];
-    return json_pack("{so sb sf sf sf}", "kernel", text_value(timing->work.kernel), "bf16",
+    return json_pack("{so sb sf sf sf sf}", "kernel", text_value(timing->work.kernel), "bf16",
                      timing->work.is_bf16, "flops", timing->work.flops, "bytes", timing->work.bytes,
-                     "seconds", timing->seconds);
+                     "weight_bytes", timing->work.weight_bytes, "seconds", timing->seconds);
 }
 
 trainrt_status trainrt_machine_save(const trainrt_machine *machine, const char *path, trainrt_error *error)

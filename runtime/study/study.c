@@ -243,6 +243,13 @@ static void add_reasons(trainrt_study *self)
             self->tensors[choice->tensor].reason = choice->reason;
         }
     }
+    for (int32_t id = 0; id < self->trace->tensor_count && self->plan->choice_count > 0; id++) {
+        trainrt_tensor_story *story = &self->tensors[id];
+        if (story->replays > 0 && (story->action == TRAINRT_KEEP || story->reason[0] == '\0')) {
+            story->action = TRAINRT_RECOMPUTE;
+            story->reason = "made again along with another result of its op";
+        }
+    }
 }
 
 trainrt_status study_lay_out(trainrt_study *self, trainrt_error *error)
