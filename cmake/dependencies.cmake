@@ -8,6 +8,9 @@ endif()
 # Each is a name for pkg-config, and the Debian package that has it.
 set(libraries zlib=zlib1g-dev jansson=libjansson-dev libxxhash=libxxhash-dev libjpeg=libjpeg-dev libpng=libpng-dev
   libpcre2-8=libpcre2-dev libutf8proc=libutf8proc-dev)
+if(TRAINRT_JEMALLOC AND NOT TRAINRT_SANITIZE)
+  list(APPEND libraries jemalloc=libjemalloc-dev)
+endif()
 foreach(library IN LISTS libraries)
   string(REPLACE "=" ";" library ${library})
   list(GET library 0 module)

@@ -5,6 +5,9 @@ your own with a `TraceBuilder`, ask for a `Plan`, and carry that out with a `Run
 PyTorch's steps as traces. docs/library.md teaches all of it.
 """
 
+import importlib
+from types import ModuleType
+
 from ._library import lib as _lib
 from .errors import DoesNotFitError, Error, InvalidError
 from .graph import Graph, Value
@@ -41,3 +44,10 @@ __all__ = [
     "checkpoint_note",
     "policies",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """PyTorch takes seconds to import, so `trainrt.torch` waits for its first use."""
+    if name != "torch":
+        raise AttributeError(f"module 'trainrt' has no attribute {name!r}")
+    return importlib.import_module(".torch", __name__)

@@ -8,7 +8,7 @@ from typing import Any, Callable, NamedTuple
 
 from . import _handles, _structs
 from ._library import lib
-from .errors import guard, raised
+from .errors import InvalidError, guard, raised
 from .planner import Plan
 
 
@@ -72,17 +72,25 @@ class Runner(_handles.Handle):
         self.tasks = [
             _convert(self._ask(lib.trainrt_runner_task, _structs.Task(), i)) for i in range(report.task_count)
         ]
+        # Kept here so that a handler can ask from any thread.
+        homes = (
+            self._ask(lib.trainrt_runner_home, _structs.Home(), i)
+            for i in range(plan.trace._report().tensor_count)
+        )
+        self._homes = [
+            Home(*(at if at >= 0 else None for at in (each.arena_at, each.host_at))) for each in homes
+        ]
 
     def home(self, tensor: int) -> Home:
         """Of state, an input or an output. An output lasts there until the next step."""
-        home = self._ask(lib.trainrt_runner_home, _structs.Home(), _handles.whole(tensor, 32))
-        return Home(*(at if at >= 0 else None for at in (home.arena_at, home.host_at)))
+        if not 0 <= tensor < len(self._homes):
+            raise InvalidError(f"the trace has no tensor {tensor}")
+        return self._homes[tensor]
 
     def execute(self, handler: Callable[[Task], object], *, overlap: bool = False) -> None:
         """Passes each task of a step to `handler`.
 
-        With `overlap`, copies come on two other threads while ops run. The handler must then leave the runner
-        alone.
+        With `overlap`, copies come on two other threads while ops run.
         """
         tasks = list(self.tasks)
         causes: list[BaseException] = []

@@ -3,11 +3,8 @@
 import re
 from pathlib import Path
 
-import pytest
-
 
 def test_the_page_runs(tmp_path, monkeypatch, capsys):
-    pytest.importorskip("torchvision")
     page = (Path(__file__).parents[2] / "docs/library.md").read_text()
     blocks = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     monkeypatch.chdir(tmp_path)

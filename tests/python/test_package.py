@@ -223,7 +223,7 @@ def test_the_planner_alone(overlap, tmp_path):
     assert trace.tensors[y] == trainrt.TraceTensor("y", 256, "output", False)
     runner = trainrt.Runner(trace.plan(256, policy=next(iter(trainrt.policies()))))
     seen = []
-    runner.execute(seen.append, overlap=overlap)
+    runner.execute(lambda task: (seen.append(task), runner.home(x)), overlap=overlap)
     assert seen == runner.tasks and [task.kind for task in seen] == ["in", "run"]
     assert (seen[1].reads, seen[1].writes, seen[1].waits) == ([(x, 0)], [(y, 0)], [0])
     assert (runner.home(x), runner.home(y)) == ((None, 0), (0, None))

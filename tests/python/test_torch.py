@@ -6,15 +6,12 @@ import subprocess
 import sys
 
 import pytest
+import torch
+import torchvision
+import transformers
+from torch import nn
 
 import trainrt
-
-torch = pytest.importorskip("torch")
-torchvision = pytest.importorskip("torchvision")
-transformers = pytest.importorskip("transformers")
-nn = torch.nn
-
-import trainrt.torch  # noqa: E402
 
 
 def read(trace, folder):
