@@ -68,6 +68,9 @@ static trainrt_status report(const analysis *found, const trainrt_plan *plan, co
     analysis_print(stream, found);
     TRY(analysis_print_peak(found, error));
     TRY(output_flush(error)); /* the answer need not wait for the report */
+    if (found->work && !given->machine) {
+        output_say(TRAINRT_NOTE, "these times are rough; --machine this estimates them from measurements");
+    }
     TRY(exports_save(found, NULL, error));
     if (!given->prints_json) {
         return TRAINRT_OK;

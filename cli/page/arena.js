@@ -49,6 +49,11 @@ class ArenaChart extends Chart {
         context.strokeStyle = theme.color("text");
         context.lineWidth = 2;
         boxes.forEach((box) => context.strokeRect(box.x - 2, box.y - 2, box.width + 4, box.height + 4));
+        boxes.slice(1).forEach((box, index) => {
+            const before = boxes[index];
+            const way = [[before.x + before.width, before.y + before.height / 2], [box.x, box.y + box.height / 2]];
+            this.stroke(context, way, "text", { dashes: [2, 4] });
+        });
         if (boxes.length > 0) {
             this.tag(context, this.marked.name, boxes[0].x, boxes[0].y - 13);
         }

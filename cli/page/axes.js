@@ -81,13 +81,13 @@ class Axis {
             return this.marks.filter(([value]) => value >= low && value <= high);
         }
         if (this.log && high / low > 3) {
-            return this.logTicks(low, high, count).map((value) => [value, this.format(value)]);
+            return this.logTicks(low, high, count).map((value) => [value, this.format(value, 3)]);
         }
         const step = this.stepFor((high - low) / count);
         const digits = clamp(Math.ceil(Math.log10(Math.max(high, -low) / step)) + 2, 3, 12);
         const ticks = [];
         for (let index = Math.ceil(low / step); index * step <= high; index++) {
-            ticks.push([index * step, this.format(index * step, digits)]);
+            ticks.push([index * step, this.format(index * step || 0, digits)]); // never "-0"
         }
         return ticks;
     }

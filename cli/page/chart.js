@@ -115,16 +115,25 @@ class Chart {
         context.fillText(text, start + 4, y);
     }
 
-    /** Writes a name in a box if that has room for some of it. The end of a name says most, so it stays. */
-    inscribe(context, text, { x, y, width, height }, color) {
-        const CHARACTER_PIXELS = 6.2;
-        const start = Math.max(x, 0) + 4;
-        const room = Math.floor((Math.min(x + width, this.width) - 3 - start) / CHARACTER_PIXELS);
-        if (height >= 13 && room >= Math.min(text.length, 9)) {
-            context.fillStyle = theme.color(color);
-            context.textAlign = "left";
-            context.fillText(text.length > room ? `…${text.slice(1 - room)}` : text, start, y + height / 2);
+    /** Writes a name in a box that has room for some of it, upwards if need be. Its end says most, so that stays. */
+    inscribe(context, text, box, color) {
+        const [CHARACTER_PIXELS, LINE_PIXELS, FEWEST_CHARACTERS] = [6, 13, 10];
+        const [left, right] = [box.x, box.x + box.width].map((x) => clamp(x, 0, this.width));
+        const [top, bottom] = [box.y, box.y + box.height].map((y) => clamp(y, 0, this.height));
+        const [width, height] = [right - left, bottom - top];
+        const isUpright = height > width && width < text.length * CHARACTER_PIXELS + 8;
+        const room = Math.floor((Math.max(width, height) - 8) / CHARACTER_PIXELS);
+        if (Math.min(width, height) < LINE_PIXELS || room < Math.min(text.length, FEWEST_CHARACTERS)) {
+            return;
         }
+        context.save();
+        context.translate(isUpright ? left + width / 2 : left, isUpright ? bottom : top + height / 2);
+        context.rotate(isUpright ? -Math.PI / 2 : 0);
+        context.fillStyle = theme.color(color);
+        context.textAlign = "left";
+        const shown = text.length > room ? `…${text.slice(1 - room).replace(/^[^.]{0,3}\./, "")}` : text;
+        context.fillText(shown, 4, 0, (isUpright ? height : width) - 6);
+        context.restore();
     }
 
     // ---- The pointer and the keyboard ----

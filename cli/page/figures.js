@@ -24,8 +24,7 @@ function policiesCard(step) {
         label: title,
         series,
         x: Axis.around(points.map((point) => point.x), { log: true, binary: true, format: formatBytes, title: "budget" }),
-        y: Axis.around([1, 1.05, ...points.map((point) => point.y)],
-            { log: true, format: (factor, digits) => `${formatNumber(factor, digits)}×` }),
+        y: Axis.around([1, 1.05, ...points.map((point) => point.y)], { log: true, format: formatFactor }),
         describe: ({ x, y, plan }, { label }) => ({
             title: `${label} in ${formatBytes(x)}`,
             rows: [

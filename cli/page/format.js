@@ -54,11 +54,12 @@ function formatShare(share) {
     return share > 0 && share < 0.001 ? "< 0.1%" : `${(100 * share).toFixed(share < 0.0995 && share > 0 ? 1 : 0)}%`;
 }
 
-function formatFactor(factor) {
+/** With `digits`, as for an axis, it drops the zeros at the end. */
+function formatFactor(factor, digits) {
     if (!Number.isFinite(factor)) {
         return NO_VALUE;
     }
-    return `${factor < 10 ? factor.toFixed(factor < 1.01 ? 3 : 2) : significant(factor)}×`;
+    return `${digits || factor >= 10 ? significant(factor, digits) : factor.toFixed(factor < 1.01 ? 3 : 2)}×`;
 }
 
 function counted(count, noun) {

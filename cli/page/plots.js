@@ -22,7 +22,10 @@ class Plot extends Chart {
     /** Its keys hide and show the series. */
     legend() {
         return element("div.legend", this.series.map((series) => {
-            const key = button([swatch(series.color), series.label], "Hide or show", () => {
+            const sample = swatch(series.color);
+            sample.classList.toggle("dashed", Boolean(series.dashes));
+            sample.classList.toggle("ringed", Boolean(series.ringed));
+            const key = button([sample, series.label], "Hide or show", () => {
                 if (!this.hidden.delete(series)) {
                     this.hidden.add(series);
                 }
@@ -48,7 +51,7 @@ class Plot extends Chart {
             if (series.joined) {
                 this.stroke(context, pixels, series.color, { width: 2, dashes: series.dashes });
             }
-            if (!series.joined || (pixels.length <= MOST_DOTS_ON_LINE && !series.dashes)) {
+            if (!series.joined || pixels.length <= MOST_DOTS_ON_LINE) {
                 this.paintDots(context, series, pixels);
             }
         }

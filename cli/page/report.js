@@ -165,7 +165,7 @@ function layersCard(step, table) {
 
 function tensorTable(step, onPick) {
     const blankIfZero = (count) => (count > 0 ? formatCount(count) : "");
-    const nameOf = ({ name, layer }) => [name, name.startsWith(layer) ? null : element("div.note", layer)];
+    const nameAndLayer = ({ name, layer }) => [name, name.startsWith(layer) ? null : element("div.note", layer)];
     return new DataTable({
         records: step.tensors,
         searchedKeys: ["name", "layer", "kind", "decision"],
@@ -174,7 +174,7 @@ function tensorTable(step, onPick) {
         filters: ["kind", "decision"],
         onPick,
         columns: [
-            { key: "name", label: "Name", style: "name", render: nameOf },
+            { key: "name", label: "Name", style: "name", render: nameAndLayer },
             { key: "kind", label: "Kind", render: (tensor) => [swatch(tensor.kind), tensor.kind] },
             { key: "bytes", label: "Size", format: formatBytes },
             { key: "decision", label: "Decision", render: (tensor) => [swatch(tensor.decision), tensor.decision] },

@@ -28,6 +28,11 @@ function quantityOf(value) {
     return { amount, isShare: unit === "%" };
 }
 
+/** A name speaks for itself, and a number needs its axis. */
+function nameOf(axis, value) {
+    return quantityOf(value) || value === "none" ? `${axis.label} ${value}` : value;
+}
+
 class Sweep {
     constructor(data) {
         this.facts = data.facts;
@@ -56,7 +61,8 @@ class Sweep {
         const numeric = this.varied.filter((axis) => axis.values.every(quantityOf));
         const across = this.axis("clock") ?? this.axis("budget") ?? numeric.at(-1) ?? this.varied.at(-1);
         const others = this.varied.filter((axis) => axis !== across);
-        const down = others.find((axis) => axis.key === "policy") ?? others.at(-1) ?? null;
+        const down = others.find((axis) => axis.key === "policy") ??
+            numeric.filter((axis) => axis !== across).at(-1) ?? others.at(-1) ?? null;
         const [least, most] = extent(this.points.map((point) => point.unconstrained_bytes));
         const isAboutPlans = ["budget", "policy", "link_speed"].some((key) => this.axis(key));
         let keys = isAboutPlans ? ["slowdown", "step_seconds"] : ["samples_per_s", "step_seconds"];
@@ -69,12 +75,12 @@ class Sweep {
     /** The points for each combination of the axes that the view does not show. */
     facets({ across, down }) {
         const rest = this.varied.filter((axis) => axis !== across && axis !== down);
-        return [...groupBy(this.points, (point) => rest.map((axis) => `${axis.label} ${point[axis.key]}`).join(", "))];
+        return [...groupBy(this.points, (point) => rest.map((axis) => nameOf(axis, point[axis.key])).join(", "))];
     }
 
     describe(point) {
         return {
-            title: this.varied.map((axis) => `${axis.label} ${point[axis.key]}`).join(", "),
+            title: this.varied.map((axis) => nameOf(axis, point[axis.key])).join(", "),
             rows: this.metrics.map(({ key, label, format }) => point[key] !== null && [label, format(point[key])]),
             note: point.message || `Limited by ${point.limit}`,
         };
@@ -98,7 +104,7 @@ function linePlot(sweep, view, points) {
     const { across, down, metric } = view;
     const { isNumeric, placeOf, marks, log } = placesOf(across);
     const series = (down?.values ?? [null]).map((value, index) => ({
-        label: down ? `${down.key === "policy" ? "" : down.label} ${value}`.trim() : metric.label,
+        label: down ? nameOf(down, value) : metric.label,
         color: seriesColor(index),
         dashes: index >= 10 ? [6, 3] : undefined,
         joined: isNumeric,
@@ -201,7 +207,7 @@ function sweepPage(data) {
     const measured = { label: "Measured on this device", meaning: "Each point was trained for a few steps and timed." };
     const basis = { measured, trace: BASES.trace }[sweep.points.find((point) => point.basis)?.basis] ?? BASES.estimated;
     const fixed = new Map(sweep.fixed.map((axis) => [axis.key, axis.values[0]]));
-    const subject = fixed.get("model") ?? (facts.trace || "models");
+    const subject = facts.family ? `the ${facts.family} family` : fixed.get("model") ?? (facts.trace || "models");
     const title = `A sweep of ${subject}${fixed.has("machine") ? ` on ${fixed.get("machine")}` : ""}`;
     const count = sweep.points.length < facts.point_count ? `${sweep.points.length} of ` : "";
     const subtitle = [

@@ -1,5 +1,7 @@
 /* Measures this machine by profiling short models that between them use every kernel, at small and large
  * sizes. Nothing here knows how fast a device is: a batch grows until its step takes long enough. */
+#include <math.h>
+
 #include "base/error.h"
 #include "cli/batches.h"
 #include "cli/study/machines.h"
@@ -10,6 +12,7 @@
 #define MOST_GROWTHS 4
 /* The smallest model's step is about 25 MFLOP, and the rest would take minutes at this pace. */
 #define SLOWEST_PROBE_SECONDS 0.02
+#define MOST_PROBES 3
 
 typedef struct {
     const char *model;
@@ -96,8 +99,10 @@ static trainrt_status measure(const options *given, measurement_extent extent, t
                               trainrt_error *error)
 {
     options smallest = options_for(given, &probe, TRAINRT_F32);
-    double seconds;
-    TRY(run(&smallest, false, machine, &seconds, error));
+    double seconds = INFINITY;
+    for (int i = 0; i < MOST_PROBES && seconds > SLOWEST_PROBE_SECONDS; i++) {
+        TRY(run(&smallest, false, machine, &seconds, error));
+    }
     if (seconds > SLOWEST_PROBE_SECONDS) {
         return FAIL(error, TRAINRT_INVALID,
                     "this device is too slow, or too busy, to be measured in seconds");

@@ -11,6 +11,7 @@
 #include "cli/overview.h"
 
 #define DEFAULT_SLOWDOWN 1.1
+#define PRINTED_PRECISION 5e-4
 /* With an unlimited host nothing else may end the search, and larger steps take minutes to plan. */
 #define MOST_OPS 25000
 /* Lost time that does not fall to this share at twice the size is not getting better. */
@@ -145,6 +146,8 @@ static void give_account(const search *self, largest_result *result)
                 self->most_slowdown, result->value);
     if (self->bad.value == 0) {
         text_append(text, capacity, "%s", self->ceiling_cause);
+    } else if (self->bad.slowdown < self->most_slowdown + PRINTED_PRECISION) {
+        text_append(text, capacity, "%" PRId64 " is just over that", self->bad.value);
     } else if (isfinite(self->bad.slowdown)) {
         text_append(text, capacity, "%" PRId64 " takes %.3f x", self->bad.value, self->bad.slowdown);
     } else {

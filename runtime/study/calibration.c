@@ -23,6 +23,8 @@
 #define LEAST_PEAK_SECONDS 2e-4
 /* Less may have stayed in a cache. */
 #define LEAST_STREAMED_BYTES 32e6
+/* A step that took longer than this many times its profile was disturbed. */
+#define MOST_USUAL_DELAY 1.25
 
 /* The weight of a product, or its gradient; NULL for another op. */
 static const tensor_type *weight_of(const graph_node *node)
@@ -169,14 +171,31 @@ static void average_link(trainrt_machine *machine, const trace_link *measured)
     link->latency_s = share * measured->latency_s + (1 - share) * link->latency_s;
 }
 
+/* The profiler takes the quicker of its timings, but a real step has its share of the slower ones. */
+static double usual_delay(const trainer_program *program)
+{
+    double profiled_seconds = 0;
+    double timed_seconds = 0;
+    for (int32_t i = 0; i < program->plan->step_count; i++) {
+        const plan_step *step = &program->plan->steps[i];
+        step_times timed = program->executor->list.tasks[i].timed;
+        if (step->kind == STEP_RUN) {
+            profiled_seconds += program->compiled.trace->ops[step->index].seconds;
+            timed_seconds += timed.end - timed.start;
+        }
+    }
+    return fmin(fmax(timed_seconds / profiled_seconds, 1), MOST_USUAL_DELAY);
+}
+
 /* Nodes that share a kernel have one time, so the first speaks for them all. */
-static trainrt_status add_timings(trainrt_machine *machine, const compiled_program *program, bool *is_added,
-                                  trainrt_error *error)
+static trainrt_status add_timings(trainrt_machine *machine, const compiled_program *program, double delay,
+                                  bool *is_added, trainrt_error *error)
 {
     for (int32_t node = 0; node < program->graph->node_count; node++) {
         if (!is_added[program->kernel_of[node]]) {
             is_added[program->kernel_of[node]] = true;
-            op_timing timing = {work_of_node(program->graph->nodes[node]), program->trace->ops[node].seconds};
+            op_timing timing = {work_of_node(program->graph->nodes[node]),
+                                delay * program->trace->ops[node].seconds};
             TRY(machine_add_timing(machine, &timing, error));
         }
     }
@@ -200,7 +219,8 @@ trainrt_status trainrt_machine_calibrate(trainrt_machine *machine, const trainrt
     bool *is_added = NEW_ARRAY(bool, program->kernel_count);
     int32_t earlier_count = machine->timing_count;
     trainrt_status status =
-        is_added != NULL ? add_timings(machine, program, is_added, error) : FAIL_OUT_OF_MEMORY(error);
+        is_added != NULL ? add_timings(machine, program, usual_delay(&trainer->training), is_added, error)
+                         : FAIL_OUT_OF_MEMORY(error);
     memory_free(is_added);
     if (status != TRAINRT_OK) {
         machine->timing_count = earlier_count;

@@ -99,8 +99,9 @@ static void a_calibrated_machine_survives_its_file(void **state)
     while (op->op_class != TRACE_CLASS_MATMUL) {
         op++;
     }
-    assert_true(rough_seconds != op->seconds);
-    assert_true(is_near(product_seconds(again, 24), op->seconds));
+    double ratio = product_seconds(again, 24) / op->seconds;
+    assert_true(ratio > 0.999 && ratio < 1.251);
+    assert_true(product_seconds(again, 24) != rough_seconds);
     trainrt_machine_destroy(machine);
     trainrt_machine_destroy(again);
     trainrt_trainer_destroy(trainer);
