@@ -2,7 +2,7 @@
  * sizes. Nothing here knows how fast a device is: a batch grows until its step takes long enough. */
 #include <math.h>
 
-#include "base/error.h"
+#include "base/text.h"
 #include "cli/batches.h"
 #include "cli/study/machines.h"
 
@@ -11,7 +11,7 @@
 #define BATCH_GROWTH 4
 #define MOST_GROWTHS 4
 /* The smallest model's step is about 25 MFLOP, and the rest would take minutes at this pace. */
-#define SLOWEST_PROBE_SECONDS 0.02
+#define SLOWEST_PROBE_SECONDS 0.01
 #define MOST_PROBES 3
 
 typedef struct {
@@ -98,6 +98,9 @@ static trainrt_status run_growing(options wanted, bool measures_link, trainrt_ma
 static trainrt_status measure(const options *given, measurement_extent extent, trainrt_machine *machine,
                               trainrt_error *error)
 {
+    if (given->device && text_equal(given->device, "ref")) {
+        return FAIL(error, TRAINRT_INVALID, "the device ref is for tests, and its speed is not measured");
+    }
     options smallest = options_for(given, &probe, TRAINRT_F32);
     double seconds = INFINITY;
     for (int i = 0; i < MOST_PROBES && seconds > SLOWEST_PROBE_SECONDS; i++) {

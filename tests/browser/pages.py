@@ -83,7 +83,10 @@ class Pages(unittest.TestCase):
     def show(self, command):
         """Opens the command's page, and returns its summary."""
         arguments = [os.environ["TRAINRT"], *command.split(), "--report", "page.html", "--json"]
-        run = subprocess.run(arguments, cwd=self.folder, capture_output=True, text=True, check=False)
+        environment = {**os.environ, "XDG_CACHE_HOME": str(self.folder)}
+        run = subprocess.run(
+            arguments, cwd=self.folder, env=environment, capture_output=True, text=True, check=False
+        )
         self.assertEqual(run.returncode, 0, run.stderr)
         self.browser.get("about:blank")
         self.browser.get_log("performance")
@@ -224,6 +227,14 @@ class Pages(unittest.TestCase):
             self.assertGreater(self.share(chart, color), 0, chart)
         self.assertGreater(self.share("measured", "backward"), 0)
         self.assertNotRegex(self.one("main").text, "NaN|undefined|null|Infinity")
+
+    def test_this_machine_is_measured_once(self):
+        job = "plan --model mlp --machine this --device cpu --threads 1 --compare none"
+        first = self.show(job)
+        self.assertEqual(len(list(self.folder.glob("trainrt/machine-*.json"))), 1)
+        self.assertEqual(self.show(job), first)
+        self.assertEqual(self.one(".badge").text, "Estimated times")
+        self.assertIn("the machine's peak", self.one("#roofline").text)
 
     def test_a_family_has_heat_maps(self):
         self.show("sweep --family fc --machine v100 --set layers=4..16 --csv points.csv")

@@ -259,6 +259,7 @@ static void bad_questions_are_refused_with_the_cause(void **state)
         {"plan --model mlp --report absent/page.html", "cannot write absent/page.html"},
         {"plan --model mlp --report same --save-ops same", "would write over same"},
         {"plan --model mlp --report page.html --compare auto,best", "no policy \"best\""},
+        {"plan --model mlp --machine this --device ref", "its speed is not measured"},
         {"sweep", "sweep needs --model"},
         {"sweep --family gan", "not fc, cnn or rnn"},
         {"sweep --model mlp --batch 8..2", "a range rises"},
