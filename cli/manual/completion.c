@@ -44,7 +44,7 @@ static choices choices_of(const flag *chosen)
         {"--device", .words = "auto cuda cpu ref"},
         {"--dtype", .words = "f32 bf16"},
         {"--effort", .words = "low normal high"},
-        {"--machine", .name_at = trainrt_machine_name},
+        {"--machine", .words = "this", .name_at = trainrt_machine_name},
         {"--model", .name_at = model_name_at},
         {"--optimizer", .words = "adamw sgd"},
         {"--policy", .name_at = trainrt_policy_name},

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "cli/manual/manual.h"
+#include "trainrt_study.h"
 
 /* Characters that roff would interpret or typeset are escaped, so that what is read can be typed. */
 static void print_escaped(const char *text)
@@ -64,7 +65,12 @@ static void print_flags(void)
         print_entry(each->name, each->value_name, each->help);
         print_takers(each);
     }
-    printf(".SH POLICIES\n");
+    printf(".SH MACHINES\nthis");
+    for (int32_t index = 0; trainrt_machine_name(index); index++) {
+        printf(", ");
+        print_escaped(trainrt_machine_name(index));
+    }
+    printf("\n.SH POLICIES\n");
     for (int32_t index = 0; trainrt_policy_name(index); index++) {
         print_entry(trainrt_policy_name(index), NULL, trainrt_policy_summary(index));
     }

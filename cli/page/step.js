@@ -22,6 +22,10 @@ class Step {
         this.blocks = recordsOf(data.blocks);
         this.curves = recordsOf(data.curves);
         this.history = recordsOf(data.history);
+        // In a trace that names no layers, what an op makes goes under the op's name.
+        for (const tensor of this.tensors.filter(({ kind }) => ["activation", "gradient", "output"].includes(kind))) {
+            tensor.layer ||= this.ops[tensor.first_op]?.name ?? "";
+        }
         this.queues = [COMPUTE, OUT, IN].map((queue) => this.spans.filter((span) => span.queue === queue));
         this.isEstimated = this.facts.basis === "estimated";
         this.isTimed = this.facts.timed_seconds > 0;

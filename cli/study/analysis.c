@@ -31,7 +31,12 @@ static void find_limit(analysis *self)
     double link_seconds = totals->in_seconds + totals->out_seconds;
     double replays = to_percent * totals->replay_seconds;
     double stalls = to_percent * totals->stall_seconds;
-    if (replays + stalls < 100 * NEGLIGIBLE_SHARE) {
+    bool is_untouched = self->facts.plan.out_bytes == 0 && self->facts.plan.replays == 0 &&
+                        self->facts.trace.unconstrained_bytes <= overview_budget_bytes(&self->facts);
+    if (is_untouched && stalls < 100 * NEGLIGIBLE_SHARE) {
+        self->limit = "compute";
+        SAY(self, "compute: the step fits as it is, so more memory would gain nothing");
+    } else if (replays + stalls < 100 * NEGLIGIBLE_SHARE) {
         self->limit = "compute";
         SAY(self, "compute: replays and waits take only %.1f%% of the step, so more memory would gain little",
             replays + stalls);
@@ -44,8 +49,8 @@ static void find_limit(analysis *self)
             stalls, replays);
     } else {
         self->limit = "stalls";
-        SAY(self, "copies that no compute can hide: waits take %.1f%% of the step, and replays %.1f%%",
-            stalls, replays);
+        SAY(self, "%s that no compute can hide: waits take %.1f%% of the step, and replays %.1f%%",
+            is_untouched ? "copies of inputs" : "copies", stalls, replays);
     }
     if (self->facts.plan.out_bytes > 0 || !text_equal(self->limit, "compute")) {
         SAY(self, "; the link is busy %.0f%% of the time out and %.0f%% in", to_percent * totals->out_seconds,

@@ -40,6 +40,18 @@ static void name_layer(const char *path, layer_share *share)
     }
 }
 
+/* In a trace that names no layers, what an op makes goes under the op's name. */
+static const char *layer_of(const analysis *self, const trainrt_tensor_story *tensor)
+{
+    trainrt_op_report maker = {.size = sizeof maker};
+    if (tensor->layer[0]) {
+        return tensor->layer;
+    }
+    bool is_made = tensor->kind >= TRAINRT_ACTIVATION &&
+                   trainrt_trace_op(self->trace, tensor->first_op, &maker, NULL) == TRAINRT_OK;
+    return is_made && maker.name[0] ? maker.name : tensor->name;
+}
+
 static int compare_names(const void *a, const void *b)
 {
     const layer_share *first = a;
@@ -67,7 +79,7 @@ static trainrt_status gather(const analysis *self, layer_share *shares, size_t *
         TRY(trainrt_study_tensor(self->study, index, &tensor, error));
         if (is_live_at_peak(self, &tensor) && tensor.bytes > 0) {
             shares[live] = (layer_share){"", tensor.bytes, 1, tensor.name, tensor.bytes};
-            name_layer(tensor.layer[0] ? tensor.layer : tensor.name, &shares[live++]);
+            name_layer(layer_of(self, &tensor), &shares[live++]);
         }
     }
     qsort(shares, live, sizeof *shares, compare_names);
