@@ -58,8 +58,8 @@ struct trainrt_trainer {
 
     bool measures_link;
     bool profiled;
-    int32_t timed_steps; /* while below PROFILED_STEPS, steps are timed task by task */
     bool times_next_step;
+    int32_t timed_steps; /* while below PROFILED_STEPS, steps are timed task by task */
     double *task_seconds;
     double planning_seconds;
     drift_watch drift;
