@@ -19,11 +19,15 @@ trainrt_test(cli_event SOURCES event.c LIBRARIES test_program trainrt_cli_output
 trainrt_test(cli_studies SOURCES studies.c LIBRARIES test_program)
 
 # The meter asks for NVIDIA's libraries by name, and so finds these, which the test has already loaded.
-foreach(name cuda nvidia-ml)
-  add_library(test_mock_${name} SHARED mock_nvidia.c)
+function(add_mock name library)
+  add_library(test_mock_${name} SHARED mock_${name}.c)
   target_include_directories(test_mock_${name} PRIVATE ${PROJECT_SOURCE_DIR})
   set_target_properties(test_mock_${name} PROPERTIES
-    OUTPUT_NAME ${name} SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/mocks)
-endforeach()
-trainrt_test(cli_meter SOURCES meter.c LIBRARIES trainrt_cli_output test_mock_cuda test_mock_nvidia-ml)
+    OUTPUT_NAME ${library} SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/mocks)
+endfunction()
+
+add_mock(nvml nvidia-ml)
+add_mock(cuda cuda)
+target_link_libraries(test_mock_cuda PUBLIC test_mock_nvml)
+trainrt_test(cli_meter SOURCES meter.c LIBRARIES trainrt_cli_output test_mock_cuda)
 target_link_options(test_cli_meter PRIVATE LINKER:--no-as-needed)

@@ -1,8 +1,10 @@
-/* Stands in for both libcuda.so.1 and libnvidia-ml.so.1. It has two cards. */
+/* What stands in for libcuda.so.1 and libnvidia-ml.so.1. */
 #ifndef TESTS_CLI_MOCK_NVIDIA_H
 #define TESTS_CLI_MOCK_NVIDIA_H
 
 #define EXPORTED __attribute__((visibility("default")))
+
+enum { MOCK_CARDS = 2 };
 
 typedef struct {
     const char *bus;
@@ -11,7 +13,7 @@ typedef struct {
 } mock_card;
 
 /* By CUDA's numbers. */
-extern EXPORTED mock_card mock_cards[2];
+extern EXPORTED mock_card mock_cards[MOCK_CARDS];
 extern EXPORTED int mock_open_sessions;
 
 EXPORTED int cuInit(unsigned flags);

@@ -1,29 +1,12 @@
-/* The few calls that the energy meter makes. */
+/* The calls of NVML that the energy meter makes. */
 #include "tests/cli/mock_nvidia.h"
 
-#include <stdio.h>
 #include <string.h>
 
-enum { CARDS = 2, NOT_FOUND = 6 };
+enum { NOT_FOUND = 6 };
 
-mock_card mock_cards[CARDS] = {{.bus = "0000:81:00.0"}, {.bus = "0000:01:00.0"}};
+mock_card mock_cards[MOCK_CARDS] = {{.bus = "0000:81:00.0"}, {.bus = "0000:01:00.0"}};
 int mock_open_sessions;
-
-int cuInit(unsigned flags)
-{
-    return flags != 0;
-}
-
-int cuDeviceGet(int *device, int ordinal)
-{
-    *device = ordinal;
-    return ordinal >= CARDS;
-}
-
-int cuDeviceGetPCIBusId(char *bus, int capacity, int device)
-{
-    return snprintf(bus, (size_t)capacity, "%s", mock_cards[device].bus) >= capacity;
-}
 
 int nvmlInit_v2(void)
 {
@@ -39,7 +22,7 @@ int nvmlShutdown(void)
 
 int nvmlDeviceGetHandleByPciBusId_v2(const char *bus, void **card)
 {
-    for (int i = 0; i < CARDS; i++) {
+    for (int i = 0; i < MOCK_CARDS; i++) {
         if (strcmp(bus, mock_cards[i].bus) == 0) {
             *card = &mock_cards[i];
             return 0;
