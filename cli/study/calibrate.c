@@ -30,6 +30,7 @@ static const recipe recipes[] = {
     {"mlp", {"layers=2", "width=1536"}, .batch = 256, .is_also_bf16 = true},
     {"mlp", {"layers=2", "width=2048"}, .batch = 16, .optimizer = "sgd"},
     {"resnet20", {"blocks=1"}, .batch = 32},
+    {"resnet20", {"blocks=1", "width=128", "image=28"}, .batch = 24},
     {"resnet50", {"blocks=1", "classes=100"}, .batch = 2, .is_also_bf16 = true},
     {"resnet18", {"blocks=1", "classes=100"}, .batch = 6},
     {"resnet18", {"blocks=1", "image=96", "classes=100"}, .batch = 12},
