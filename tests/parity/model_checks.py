@@ -12,6 +12,7 @@ import peft
 import torch
 import transformers
 from model_runs import (
+    TOLERANCE,
     Data,
     Mismatch,
     Optimizer,
@@ -52,6 +53,7 @@ class Subject:
     data: Data
     optimizer: Optimizer
     extra_flags: tuple[str, ...] = ()
+    tolerance: float = TOLERANCE
 
     def flags(self) -> list[str]:
         return ["--model", self.name, *self.data.flags, *self.extra_flags]
@@ -96,7 +98,8 @@ def perturb(model: torch.nn.Module) -> torch.nn.Module:
 
 def train_both(program: Program, subject: Subject, model: torch.nn.Module, out: Path) -> float:
     ours = program.train([*subject.flags(), *subject.optimizer.flags()], out)
-    return compare_losses(ours, train_in_torch(model, loss_of, subject.data, subject.optimizer))
+    theirs = train_in_torch(model, loss_of, subject.data, subject.optimizer)
+    return compare_losses(ours, theirs, subject.tolerance)
 
 
 def check_whole(program: Program, subject: Subject, scratch: Path, frozen: tuple[str, ...] = ()) -> Errors:
@@ -108,7 +111,7 @@ def check_whole(program: Program, subject: Subject, scratch: Path, frozen: tuple
     start = copy_of(model.state_dict())
     loss_error = train_both(program, subject, model, scratch / "out")
     exported = load_pretrained(scratch / "out", is_export=True)
-    return loss_error, compare_weights(exported.state_dict(), model.state_dict(), start)
+    return loss_error, compare_weights(exported.state_dict(), model.state_dict(), start, subject.tolerance)
 
 
 def check_adapter(program: Program, subject: Subject, scratch: Path, first: Path) -> Errors:

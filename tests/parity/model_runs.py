@@ -99,15 +99,15 @@ def copy_of(weights: Weights) -> Weights:
     return {name: tensor.detach().clone() for name, tensor in weights.items()}
 
 
-def compare_losses(ours: list[float], theirs: list[float]) -> float:
+def compare_losses(ours: list[float], theirs: list[float], tolerance: float = TOLERANCE) -> float:
     """Gives the largest error, which is relative for a loss above 1."""
     errors = [abs(a - b) / max(1.0, abs(b)) for a, b in zip(ours, theirs)]
-    if len(errors) != STEPS or not all(error <= TOLERANCE for error in errors):
+    if len(errors) != STEPS or not all(error <= tolerance for error in errors):
         raise Mismatch(f"the losses are {ours}, and PyTorch's are {theirs}")
     return max(errors)
 
 
-def compare_weights(ours: Weights, theirs: Weights, start: Weights) -> float:
+def compare_weights(ours: Weights, theirs: Weights, start: Weights, tolerance: float = TOLERANCE) -> float:
     """Gives the largest error, which is relative for an element above 1."""
     if ours.keys() != theirs.keys():
         raise Mismatch(f"only one side has {sorted(ours.keys() ^ theirs.keys())}")
@@ -122,7 +122,7 @@ def compare_weights(ours: Weights, theirs: Weights, start: Weights) -> float:
         allowed = (
             SHARE_OF_CHANGE * change + NEGLIGIBLE_CHANGE * expected.numel() ** 0.5 if change > 0 else 0.0
         )
-        if not (error <= TOLERANCE and difference.norm().item() <= allowed):
+        if not (error <= tolerance and difference.norm().item() <= allowed):
             raise Mismatch(
                 f"{name} is off by up to {error:.1e}; in norm by {difference.norm():.1e}, "
                 f"after a change of {change:.1e}"

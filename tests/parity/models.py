@@ -32,7 +32,7 @@ from model_checks import (
     random_data,
 )
 from model_references import UNet, WordModel
-from model_runs import Mismatch, Optimizer, Program
+from model_runs import TOLERANCE, Mismatch, Optimizer, Program
 
 ADAMW = Optimizer("adamw", 1e-4)
 # Deep networks with batch norm turn the rounding of one step into large changes of the next.
@@ -52,6 +52,7 @@ class Case:
     side: int = 0
     batch: int = 4
     name: str | None = None  # for --model, in place of the folder
+    tolerance: float = TOLERANCE
 
     def run(self, program: Program, scratch: Path) -> Errors:
         torch.manual_seed(0)
@@ -59,7 +60,8 @@ class Case:
         self.create(program, folder)
         data = random_data(folder, scratch, self.side, self.batch)
         has_dropout = json.loads((folder / "config.json").read_text()).get("model") != "unet"
-        subject = Subject(self.name or str(folder), folder, data, self.optimizer, NO_DROPOUT * has_dropout)
+        flags = NO_DROPOUT * has_dropout
+        subject = Subject(self.name or str(folder), folder, data, self.optimizer, flags, self.tolerance)
         return self.check(program, subject, scratch)
 
 
@@ -98,7 +100,6 @@ def real(name: str) -> Case:
     if not source.is_dir():
         source = Path(huggingface_hub.hf_hub_download(name, "config.json", local_files_only=True)).parent
     config = json.loads((source / "config.json").read_text())
-    optimizer = GENTLEST if config["model_type"] == "resnet" else GENTLE
 
     def create(program: Program, folder: Path) -> None:
         folder.mkdir()
@@ -106,7 +107,9 @@ def real(name: str) -> Case:
             if file.name != "preprocessor_config.json":
                 (folder / file.name).symlink_to(file.resolve())
 
-    return Case(create, optimizer=optimizer, side=224, batch=2, name=name if "vocab_size" in config else None)
+    if config["model_type"] == "resnet":  # PyTorch's own f32 and f64 end 4e-4 apart
+        return Case(create, optimizer=GENTLEST, side=224, batch=2, tolerance=1e-3)
+    return Case(create, optimizer=GENTLE, side=224, batch=2, name=name if "vocab_size" in config else None)
 
 
 BLOCKS = {"num_hidden_layers": 2, "hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 4}
