@@ -108,8 +108,12 @@ def measure_ceilings(given: argparse.Namespace) -> dict[str, Any]:
     ceilings: dict[str, Any] = json.loads(
         output_of([given.python, str(HERE / "ceilings.py"), "--device", given.device])
     )
-    lines = output_of([given.trainrt, "check", "--json", "--device", given.device]).splitlines()
-    findings = {finding.get("name"): finding for finding in map(json.loads, lines)}
+    with tempfile.NamedTemporaryFile("r") as file:
+        command = [given.trainrt, "check", "--json", "--device", given.device, "--save-machine", file.name]
+        findings = {each.get("name"): each for each in map(json.loads, output_of(command).splitlines())}
+        machine = json.loads(Path(file.name).read_text())
+    for dtype in ("f32", "bf16"):
+        ceilings[dtype] = max(ceilings[dtype], machine[f"{dtype}_flops_per_s"])
     return ceilings | {"link": findings["link_both"]["value"], "device": findings["device"]["text"]}
 
 

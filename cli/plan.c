@@ -104,10 +104,28 @@ static trainrt_status plan_trace(const options *given, trainrt_error *error)
     return status;
 }
 
+/* Nothing runs, so a want of room for swapping on this machine is worth a warning and not a refusal. */
+static trainrt_status create_job(options *wanted, job **work, trainrt_error *error)
+{
+    const job_purpose purpose = {.evaluates = true};
+    trainrt_status status = job_create(wanted, purpose, work, error);
+    if (status != TRAINRT_DOES_NOT_FIT || error->working_budget_bytes > 0 || wanted->host_budget_bytes != 0 ||
+        wanted->machine) {
+        return status;
+    }
+    trainrt_error shortage = *error;
+    wanted->host_budget_bytes = TRAINRT_UNLIMITED;
+    TRY(job_create(wanted, purpose, work, error));
+    output_say(TRAINRT_WARNING, "this plan needs more room for swapping than is free here (%s)",
+               shortage.message);
+    return TRAINRT_OK;
+}
+
 static trainrt_status plan_model(const options *given, const largest_result *largest, trainrt_error *error)
 {
+    options wanted = *given;
     job *work;
-    TRY(job_create(given, (job_purpose){.evaluates = true}, &work, error));
+    TRY(create_job(&wanted, &work, error));
     analysis found;
     trainrt_status status = analysis_of_job(work, &found, error);
     if (status == TRAINRT_OK) {

@@ -143,11 +143,10 @@ static void add_training(setting_list *list, const options *given)
     add(list, "--schedule", "%s",
         given->schedule && text_equal(given->schedule, "cosine") ? "cosine" : "constant");
     add(list, "--dtype", "%s", given->dtype == TRAINRT_BF16 ? "bf16" : "f32");
-    if (given->slice_limit_bytes == TRAINRT_UNLIMITED) {
-        add(list, "--slice-limit", "none");
+    if (given->slice_limit_bytes == TRAINRT_UNLIMITED || given->slice_limit_bytes == 0) {
+        add(list, "--slice-limit", "%s", given->slice_limit_bytes == 0 ? "default" : "none");
     } else {
-        add(list, "--slice-limit", "%" PRId64,
-            given->slice_limit_bytes ? given->slice_limit_bytes : 64 * MIB);
+        add(list, "--slice-limit", "%" PRId64, given->slice_limit_bytes);
     }
 }
 

@@ -13,6 +13,7 @@
 /* The smallest model's step is about 25 MFLOP, and the rest would take minutes at this pace. */
 #define SLOWEST_PROBE_SECONDS 0.01
 #define MOST_PROBES 3
+#define MOST_CLOCK_RATIO 50
 
 typedef struct {
     const char *model;
@@ -68,6 +69,10 @@ static trainrt_status profile(job *work, trainrt_machine *machine, double *secon
     trainrt_trace_report trace = {.size = sizeof trace};
     TRY(trainrt_trace_describe(trainrt_trainer_trace(work->trainer), &trace, error));
     *seconds = trace.compute_seconds;
+    if (step.seconds > LONG_ENOUGH_SECONDS && step.seconds > MOST_CLOCK_RATIO * trace.compute_seconds) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "a step takes far longer than its ops say, so this device is emulated or too busy");
+    }
     return trainrt_machine_calibrate(machine, work->trainer, error);
 }
 

@@ -37,7 +37,7 @@ static const experiment_setting concat_rows[] = {
 static const experiment_setting linear_rows[] = {
     {.dims = {1, 1, 1}},     {.dims = {1, 67, 5}},      {.dims = {7, 13, 1}},     {.dims = {37, 45, 19}},
     {.dims = {64, 128, 96}}, {.dims = {203, 131, 277}}, {.dims = {19, 1100, 70}}, {.dims = {1100, 24, 40}},
-    {.dims = {401, 390, 9}}, {.dims = {13, 1603, 260}}, {.dims = {803, 70, 778}},
+    {.dims = {401, 390, 9}}, {.dims = {13, 1603, 260}}, {.dims = {773, 770, 4}},
 };
 
 #define WINDOW(height, step, border)                                                                         \

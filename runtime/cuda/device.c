@@ -189,10 +189,13 @@ static trainrt_status start(cuda_device *self, const trainrt_device_options *opt
         TRY(cuda_check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream", error));
         self->streams[queue] = stream;
     }
-    cudaEvent_t junction;
-    TRY(cuda_check(cudaEventCreateWithFlags(&junction, cudaEventDisableTiming), "create an event", error));
-    self->junction = junction;
-    self->makes_graphs = options->cuda_graph != 0;
+    if (options->cuda_graph != 0) {
+        cudaEvent_t junction;
+        TRY(cuda_check(cudaEventCreateWithFlags(&junction, cudaEventDisableTiming), "create an event",
+                       error));
+        self->junction = junction;
+        self->makes_graphs = true;
+    }
     self->logging = (trainrt_device_options){.log = options->log, .log_context = options->log_context};
     void *staging;
     TRY(cuda_check(cudaHostAlloc(&staging, STAGING_BYTES, cudaHostAllocDefault), "pin host memory", error));

@@ -190,8 +190,7 @@ static void a_resume_that_would_change_the_result_is_refused_by_name(void **stat
         assert_exits(2, cases[i][1], JOB "--steps 4 --out fixed --resume %s", cases[i][0]);
     }
     assert_shell("cp rows.jsonl moved.jsonl");
-    assert_exits(0, "3/3",
-                 JOB "--steps 3 --out fixed --resume --data moved.jsonl --lr 0.001 --slice-limit 64MiB");
+    assert_exits(0, "3/3", JOB "--steps 3 --out fixed --resume --data moved.jsonl --lr 0.001");
 #if HAS_CPU_DEVICE
     assert_exits(0, "was on ref", JOB "--steps 4 --out fixed --resume --device cpu --threads 1");
     assert_exits(0, "may round differently", JOB "--steps 5 --out fixed --resume --device cpu --threads 2");

@@ -25,7 +25,7 @@
 #define SGD " --optimizer sgd --lr 0.05"
 
 /* Two steps are profiled, so the third runs under the second plan. */
-static const char common_flags[] = "--set dropout=0.2 --steps 3 --seed 5";
+static const char common_flags[] = "--set dropout=0.2 --steps 3 --seed 5 --effort low";
 
 static void assert_stays_within(const program *run, const char *policy, int64_t budget_bytes)
 {

@@ -9,9 +9,9 @@ static void a_sound_device_passes(void **state)
     (void)state;
     use_emulator_with_seed(0);
     program run = program_run_well("check");
-    const char *const names[] = {"device",   "free_bytes",     "ops_f32",       "ops_bf16",
-                                 "link_out", "link_in",        "link_both",     "overlap",
-                                 "copies",   "headroom_bytes", "same_bits_f32", "same_bits_bf16"};
+    const char *const names[] = {"device",        "free_bytes",     "ops_f32", "ops_bf16", "link_out",
+                                 "link_in",       "link_both",      "overlap", "copies",   "headroom_bytes",
+                                 "same_bits_f32", "same_bits_bf16", "speed"};
     assert_int_equal(event_count(&run, "finding"), COUNT_OF(names));
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const json_t *finding = event_at(&run, "finding", i);

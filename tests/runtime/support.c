@@ -69,6 +69,7 @@ trainrt_status try_trainer(const trainrt_graph *g, recipe how, trainrt_trainer *
     how.planning.size = sizeof how.planning;
     how.trainer.device = &how.device;
     how.trainer.planning = &how.planning;
+    how.planning.effort = how.planning.effort != NULL ? how.planning.effort : "low";
     how.device.name = how.device.name != NULL ? how.device.name : "ref";
     return trainrt_trainer_create(g, &how.trainer, trainer, error);
 }
