@@ -1,4 +1,6 @@
 /* Looking rows up: embeddings, positions, and broadcasting, which looks up the one row of a table. */
+#include <assert.h>
+
 #include "ops/families/families.h"
 
 /* ---- embedding: each slice of the table adds the rows that it holds ---- */
@@ -150,6 +152,7 @@ static void broadcast_expand(expansion *e)
     operand residual = layer_activation(e, 1);
     tensor_type y = layer_result_type(e);
     int64_t columns = type_elements(&x.type);
+    assert(columns > 0);
     layer_set_result(
         e, 0, emit_broadcast(e->graph, x, residual, TYPE(y.dtype, type_elements(&y) / columns, columns)));
 }

@@ -198,6 +198,7 @@ static void transpose_slowly(const float *from, int64_t from_stride, int64_t row
 {
     for (int64_t column = 0; column < columns; column++) {
         for (int64_t row = 0; row < rows; row++) {
+            /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): it loses track of vector stores. */
             to[column * to_stride + row] = from[row * from_stride + column];
         }
     }
