@@ -18,6 +18,6 @@ if(TRAINRT_WERROR)
 endif()
 
 if(TRAINRT_SANITIZE)
-  add_compile_options(-fsanitize=${TRAINRT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
+  add_compile_options(-fsanitize=${TRAINRT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=${TRAINRT_SANITIZE})
 endif()

@@ -57,3 +57,6 @@ cuda_test(check cuda_test_support test_program trainrt_library)
 foreach(name engines models)
   cuda_test(${name} cuda_test_support trainrt_models)
 endforeach()
+
+# The longest tests start first, so that no core waits for them at the end.
+set_tests_properties(cuda_models cuda_check PROPERTIES COST 100)
