@@ -15,6 +15,7 @@
 #include "base/text.h"
 
 #define LARGEST_TRANSFER_BYTES GIB
+#define COPY_PIECE_BYTES (16 * KIB)
 
 struct file_reader {
     gzFile stream;
@@ -185,6 +186,30 @@ void file_writer_destroy(file_writer *writer)
     memory_free(writer->draft_path);
     memory_free(writer->path);
     memory_free(writer);
+}
+
+static trainrt_status copy_stream(file_reader *reader, file_writer *writer, trainrt_error *error)
+{
+    char buffer[COPY_PIECE_BYTES];
+    for (int64_t bytes = COPY_PIECE_BYTES; bytes == COPY_PIECE_BYTES;) {
+        TRY(file_reader_read(reader, buffer, COPY_PIECE_BYTES, &bytes, error));
+        TRY(file_writer_write(writer, buffer, bytes, error));
+    }
+    return file_writer_commit(writer, error);
+}
+
+trainrt_status file_copy(const char *source, const char *destination, trainrt_error *error)
+{
+    file_reader *reader;
+    file_writer *writer;
+    TRY(file_reader_create(source, &reader, error));
+    trainrt_status status = file_writer_create(destination, &writer, error);
+    if (status == TRAINRT_OK) {
+        status = copy_stream(reader, writer, error);
+    }
+    file_writer_destroy(writer);
+    file_reader_destroy(reader);
+    return status;
 }
 
 int file_read_at(int descriptor, void *buffer, int64_t bytes, int64_t offset)

@@ -28,6 +28,9 @@ trainrt_status file_writer_commit(file_writer *writer, trainrt_error *error);
 /* Discards what was not committed. */
 void file_writer_destroy(file_writer *writer);
 
+/* From a file_reader to a file_writer, so `destination` is replaced atomically. */
+trainrt_status file_copy(const char *source, const char *destination, trainrt_error *error);
+
 /* Read or write at an offset, through interruptions and short transfers. They return 0 or an errno value;
  * reading past the end is ENODATA. */
 int file_read_at(int descriptor, void *buffer, int64_t bytes, int64_t offset);

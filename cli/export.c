@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/text.h"
 
 /* How a preprocessor's configuration names them. */
@@ -44,7 +45,7 @@ static bool has_receipt(const char *path, const receipt *expected)
 
 static trainrt_status copy_into(const char *path, const char *name, void *folder, trainrt_error *error)
 {
-    return files_copy(path, files_path(folder, name).text, error);
+    return file_copy(path, files_path(folder, name).text, error);
 }
 
 static trainrt_status move_into(const char *path, const char *name, void *folder, trainrt_error *error)

@@ -1,4 +1,4 @@
-/* Lists, measures, removes and copies files. */
+/* Lists, measures, removes and writes files. */
 #include "cli/files.h"
 
 #include <dirent.h>
@@ -14,8 +14,6 @@
 #include "base/file.h"
 #include "base/size.h"
 #include "base/text.h"
-
-#define COPY_PIECE_BYTES (64 * KIB)
 
 path_text files_path(const char *folder, const char *name)
 {
@@ -121,29 +119,5 @@ trainrt_status files_write_text(const char *path, const char *text, trainrt_erro
         status = file_writer_commit(writer, error);
     }
     file_writer_destroy(writer);
-    return status;
-}
-
-static trainrt_status copy_contents(file_reader *reader, file_writer *writer, trainrt_error *error)
-{
-    char piece[COPY_PIECE_BYTES];
-    for (int64_t bytes = COPY_PIECE_BYTES; bytes == COPY_PIECE_BYTES;) {
-        TRY(file_reader_read(reader, piece, COPY_PIECE_BYTES, &bytes, error));
-        TRY(file_writer_write(writer, piece, bytes, error));
-    }
-    return file_writer_commit(writer, error);
-}
-
-trainrt_status files_copy(const char *source_path, const char *path, trainrt_error *error)
-{
-    file_reader *reader;
-    file_writer *writer;
-    TRY(file_reader_create(source_path, &reader, error));
-    trainrt_status status = file_writer_create(path, &writer, error);
-    if (status == TRAINRT_OK) {
-        status = copy_contents(reader, writer, error);
-    }
-    file_writer_destroy(writer);
-    file_reader_destroy(reader);
     return status;
 }

@@ -38,8 +38,7 @@ trainrt_status files_remove_one(const char *path, trainrt_error *error);
 /* Makes the changes to a folder's names outlast a crash. */
 trainrt_status files_sync(const char *folder, trainrt_error *error);
 
-/* Both replace the file atomically. */
+/* Replaces the file atomically. */
 trainrt_status files_write_text(const char *path, const char *text, trainrt_error *error);
-trainrt_status files_copy(const char *source_path, const char *path, trainrt_error *error);
 
 #endif

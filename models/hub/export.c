@@ -1,6 +1,7 @@
 /* Exports a model: chooses its tensors, deals them into shards, and carries its other files along. */
 #include <stdio.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "models/hub/adapter.h"

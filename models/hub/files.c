@@ -1,4 +1,4 @@
-/* Paths, JSON documents and copies, on Jansson and the files of base/. */
+/* Paths and JSON documents, on Jansson and the files of base/. */
 #include "models/hub/files.h"
 
 #include <stdio.h>
@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 
-#define COPY_BYTES (16 * KIB)
+#define PIECE_BYTES (16 * KIB)
 
 file_path path_join(const char *folder, const char *name)
 {
@@ -76,15 +76,15 @@ static trainrt_status read_text(file_reader *reader, const char *path, char **te
                                 trainrt_error *error)
 {
     int32_t capacity = 0;
-    for (int64_t read_bytes = COPY_BYTES; read_bytes == COPY_BYTES; *bytes += read_bytes) {
+    for (int64_t read_bytes = PIECE_BYTES; read_bytes == PIECE_BYTES; *bytes += read_bytes) {
         if (*bytes >= LARGEST_DOCUMENT_BYTES) {
             return FAIL(error, TRAINRT_INVALID, "%s is too large: the limit for a model's JSON files is %s",
                         path, size_format(LARGEST_DOCUMENT_BYTES).text);
         }
-        if (!RESERVE(*text, capacity, *bytes + COPY_BYTES)) {
+        if (!RESERVE(*text, capacity, *bytes + PIECE_BYTES)) {
             return FAIL_OUT_OF_MEMORY(error);
         }
-        TRY(file_reader_read(reader, *text + *bytes, COPY_BYTES, &read_bytes, error));
+        TRY(file_reader_read(reader, *text + *bytes, PIECE_BYTES, &read_bytes, error));
     }
     return TRAINRT_OK;
 }
@@ -129,29 +129,5 @@ trainrt_status document_save(const char *path, const json_t *object, trainrt_err
     text[bytes] = '\n';
     trainrt_status status = write_text(path, text, (int64_t)bytes + 1, error);
     memory_free(text);
-    return status;
-}
-
-static trainrt_status copy_stream(file_reader *reader, file_writer *writer, trainrt_error *error)
-{
-    char buffer[COPY_BYTES];
-    for (int64_t bytes = COPY_BYTES; bytes == COPY_BYTES;) {
-        TRY(file_reader_read(reader, buffer, COPY_BYTES, &bytes, error));
-        TRY(file_writer_write(writer, buffer, bytes, error));
-    }
-    return file_writer_commit(writer, error);
-}
-
-trainrt_status file_copy(const char *source, const char *destination, trainrt_error *error)
-{
-    file_reader *reader;
-    file_writer *writer;
-    TRY(file_reader_create(source, &reader, error));
-    trainrt_status status = file_writer_create(destination, &writer, error);
-    if (status == TRAINRT_OK) {
-        status = copy_stream(reader, writer, error);
-    }
-    file_writer_destroy(writer);
-    file_reader_destroy(reader);
     return status;
 }

@@ -1,4 +1,4 @@
-/* The small files of a Hugging Face folder: paths, JSON documents and copies. */
+/* The small files of a Hugging Face folder: paths and JSON documents. */
 #ifndef MODELS_HUB_FILES_H
 #define MODELS_HUB_FILES_H
 
@@ -27,7 +27,5 @@ trainrt_status document_parse(const char *path, const char *text, int64_t bytes,
                               json_t **object, trainrt_error *error);
 trainrt_status document_load(const char *path, json_t **object, trainrt_error *error);
 trainrt_status document_save(const char *path, const json_t *object, trainrt_error *error);
-
-trainrt_status file_copy(const char *source, const char *destination, trainrt_error *error);
 
 #endif
