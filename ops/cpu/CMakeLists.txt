@@ -1,10 +1,4 @@
 find_package(OpenMP REQUIRED COMPONENTS C)
-find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h)
-find_library(DNNL_LIBRARY dnnl)
-if(NOT DNNL_INCLUDE_DIR OR NOT DNNL_LIBRARY)
-  message(FATAL_ERROR "The cpu device needs oneDNN 2.6 or later (libdnnl-dev). Run scripts/setup, name its "
-                      "prefix in CMAKE_PREFIX_PATH, or build without the device by -DTRAINRT_CPU=OFF.")
-endif()
 
 add_library(trainrt_ops_cpu STATIC context.c kernels.c onednn.c threads.c)
 target_include_directories(trainrt_ops_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
