@@ -1,9 +1,11 @@
 /* Matches arguments to the table of flags, as `--flag value` or `--flag=value`. */
 #include "cli/arguments.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/size.h"
 #include "base/text.h"
 #include "cli/flags.h"
 #include "cli/suggest.h"
@@ -27,6 +29,23 @@ static const flag *lookup(const char *argument)
     return flag_find(name_of(argument).text);
 }
 
+/* What transformers' Trainer and other trainers call our flags. */
+static const char *const synonyms[][2] = {
+    {"--accumulate", "gradient-accumulation-steps grad-accum"},
+    {"--batch", "per-device-train-batch-size micro-batch-size bs"},
+    {"--budget", "memory max-memory memory-limit"},
+    {"--clip", "max-grad-norm grad-clip"},
+    {"--data", "train-file input"},
+    {"--dtype", "bf16 fp16 precision mixed-precision"},
+    {"--epochs", "num-train-epochs num-epochs"},
+    {"--eval-every", "eval-steps eval-interval"},
+    {"--lr", "learning-rate"},
+    {"--save-every", "save-steps save-interval"},
+    {"--schedule", "lr-scheduler-type lr-scheduler"},
+    {"--seq", "max-length max-seq-length block-size context"},
+    {"--steps", "max-steps max-iters iterations"},
+};
+
 static trainrt_status fail_as_unknown(const command *chosen, const char *argument, trainrt_error *error)
 {
     if (argument[0] != '-') {
@@ -41,10 +60,23 @@ static trainrt_status fail_as_unknown(const command *chosen, const char *argumen
             suggestion_consider(&nearest, each->name);
         }
     }
+    for (size_t i = 0; i < COUNT_OF(synonyms); i++) {
+        if (flag_find(synonyms[i][0])->commands & chosen->bit) {
+            suggestion_consider_synonyms(&nearest, synonyms[i][0], synonyms[i][1]);
+        }
+    }
     char listing[64];
     snprintf(listing, sizeof listing, "trainrt %s --help", chosen->name);
     suggestion_explain(&nearest, "flag", listing, error);
     return TRAINRT_INVALID;
+}
+
+static bool is_cut_off_unit(const char *before, const char *argument)
+{
+    char joined[64];
+    snprintf(joined, sizeof joined, "%s%s", before, argument);
+    int64_t bytes;
+    return isalpha((unsigned char)argument[0]) && size_parse(joined, &bytes, NULL) == TRAINRT_OK;
 }
 
 static trainrt_status fail_as_misplaced(const command *chosen, const flag *found, trainrt_error *error)
@@ -105,6 +137,10 @@ trainrt_status arguments_parse(const command *chosen, char *const *arguments, op
 {
     for (char *const *place = arguments; *place; place++) {
         const flag *found = lookup(*place);
+        if (!found && place > arguments && is_cut_off_unit(place[-1], *place)) {
+            return FAIL(error, TRAINRT_INVALID, "write a size without a space, as in %s%s", place[-1],
+                        *place);
+        }
         if (!found) {
             return fail_as_unknown(chosen, *place, error);
         }

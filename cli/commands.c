@@ -37,6 +37,7 @@ trainrt_status command_find(const char *name, const command **found, trainrt_err
         }
         suggestion_consider(&nearest, commands[i].name);
     }
+    suggestion_consider_synonyms(&nearest, "train", "finetune tune fit run resume");
     suggestion_explain(&nearest, "command", "trainrt --help", error);
     return TRAINRT_INVALID;
 }

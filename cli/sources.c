@@ -157,6 +157,12 @@ static trainrt_status open_data(const options *given, bool is_all_test, const la
         wanted.preprocessing.width = wanted.layout.width;
     }
     TRY(dataset_create(&wanted, data, error));
+    if (files_match("*.[cCtT][sS][vV]?(.gz)", wanted.path)) {
+        output_say(TRAINRT_WARNING,
+                   "%s is read as one plain text, not as a table; for a sample a row, write JSON Lines with "
+                   "prompt and completion",
+                   wanted.path);
+    }
     return fit_model(network, dataset_describe(*data), kept_labels, error);
 }
 

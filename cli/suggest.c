@@ -58,6 +58,29 @@ void suggestion_consider(suggestion *nearest, const char *name)
     }
 }
 
+/* `word` ends at a space. */
+static bool same_word(const char *typed, const char *word)
+{
+    for (;; typed++, word++) {
+        typed += strspn(typed, "-_");
+        word += strspn(word, "-_");
+        if (!*typed || !same_letter(*typed, *word)) {
+            return !*typed && (!*word || *word == ' ');
+        }
+    }
+}
+
+void suggestion_consider_synonyms(suggestion *nearest, const char *name, const char *other_names)
+{
+    for (const char *word = other_names; *word; word += strspn(word, " ")) {
+        if (same_word(nearest->typed, word)) {
+            nearest->best = name;
+            nearest->edits = 0;
+        }
+        word += strcspn(word, " ");
+    }
+}
+
 void suggestion_explain(const suggestion *nearest, const char *noun, const char *listing,
                         trainrt_error *error)
 {

@@ -12,6 +12,9 @@ typedef struct {
 } suggestion;
 
 void suggestion_consider(suggestion *nearest, const char *name);
+/* Call it after the others: it replaces the guess if what was typed is one of `other_names`, which are
+ * separated by spaces. Letter case, dashes and underscores do not count. */
+void suggestion_consider_synonyms(suggestion *nearest, const char *name, const char *other_names);
 /* Sets the error for an unknown `noun`, with the guess if there is one, and the command that lists them all.
  */
 void suggestion_explain(const suggestion *nearest, const char *noun, const char *listing,

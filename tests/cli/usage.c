@@ -27,6 +27,12 @@ static void bad_usage_exits_with_2_and_names_the_cause(void **state)
         {"plan --trace notes.txt --batch 2", "--batch has no meaning together with --trace"},
         {TRAIN "--bugdet 1G", "did you mean '--budget'?"},
         {TRAIN "--batch-size=4", "did you mean '--batch'?"},
+        {TRAIN "--learning_rate 1", "did you mean '--lr'?"},
+        {TRAIN "--eval_steps=1", "did you mean '--eval-every'?"},
+        {TRAIN "--learning 1", "`trainrt train --help` lists them"},
+        {"eval --learning_rate 1", "`trainrt eval --help` lists them"},
+        {"fine-tune", "did you mean 'train'?"},
+        {TRAIN "--budget 512 MiB", "without a space, as in 512MiB"},
         {TRAIN "-lr 1", "did you mean '--lr'?"},
         {TRAIN "--explain", "a flag of plan"},
         {TRAIN "--budget", "--budget needs a value"},
@@ -89,6 +95,19 @@ static void bad_usage_exits_with_2_and_names_the_cause(void **state)
     }
 }
 
+static void a_table_that_is_read_as_text_gets_a_warning(void **state)
+{
+    (void)state;
+    scratch_text("pairs.CSV", "question,answer\nhello,there\n");
+    scratch_text("pairs.txt", "question,answer\nhello,there\n");
+    program table = program_run_well("plan " TINY_GPT " --device ref --data pairs.CSV");
+    program text = program_run_well("plan " TINY_GPT " --device ref --data pairs.txt");
+    assert_contains(table.messages, "not as a table");
+    assert_null(strstr(text.messages, "not as a table"));
+    program_release(&table);
+    program_release(&text);
+}
+
 static void help_lists_only_the_flags_of_its_command(void **state)
 {
     (void)state;
@@ -127,6 +146,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bad_usage_exits_with_2_and_names_the_cause),
+        cmocka_unit_test(a_table_that_is_read_as_text_gets_a_warning),
         cmocka_unit_test(help_lists_only_the_flags_of_its_command),
         cmocka_unit_test(the_version_and_the_models_are_listed),
     };
