@@ -225,6 +225,9 @@ static void check_dtype(const trainrt_device_options *device_options, trainrt_dt
 
 void check_same_bits(const trainrt_device_options *options, const finding_sink *sink)
 {
-    check_dtype(options, TRAINRT_F32, "same_bits_f32", sink);
-    check_dtype(options, TRAINRT_BF16, "same_bits_bf16", sink);
+    /* At the smallest budget a new plan often fails to fit, and a note of that says nothing of the device. */
+    trainrt_device_options silent = *options;
+    silent.log = NULL;
+    check_dtype(&silent, TRAINRT_F32, "same_bits_f32", sink);
+    check_dtype(&silent, TRAINRT_BF16, "same_bits_bf16", sink);
 }
