@@ -1,0 +1,102 @@
+"""Runs the commands that the README and the manual show, and the library page's C.
+
+usage: examples.py BUILD_FOLDER [--slow]
+
+Each page runs in a folder of its own, where a tiny Llama and a few records stand in for the reader's files. A block
+that is fenced as `sh slow` takes too long for that, so without --slow only its flags are checked. After a
+`$ trainrt` line, the quoted output must be what the command prints.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+RUNS_SLOW = "--slow" in sys.argv
+FENCED = re.compile(r"^```([^\n]*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+COMMAND = re.compile(r"(build/)?trainrt [a-z]")
+ASSIGNMENT = re.compile(r'[a-z]+="[^"]*"$')
+TINY_LLAMA = "--model llama-1b --set layers=2 --set width=32 --set heads=4 --set vocab=256 --set context=64"
+
+
+def examples_of(page):
+    """Yields each line for the shell, whether it is slow, and the lines that it is said to print or None."""
+    for kind, body in FENCED.findall(page.read_text()):
+        lines = body.replace("\\\n", " ").splitlines()
+        if lines[0].startswith("$ trainrt"):
+            yield lines[0][2:], False, [line for line in lines[1:] if line.strip() != "..."]
+        elif kind.startswith("sh"):
+            for line in lines:
+                if COMMAND.match(line) or ASSIGNMENT.match(line):
+                    yield line.removeprefix("build/").split("  #")[0], kind == "sh slow" and not RUNS_SLOW, None
+
+
+def shell(line, folder):
+    return subprocess.run(
+        ["bash", "-c", line], cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=600
+    )
+
+
+def make_stand_ins(folder):
+    folder.mkdir()
+    records = [json.dumps({"prompt": f"{n} doubled is", "completion": f" {2 * n}."}) for n in range(40)]
+    for name in "notes.jsonl", "held-out.jsonl":
+        (folder / name).write_text("\n".join(records))
+    made = shell(f"trainrt train {TINY_LLAMA} --steps 1 --out base && cp -r base SmolLM2-135M", folder)
+    assert made.returncode == 0, made.stdout
+    shutil.copy(folder / "base/config.json", folder)
+    for name in "step.json", "resnet18.json.gz":
+        shutil.copy(ROOT / "tests/releases/0.1/trace.json", folder / name)
+
+
+def run_page(page, folder):
+    """Returns the count of commands, and the faults."""
+    assignments, count, faults = "", 0, []
+    for line, is_slow, quoted in examples_of(page):
+        if ASSIGNMENT.match(line):
+            assignments += line + "; "
+            continue
+        started = time.monotonic()
+        ran = shell(assignments + line + (" --help" if is_slow else ""), folder)
+        print(f"{'  flags' if is_slow else f'{time.monotonic() - started:5.1f} s'}  {line}", flush=True)
+        count += 1
+        is_refusal = bool(quoted) and quoted[0].startswith("trainrt:")
+        missing = [text for text in quoted or [] if text not in ran.stdout.splitlines()]
+        if (ran.returncode != 0) != is_refusal or missing:
+            faults.append(f"{page.name}: {line}\nexits with {ran.returncode}, lacks {missing} and prints:\n{ran.stdout}")
+    return count, faults
+
+
+def run_c_of_library_page(build, folder):
+    (body,) = [body for kind, body in FENCED.findall((ROOT / "docs/library.md").read_text()) if kind == "c"]
+    source = folder / "page.c"
+    source.write_text(f"#include <stdio.h>\n#include <trainrt.h>\nint main(void) {{\n{body}return !trainer;\n}}\n")
+    linking = [f"-L{build}", f"-Wl,-rpath,{build}", "-ltrainrt"]
+    subprocess.run(["cc", "-Wall", "-Werror", f"-I{ROOT}/include", source, *linking, "-o", folder / "page"], check=True)
+    subprocess.run([folder / "page"], check=True)
+
+
+def main():
+    build = Path(sys.argv[1]).resolve()
+    pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    with tempfile.TemporaryDirectory(prefix="trainrt-manual-") as name, ThreadPoolExecutor(2) as pool:
+        work = Path(name)
+        os.environ.update(PATH=f"{build}:{os.environ['PATH']}", XDG_CACHE_HOME=name, OMP_WAIT_POLICY="passive")
+        run_c_of_library_page(build, work)
+        make_stand_ins(work / "files")
+        results = list(pool.map(lambda page: run_page(page, shutil.copytree(work / "files", work / page.stem)), pages))
+    faults = [fault for _, found in results for fault in found]
+    count = sum(count for count, _ in results)
+    print(*faults, f"{count} commands, {len(faults)} failed", sep="\n")
+    return 1 if faults or count == 0 else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
