@@ -1,6 +1,6 @@
 find_package(OpenMP REQUIRED COMPONENTS C)
 
-add_library(trainrt_ops_cpu STATIC context.c kernels.c onednn.c threads.c)
+add_library(trainrt_ops_cpu STATIC context.c kernels.c onednn.c onednn_build.c threads.c)
 target_include_directories(trainrt_ops_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
 target_link_libraries(trainrt_ops_cpu PUBLIC trainrt_base PRIVATE trainrt_ops_ref OpenMP::OpenMP_C ${DNNL_LIBRARY})
 
