@@ -1,5 +1,6 @@
 add_library(trainrt_ops STATIC
-  autodiff.c custom.c custom_nodes.c expand.c graph.c model.c op.c optimizer.c partition.c program.c shape.c slice.c
+  autodiff.c custom.c custom_nodes.c cuts.c expand.c graph.c model.c model_layers.c op.c optimizer.c partition.c
+  program.c shape.c slice.c
   families/activation.c families/attention.c families/elementwise.c families/embedding.c
   families/layout.c families/loss.c families/norm.c families/pool.c families/product.c
   families/recurrent.c)

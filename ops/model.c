@@ -1,4 +1,4 @@
-/* Builds a model, and checks everything that its author passes. */
+/* A model's tensors: inputs, state, views and outputs. It checks everything that the author passes. */
 #include "ops/model.h"
 
 #include <math.h>
@@ -86,9 +86,8 @@ trainrt_status model_find_value(const trainrt_graph *model, trainrt_value handle
     return TRAINRT_OK;
 }
 
-/* Ends a public call: the handle of `value`, or else 0 and an error that says where it happened. */
-static trainrt_value conclude(trainrt_graph *model, trainrt_status status, int32_t value, const char *what,
-                              const char *name)
+trainrt_value model_conclude(trainrt_graph *model, trainrt_status status, int32_t value, const char *what,
+                             const char *name)
 {
     if (status == TRAINRT_OK) {
         return model_handle(model, value);
@@ -101,7 +100,7 @@ static trainrt_value conclude(trainrt_graph *model, trainrt_status status, int32
     return 0;
 }
 
-static trainrt_status check_type(const tensor_type *type, trainrt_error *error)
+trainrt_status model_check_type(const tensor_type *type, trainrt_error *error)
 {
     int64_t bytes = dtype_bytes(type->dtype);
     for (int32_t axis = 0; axis < type->rank; axis++) {
@@ -126,7 +125,7 @@ trainrt_status model_read_type(trainrt_dtype dtype, const trainrt_shape *shape, 
     }
     *type = (tensor_type){.dtype = dtype, .rank = shape->rank};
     memcpy(type->dims, shape->dims, (size_t)shape->rank * sizeof *shape->dims);
-    return check_type(type, error);
+    return model_check_type(type, error);
 }
 
 trainrt_status model_add_value(trainrt_graph *model, const tensor_type *type, trainrt_kind kind,
@@ -143,7 +142,7 @@ trainrt_status model_add_value(trainrt_graph *model, const tensor_type *type, tr
     return TRAINRT_OK;
 }
 
-static trainrt_status copy_name(const char *name, char **copy, trainrt_error *error)
+trainrt_status model_copy_name(const char *name, char **copy, trainrt_error *error)
 {
     if (name == NULL || name[0] == '\0') {
         return FAIL(error, TRAINRT_INVALID, "it needs a name");
@@ -173,7 +172,7 @@ static trainrt_status add_named(trainrt_graph *model, const char *name, trainrt_
     TRY(model_add_value(model, &type, kind, NO_VALUE));
     model_value *value = &model->values[model->value_count - 1];
     value->state = state;
-    return copy_name(name, &value->name, error);
+    return model_copy_name(name, &value->name, error);
 }
 
 static trainrt_value declare(trainrt_graph *model, const char *name, trainrt_kind kind, trainrt_dtype dtype,
@@ -183,7 +182,7 @@ static trainrt_value declare(trainrt_graph *model, const char *name, trainrt_kin
         return 0;
     }
     trainrt_status status = add_named(model, name, kind, dtype, shape, options);
-    return conclude(model, status, model->value_count - 1, "tensor", name);
+    return model_conclude(model, status, model->value_count - 1, "tensor", name);
 }
 
 trainrt_value trainrt_graph_input(trainrt_graph *graph, const char *name, trainrt_dtype dtype,
@@ -202,135 +201,6 @@ trainrt_value trainrt_graph_buffer(trainrt_graph *graph, const char *name, const
                                    const trainrt_state_options *options)
 {
     return declare(graph, name, TRAINRT_BUFFER, TRAINRT_F32, shape, options);
-}
-
-static trainrt_status read_inputs(trainrt_graph *model, model_layer *layer, const trainrt_value *inputs,
-                                  int32_t count)
-{
-    const op_def *op = layer->op;
-    if (count < op->required_inputs || count > op->most_inputs) {
-        return FAIL(&model->error, TRAINRT_INVALID, "it takes %d to %d inputs, not %d", op->required_inputs,
-                    op->most_inputs, count);
-    }
-    REQUIRE_ARGUMENT(inputs, &model->error);
-    bool variadic = op->most_inputs == MOST_LAYER_INPUTS;
-    layer->input_count = variadic ? count : op->most_inputs;
-    layer->inputs = NEW_ARRAY(int32_t, layer->input_count);
-    if (layer->inputs == NULL) {
-        return FAIL_OUT_OF_MEMORY(&model->error);
-    }
-    for (int32_t i = 0; i < layer->input_count; i++) {
-        layer->inputs[i] = NO_VALUE;
-        if (variadic || i < op->required_inputs || (i < count && inputs[i] != 0)) {
-            TRY(model_find_value(model, inputs[i], &layer->inputs[i], &model->error));
-        }
-    }
-    return TRAINRT_OK;
-}
-
-static trainrt_status ask_shape_rule(trainrt_graph *model, model_layer *layer, shape_query *query)
-{
-    tensor_type *types = NEW_ARRAY(tensor_type, layer->input_count);
-    trainrt_kind *kinds = NEW_ARRAY(trainrt_kind, layer->input_count);
-    trainrt_status status;
-    if (types == NULL || kinds == NULL) {
-        status = FAIL_OUT_OF_MEMORY(&model->error);
-    } else {
-        for (int32_t i = 0; i < layer->input_count; i++) {
-            if (layer->inputs[i] != NO_VALUE) {
-                types[i] = model->values[layer->inputs[i]].type;
-                kinds[i] = model->values[layer->inputs[i]].kind;
-            }
-        }
-        *query = (shape_query){.inputs = types,
-                               .kinds = kinds,
-                               .input_count = layer->input_count,
-                               .attributes = &layer->attributes};
-        status = layer->op->shape(query, &model->error);
-    }
-    memory_free(types);
-    memory_free(kinds);
-    return status;
-}
-
-/* Nothing could check ids there against the table that they index. */
-static trainrt_status refuse_ids(trainrt_graph *model, const model_layer *layer)
-{
-    for (int32_t i = 0; i < layer->input_count; i++) {
-        if (layer->inputs[i] != NO_VALUE && model->values[layer->inputs[i]].type.dtype == TRAINRT_I32) {
-            return FAIL(&model->error, TRAINRT_INVALID, "in a gradient rule, only custom ops take i32");
-        }
-    }
-    return TRAINRT_OK;
-}
-
-static trainrt_status add_layer(trainrt_graph *model, const char *op, const char *name,
-                                const trainrt_value *inputs, int32_t input_count,
-                                const trainrt_setting *settings, int32_t setting_count)
-{
-    trainrt_error *error = &model->error;
-    REQUIRE_ARGUMENT(op, error);
-    if (!RESERVE(model->layers, model->layer_capacity, model->layer_count + 1)) {
-        return FAIL_OUT_OF_MEMORY(error);
-    }
-    int32_t index = model->layer_count++;
-    model_layer *layer = &model->layers[index];
-    const custom_op *custom = custom_op_find(model, op);
-    if (custom != NULL) {
-        TRY(custom_use_create(custom, settings, setting_count, layer, error));
-    } else {
-        TRY(op_find_layer(op, &layer->op, error));
-        TRY(op_read_settings(layer->op->settings, settings, setting_count, &layer->attributes, error));
-    }
-    TRY(copy_name(name != NULL && name[0] != '\0' ? name : op, &layer->name, error));
-    TRY(read_inputs(model, layer, inputs, input_count));
-    if (model->parent != NULL && custom == NULL) {
-        TRY(refuse_ids(model, layer));
-    }
-    shape_query query = {0};
-    TRY(custom != NULL ? custom_ask_rules(model, layer, query.results)
-                       : ask_shape_rule(model, layer, &query));
-    layer->first_result = model->value_count;
-    for (int32_t i = 0; i < MOST_LAYER_RESULTS && type_is_present(&query.results[i]); i++) {
-        TRY(check_type(&query.results[i], error));
-        TRY(model_add_value(model, &query.results[i], TRAINRT_ACTIVATION, index));
-        layer->result_count++;
-    }
-    return TRAINRT_OK;
-}
-
-trainrt_value trainrt_graph_apply(trainrt_graph *graph, const char *op, const char *name,
-                                  const trainrt_value *inputs, int32_t input_count,
-                                  const trainrt_setting *settings, int32_t setting_count)
-{
-    if (!model_is_sound(graph)) {
-        return 0;
-    }
-    int32_t first_result = graph->value_count;
-    trainrt_status status = add_layer(graph, op, name, inputs, input_count, settings, setting_count);
-    return conclude(graph, status, first_result, op != NULL ? op : "op", name);
-}
-
-static trainrt_status find_result(trainrt_graph *model, trainrt_value handle, int32_t index, int32_t *result)
-{
-    int32_t value;
-    TRY(model_find_value(model, handle, &value, &model->error));
-    int32_t layer = model->values[value].layer;
-    if (layer == NO_VALUE || index < 0 || index >= model->layers[layer].result_count) {
-        return FAIL(&model->error, TRAINRT_INVALID, "the tensor's op has no result %d", index);
-    }
-    *result = model->layers[layer].first_result + index;
-    return TRAINRT_OK;
-}
-
-trainrt_value trainrt_graph_result(trainrt_graph *graph, trainrt_value value, int32_t index)
-{
-    if (!model_is_sound(graph)) {
-        return 0;
-    }
-    int32_t result = NO_VALUE;
-    trainrt_status status = find_result(graph, value, index, &result);
-    return conclude(graph, status, result, "result", NULL);
 }
 
 static trainrt_status add_view(trainrt_graph *model, trainrt_value handle, const trainrt_shape *shape)
@@ -355,7 +225,7 @@ trainrt_value trainrt_graph_reshape(trainrt_graph *graph, trainrt_value value, c
         return 0;
     }
     trainrt_status status = add_view(graph, value, shape);
-    return conclude(graph, status, graph->value_count - 1, "reshape", NULL);
+    return model_conclude(graph, status, graph->value_count - 1, "reshape", NULL);
 }
 
 trainrt_shape trainrt_graph_shape(const trainrt_graph *graph, trainrt_value value)
@@ -380,13 +250,13 @@ static trainrt_status add_output(trainrt_graph *model, const char *name, trainrt
     if (model->values[output->value].type.dtype == TRAINRT_U8) {
         return FAIL(&model->error, TRAINRT_INVALID, "only custom ops can read u8");
     }
-    return copy_name(name, &output->name, &model->error);
+    return model_copy_name(name, &output->name, &model->error);
 }
 
 void trainrt_graph_output(trainrt_graph *graph, const char *name, trainrt_value value)
 {
     if (model_is_sound(graph)) {
-        conclude(graph, add_output(graph, name, value), 0, "output", name);
+        model_conclude(graph, add_output(graph, name, value), 0, "output", name);
     }
 }
 
@@ -403,6 +273,6 @@ static trainrt_status set_loss(trainrt_graph *model, trainrt_value handle)
 void trainrt_graph_loss(trainrt_graph *graph, trainrt_value value)
 {
     if (model_is_sound(graph)) {
-        conclude(graph, set_loss(graph, value), 0, "loss", NULL);
+        model_conclude(graph, set_loss(graph, value), 0, "loss", NULL);
     }
 }

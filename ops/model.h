@@ -60,6 +60,13 @@ trainrt_status model_find_value(const trainrt_graph *model, trainrt_value handle
 /* Appends a value that has a storage of its own. A failure is in the model's error. */
 trainrt_status model_add_value(trainrt_graph *model, const tensor_type *type, trainrt_kind kind,
                                int32_t layer);
+/* Ends a public call: the handle of `value`, or else 0 and an error that says where it happened. */
+trainrt_value model_conclude(trainrt_graph *model, trainrt_status status, int32_t value, const char *what,
+                             const char *name);
+/* Refuses a name that is NULL or empty. */
+trainrt_status model_copy_name(const char *name, char **copy, trainrt_error *error);
+/* Refuses a type that has no elements or too many. */
+trainrt_status model_check_type(const tensor_type *type, trainrt_error *error);
 /* Checks a caller's shape. */
 trainrt_status model_read_type(trainrt_dtype dtype, const trainrt_shape *shape, tensor_type *type,
                                trainrt_error *error);

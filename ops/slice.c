@@ -2,14 +2,12 @@
  * that this needs to know of it. */
 #include "ops/slice.h"
 
-#include "base/size.h"
+#include "ops/cuts.h"
 #include "ops/families/families.h"
-#include "ops/partition.h"
 
 typedef struct {
     partition_table table;
-    int64_t limit_bytes;
-    int64_t batch;
+    cut_rule rule;
     bool *tensor_needed;
     bool *node_needed;
 } slicer;
@@ -44,108 +42,6 @@ static void mark_needed(slicer *s)
     }
 }
 
-/* ---- Where to cut ---- */
-
-static bool has_rows(char role)
-{
-    return role == ROLE_ROWS || role == ROLE_OPTIONAL_ROWS;
-}
-
-typedef struct {
-    int64_t rows;
-    int64_t row_bytes;    /* of the widest row operand */
-    int64_t shared_bytes; /* that every piece goes through again */
-} node_extent;
-
-static void measure_operands(const tensor_type *types, int32_t count, const char *roles, node_extent *extent)
-{
-    for (int32_t i = 0; i < count; i++) {
-        if (type_is_present(&types[i]) && has_rows(op_role(roles, i))) {
-            extent->rows = types[i].dims[0];
-            extent->row_bytes = size_max(extent->row_bytes, type_bytes(&types[i]) / extent->rows);
-        } else {
-            extent->shared_bytes = size_max(extent->shared_bytes, type_bytes(&types[i]));
-        }
-    }
-}
-
-static int64_t power_of_two_within(int64_t value)
-{
-    int64_t power = 1;
-    while (power <= value / 2) {
-        power *= 2;
-    }
-    return power;
-}
-
-/* Pieces are a power of two of samples, or a sample halved some times, so that the cuts of different nodes
- * nest and most slices pass from one to the next without a copy. */
-static int64_t rows_per_piece(const slicer *s, const node_extent *extent)
-{
-    int64_t most_rows = size_max(s->limit_bytes / size_max(extent->row_bytes, 1), 1);
-    if (extent->rows <= most_rows) {
-        return extent->rows;
-    }
-    int64_t rows = extent->rows % s->batch == 0 ? extent->rows / s->batch : 1;
-    if (rows <= most_rows) {
-        return rows * power_of_two_within(most_rows / rows);
-    }
-    while (rows > most_rows && rows % 2 == 0) {
-        rows /= 2;
-    }
-    return rows <= most_rows ? rows : power_of_two_within(most_rows);
-}
-
-static row_cuts fresh_cuts(const slicer *s, const node_extent *extent)
-{
-    int64_t step = rows_per_piece(s, extent);
-    int64_t count = size_divide_up(extent->rows, step);
-    row_cuts cuts = {GRAPH_ARRAY(s->table.whole, int64_t, count + 1), (int32_t)count};
-    for (int32_t i = 0; i <= cuts.count; i++) {
-        cuts.bounds[i] = size_min(i * step, extent->rows);
-    }
-    return cuts;
-}
-
-/* The cuts that an input already has, or none if they do not suit the node. Small pieces do not when each
- * would go through a weight that is larger than itself. */
-static row_cuts inherited_cuts(const slicer *s, operand input, const node_extent *extent)
-{
-    slice_list slices = s->table.newest[input.tensor]->slices;
-    int64_t row_elements = type_elements(&input.type) / extent->rows;
-    row_cuts cuts = {GRAPH_ARRAY(s->table.whole, int64_t, slices.count + 1), slices.count};
-    for (int32_t i = 0; i < slices.count; i++) {
-        int64_t rows = slices.items[i].elements / row_elements;
-        if (slices.items[i].elements % row_elements != 0 ||
-            (rows > 1 && rows * extent->row_bytes > s->limit_bytes)) {
-            return (row_cuts){0};
-        }
-        cuts.bounds[i + 1] = cuts.bounds[i] + rows;
-    }
-    bool too_fine = cuts.bounds[1] * extent->row_bytes < extent->shared_bytes &&
-                    cuts.bounds[1] < rows_per_piece(s, extent);
-    return too_fine ? (row_cuts){0} : cuts;
-}
-
-/* Follows the largest row input, since that is the dearest to regroup. */
-static row_cuts choose_cuts(const slicer *s, const graph_node *node)
-{
-    const op_signature *signature = &node->signature;
-    node_extent extent = {.rows = 1, .row_bytes = 1};
-    measure_operands(signature->inputs, signature->input_count, node->op->input_roles, &extent);
-    measure_operands(signature->outputs, signature->output_count, node->op->output_roles, &extent);
-
-    operand largest = NO_OPERAND;
-    for (int32_t i = 0; i < signature->input_count; i++) {
-        if (has_rows(op_role(node->op->input_roles, i)) &&
-            type_bytes(&signature->inputs[i]) > type_bytes(&largest.type)) {
-            largest = node_input(node, i);
-        }
-    }
-    row_cuts cuts = is_present(largest) ? inherited_cuts(s, largest, &extent) : (row_cuts){0};
-    return cuts.count > 0 ? cuts : fresh_cuts(s, &extent);
-}
-
 /* ---- Cutting ---- */
 
 static const char *piece_name(step_graph *g, const char *name, int32_t piece, int32_t count)
@@ -169,7 +65,7 @@ static cutting begin_cutting(slicer *s, const graph_node *node)
     int32_t input_count = node->signature.input_count;
     int32_t output_count = node->signature.output_count;
     cutting c = {.node = node,
-                 .cuts = choose_cuts(s, node),
+                 .cuts = cuts_for_node(&s->table, s->rule, node),
                  .inputs = {GRAPH_ARRAY(scratch, operand, input_count), input_count},
                  .outputs = {GRAPH_ARRAY(scratch, tensor_type, output_count), output_count},
                  .input_slices = GRAPH_ARRAY(scratch, slice_list, input_count),
@@ -177,7 +73,7 @@ static cutting begin_cutting(slicer *s, const graph_node *node)
     for (int32_t i = 0; i < input_count; i++) {
         operand *input = &c.inputs.items[i];
         *input = node_input(node, i);
-        if (is_present(*input) && has_rows(op_role(node->op->input_roles, i))) {
+        if (is_present(*input) && role_has_rows(op_role(node->op->input_roles, i))) {
             c.input_slices[i] = partition_get(&s->table, input->tensor, c.cuts);
         } else if (is_present(*input)) {
             input->tensor = partition_get_whole(&s->table, input->tensor);
@@ -224,7 +120,7 @@ static void emit_piece(slicer *s, cutting *c, int32_t piece)
         }
     }
     for (int32_t i = 0; i < c->outputs.count; i++) {
-        if (type_is_present(&c->outputs.items[i]) && has_rows(op_role(op->output_roles, i))) {
+        if (type_is_present(&c->outputs.items[i]) && role_has_rows(op_role(op->output_roles, i))) {
             c->outputs.items[i].dims[0] = rows;
         }
     }
@@ -295,7 +191,7 @@ static void lower_join(slicer *s, const graph_node *node)
     }
     partition_add(&s->table, node->outputs[0], joined);
     /* Or the nodes after it would inherit cuts that nothing calls for. */
-    if (type_bytes(&node->signature.outputs[0]) <= s->limit_bytes) {
+    if (type_bytes(&node->signature.outputs[0]) <= s->rule.limit_bytes) {
         partition_get_whole(&s->table, node->outputs[0]);
     }
 }
@@ -318,12 +214,12 @@ static void slice_node(slicer *s, const graph_node *node)
 
 /* ---- Named tensors ---- */
 
-static void copy_given_tensor(slicer *s, int32_t id, node_extent extent)
+static void copy_given_tensor(slicer *s, int32_t id, int64_t rows)
 {
     step_graph *g = s->table.sliced;
     const graph_tensor *source = s->table.whole->tensors[id];
-    row_cuts cuts = fresh_cuts(s, &extent);
-    int64_t row_elements = source->elements / extent.rows;
+    row_cuts cuts = cuts_for_rows(s->table.whole, s->rule, rows, tensor_bytes(source) / rows);
+    int64_t row_elements = source->elements / rows;
     slice_list slices = {GRAPH_ARRAY(s->table.whole, tensor_slice, cuts.count), cuts.count};
     for (int32_t i = 0; i < cuts.count; i++) {
         int64_t elements = (cuts.bounds[i + 1] - cuts.bounds[i]) * row_elements;
@@ -339,7 +235,7 @@ static void copy_given_tensor(slicer *s, int32_t id, node_extent extent)
 static void copy_given_tensors(slicer *s)
 {
     const step_graph *whole = s->table.whole;
-    const node_extent uncut = {.rows = 1, .row_bytes = 1};
+    const int64_t uncut = 1; /* a single row */
     copy_given_tensor(s, whole->controls, uncut);
     s->table.sliced->controls = partition_get_whole(&s->table, whole->controls);
     s->table.sliced->loss_share = NO_TENSOR;
@@ -349,8 +245,7 @@ static void copy_given_tensors(slicer *s)
     }
     for (int32_t i = 0; i < whole->named_count; i++) {
         const named_tensor *named = whole->named[i];
-        int64_t rows = named->type.dims[0];
-        node_extent samples = {.rows = rows, .row_bytes = type_bytes(&named->type) / rows};
+        int64_t samples = named->type.dims[0];
         for (int32_t j = 0; named->kind != TRAINRT_OUTPUT && j < named->slices.count; j++) {
             copy_given_tensor(s, named->slices.items[j].tensor,
                               named->kind == TRAINRT_INPUT ? samples : uncut);
@@ -391,8 +286,7 @@ static int64_t batch_of(const step_graph *whole)
 void slice_graph(step_graph *whole, int64_t limit_bytes, step_graph *sliced)
 {
     slicer s = {.table = {whole, sliced, GRAPH_ARRAY(whole, partition *, whole->tensor_count)},
-                .limit_bytes = limit_bytes,
-                .batch = batch_of(whole)};
+                .rule = {limit_bytes, batch_of(whole)}};
     mark_needed(&s);
     copy_given_tensors(&s);
     for (int32_t i = 0; i < whole->node_count; i++) {
