@@ -7,16 +7,6 @@
 static const recipe TIGHT = {.planning = {.budget_share = 0.6},
                              .trainer = {.evaluates = 1, .slice_limit_bytes = 2048}};
 
-static void make_up_times(trainrt_trainer *trainer, double op_seconds, double bytes_per_s)
-{
-    const task_list *list = &trainer->training.executor->list;
-    for (int32_t i = 0; i < PROFILED_STEPS * list->task_count; i++) {
-        const device_task *task = &list->tasks[i % list->task_count];
-        double seconds = task->kind == STEP_RUN ? op_seconds : (double)task->bytes / bytes_per_s;
-        trainer->task_seconds[i] = i == 5 ? 1000 * seconds : seconds; /* one hiccup */
-    }
-}
-
 static void times_reach_the_trace(void **state)
 {
     (void)state;
@@ -54,10 +44,7 @@ static void new_plans_change_no_result(void **state)
             outcome got = train_briefly(changing);
             assert_true(outcomes_equal(&got, &expected));
 
-            make_up_times(changing, round % 2 == 0 ? 1e-7 : 1, round % 2 == 0 ? 1e3 : 1e12);
-            bool replanned = false;
-            assert_ok(trainer_replan(changing, &replanned, &error));
-            changes += replanned;
+            changes += replan_as_if(changing, round % 2 == 0);
             const trainrt_plan *plan = changing->training.plan;
             assert_true(plan->bound_seconds > 0 && plan->bound_seconds <= plan->cost.seconds * (1 + 1e-9));
             float loss; /* the last step's outputs are still there */

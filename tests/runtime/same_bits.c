@@ -23,22 +23,6 @@ static recipe random_recipe(random_stream *random, const char *device_name)
     return how;
 }
 
-static trainrt_trace_report describe_trace(const trainrt_trainer *trainer)
-{
-    trainrt_trace_report report = {.size = sizeof report};
-    assert_ok(trainrt_trace_describe(trainrt_trainer_trace(trainer), &report, &error));
-    return report;
-}
-
-static int64_t smallest_budget(const trainrt_graph *g, recipe how)
-{
-    trainrt_trainer *trainer = NULL;
-    trainrt_error refusal;
-    how.planning.budget_bytes = 1;
-    assert_int_equal(try_trainer(g, how, &trainer, &refusal), TRAINRT_DOES_NOT_FIT);
-    return refusal.working_budget_bytes;
-}
-
 typedef struct {
     int64_t swapping;
     int64_t replaying;
@@ -166,16 +150,6 @@ static void a_missing_wait_changes_the_bits(void **state)
     }
     trainrt_trainer_destroy(trainer);
     trainrt_graph_destroy(g);
-}
-
-static int64_t largest_tensor_bytes(const trainrt_trainer *trainer)
-{
-    const step_graph *g = trainer->training.compiled.graph;
-    int64_t largest = 0;
-    for (int32_t id = 0; id < g->tensor_count; id++) {
-        largest = size_max(largest, tensor_bytes(g->tensors[id]));
-    }
-    return largest;
 }
 
 /* Slices change only rounding: first values, dropout masks and batch statistics are the logical tensor's. So

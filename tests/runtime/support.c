@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/size.h"
 #include "base/text.h"
 
 const char *const TEST_DEVICES[] = {"ref",
@@ -81,6 +82,50 @@ trainrt_trainer *new_trainer(const trainrt_graph *g, recipe how)
     return trainer;
 }
 
+trainrt_trace_report describe_trace(const trainrt_trainer *trainer)
+{
+    trainrt_trace_report report = {.size = sizeof report};
+    assert_ok(trainrt_trace_describe(trainrt_trainer_trace(trainer), &report, &error));
+    return report;
+}
+
+int64_t smallest_budget(const trainrt_graph *g, recipe how)
+{
+    trainrt_trainer *trainer = NULL;
+    trainrt_error refusal;
+    how.planning.budget_bytes = 1;
+    assert_int_equal(try_trainer(g, how, &trainer, &refusal), TRAINRT_DOES_NOT_FIT);
+    return refusal.working_budget_bytes;
+}
+
+int64_t largest_tensor_bytes(const trainrt_trainer *trainer)
+{
+    const step_graph *g = trainer->training.compiled.graph;
+    int64_t largest = 0;
+    for (int32_t id = 0; id < g->tensor_count; id++) {
+        largest = size_max(largest, tensor_bytes(g->tensors[id]));
+    }
+    return largest;
+}
+
+void make_up_times(trainrt_trainer *trainer, double op_seconds, double bytes_per_s)
+{
+    const task_list *list = &trainer->training.executor->list;
+    for (int32_t i = 0; i < PROFILED_STEPS * list->task_count; i++) {
+        const device_task *task = &list->tasks[i % list->task_count];
+        double seconds = task->kind == STEP_RUN ? op_seconds : (double)task->bytes / bytes_per_s;
+        trainer->task_seconds[i] = i == 5 ? 1000 * seconds : seconds; /* one hiccup */
+    }
+}
+
+bool replan_as_if(trainrt_trainer *trainer, bool copies_are_dear)
+{
+    make_up_times(trainer, copies_are_dear ? 1e-7 : 1, copies_are_dear ? 1e3 : 1e12);
+    bool replanned = false;
+    assert_ok(trainer_replan(trainer, &replanned, &error));
+    return replanned;
+}
+
 static void feed_one(trainrt_trainer *trainer, const named_tensor *tensor, random_stream *random)
 {
     int64_t count = type_elements(&tensor->type);
@@ -150,6 +195,22 @@ double relative_distance(floats a, floats b)
         length += pow(b.values[i], 2);
     }
     return difference == 0 ? 0 : sqrt(difference / length);
+}
+
+void assert_tensors_agree(trainrt_trainer *trainer, trainrt_trainer *reference, double tolerance)
+{
+    for (int32_t i = 0; i < trainrt_trainer_tensor_count(reference); i++) {
+        trainrt_tensor_report tensor = tensor_at(reference, i);
+        if (kind_is_state(tensor.kind)) {
+            floats got = read_floats(trainer, tensor.name);
+            floats expected = read_floats(reference, tensor.name);
+            double distance = relative_distance(got, expected);
+            require(distance <= tolerance, "%s is off by %g after %d steps", tensor.name, distance,
+                    (int)trainer->steps);
+            free(got.values);
+            free(expected.values);
+        }
+    }
 }
 
 outcome train_briefly(trainrt_trainer *trainer)

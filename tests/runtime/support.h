@@ -35,6 +35,17 @@ trainrt_status try_trainer(const trainrt_graph *g, recipe how, trainrt_trainer *
                            trainrt_error *error);
 trainrt_trainer *new_trainer(const trainrt_graph *g, recipe how);
 
+trainrt_trace_report describe_trace(const trainrt_trainer *trainer);
+/* The budget that the refusal of one byte names. */
+int64_t smallest_budget(const trainrt_graph *g, recipe how);
+/* Of the step's storage, so a slice counts by itself. */
+int64_t largest_tensor_bytes(const trainrt_trainer *trainer);
+
+/* Puts these in place of the times of a started trainer's profiled steps. */
+void make_up_times(trainrt_trainer *trainer, double op_seconds, double bytes_per_s);
+/* Plans again as if copies were dear and ops free, or the reverse. Returns whether the plan changed. */
+bool replan_as_if(trainrt_trainer *trainer, bool copies_are_dear);
+
 /* Writes every input from the seed. Some targets are ignored ones. */
 void feed(trainrt_trainer *trainer, uint64_t seed);
 double step(trainrt_trainer *trainer);
@@ -48,6 +59,10 @@ trainrt_tensor_report tensor_at(const trainrt_trainer *trainer, int32_t index);
 floats read_floats(trainrt_trainer *trainer, const char *name);
 /* The length of a - b over the length of b. */
 double relative_distance(floats a, floats b);
+
+/* Compares every weight, buffer and optimizer state by that distance. The optimizer's first moment is made of
+ * the gradients alone, so this compares those too. */
+void assert_tensors_agree(trainrt_trainer *trainer, trainrt_trainer *reference, double tolerance);
 
 /* The loss of each step, an evaluation's, and the state's hash. */
 enum { OUTCOME_STEPS = 4 };

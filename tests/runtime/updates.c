@@ -275,13 +275,9 @@ static void parts_of_a_batch_add_up_to_the_whole(void **state)
         assert_ok(trainrt_trainer_accumulate(parted, 0, &error));
         write_tokens(parted, ids + 6, targets + 6, 3);
         assert_true(fabs(step(parted) / step(whole) - 1) < 1e-5);
+        assert_tensors_agree(parted, whole, 1e-5);
     }
-    floats expected = read_floats(whole, "t1");
-    floats got = read_floats(parted, "t1");
-    assert_true(relative_distance(got, expected) < 1e-5);
     assert_fails(trainrt_trainer_accumulate(whole, 0.5, &error), TRAINRT_INVALID, "`accumulates`");
-    free(expected.values);
-    free(got.values);
     trainrt_trainer_destroy(whole);
     trainrt_trainer_destroy(parted);
 }
