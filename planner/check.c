@@ -348,6 +348,12 @@ static trainrt_status check_all(checker *self)
             return status;
         }
     }
+    for (int32_t i = 0; i < self->plan->choice_count; i++) {
+        if (check_tensor_index(self, self->plan->choices[i].tensor) != TRAINRT_OK) {
+            error_add_context(self->error, "decisions");
+            return TRAINRT_INVALID;
+        }
+    }
     return check_end(self);
 }
 

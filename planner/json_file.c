@@ -1,4 +1,4 @@
-/* Reading and writing JSON documents, on Jansson. */
+/* Reading the fields of JSON documents, and writing documents, on Jansson. */
 #include "planner/json_file.h"
 
 #include <inttypes.h>
@@ -7,78 +7,6 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-
-typedef struct {
-    const char *path;
-    file_reader *reader;
-    int64_t total_bytes;
-    trainrt_status status;
-    trainrt_error *error;
-} json_source;
-
-static size_t read_chunk(void *buffer, size_t capacity, void *data)
-{
-    static const char byte_order_mark[] = {'\xef', '\xbb', '\xbf'};
-    json_source *source = data;
-    int64_t bytes = 0;
-    source->status = file_reader_read(source->reader, buffer, (int64_t)capacity, &bytes, source->error);
-    bool first = source->total_bytes == 0;
-    if (first && (size_t)bytes >= sizeof byte_order_mark &&
-        memcmp(buffer, byte_order_mark, sizeof byte_order_mark) == 0) {
-        memset(buffer, ' ', sizeof byte_order_mark);
-    }
-    source->total_bytes += bytes;
-    if (source->total_bytes > LARGEST_JSON_BYTES) {
-        source->status = FAIL(source->error, TRAINRT_INVALID, "%s: it holds more than %s of JSON",
-                              source->path, size_format(LARGEST_JSON_BYTES).text);
-    }
-    return source->status == TRAINRT_OK ? (size_t)bytes : (size_t)-1;
-}
-
-static trainrt_status check_format(const json_t *root, const char *format, trainrt_error *error)
-{
-    const char *found = json_string_value(json_object_get(root, "format"));
-    if (!found) {
-        return FAIL(error, TRAINRT_INVALID, "it is not a %s file: it has no \"format\"", format);
-    }
-    if (!text_equal(found, format)) {
-        return FAIL(error, TRAINRT_INVALID, "its \"format\" is \"%.60s\", not \"%s\"", found, format);
-    }
-    int64_t version = 0;
-    TRY(field_whole(root, "version", FIELD_REQUIRED, &version, error));
-    if (version != 1) {
-        return FAIL(error, TRAINRT_INVALID, "its \"version\" is %" PRId64 ", and only 1 is known", version);
-    }
-    return TRAINRT_OK;
-}
-
-trainrt_status json_file_load(const char *path, const char *format, json_t **root, trainrt_error *error)
-{
-    *root = NULL;
-    json_source source = {.path = path, .error = error};
-    TRY(file_reader_create(path, &source.reader, error));
-    json_error_t fault;
-    json_t *document = json_load_callback(read_chunk, &source, 0, &fault);
-    file_reader_destroy(source.reader);
-    if (source.status == TRAINRT_OK && !document) {
-        /* Jansson leaves no message when some of its allocations fail. */
-        if (!fault.text[0] || json_error_code(&fault) == json_error_out_of_memory) {
-            return FAIL_OUT_OF_MEMORY(error);
-        }
-        return FAIL(error, TRAINRT_INVALID, "%s: line %d, column %d: %s", path, fault.line, fault.column,
-                    fault.text);
-    }
-    if (source.status == TRAINRT_OK && check_format(document, format, error) != TRAINRT_OK) {
-        source.status = TRAINRT_INVALID;
-        error_add_context(error, "%s", path);
-    }
-    if (source.status != TRAINRT_OK) {
-        json_decref(document);
-        return source.status;
-    }
-    *root = document;
-    return TRAINRT_OK;
-}
 
 static trainrt_status find_field(const json_t *object, const char *key, field_need need, const json_t **field,
                                  trainrt_error *error)
@@ -197,23 +125,6 @@ trainrt_status field_choice(const json_t *object, const char *key, const char *c
         text_append_item(known, sizeof known, names[i]);
     }
     return FAIL(error, TRAINRT_INVALID, "\"%s\" is \"%.60s\", not one of %s", key, text, known);
-}
-
-trainrt_status field_records(const json_t *object, const char *key, field_need need, record_reader *read,
-                             void *target, trainrt_error *error)
-{
-    const json_t *list = NULL;
-    TRY(field_list(object, key, need, &list, error));
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *record = json_array_get(list, i);
-        trainrt_status status = json_is_object(record) ? read(record, target, error)
-                                                       : FAIL(error, TRAINRT_INVALID, "it is not an object");
-        if (status != TRAINRT_OK) {
-            error_add_context(error, "%s[%zu]", key, i);
-            return status;
-        }
-    }
-    return TRAINRT_OK;
 }
 
 static trainrt_status write_text(file_writer *writer, const char *text, trainrt_error *error)

@@ -1,5 +1,5 @@
-/* What trace and plan files share: JSON documents with a format and a version, read field by field and
- * written record by record. */
+/* What trace, plan and machine files share: JSON documents with a format and a version, whose lists are read
+ * and written record by record. */
 #ifndef PLANNER_JSON_FILE_H
 #define PLANNER_JSON_FILE_H
 
@@ -9,9 +9,9 @@
 #include "base/size.h"
 
 #define LARGEST_JSON_BYTES (256 * MIB)
-
-/* The caller frees `*root` with json_decref. */
-trainrt_status json_file_load(const char *path, const char *format, json_t **root, trainrt_error *error);
+/* Of one record, and of all the fields that are not lists. */
+#define LARGEST_JSON_RECORD_BYTES MIB
+#define MOST_JSON_RECORDS (1 << 23)
 
 /* An optional field that is absent or null leaves the result as it was. Messages name the field, and the
  * caller adds where its object is. */
@@ -36,10 +36,23 @@ trainrt_status field_choice(const json_t *object, const char *key, const char *c
 trainrt_status value_whole(const json_t *json, const char *what, int64_t *value, trainrt_error *error);
 trainrt_status value_index(const json_t *json, const char *what, int32_t *value, trainrt_error *error);
 
-/* Calls `read` on each object of a list, and puts "key[index]" before its message. */
 typedef trainrt_status record_reader(const json_t *record, void *target, trainrt_error *error);
-trainrt_status field_records(const json_t *object, const char *key, field_need need, record_reader *read,
-                             void *target, trainrt_error *error);
+
+/* A list in a file that is being read. `read` gets each of its objects, and "key[index]" is put before its
+ * message. */
+typedef struct {
+    const char *key;
+    record_reader *read;
+    void *target;
+    field_need need;
+    bool is_only_a_hint; /* it need not be a list, nor its records objects */
+} list_reader;
+
+/* Reads the lists in the order in which the file has them, with only one record in memory at a time. Then
+ * `read_head` gets the outer object, in which every list is empty. Messages name the file. */
+trainrt_status json_file_load(const char *path, const char *format, const list_reader *lists,
+                              int32_t list_count, record_reader *read_head, void *target,
+                              trainrt_error *error);
 
 /* A list in a file that is being written. `make` returns a new reference, or NULL if it fails. */
 typedef struct {

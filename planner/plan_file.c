@@ -58,6 +58,10 @@ static trainrt_status read_run(const json_t *record, trainrt_plan *plan, trainrt
         int64_t at = 0;
         TRY(value_whole(json_array_get(offsets, i), "at", &at, error));
         TRY(check_bytes("at", at, error));
+        if (plan->offset_count == LARGEST_OPERAND_COUNT) {
+            return FAIL(error, TRAINRT_INVALID, "the runs have more than %d offsets in all",
+                        LARGEST_OPERAND_COUNT);
+        }
         stored = plan_add_offset(plan, at);
     }
     return stored ? TRAINRT_OK : FAIL_OUT_OF_MEMORY(error);
@@ -73,65 +77,70 @@ static trainrt_status read_step(const json_t *record, void *target, trainrt_erro
     }
     int32_t tensor = 0;
     int64_t at = NO_OFFSET;
-    field_need need = kind == STEP_IN || plan->has_host_addresses ? FIELD_REQUIRED : FIELD_OPTIONAL;
+    field_need need = kind == STEP_IN ? FIELD_REQUIRED : FIELD_OPTIONAL;
     TRY(field_index(record, "tensor", &tensor, error));
     TRY(field_bytes(record, "at", need, &at, error));
     return plan_add_step(plan, (step_kind)kind, tensor, at) ? TRAINRT_OK : FAIL_OUT_OF_MEMORY(error);
 }
 
 /* Decisions have no effect, so those that an edit has spoilt are left out rather than refused. */
-static trainrt_status read_decisions(const json_t *list, trainrt_plan *plan, trainrt_error *error)
+static trainrt_status read_decision(const json_t *record, void *plan, trainrt_error *error)
 {
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *record = json_array_get(list, i);
-        int32_t tensor = 0;
-        int32_t decision = 0;
-        int32_t step = -1;
-        const char *reason = json_string_value(json_object_get(record, "reason"));
-        if (!reason || field_index(record, "tensor", &tensor, NULL) != TRAINRT_OK ||
-            field_choice(record, "decision", decision_names, DECISION_COUNT, &decision, NULL) != TRAINRT_OK) {
-            continue;
-        }
-        if (field_index(record, "step", &step, NULL) != TRAINRT_OK || step >= plan->step_count) {
-            step = -1;
-        }
-        if (!plan_add_choice(plan, tensor, (planner_decision)decision, step, reason)) {
-            return FAIL_OUT_OF_MEMORY(error);
-        }
+    int32_t tensor = 0;
+    int32_t decision = 0;
+    int32_t step = -1;
+    const char *reason = json_string_value(json_object_get(record, "reason"));
+    if (!reason || field_index(record, "tensor", &tensor, NULL) != TRAINRT_OK ||
+        field_choice(record, "decision", decision_names, DECISION_COUNT, &decision, NULL) != TRAINRT_OK) {
+        return TRAINRT_OK;
     }
-    return TRAINRT_OK;
+    step = field_index(record, "step", &step, NULL) == TRAINRT_OK ? step : -1;
+    return plan_add_choice(plan, tensor, (planner_decision)decision, step, reason)
+               ? TRAINRT_OK
+               : FAIL_OUT_OF_MEMORY(error);
 }
 
-static trainrt_status read_plan(const json_t *root, trainrt_plan *plan, trainrt_error *error)
+/* It also settles what depends on fields that may come in any order. */
+static trainrt_status read_head(const json_t *head, void *target, trainrt_error *error)
 {
+    trainrt_plan *plan = target;
     int64_t host_budget_bytes = -1;
-    TRY(field_bytes(root, "budget", FIELD_REQUIRED, &plan->budget_bytes, error));
-    TRY(field_bytes(root, "host_budget", FIELD_OPTIONAL, &host_budget_bytes, error));
+    TRY(field_bytes(head, "budget", FIELD_REQUIRED, &plan->budget_bytes, error));
+    TRY(field_bytes(head, "host_budget", FIELD_OPTIONAL, &host_budget_bytes, error));
     plan->has_host_addresses = host_budget_bytes >= 0;
     plan->host_budget_bytes = size_max(host_budget_bytes, 0);
-    place_list resident = {&plan->layout.resident, &plan->layout.resident_count, 0};
-    place_list hosted = {&plan->layout.hosted, &plan->layout.hosted_count, 0};
-    TRY(field_records(root, "resident", FIELD_OPTIONAL, read_place, &resident, error));
-    TRY(field_records(root, "hosted", FIELD_OPTIONAL, read_place, &hosted, error));
-    TRY(field_records(root, "steps", FIELD_REQUIRED, read_step, plan, error));
-    return read_decisions(json_object_get(root, "decisions"), plan, error);
+    for (int32_t i = 0; i < plan->step_count && plan->has_host_addresses; i++) {
+        if (plan->steps[i].kind == STEP_OUT && plan->steps[i].at == NO_OFFSET) {
+            return FAIL(error, TRAINRT_INVALID, "steps[%d]: \"at\" is missing", i);
+        }
+    }
+    for (int32_t i = 0; i < plan->choice_count; i++) {
+        plan->choices[i].step = plan->choices[i].step < plan->step_count ? plan->choices[i].step : -1;
+    }
+    return TRAINRT_OK;
 }
 
 trainrt_status plan_load(const char *path, trainrt_plan **plan, trainrt_error *error)
 {
-    *plan = NULL;
-    json_t *root;
-    TRY(json_file_load(path, "trainrt-plan", &root, error));
-    trainrt_plan *loaded = NEW(trainrt_plan);
-    trainrt_status status = loaded ? read_plan(root, loaded, error) : FAIL_OUT_OF_MEMORY(error);
-    json_decref(root);
-    if (status != TRAINRT_OK) {
-        error_add_context(error, "%s", path);
-        plan_destroy(loaded);
-        return status;
+    trainrt_plan *loaded = *plan = NEW(trainrt_plan);
+    if (!loaded) {
+        return FAIL_OUT_OF_MEMORY(error);
     }
-    *plan = loaded;
-    return TRAINRT_OK;
+    place_list resident = {&loaded->layout.resident, &loaded->layout.resident_count, 0};
+    place_list hosted = {&loaded->layout.hosted, &loaded->layout.hosted_count, 0};
+    const list_reader lists[] = {
+        {"resident", read_place, &resident, .need = FIELD_OPTIONAL},
+        {"hosted", read_place, &hosted, .need = FIELD_OPTIONAL},
+        {"steps", read_step, loaded, .need = FIELD_REQUIRED},
+        {"decisions", read_decision, loaded, .need = FIELD_OPTIONAL, .is_only_a_hint = true},
+    };
+    trainrt_status status =
+        json_file_load(path, "trainrt-plan", lists, COUNT_OF(lists), read_head, loaded, error);
+    if (status != TRAINRT_OK) {
+        plan_destroy(loaded);
+        *plan = NULL;
+    }
+    return status;
 }
 
 static json_t *make_place(plan_place place)

@@ -108,6 +108,8 @@ void trace_destroy(trainrt_trace *trace);
 trainrt_status trace_add_tensor(trainrt_trace *trace, const trace_tensor *tensor, trainrt_error *error);
 trainrt_status trace_add_op(trainrt_trace *trace, const trace_op *op, trainrt_error *error);
 
+/* Adds the entries of the op's lists to a count, which must stay within its limit. */
+trainrt_status trace_count_operands(const trace_op *op, int64_t *count, trainrt_error *error);
 /* Checks indices, sizes and the order of reads and writes. All else in the planner takes valid traces only.
  */
 trainrt_status trace_validate(const trainrt_trace *trace, trainrt_error *error);

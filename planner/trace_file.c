@@ -104,13 +104,18 @@ static trainrt_status read_op_fields(const json_t *record, trace_op *op, trainrt
     return read_inplace(record, op, error);
 }
 
-static trainrt_status read_op(const json_t *record, void *trace, trainrt_error *error)
+typedef struct {
+    trainrt_trace *trace;
+    int64_t operand_count;
+} op_list;
+
+static trainrt_status read_op(const json_t *record, void *target, trainrt_error *error)
 {
+    op_list *ops = target;
     trace_op op = {0};
     trainrt_status status = read_op_fields(record, &op, error);
-    if (status == TRAINRT_OK) {
-        status = trace_add_op(trace, &op, error);
-    }
+    status = status == TRAINRT_OK ? trace_count_operands(&op, &ops->operand_count, error) : status;
+    status = status == TRAINRT_OK ? trace_add_op(ops->trace, &op, error) : status;
     memory_free(op.reads.ids);
     memory_free(op.writes.ids);
     memory_free(op.updates.ids);
@@ -118,32 +123,31 @@ static trainrt_status read_op(const json_t *record, void *trace, trainrt_error *
     return status;
 }
 
-static trainrt_status read_trace(const json_t *root, trainrt_trace **trace, trainrt_error *error)
+static trainrt_status read_head(const json_t *head, void *target, trainrt_error *error)
 {
+    trainrt_trace *trace = target;
     const char *name = "";
-    int64_t alignment = DEFAULT_ALIGNMENT;
-    TRY(field_text(root, "name", FIELD_OPTIONAL, &name, error));
-    TRY(field_whole(root, "alignment", FIELD_OPTIONAL, &alignment, error));
-    TRY(trace_create(name, alignment, trace, error));
-    const json_t *link = json_object_get(root, "link");
-    if (link && !json_is_null(link) && read_link(link, &(*trace)->link, error) != TRAINRT_OK) {
+    TRY(field_text(head, "name", FIELD_OPTIONAL, &name, error));
+    TRY(field_whole(head, "alignment", FIELD_OPTIONAL, &trace->alignment, error));
+    const json_t *link = json_object_get(head, "link");
+    if (link && !json_is_null(link) && read_link(link, &trace->link, error) != TRAINRT_OK) {
         error_add_context(error, "link");
         return TRAINRT_INVALID;
     }
-    TRY(field_records(root, "tensors", FIELD_REQUIRED, read_tensor, *trace, error));
-    TRY(field_records(root, "ops", FIELD_REQUIRED, read_op, *trace, error));
-    return trace_validate(*trace, error);
+    memory_free(trace->name);
+    trace->name = text_duplicate(name);
+    return trace->name ? trace_validate(trace, error) : FAIL_OUT_OF_MEMORY(error);
 }
 
 trainrt_status trace_load(const char *path, trainrt_trace **trace, trainrt_error *error)
 {
-    *trace = NULL;
-    json_t *root;
-    TRY(json_file_load(path, "trainrt-trace", &root, error));
-    trainrt_status status = read_trace(root, trace, error);
-    json_decref(root);
+    TRY(trace_create("", DEFAULT_ALIGNMENT, trace, error));
+    op_list ops = {*trace, 0};
+    const list_reader lists[] = {{"tensors", read_tensor, *trace, .need = FIELD_REQUIRED},
+                                 {"ops", read_op, &ops, .need = FIELD_REQUIRED}};
+    trainrt_status status =
+        json_file_load(path, "trainrt-trace", lists, COUNT_OF(lists), read_head, *trace, error);
     if (status != TRAINRT_OK) {
-        error_add_context(error, "%s", path);
         trace_destroy(*trace);
         *trace = NULL;
     }

@@ -155,17 +155,23 @@ static trainrt_status validate_op(const trainrt_trace *trace, int32_t index, ten
     return TRAINRT_OK;
 }
 
+trainrt_status trace_count_operands(const trace_op *op, int64_t *count, trainrt_error *error)
+{
+    *count += (int64_t)op->reads.count + op->writes.count + op->updates.count + op->inplace_count;
+    if (*count > LARGEST_OPERAND_COUNT) {
+        return FAIL(error, TRAINRT_INVALID, "the ops have more than %d operands in all",
+                    LARGEST_OPERAND_COUNT);
+    }
+    return TRAINRT_OK;
+}
+
 static trainrt_status validate_ops(const trainrt_trace *trace, tensor_marks *marks, trainrt_error *error)
 {
     int64_t operands = 0;
     for (int32_t i = 0; i < trace->op_count; i++) {
         const trace_op *op = &trace->ops[i];
-        operands += (int64_t)op->reads.count + op->writes.count + op->updates.count + op->inplace_count;
-        trainrt_status status =
-            operands <= LARGEST_OPERAND_COUNT
-                ? validate_op(trace, i, marks, error)
-                : FAIL(error, TRAINRT_INVALID, "the ops have more than %d operands in all",
-                       LARGEST_OPERAND_COUNT);
+        trainrt_status status = trace_count_operands(op, &operands, error);
+        status = status == TRAINRT_OK ? validate_op(trace, i, marks, error) : status;
         if (status != TRAINRT_OK) {
             error_add_context(error, "op %d (%s)", i, op->name);
             return status;

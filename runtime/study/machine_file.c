@@ -135,32 +135,35 @@ static trainrt_status read_timing(const json_t *record, void *machine, trainrt_e
     return machine_add_timing(machine, &timing, error);
 }
 
-static trainrt_status start_from_defaults(const json_t *root, const char *path, trainrt_machine *machine,
-                                          trainrt_error *error)
+/* The timings, which are read by now, and the name stay. */
+static trainrt_status start_from_defaults(const json_t *root, trainrt_machine *machine, trainrt_error *error)
 {
     const char *like = NULL;
     TRY(field_text(root, "like", FIELD_OPTIONAL, &like, error));
-    *machine =
-        (trainrt_machine){.compute_efficiency = USUAL_COMPUTE_EFFICIENCY,
-                          .memory_efficiency = USUAL_MEMORY_EFFICIENCY,
-                          .launch_seconds = USUAL_LAUNCH_SECONDS,
-                          .link = {.present = true, .duplex = true, .latency_s = USUAL_LINK_LATENCY_SECONDS},
-                          .clock_share = 1};
-    if (like != NULL && !machine_find(like, machine)) {
+    trainrt_machine usual = {
+        .compute_efficiency = USUAL_COMPUTE_EFFICIENCY,
+        .memory_efficiency = USUAL_MEMORY_EFFICIENCY,
+        .launch_seconds = USUAL_LAUNCH_SECONDS,
+        .link = {.present = true, .duplex = true, .latency_s = USUAL_LINK_LATENCY_SECONDS},
+        .clock_share = 1};
+    if (like != NULL && !machine_find(like, &usual)) {
         return FAIL(error, TRAINRT_INVALID, "\"like\" is \"%.60s\", which is no built-in machine", like);
     }
-    const char *slash = strrchr(path, '/');
-    snprintf(machine->name, sizeof machine->name, "%s", slash != NULL ? slash + 1 : path);
-    snprintf(machine->description, sizeof machine->description, "%s%s",
+    memcpy(usual.name, machine->name, sizeof usual.name);
+    snprintf(usual.description, sizeof usual.description, "%s%s",
              like != NULL ? "a variant of " : "described by a file", like != NULL ? like : "");
+    usual.timings = machine->timings;
+    usual.timing_count = machine->timing_count;
+    usual.timing_capacity = machine->timing_capacity;
+    *machine = usual;
     return TRAINRT_OK;
 }
 
-static trainrt_status read_machine(json_t *root, const char *path, trainrt_machine *machine,
-                                   trainrt_error *error)
+static trainrt_status read_head(const json_t *root, void *target, trainrt_error *error)
 {
-    TRY(check_keys(root, error));
-    TRY(start_from_defaults(root, path, machine, error));
+    trainrt_machine *machine = target;
+    TRY(check_keys((json_t *)root, error));
+    TRY(start_from_defaults(root, machine, error));
     TRY(read_text(root, "name", machine->name, sizeof machine->name, error));
     TRY(read_text(root, "description", machine->description, sizeof machine->description, error));
     TRY(read_text(root, "device", machine->device, sizeof machine->device, error));
@@ -177,20 +180,15 @@ static trainrt_status read_machine(json_t *root, const char *path, trainrt_machi
     if (machine->idle_watts > machine->busy_watts) {
         return FAIL(error, TRAINRT_INVALID, "\"idle_watts\" is more than \"busy_watts\"");
     }
-    TRY(field_flag(root, "duplex", &machine->link.duplex, error));
-    return field_records(root, "timings", FIELD_OPTIONAL, read_timing, machine, error);
+    return field_flag(root, "duplex", &machine->link.duplex, error);
 }
 
 trainrt_status machine_read_file(const char *path, trainrt_machine *machine, trainrt_error *error)
 {
-    json_t *root;
-    TRY(json_file_load(path, FORMAT, &root, error));
-    trainrt_status status = read_machine(root, path, machine, error);
-    json_decref(root);
-    if (status != TRAINRT_OK) {
-        error_add_context(error, "%s", path);
-    }
-    return status;
+    const char *slash = strrchr(path, '/');
+    snprintf(machine->name, sizeof machine->name, "%s", slash != NULL ? slash + 1 : path);
+    const list_reader timings = {"timings", read_timing, machine, .need = FIELD_OPTIONAL};
+    return json_file_load(path, FORMAT, &timings, 1, read_head, machine, error);
 }
 
 /* ---- Writing ---- */

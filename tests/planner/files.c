@@ -2,6 +2,7 @@
  */
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/size.h"
 #include "tests/planner/traces.h"
@@ -130,6 +131,13 @@ static void a_bad_trace_is_refused_with_the_place(void **state)
         {"'version': 1", "'version': 2", "only 1 is known"},
         {"-trace", "-plan", "not \"trainrt-trace\""},
         {"false}]}", "fal", "line 7"},
+        {"false}]}", "false}]} {}", "line 7, column 96: something follows"},
+        {"'bytes': 100", "'\xc3\xa9' 100", "line 3, column 80: ':' expected"},
+        {"'ops': [", "'tensors': [], 'ops': [", "it has \"tensors\" twice"},
+        {"'ops': [", "'ops': [5, ", "ops[0]: it is not an object"},
+        {"'ops': [", "'ops': {}, 'other': [", "\"ops\" needs a list"},
+        {"'ops'", "'steps'", "\"ops\" is missing"},
+        {"{", "\xff\xfe{", "UTF-16"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         test_path path = write_changed("bad.json", example_trace, cases[i].from, cases[i].to);
@@ -145,6 +153,8 @@ static void a_wrong_plan_is_refused_with_the_step(void **state)
         {"'do': 'out'", "'do': 'free'", "steps[2]: \"do\" is \"free\""},
         {"'at': 100", "'at': -100", "steps[0]: \"at\" holds -100"},
         {"'op': 2}]}", "'op'", "line 5"},
+        {"'steps'", "'decisions': [{'tensor': 4, 'decision': 'keep', 'reason': ''}], 'steps'",
+         "decisions: there is no tensor 4"},
         {"'op': 2", "'op': 3", "step 5: there is no op 3"},
         {"'in', 'tensor': 0", "'in', 'tensor': 4", "step 0: there is no tensor 4"},
         {"'budget': 600", "'budget': 599",
@@ -179,6 +189,56 @@ static void a_wrong_plan_is_refused_with_the_step(void **state)
         assert_fails(load_and_time(trace, path, &cost, &error), TRAINRT_INVALID, cases[i].words);
     }
     trace_destroy(trace);
+}
+
+/* As Python's sort_keys leaves them, or any other way. */
+static void fields_may_come_in_any_order(void **state)
+{
+    (void)state;
+    static const char backward_plan[] =
+        "{'decisions': [7, {'tensor': 0, 'decision': 'swap', 'step': 0, 'reason': 'a'},"
+        " {'tensor': 0, 'decision': 'swap', 'step': 1, 'reason': 'b'}], 'steps': [{'do': 'out', 'tensor': "
+        "0}],"
+        " 'budget': 0, 'version': 1, 'format': 'trainrt-plan'}";
+    trainrt_plan *plan;
+    assert_ok(plan_load(write_changed("plan.json", backward_plan, "", "").text, &plan, &error));
+    assert_true(plan->choice_count == 2 && plan->choices[0].step == 0 && plan->choices[1].step == -1);
+    plan_destroy(plan);
+    test_path path = write_changed("plan.json", backward_plan, "'budget'", "'host_budget': 0, 'budget'");
+    assert_fails(plan_load(path.text, &plan, &error), TRAINRT_INVALID, "steps[0]: \"at\" is missing");
+    trainrt_trace *trace = load_trace("trace.json", "false}]}", "false}], 'alignment': 50, 'name': 'late'}");
+    assert_true(trace->alignment == 50 && trace->op_count == 3);
+    assert_string_equal(trace->name, "late");
+    trace_destroy(trace);
+}
+
+/* Files with this many records take seconds to read, so the counts are set. */
+static void counts_have_limits(void **state)
+{
+    (void)state;
+    trainrt_trace full = {.tensor_count = LARGEST_TRACE_COUNT, .op_count = LARGEST_TRACE_COUNT};
+    assert_fails(trace_add_tensor(&full, &(trace_tensor){0}, &error), TRAINRT_INVALID, "4194304 tensors");
+    assert_fails(trace_add_op(&full, &(trace_op){0}, &error), TRAINRT_INVALID, "4194304 ops");
+    int64_t operands = LARGEST_OPERAND_COUNT;
+    assert_fails(trace_count_operands(&(trace_op){.inplace_count = 1}, &operands, &error), TRAINRT_INVALID,
+                 "16777216 operands");
+}
+
+static void a_trace_of_several_mebibytes_comes_back_whole(void **state)
+{
+    (void)state;
+    trainrt_trace *traces[2] = {training_trace(1, 2000)};
+    test_path path = scratch_path("long.json");
+    assert_ok(trace_save(traces[0], path.text, &error));
+    assert_ok(trace_load(path.text, &traces[1], &error));
+    struct stat file;
+    assert_true(stat(path.text, &file) == 0 && file.st_size > 3 * MIB);
+    assert_int_equal(traces[1]->op_count, traces[0]->op_count);
+    for (int32_t i = 0; i < traces[0]->op_count; i++) {
+        assert_true(traces[1]->ops[i].seconds == traces[0]->ops[i].seconds);
+    }
+    trace_destroy(traces[0]);
+    trace_destroy(traces[1]);
 }
 
 static void saved_traces_and_plans_come_back_the_same(void **state)
@@ -240,6 +300,9 @@ int main(void)
         cmocka_unit_test(a_link_that_is_not_duplex_has_one_queue),
         cmocka_unit_test(a_bad_trace_is_refused_with_the_place),
         cmocka_unit_test(a_wrong_plan_is_refused_with_the_step),
+        cmocka_unit_test(fields_may_come_in_any_order),
+        cmocka_unit_test(counts_have_limits),
+        cmocka_unit_test(a_trace_of_several_mebibytes_comes_back_whole),
         cmocka_unit_test(saved_traces_and_plans_come_back_the_same),
         cmocka_unit_test(needs_count_an_inplace_pair_once_only_for_the_largest_op),
     };
