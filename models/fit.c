@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "base/size.h"
 #include "models/extras.h"
 #include "models/family.h"
 
@@ -53,11 +54,6 @@ trainrt_status model_fit_images(model *self, int64_t height, int64_t width, int6
     return TRAINRT_OK;
 }
 
-const char *model_class_name(const model *self, int64_t index)
-{
-    return config_label(extras_of(self)->config, index);
-}
-
 /* A number, transformers' "LABEL_7", or a WordNet id such as ImageNet's "n01440764". None can be compared
  * with a name in words. */
 static bool is_only_a_number(const char *name)
@@ -70,7 +66,8 @@ static bool is_only_a_number(const char *name)
 /* Sets `head_rows` if the stored head has a row for each of the data's classes. `rows` is an empty object. */
 static trainrt_status find_head_rows(model_extras *extras, json_t *rows, trainrt_error *error)
 {
-    for (int64_t row = 0; row < extras->stored_classes; row++) {
+    int64_t named = (int64_t)json_object_size(json_object_get(extras->config, "id2label"));
+    for (int64_t row = 0; row < size_min(extras->stored_classes, named); row++) {
         const char *label = config_label(extras->config, row);
         if (label && json_object_set_new(rows, label, json_integer(row)) != 0) {
             return FAIL_OUT_OF_MEMORY(error);

@@ -158,8 +158,6 @@ trainrt_status model_fit_images(model *self, int64_t height, int64_t width, int6
 /* After model_fit_images, if the data names its classes; the names are copied, and go into an export. When
  * the classes are not those of the weights, model_load leaves the head at its first values and says so. */
 trainrt_status model_fit_classes(model *self, const char *const *names, int64_t count, trainrt_error *error);
-/* The name that the model's configuration gives to a class; NULL if it gives none. */
-const char *model_class_name(const model *self, int64_t index);
 
 typedef struct {
     const char *key;

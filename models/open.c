@@ -1,4 +1,5 @@
 /* Finds what a model's name stands for, and reads its configuration and the list of its weights. */
+#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,9 +27,13 @@ static trainrt_status read_mask_id(model *self, trainrt_error *error)
     if (self->family->task != MODEL_MASKED_TOKEN || !is_file(path.text)) {
         return TRAINRT_OK;
     }
-    json_t *tokenizer;
-    TRY(document_load(path.text, &tokenizer, error));
-    const json_t *tokens = json_object_get(tokenizer, "added_tokens");
+    json_t *tokens;
+    TRY(document_load_early_list(path.text, "\"added_tokens\"", &tokens, error));
+    if (!tokens) {
+        model_say(self, TRAINRT_WARNING,
+                  "%s does not begin with its added_tokens, so the mask is token %" PRId64, path.text,
+                  self->settings.mask_id);
+    }
     for (size_t i = 0; i < json_array_size(tokens); i++) {
         const char *content = json_string_value(json_object_get(json_array_get(tokens, i), "content"));
         int64_t id = json_integer_value(json_object_get(json_array_get(tokens, i), "id"));
@@ -36,7 +41,7 @@ static trainrt_status read_mask_id(model *self, trainrt_error *error)
             self->settings.mask_id = id;
         }
     }
-    json_decref(tokenizer);
+    json_decref(tokens);
     return TRAINRT_OK;
 }
 

@@ -10,6 +10,7 @@
 #include "base/memory.h"
 
 #define PIECE_BYTES (16 * KIB)
+#define EARLY_BYTES MIB
 
 file_path path_join(const char *folder, const char *name)
 {
@@ -43,6 +44,45 @@ static bool starts_with(const char *text, int64_t bytes, const char *prefix)
     return (size_t)bytes >= strlen(prefix) && memcmp(text, prefix, strlen(prefix)) == 0;
 }
 
+/* Marks within strings count too, which errs on the safe side. */
+static trainrt_status check_counts(const char *path, const char *text, int64_t bytes, trainrt_error *error)
+{
+    int64_t commas = 0;
+    int64_t containers = 0;
+    for (int64_t i = 0; i < bytes; i++) {
+        commas += text[i] == ',';
+        containers += text[i] == '[' || text[i] == '{';
+    }
+    if (commas >= MOST_DOCUMENT_VALUES || containers > MOST_DOCUMENT_CONTAINERS) {
+        return FAIL(
+            error, TRAINRT_INVALID,
+            "%s is too large: the limits for a model's JSON files are %d values and %d lists or objects",
+            path, MOST_DOCUMENT_VALUES, MOST_DOCUMENT_CONTAINERS);
+    }
+    return TRAINRT_OK;
+}
+
+static trainrt_status parse(const char *path, const char *text, int64_t bytes, size_t jansson_flags,
+                            json_t **value, trainrt_error *error)
+{
+    TRY(check_counts(path, text, bytes, error));
+    json_error_t fault;
+    *value = json_loadb(text, (size_t)bytes, jansson_flags, &fault);
+    if (*value) {
+        return TRAINRT_OK;
+    }
+    /* Jansson leaves no message when some of its allocations fail. */
+    if (!fault.text[0] || json_error_code(&fault) == json_error_out_of_memory) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    if (json_error_code(&fault) == json_error_stack_overflow) {
+        return FAIL(error, TRAINRT_INVALID, "%s is deeper than the limit of %d levels", path,
+                    JSON_PARSER_MAX_DEPTH);
+    }
+    return FAIL(error, TRAINRT_INVALID, "%s is not valid JSON: line %d, column %d: %s", path, fault.line,
+                fault.column, fault.text);
+}
+
 trainrt_status document_parse(const char *path, const char *text, int64_t bytes, size_t jansson_flags,
                               json_t **object, trainrt_error *error)
 {
@@ -52,17 +92,9 @@ trainrt_status document_parse(const char *path, const char *text, int64_t bytes,
         (bytes >= 2 && (text[0] == '\0') != (text[1] == '\0'))) {
         return FAIL(error, TRAINRT_INVALID, "%s is UTF-16 text; save it as UTF-8", path);
     }
-    size_t skipped = starts_with(text, bytes, byte_order_mark) ? strlen(byte_order_mark) : 0;
-    json_error_t fault;
-    json_t *document = json_loadb(text + skipped, (size_t)bytes - skipped, jansson_flags, &fault);
-    if (!document) {
-        /* Jansson leaves no message when some of its allocations fail. */
-        if (!fault.text[0] || json_error_code(&fault) == json_error_out_of_memory) {
-            return FAIL_OUT_OF_MEMORY(error);
-        }
-        return FAIL(error, TRAINRT_INVALID, "%s is not valid JSON: line %d, column %d: %s", path, fault.line,
-                    fault.column, fault.text);
-    }
+    int64_t skipped = starts_with(text, bytes, byte_order_mark) ? (int64_t)strlen(byte_order_mark) : 0;
+    json_t *document;
+    TRY(parse(path, text + skipped, bytes - skipped, jansson_flags, &document, error));
     if (!json_is_object(document)) {
         json_decref(document);
         return FAIL(error, TRAINRT_INVALID, "%s holds a JSON array where an object belongs", path);
@@ -71,36 +103,50 @@ trainrt_status document_parse(const char *path, const char *text, int64_t bytes,
     return TRAINRT_OK;
 }
 
-/* Reads into `*text`, which grows. */
-static trainrt_status read_text(file_reader *reader, const char *path, char **text, int64_t *bytes,
-                                trainrt_error *error)
+/* Reads at most `most_bytes`, a multiple of a piece, into `*text`, which the caller frees. */
+static trainrt_status read_start(const char *path, int64_t most_bytes, char **text, int64_t *bytes,
+                                 trainrt_error *error)
 {
+    file_reader *reader;
+    TRY(file_reader_create(path, &reader, error));
+    trainrt_status status = TRAINRT_OK;
     int32_t capacity = 0;
-    for (int64_t read_bytes = PIECE_BYTES; read_bytes == PIECE_BYTES; *bytes += read_bytes) {
-        if (*bytes >= LARGEST_DOCUMENT_BYTES) {
-            return FAIL(error, TRAINRT_INVALID, "%s is too large: the limit for a model's JSON files is %s",
-                        path, size_format(LARGEST_DOCUMENT_BYTES).text);
-        }
-        if (!RESERVE(*text, capacity, *bytes + PIECE_BYTES)) {
-            return FAIL_OUT_OF_MEMORY(error);
-        }
-        TRY(file_reader_read(reader, *text + *bytes, PIECE_BYTES, &read_bytes, error));
+    for (int64_t read_bytes = PIECE_BYTES;
+         read_bytes == PIECE_BYTES && *bytes < most_bytes && status == TRAINRT_OK; *bytes += read_bytes) {
+        status = RESERVE(*text, capacity, *bytes + PIECE_BYTES)
+                     ? file_reader_read(reader, *text + *bytes, PIECE_BYTES, &read_bytes, error)
+                     : FAIL_OUT_OF_MEMORY(error);
     }
-    return TRAINRT_OK;
+    file_reader_destroy(reader);
+    return status;
 }
 
 trainrt_status document_load(const char *path, json_t **object, trainrt_error *error)
 {
     *object = NULL;
-    file_reader *reader;
-    TRY(file_reader_create(path, &reader, error));
     char *text = NULL;
     int64_t bytes = 0;
-    trainrt_status status = read_text(reader, path, &text, &bytes, error);
-    file_reader_destroy(reader);
-    if (status == TRAINRT_OK) {
-        status = document_parse(path, text, bytes, 0, object, error);
+    trainrt_status status = read_start(path, LARGEST_DOCUMENT_BYTES, &text, &bytes, error);
+    if (status == TRAINRT_OK && bytes == LARGEST_DOCUMENT_BYTES) {
+        status = FAIL(error, TRAINRT_INVALID, "%s is too large: the limit for a model's JSON files is %s",
+                      path, size_format(LARGEST_DOCUMENT_BYTES).text);
     }
+    status = status == TRAINRT_OK ? document_parse(path, text, bytes, 0, object, error) : status;
+    memory_free(text);
+    return status;
+}
+
+trainrt_status document_load_early_list(const char *path, const char *quoted_key, json_t **list,
+                                        trainrt_error *error)
+{
+    *list = NULL;
+    char *text = NULL;
+    int64_t bytes = 0;
+    trainrt_status status = read_start(path, EARLY_BYTES, &text, &bytes, error);
+    const char *key =
+        status == TRAINRT_OK ? memmem(text, (size_t)bytes, quoted_key, strlen(quoted_key)) : NULL;
+    const char *start = key ? memchr(key, '[', (size_t)(text + bytes - key)) : NULL;
+    *list = start ? json_loadb(start, (size_t)(text + bytes - start), JSON_DISABLE_EOF_CHECK, NULL) : NULL;
     memory_free(text);
     return status;
 }

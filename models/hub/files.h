@@ -10,6 +10,9 @@
 /* For a configuration, an index and the header of a safetensors file. A header this long lists about 60,000
  * tensors, and a configuration 80,000 labels. */
 #define LARGEST_DOCUMENT_BYTES (8 * MIB)
+/* Jansson takes up to 250 bytes for a value, however short it is. */
+#define MOST_DOCUMENT_VALUES 600000
+#define MOST_DOCUMENT_CONTAINERS 300000
 
 typedef struct {
     char text[4096];
@@ -26,6 +29,9 @@ bool folder_has(const char *folder, const char *name);
 trainrt_status document_parse(const char *path, const char *text, int64_t bytes, size_t jansson_flags,
                               json_t **object, trainrt_error *error);
 trainrt_status document_load(const char *path, json_t **object, trainrt_error *error);
+/* Gives the list under a key in the first MiB of a file of any size, or NULL if there is no whole one. */
+trainrt_status document_load_early_list(const char *path, const char *quoted_key, json_t **list,
+                                        trainrt_error *error);
 trainrt_status document_save(const char *path, const json_t *object, trainrt_error *error);
 
 #endif

@@ -97,23 +97,25 @@ trainrt_status weight_files_add(weight_files *files, const char *path, trainrt_e
     return TRAINRT_OK;
 }
 
-static trainrt_status add_shard(weight_files *files, const char *folder, selection wanted,
+/* `seen` has the names of the shards so far as its keys. */
+static trainrt_status add_shard(weight_files *files, const char *folder, selection wanted, json_t *seen,
                                 trainrt_error *error)
 {
-    file_path path = path_join(folder, wanted.shard);
-    for (int32_t i = files->path_count - 1; i >= 0; i--) {
-        if (text_equal(files->paths[i], path.text)) {
-            return TRAINRT_OK;
-        }
+    if (json_object_get(seen, wanted.shard)) {
+        return TRAINRT_OK;
     }
     if (files->path_count == MOST_SHARDS) {
         return FAIL(error, TRAINRT_INVALID, "%s/%s names more than %d shards", folder, WEIGHT_INDEX_FILE,
                     MOST_SHARDS);
     }
+    if (json_object_set_new(seen, wanted.shard, json_true()) != 0) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    file_path path = path_join(folder, wanted.shard);
     return add_file(files, path.text, wanted, error);
 }
 
-static trainrt_status follow_index(weight_files *files, const char *folder, json_t *weight_map,
+static trainrt_status follow_index(weight_files *files, const char *folder, json_t *weight_map, json_t *seen,
                                    trainrt_error *error)
 {
     if (json_object_size(weight_map) == 0) {
@@ -126,7 +128,7 @@ static trainrt_status follow_index(weight_files *files, const char *folder, json
                         "%s/%s: the shard of %.200s must be a file in the same folder", folder,
                         WEIGHT_INDEX_FILE, json_object_iter_key(at));
         }
-        TRY(add_shard(files, folder, (selection){weight_map, shard}, error));
+        TRY(add_shard(files, folder, (selection){weight_map, shard}, seen, error));
     }
     sort_tensors(files);
     for (void *at = json_object_iter(weight_map); at; at = json_object_iter_next(weight_map, at)) {
@@ -149,7 +151,10 @@ static trainrt_status list_folder(weight_files *files, const char *folder, train
     if (is_file(index_path.text)) {
         json_t *index;
         TRY(document_load(index_path.text, &index, error));
-        trainrt_status status = follow_index(files, folder, json_object_get(index, "weight_map"), error);
+        json_t *seen = json_object();
+        trainrt_status status =
+            follow_index(files, folder, json_object_get(index, "weight_map"), seen, error);
+        json_decref(seen);
         json_decref(index);
         return status;
     }

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/memory.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "tests/models/support.h"
@@ -150,7 +149,7 @@ static void what_is_not_implemented_or_is_wrong_is_refused_by_name(void **state)
     }
 }
 
-static void encodings_and_sizes_of_a_configuration(void **state)
+static void encodings_of_a_configuration(void **state)
 {
     (void)state;
     test_path path = scratch_text("marked.json", "\xef\xbb\xbf{\"model_type\": \"gpt2\",\r\n\"n_layer\": 3}");
@@ -161,11 +160,6 @@ static void encodings_and_sizes_of_a_configuration(void **state)
     assert_refused(path.text, "UTF-16");
     path = scratch_text("other.json", "{\"architecture\": \"resnet18\"}");
     assert_refused(path.text, "no \"model_type\"");
-    char *zeros = NEW_ARRAY(char, 9 * MIB);
-    require(zeros, "out of memory");
-    path = scratch_file("bomb.json.gz", zeros, 9 * MIB);
-    memory_free(zeros);
-    assert_refused(path.text, "the limit for a model's JSON files is 8 MiB");
 }
 
 static void exports_have_both_spellings_and_keep_other_keys(void **state)
@@ -198,6 +192,16 @@ static void the_mask_comes_from_the_tokenizer(void **state)
                "{'added_tokens': [{'id': 0, 'content': '[PAD]'}, {'id': 5, 'content': '[MASK]'}]}");
     model network = open_model(folder.text, "");
     assert_int_equal(model_describe(&network).mask_id, 5);
+    model_close(&network);
+
+    /* A multilingual vocabulary is larger than any other file of a model may be. */
+    assert_int_equal(truncate(path_in(folder, "tokenizer.json").text, 20 * MIB), 0);
+    network = open_model(folder.text, "");
+    assert_int_equal(model_describe(&network).mask_id, 5);
+    model_close(&network);
+    write_json(path_in(folder, "tokenizer.json"), "{'added_tokens': [{");
+    network = open_model(folder.text, "");
+    assert_contains(logged(), "so the mask is token 49");
     model_close(&network);
 }
 
@@ -259,7 +263,7 @@ int main(void)
         cmocka_unit_test(sliding_windows_follow_their_architecture),
         cmocka_unit_test(dropout_is_honoured_and_can_be_set),
         cmocka_unit_test(what_is_not_implemented_or_is_wrong_is_refused_by_name),
-        cmocka_unit_test(encodings_and_sizes_of_a_configuration),
+        cmocka_unit_test(encodings_of_a_configuration),
         cmocka_unit_test(exports_have_both_spellings_and_keep_other_keys),
         cmocka_unit_test(the_mask_comes_from_the_tokenizer),
         cmocka_unit_test(hub_names_are_found_in_the_cache),

@@ -91,8 +91,6 @@ static void other_classes_get_a_new_head(void **state)
 static void weights_fix_the_channels_and_some_the_size(void **state)
 {
     model network = open_model(((fixture *)*state)->folder.text, "");
-    assert_string_equal(model_class_name(&network, 2), "eel");
-    assert_null(model_class_name(&network, 3));
     assert_true(model_describe(&network).fixes_image_size);
     assert_fails(model_fit_images(&network, SIDE, 12, 3, 3, &error), TRAINRT_INVALID, "images of 8 x 8");
     model_close(&network);
