@@ -170,6 +170,10 @@ trainrt_status json_stream_value(json_stream *stream, json_t **value, trainrt_er
     if (fault.text[0] == '\0' || json_error_code(&fault) == json_error_out_of_memory) {
         return FAIL_OUT_OF_MEMORY(error);
     }
+    if (json_error_code(&fault) == json_error_stack_overflow) {
+        return FAIL(error, TRAINRT_INVALID, "%s:%" PRId64 ": the JSON is deeper than the limit of %d levels",
+                    stream->source->path, first_line, JSON_PARSER_MAX_DEPTH);
+    }
     if (fault.line > 1) {
         return FAIL(error, TRAINRT_INVALID,
                     "%s:%" PRId64 ": the JSON that begins here is not valid at line %" PRId64 ": %s",

@@ -7,8 +7,8 @@
 #include <xxhash.h>
 
 #include "base/text.h"
+#include "data/images/decode.h"
 #include "data/images/preprocessing.h"
-#include "data/images/transform.h"
 
 #define CHUNK_ELEMENTS (DATA_CHUNK_BYTES / DATA_ELEMENT_BYTES)
 
@@ -221,6 +221,11 @@ static trainrt_status decide_resizing(image_arrays *arrays, pixel_statistics sta
     report->is_costly |= arrays->resizes;
     if (arrays->resizes && context->keeps_image_size) {
         return FAIL(error, TRAINRT_INVALID, "the images in %s differ in size from those for training", path);
+    }
+    if (arrays->resizes && size_max(dims[ROWS], dims[COLUMNS]) > LARGEST_IMAGE_SIDE) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "%s must be resized for the model, and the limit for a side is %d", path,
+                    LARGEST_IMAGE_SIDE);
     }
     if (arrays->resizes && ((dims[CHANNELS] != 1 && dims[CHANNELS] != DATA_COLOUR_CHANNELS) ||
                             statistics.least < 0 || statistics.most > arrays->brightest)) {

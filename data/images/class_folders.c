@@ -1,6 +1,7 @@
 /* A folder with a folder of JPEG and PNG files for each class. Classes and files are in the order of their
  * names. Their paths and labels are kept in scratch files, and an image is decoded whenever it is read. */
 #include <errno.h>
+#include <jansson.h>
 #include <sys/stat.h>
 #include <xxhash.h>
 
@@ -33,8 +34,10 @@ typedef struct {
     image_files *files;
     sample_set *set;
     name_list folder_names;
+    json_t *labels; /* by the name of their class */
     int32_t label;
     int depth;
+    const char *image_fault; /* of the last file that was skipped, though it is a JPEG or a PNG */
 } folder_scan;
 
 typedef struct {
@@ -119,7 +122,7 @@ static trainrt_status examine_image(FILE *file, const file_ends *ends, const cha
     trainrt_status status = codec->decode(&decoding, error);
     *fault = NULL;
     if (status == TRAINRT_INVALID) {
-        *fault = decoding.is_too_large ? "they are beyond the limits on an image's size"
+        *fault = decoding.is_too_large ? "they are beyond the limits of " IMAGE_LIMITS_TEXT
                                        : "they are damaged or cut off";
         return TRAINRT_OK;
     }
@@ -129,7 +132,7 @@ static trainrt_status examine_image(FILE *file, const file_ends *ends, const cha
 static trainrt_status add_file(folder_scan *scan, const char *path, trainrt_error *error)
 {
     struct stat status;
-    file_ends ends;
+    file_ends ends = {0};
     const char *fault = "they cannot be read";
     FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "rbe") : NULL;
     if (file) {
@@ -137,6 +140,7 @@ static trainrt_status add_file(folder_scan *scan, const char *path, trainrt_erro
             read_ends(file, &ends) ? examine_image(file, &ends, &fault, error) : TRAINRT_OK;
         fclose(file);
         TRY(examined);
+        scan->image_fault = image_codec_find((text_span){ends.head, ends.count}) ? fault : scan->image_fault;
     }
     if (fault) {
         notice_skipped(scan->context->report, fault, path, 0);
@@ -181,16 +185,17 @@ static trainrt_status note_class_folder(const char *path, void *context, trainrt
     return name_list_add(&scan->folder_names, span_of_text(name), error);
 }
 
-/* Tries `guess` first, which is right when both lists are the same. Gives -1 for a name that is absent. */
-static int32_t find_name(const char *const *names, int64_t count, const char *name, int32_t guess)
+/* Of names that occur twice, the first counts. Names of folders need not be UTF-8. */
+static trainrt_status index_names(json_t *labels, const char *const *names, int64_t count,
+                                  trainrt_error *error)
 {
-    for (int64_t i = 0; i < count; i++) {
-        int64_t place = (guess + i) % count;
-        if (names[place] && text_equal(names[place], name)) {
-            return (int32_t)place;
+    json_object_clear(labels);
+    for (int64_t i = count - 1; i >= 0; i--) {
+        if (names[i] && json_object_set_new_nocheck(labels, names[i], json_integer(i)) != 0) {
+            return FAIL_OUT_OF_MEMORY(error);
         }
     }
-    return -1;
+    return TRAINRT_OK;
 }
 
 static trainrt_status choose_classes(const folder_scan *scan, trainrt_error *error)
@@ -198,8 +203,10 @@ static trainrt_status choose_classes(const folder_scan *scan, trainrt_error *err
     const dataset_options *options = scan->context->options;
     const name_list *folders = &scan->folder_names;
     bool are_known = options->known_class_names != NULL;
+    TRY(index_names(scan->labels, options->known_class_names, are_known ? options->layout.classes : 0,
+                    error));
     for (int32_t i = 0; i < folders->count && are_known; i++) {
-        are_known = find_name(options->known_class_names, options->layout.classes, folders->items[i], i) >= 0;
+        are_known = json_object_get(scan->labels, folders->items[i]) != NULL;
     }
     int64_t count = are_known ? options->layout.classes : folders->count;
     for (int64_t i = 0; i < count; i++) {
@@ -216,15 +223,21 @@ static trainrt_status scan_classes(folder_scan *scan, const char *folder, trainr
     const name_list *classes = scan->context->class_names;
     TRY(folder_visit(folder, note_class_folder, scan, error));
     TRY(classes->count == 0 ? choose_classes(scan, error) : TRAINRT_OK);
+    TRY(index_names(scan->labels, (const char *const *)classes->items, classes->count, error));
     for (int32_t i = 0; i < scan->folder_names.count; i++) {
         char path[PATH_MAX];
         const char *name = scan->folder_names.items[i];
         folder_has_file(folder, name, path);
-        scan->label = find_name((const char *const *)classes->items, classes->count, name, i);
-        if (scan->label < 0) {
+        const json_t *label = json_object_get(scan->labels, name);
+        if (!label) {
             return FAIL(error, TRAINRT_INVALID, "%s is a class that the training data does not have", path);
         }
+        scan->label = (int32_t)json_integer_value(label);
         TRY(visit_entry(path, scan, error));
+    }
+    if (scan->set->count == 0 && scan->image_fault) {
+        return FAIL(error, TRAINRT_INVALID, "all the images in %s were skipped: %s", folder,
+                    scan->image_fault);
     }
     if (scan->set->count == 0) {
         return FAIL(
@@ -280,8 +293,10 @@ static trainrt_status class_folders_open(data_origin *origin, sample_set *set, t
     context->report->is_costly = true;
     TRY(data_source_create_scratch(origin->path, context->options->scratch_folder, &files->paths, error));
     TRY(data_source_create_scratch(origin->path, context->options->scratch_folder, &files->index, error));
-    folder_scan scan = {.context = context, .files = files, .set = set};
-    trainrt_status status = scan_classes(&scan, origin->path, error);
+    folder_scan scan = {.context = context, .files = files, .set = set, .labels = json_object()};
+    trainrt_status status =
+        scan.labels ? scan_classes(&scan, origin->path, error) : FAIL_OUT_OF_MEMORY(error);
+    json_decref(scan.labels);
     name_list_clear(&scan.folder_names);
     return status;
 }

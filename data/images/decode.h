@@ -12,6 +12,7 @@
 #define LARGEST_IMAGE_PIXELS (128 * MIB)
 /* A progressive JPEG and an interlaced PNG must be held whole, in at most this. */
 #define LARGEST_HELD_IMAGE_BYTES (40 * MIB)
+#define IMAGE_LIMITS_TEXT "134 million pixels, 65,500 a side, and 40 MiB if progressive or interlaced"
 
 typedef enum {
     DECODE_HEADER, /* only checks that */

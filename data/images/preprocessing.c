@@ -2,6 +2,7 @@
  * ResNet uses, and those that resize and then crop. */
 #include "data/images/preprocessing.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -100,6 +101,10 @@ static trainrt_status read_normalisation(const json_t *config, image_preprocessi
             (normalises ? channel_value(config, "image_std", channel, 0.5) : 1) / brightest;
         if (!(result->deviation[channel] > 0) || !isfinite(result->deviation[channel])) {
             return FAIL(error, TRAINRT_INVALID, "its image_std and rescale_factor must be above 0");
+        }
+        if (!((fabs(result->mean[channel]) + 1) / result->deviation[channel] < FLT_MAX)) {
+            return FAIL(error, TRAINRT_INVALID,
+                        "its image_mean, image_std and rescale_factor make pixels infinite");
         }
     }
     return TRAINRT_OK;

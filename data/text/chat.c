@@ -39,6 +39,7 @@ struct chat_writer {
     byte_list default_system;
     byte_list text;
     token_list header;
+    size_t last_query; /* the user's last message in the present chat, or else the count of messages */
 };
 
 typedef struct {
@@ -105,6 +106,11 @@ static trainrt_status recognize(chat_writer *writer, trainrt_error *error)
             "messages need a chat template, and %s has none; put the chat_template.jinja of the model's "
             "instruct version there, or give the data as prompt and completion",
             encoder->folder);
+    }
+    if (strlen(template) > LARGEST_TEMPLATE_BYTES) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "the chat template in %s is longer than the limit of %s; " WAY_ROUND, encoder->folder,
+                    size_format(LARGEST_TEMPLATE_BYTES).text);
     }
     for (size_t i = 0; i < COUNT_OF(families); i++) {
         if (strstr(template, families[i].before_role) && strstr(template, families[i].end_of_turn)) {
@@ -214,7 +220,7 @@ static const char *role_at(const json_t *messages, size_t index)
 }
 
 /* Qwen3 keeps the reasoning only of what the assistant says after the user's last message. */
-static void separate_reasoning(chat_turn *turn, const json_t *messages, size_t index)
+static void separate_reasoning(chat_turn *turn, const json_t *messages, size_t index, size_t last_query)
 {
     const json_t *given = json_value_at(json_array_get(messages, index), "reasoning_content");
     turn->reasoning = span_of_json(given);
@@ -225,10 +231,6 @@ static void separate_reasoning(chat_turn *turn, const json_t *messages, size_t i
         turn->reasoning = span_trim_start(turn->reasoning, is_new_line);
         turn->content =
             span_trim_start(span_from(turn->content, end + (int64_t)strlen(END_THINK)), is_new_line);
-    }
-    size_t last_query = json_array_size(messages);
-    for (size_t i = 0; i < json_array_size(messages); i++) {
-        last_query = text_equal(role_at(messages, i), "user") ? i : last_query;
     }
     turn->shows_reasoning =
         index > last_query && (index + 1 == json_array_size(messages) || turn->reasoning.bytes > 0);
@@ -254,7 +256,7 @@ static trainrt_status read_turn(const chat_writer *writer, const json_t *message
         return FAIL(error, TRAINRT_INVALID, "message %zu has no content that is a string", index + 1);
     }
     if (turn->counts && writer->has_reasoning) {
-        separate_reasoning(turn, messages, index);
+        separate_reasoning(turn, messages, index, writer->last_query);
     }
     return TRAINRT_OK;
 }
@@ -262,6 +264,10 @@ static trainrt_status read_turn(const chat_writer *writer, const json_t *message
 trainrt_status chat_write(chat_writer *writer, const json_t *messages, size_t first_counted, int64_t enough,
                           token_row *row, trainrt_error *error)
 {
+    writer->last_query = json_array_size(messages);
+    for (size_t i = 0; i < json_array_size(messages); i++) {
+        writer->last_query = text_equal(role_at(messages, i), "user") ? i : writer->last_query;
+    }
     if (writer->begins_with_bos) {
         TRY(text_encoder_append(writer->encoder, span_of_text(writer->encoder->begin_spelling), enough,
                                 &row->tokens, error));

@@ -8,8 +8,6 @@
 #include "data/json_stream.h"
 #include "data/unicode.h"
 
-#define LARGEST_TEMPLATE_BYTES MIB
-
 /* Earlier files go before later ones. */
 enum { TOKENIZER_CONFIG, SPECIAL_TOKENS_MAP, MODEL_CONFIG, SETTINGS_COUNT };
 static const char *const settings_names[SETTINGS_COUNT] = {"tokenizer_config.json", "special_tokens_map.json",
@@ -43,7 +41,7 @@ static trainrt_status read_template_file(text_encoder *encoder, const char *path
 {
     data_source *file;
     TRY(data_source_create(path, NULL, &file, error));
-    int64_t bytes = size_min(file->bytes, LARGEST_TEMPLATE_BYTES);
+    int64_t bytes = size_min(file->bytes, LARGEST_TEMPLATE_BYTES + 1);
     encoder->chat_template = NEW_ARRAY(char, bytes + 1);
     trainrt_status status = encoder->chat_template
                                 ? data_source_read(file, encoder->chat_template, bytes, 0, error)

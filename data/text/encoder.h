@@ -8,6 +8,8 @@
 
 /* A long text is encoded in parts of about this size. */
 #define ENCODER_PART_BYTES (64 * KIB)
+/* Of a longer file, one byte more than this is read. */
+#define LARGEST_TEMPLATE_BYTES (256 * KIB)
 
 struct text_encoder {
     tokenizer *words; /* NULL if the tokens are bytes */

@@ -1,6 +1,9 @@
 /* Searches text for added tokens. Few bytes can begin one, so most of the text costs one look-up a byte. */
 #include "data/tokenizer/added.h"
 
+#include <stdlib.h>
+
+#include "base/size.h"
 #include "data/unicode.h"
 
 trainrt_status added_list_add(added_list *list, added_token token, text_span spelling, trainrt_error *error)
@@ -16,16 +19,47 @@ trainrt_status added_list_add(added_list *list, added_token token, text_span spe
     return TRAINRT_OK;
 }
 
+/* Of tokens that are spelled alike, the first that was added comes first. */
+static int compare_tokens(const void *left, const void *right, void *spellings)
+{
+    const added_token *a = left;
+    const added_token *b = right;
+    int order = memcmp((char *)spellings + a->offset, (char *)spellings + b->offset,
+                       (size_t)size_min(a->bytes, b->bytes));
+    return order != 0 ? order : a->bytes != b->bytes ? a->bytes - b->bytes : a->offset - b->offset;
+}
+
+void added_list_finish(added_list *list)
+{
+    if (list->count > 0) {
+        qsort_r(list->items, (size_t)list->count, sizeof *list->items, compare_tokens, list->spellings.items);
+    }
+}
+
+/* Of tokens that agree before `depth`, the first that has at least `byte` there. */
+static int32_t first_from(const added_list *list, int32_t first, int32_t end, int32_t depth, int byte)
+{
+    while (first < end) {
+        int32_t middle = first + (end - first) / 2;
+        const added_token *token = &list->items[middle];
+        if (token->bytes <= depth || (unsigned char)list->spellings.items[token->offset + depth] < byte) {
+            first = middle + 1;
+        } else {
+            end = middle;
+        }
+    }
+    return first;
+}
+
+/* Narrows the sorted tokens down, a byte of the text at a time. */
 static const added_token *longest_at(const added_list *list, text_span text)
 {
     const added_token *longest = NULL;
-    for (const added_token *token = list->items; token < list->items + list->count; token++) {
-        const char *spelling = list->spellings.items + token->offset;
-        int32_t last = token->bytes - 1;
-        if (last < text.bytes && text.start[last] == spelling[last] && (!longest || last >= longest->bytes) &&
-            span_begins_with(text, (text_span){spelling, token->bytes})) {
-            longest = token;
-        }
+    for (int32_t first = 0, end = list->count, depth = 0; first < end && depth < text.bytes; depth++) {
+        int byte = (unsigned char)text.start[depth];
+        first = first_from(list, first, end, depth, byte);
+        end = first_from(list, first, end, depth, byte + 1);
+        longest = first < end && list->items[first].bytes == depth + 1 ? &list->items[first] : longest;
     }
     return longest;
 }

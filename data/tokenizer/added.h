@@ -29,6 +29,8 @@ typedef struct {
 } added_match;
 
 trainrt_status added_list_add(added_list *list, added_token token, text_span spelling, trainrt_error *error);
+/* Comes after the last token is added, and before any search. */
+void added_list_finish(added_list *list);
 /* The leftmost token from `offset` on, and of those the longest. */
 added_match added_list_search(const added_list *list, text_span text, int64_t offset);
 void added_list_release(added_list *list);

@@ -10,6 +10,7 @@
 #define LARGEST_TOKEN_COUNT 600000
 #define LARGEST_MERGE_COUNT 600000
 #define LARGEST_SETTING_COUNT 64
+#define LONGEST_ADDED_TOKEN_BYTES 1024
 
 typedef struct {
     tokenizer *words;
@@ -92,6 +93,13 @@ static trainrt_status visit_merge(json_stream *stream, const json_t *key, void *
     return at_line(stream, status, error);
 }
 
+/* Other lists and objects are not kept, since each may take tens of megabytes. */
+static bool is_part(const char *name)
+{
+    return text_equal(name, "normalizer") || text_equal(name, "pre_tokenizer") ||
+           text_equal(name, "post_processor") || text_equal(name, "added_tokens");
+}
+
 static trainrt_status keep_setting(json_stream *stream, json_t *settings, const char *name,
                                    trainrt_error *error)
 {
@@ -101,6 +109,10 @@ static trainrt_status keep_setting(json_stream *stream, json_t *settings, const 
     }
     json_t *value;
     TRY(json_stream_value(stream, &value, error));
+    if ((json_is_array(value) || json_is_object(value)) && !is_part(name)) {
+        json_decref(value);
+        value = json_null();
+    }
     return json_object_set_new(settings, name, value) == 0 ? TRAINRT_OK : FAIL_OUT_OF_MEMORY(error);
 }
 
@@ -168,6 +180,10 @@ static trainrt_status read_added_token(tokenizer *words, const json_t *entry, tr
                          .is_single_word = json_is_true(json_object_get(entry, "single_word"))};
     TRY(read_id(json_object_get(entry, "id"), &token.token, error));
     text_span spelling = span_of_json(json_object_get(entry, "content"));
+    if (spelling.bytes > LONGEST_ADDED_TOKEN_BYTES) {
+        return FAIL(error, TRAINRT_INVALID, "the added token %d is longer than the limit of %d bytes",
+                    token.token, LONGEST_ADDED_TOKEN_BYTES);
+    }
     TRY(vocabulary_add(&words->added_spellings, spelling, token.token, error));
     added_list *list = &words->raw_tokens;
     if (json_is_true(json_object_get(entry, "normalized"))) {
@@ -233,6 +249,8 @@ static trainrt_status configure(const tokenizer_loader *loader, trainrt_error *e
     for (size_t i = 0; i < json_array_size(added); i++) {
         TRY(read_added_token(words, json_array_get(added, i), error));
     }
+    added_list_finish(&words->raw_tokens);
+    added_list_finish(&words->normalised_tokens);
     return read_post_processor(words, json_value_at(loader->settings, "post_processor"), error);
 }
 

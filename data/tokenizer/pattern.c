@@ -6,13 +6,23 @@
 #include <pcre2.h>
 
 #include "base/size.h"
+#include "data/unicode.h"
 
 #define HAS_BINARY_PROPERTIES (PCRE2_MAJOR > 10 || PCRE2_MINOR >= 40)
+
+/* A pattern can backtrack without end, and PCRE2 limits only the steps from one place in the text. So a
+ * search first has few steps for each place, which ordinary text never needs more than. Any more are paid
+ * from savings, which each byte of text adds to. */
+#define STEPS_PER_BYTE 1024
+#define MOST_SAVED_STEPS (16 * MIB)
+#define LARGEST_HEAP_KIB (64 * KIB)
 
 struct pattern {
     pcre2_code *code;
     pcre2_match_data *match;
+    pcre2_match_context *limits;
     bool is_compiled;
+    int64_t saved_steps;
 };
 
 /* PCRE2's \s also takes U+180E, which Unicode no longer counts as white space. */
@@ -39,6 +49,19 @@ static trainrt_status fail_with_code(int code, const char *what, trainrt_error *
     return FAIL(error, TRAINRT_INVALID, "the tokenizer's split pattern %s: %s", what, (const char *)cause);
 }
 
+/* Machine code counts no steps for a choice between alternatives, so a row of such groups could run for
+ * years. It is safe if each group is optional or ends its branch, and none is called, as in the usual
+ * patterns. */
+static bool suits_machine_code(text_span source)
+{
+    for (int64_t i = 0; i + 1 < source.bytes; i++) {
+        if (source.start[i] == ')' && source.start[i + 1] != '|' && source.start[i + 1] != '?') {
+            return false;
+        }
+    }
+    return span_find(source, span_of_text("\\g")) < 0;
+}
+
 static trainrt_status compile(pattern *expression, text_span source, uint32_t options, trainrt_error *error)
 {
     int code;
@@ -48,9 +71,16 @@ static trainrt_status compile(pattern *expression, text_span source, uint32_t op
     if (!expression->code) {
         return fail_with_code(code, "cannot be compiled", error);
     }
-    expression->is_compiled = pcre2_jit_compile(expression->code, PCRE2_JIT_COMPLETE) == 0;
+    expression->is_compiled =
+        suits_machine_code(source) && pcre2_jit_compile(expression->code, PCRE2_JIT_COMPLETE) == 0;
     expression->match = pcre2_match_data_create(1, NULL);
-    return expression->match ? TRAINRT_OK : FAIL_OUT_OF_MEMORY(error);
+    expression->limits = pcre2_match_context_create(NULL);
+    if (!expression->match || !expression->limits) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    pcre2_set_heap_limit(expression->limits, LARGEST_HEAP_KIB);
+    expression->saved_steps = MOST_SAVED_STEPS;
+    return TRAINRT_OK;
 }
 
 trainrt_status pattern_create(text_span source, bool is_literal, pattern **created, trainrt_error *error)
@@ -63,7 +93,9 @@ trainrt_status pattern_create(text_span source, bool is_literal, pattern **creat
     trainrt_status status =
         is_literal ? compile(*created, source, PCRE2_LITERAL, error) : translate(source, &translated, error);
     if (status == TRAINRT_OK && !is_literal) {
-        status = compile(*created, span_of_list(&translated), PCRE2_UCP | PCRE2_MULTILINE, error);
+        /* \C would match a part of a character. */
+        status = compile(*created, span_of_list(&translated),
+                         PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C, error);
     }
     memory_free(translated.items);
     if (status != TRAINRT_OK) {
@@ -78,23 +110,64 @@ void pattern_destroy(pattern *expression)
     if (!expression) {
         return;
     }
+    pcre2_match_context_free(expression->limits);
     pcre2_match_data_free(expression->match);
     pcre2_code_free(expression->code);
     memory_free(expression);
 }
 
+static void save_steps(pattern *expression, int64_t bytes)
+{
+    expression->saved_steps = size_min(expression->saved_steps + STEPS_PER_BYTE * bytes, MOST_SAVED_STEPS);
+}
+
+static int interpret(pattern *expression, text_span text, int64_t offset, uint32_t options)
+{
+    return pcre2_match(expression->code, (PCRE2_SPTR)text.start, (size_t)text.bytes, (size_t)offset,
+                       PCRE2_NOTEMPTY | PCRE2_NO_UTF_CHECK | PCRE2_NO_JIT | options, expression->match,
+                       expression->limits);
+}
+
+static int search_quickly(pattern *expression, text_span text, int64_t offset)
+{
+    pcre2_set_match_limit(expression->limits, STEPS_PER_BYTE);
+    if (!expression->is_compiled) {
+        return interpret(expression, text, offset, 0);
+    }
+    return pcre2_jit_match(expression->code, (PCRE2_SPTR)text.start, (size_t)text.bytes, (size_t)offset,
+                           PCRE2_NOTEMPTY, expression->match, expression->limits);
+}
+
+/* Tries one place at a time, with ever more steps. */
+static int search_from_savings(pattern *expression, text_span text, int64_t offset)
+{
+    int code = PCRE2_ERROR_NOMATCH;
+    for (; code == PCRE2_ERROR_NOMATCH && offset < text.bytes; offset = utf8_character_end(text, offset)) {
+        save_steps(expression, 1);
+        code = PCRE2_ERROR_MATCHLIMIT;
+        for (int64_t steps = STEPS_PER_BYTE / 4;
+             code == PCRE2_ERROR_MATCHLIMIT && steps <= expression->saved_steps; steps *= 4) {
+            expression->saved_steps -= steps;
+            pcre2_set_match_limit(expression->limits, (uint32_t)steps);
+            code = interpret(expression, text, offset, PCRE2_ANCHORED);
+        }
+    }
+    return code;
+}
+
 trainrt_status pattern_find(pattern *expression, text_span text, int64_t offset, int64_t *first, int64_t *end,
                             trainrt_error *error)
 {
-    PCRE2_SPTR subject = (PCRE2_SPTR)text.start;
-    int code = PCRE2_ERROR_JIT_STACKLIMIT;
-    if (expression->is_compiled) {
-        code = pcre2_jit_match(expression->code, subject, (size_t)text.bytes, (size_t)offset, PCRE2_NOTEMPTY,
-                               expression->match, NULL);
+    int code = search_quickly(expression, text, offset);
+    if (code == PCRE2_ERROR_MATCHLIMIT || code == PCRE2_ERROR_JIT_STACKLIMIT) {
+        code = search_from_savings(expression, text, offset);
     }
-    if (code == PCRE2_ERROR_JIT_STACKLIMIT) {
-        code = pcre2_match(expression->code, subject, (size_t)text.bytes, (size_t)offset,
-                           PCRE2_NOTEMPTY | PCRE2_NO_UTF_CHECK | PCRE2_NO_JIT, expression->match, NULL);
+    if (code == PCRE2_ERROR_MATCHLIMIT) {
+        return FAIL(
+            error, TRAINRT_INVALID,
+            "the tokenizer's split pattern backtracks past the limit of %d steps for each byte of text; "
+            "tokenize the data beforehand and give it as input_ids",
+            STEPS_PER_BYTE);
     }
     if (code < 0 && code != PCRE2_ERROR_NOMATCH) {
         return fail_with_code(code, "fails on this text", error);
@@ -102,5 +175,6 @@ trainrt_status pattern_find(pattern *expression, text_span text, int64_t offset,
     const PCRE2_SIZE *bounds = pcre2_get_ovector_pointer(expression->match);
     *first = code < 0 ? text.bytes : (int64_t)bounds[0];
     *end = code < 0 ? text.bytes : (int64_t)bounds[1];
+    save_steps(expression, *end - offset);
     return TRAINRT_OK;
 }

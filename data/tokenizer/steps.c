@@ -5,6 +5,11 @@
 
 #include "base/size.h"
 
+/* Replacements multiply, so each step may give only this many times the text that the first was given. NFKC
+ * alone can give 11. */
+#define LARGEST_GROWTH 16
+#define GROWTH_ALLOWANCE_BYTES 256
+
 typedef struct {
     step_list *steps;
     piece_receiver *receive;
@@ -65,6 +70,16 @@ static trainrt_status prepend(text_step *step, text_piece piece, trainrt_error *
     return byte_list_append(&step->result, piece.text, error);
 }
 
+static trainrt_status check_growth(const text_step *step, trainrt_error *error)
+{
+    if (step->result.count > step->room_bytes) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "the tokenizer's replacements make the text longer by more than the limit of %d times",
+                    LARGEST_GROWTH);
+    }
+    return TRAINRT_OK;
+}
+
 static trainrt_status replace(text_step *step, text_span text, trainrt_error *error)
 {
     text_span sought = span_of_text(step->sought);
@@ -72,6 +87,7 @@ static trainrt_status replace(text_step *step, text_span text, trainrt_error *er
     for (int64_t found = span_find(text, sought); found >= 0; found = span_find(text, sought)) {
         TRY(byte_list_append(&step->result, span_between(text, 0, found), error));
         TRY(byte_list_append(&step->result, inserted, error));
+        TRY(check_growth(step, error));
         text = span_from(text, found + sought.bytes);
     }
     return byte_list_append(&step->result, text, error);
@@ -97,6 +113,8 @@ static trainrt_status apply_from(const step_run *run, int index, text_piece piec
     text_step *step = &run->steps->items[index];
     if (step->kind != STEP_SPLIT) {
         TRY(rewrite(step, piece, error));
+        TRY(check_growth(step, error));
+        step->room_bytes -= step->result.count;
         return apply_from(run, index + 1, (text_piece){span_of_list(&step->result), piece.position}, error);
     }
     for (int64_t offset = 0, first, end; offset < piece.text.bytes; offset = end) {
@@ -114,6 +132,9 @@ static trainrt_status apply_from(const step_run *run, int index, text_piece piec
 trainrt_status steps_apply(step_list *steps, text_piece piece, piece_receiver *receive, void *context,
                            trainrt_error *error)
 {
+    for (int i = 0; i < steps->count; i++) {
+        steps->items[i].room_bytes = LARGEST_GROWTH * piece.text.bytes + GROWTH_ALLOWANCE_BYTES;
+    }
     return apply_from(&(step_run){steps, receive, context}, 0, piece, error);
 }
 

@@ -23,6 +23,7 @@ typedef struct {
     bool drops_matches;
     bool drops_gaps;
     byte_list result;
+    int64_t room_bytes; /* for the results that are still to come of the present text */
     token_list characters;
 } text_step;
 

@@ -181,8 +181,8 @@ static uint64_t assert_split_sizes(dataset_options options, int64_t training, in
 static void the_test_split_comes_from_where_it_is_asked_for(void **state)
 {
     (void)state;
-    test_path training = write_json("splits/train.txt", "abcdefgh");
-    test_path validation = write_json("splits/val.txt", "abcd");
+    test_path training = scratch_json("splits/train.txt", "abcdefgh");
+    test_path validation = scratch_json("splits/val.txt", "abcd");
     test_path folder = scratch_path("splits");
     dataset_options options = options_for_text(training.text, 2);
     uint64_t fingerprint = assert_split_sizes(options, 3, 0);
@@ -190,7 +190,7 @@ static void the_test_split_comes_from_where_it_is_asked_for(void **state)
     assert_int_equal(assert_split_sizes(options, 3, 2), fingerprint);
     options = options_for_text(folder.text, 2);
     assert_int_equal(assert_split_sizes(options, 3, 2), fingerprint);
-    write_json("splits/train.txt", "cdabefgh");
+    scratch_json("splits/train.txt", "cdabefgh");
     assert_int_not_equal(assert_split_sizes(options, 3, 2), fingerprint);
     options.is_all_test = true;
     assert_split_sizes(options, 0, 2);

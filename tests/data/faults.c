@@ -104,11 +104,11 @@ static void a_failed_allocation_is_an_error_and_leaks_nothing(void **state)
     test_path words =
         write_tokenizer("words", (tokenizer_sample){.fields = "`normalizer`: {`type`: `NFC`},",
                                                     .config = "{`chat_template`: `<|im_start|><|im_end|>`}"});
-    test_path rows = write_json("rows.jsonl", "{`prompt`: `a`, `completion`: `b`}\n"
-                                              "{`messages`: [{`role`: `assistant`, `content`: `ab`}]}");
+    test_path rows = scratch_json("rows.jsonl", "{`prompt`: `a`, `completion`: `b`}\n"
+                                                "{`messages`: [{`role`: `assistant`, `content`: `ab`}]}");
     fail_each_allocation(options_for_tokenizer(rows.text, words.text, 0));
     fail_each_allocation(
-        options_for_tokenizer(write_json("text.jsonl", "{`text`: `ab c`}").text, words.text, 0));
+        options_for_tokenizer(scratch_json("text.jsonl", "{`text`: `ab c`}").text, words.text, 0));
 
     const unsigned char levels[12] = {0};
     write_npy("arrays/x.npy", 1, "'descr': '|u1', 'fortran_order': True, 'shape': (2, 2, 3)", levels, 12);

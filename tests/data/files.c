@@ -12,7 +12,7 @@
 
 #define LARGEST_FILE_BYTES 16384
 
-static test_path make_folders(const char *name)
+test_path make_folders(const char *name)
 {
     test_path path = scratch_path(name);
     for (char *slash = strchr(path.text + strlen(scratch_path("").text), '/'); slash;
@@ -24,7 +24,7 @@ static test_path make_folders(const char *name)
     return path;
 }
 
-test_path write_json(const char *name, const char *text)
+test_path scratch_json(const char *name, const char *text)
 {
     char json[LARGEST_FILE_BYTES] = "";
     text_append(json, sizeof json, "%s", text);
@@ -33,6 +33,20 @@ test_path write_json(const char *name, const char *text)
     }
     make_folders(name);
     return scratch_text(name, json);
+}
+
+byte_list read_whole_file(const char *path)
+{
+    byte_list content = {0};
+    FILE *file = fopen(path, "rbe");
+    require(file, "cannot read %s", path);
+    char piece[LARGEST_FILE_BYTES];
+    for (size_t bytes = sizeof piece; bytes == sizeof piece;) {
+        bytes = fread(piece, 1, sizeof piece, file);
+        assert_ok(byte_list_append(&content, (text_span){piece, (int64_t)bytes}, &error));
+    }
+    fclose(file);
+    return content;
 }
 
 test_path write_tokenizer(const char *folder, tokenizer_sample sample)
@@ -57,10 +71,10 @@ test_path write_tokenizer(const char *folder, tokenizer_sample sample)
     text_append(json, sizeof json, "}}}");
     char name[128];
     snprintf(name, sizeof name, "%s/tokenizer.json", folder);
-    write_json(name, json);
+    scratch_json(name, json);
     snprintf(name, sizeof name, "%s/tokenizer_config.json", folder);
-    write_json(name,
-               sample.config ? sample.config : "{`bos_token`: `<s>`, `eos_token`: {`content`: `</s>`}}");
+    scratch_json(name,
+                 sample.config ? sample.config : "{`bos_token`: `<s>`, `eos_token`: {`content`: `</s>`}}");
     return scratch_path(folder);
 }
 

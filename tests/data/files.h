@@ -2,12 +2,16 @@
 #ifndef TESTS_DATA_FILES_H
 #define TESTS_DATA_FILES_H
 
+#include "data/buffer.h"
 #include "tests/data/samples.h"
 
 #define BYTES_OF(literal) literal, sizeof(literal) - 1
 
-/* Makes the folders that `name` lies in, and writes the text with each ` as a double quote. */
-test_path write_json(const char *name, const char *text);
+/* Makes the scratch folders that `name` lies in. */
+test_path make_folders(const char *name);
+/* Does so too, and writes the text with each ` as a double quote. */
+test_path scratch_json(const char *name, const char *text);
+byte_list read_whole_file(const char *path);
 
 /* The tokens of write_tokenizer. The letters a to z are 0 to 25, and the merges make "ab", " ab" and " c". */
 enum {
@@ -28,7 +32,7 @@ enum {
     TOKEN_COUNT,
 };
 
-/* JSON for write_json; NULL gives a tokenizer in the style of GPT-2. */
+/* JSON for scratch_json; NULL gives a tokenizer in the style of GPT-2. */
 typedef struct {
     const char *fields;       /* each followed by a comma; they replace those of the same name */
     const char *model_fields; /* likewise */

@@ -90,9 +90,9 @@ static void classes_are_sorted_and_bad_files_are_skipped(void **state)
     write_ramp("pets/val/dog/c.jpg", (image_sample){.channels = 3, .is_jpeg = true});
     cut_end_off(write_ramp("pets/train/dog/cut.jpg", (image_sample){.channels = 3, .is_jpeg = true}));
     cut_end_off(write_ramp("pets/train/dog/cut.png", (image_sample){.channels = 3}));
-    write_json("pets/train/dog/notes.txt", "stray");
-    write_json("pets/train/.cache/x", "hidden");
-    write_json("pets/train/README", "stray");
+    scratch_json("pets/train/dog/notes.txt", "stray");
+    scratch_json("pets/train/.cache/x", "hidden");
+    scratch_json("pets/train/README", "stray");
     scratch_file(
         "pets/train/dog/vast.jpg",
         BYTES_OF("\xff\xd8\xff\xc0\0\x0b\x08\xf0\0\xf0\0\1\1\x11\0\xff\xda\0\x08\1\1\0\0\x3f\0\xff\xd9"));
@@ -139,7 +139,7 @@ static void a_folder_too_large_to_sort_at_once_is_listed_in_order(void **state)
         char name[32];
         snprintf(name, sizeof name, "many/%06d", number);
         if (number % LINKS_TO_A_FILE == 0) {
-            first = write_json(name, "");
+            first = scratch_json(name, "");
         } else {
             assert_int_equal(link(first.text, scratch_path(name).text), 0);
         }
@@ -154,7 +154,7 @@ static void augmentation_follows_the_seed_and_the_epoch(void **state)
     (void)state;
     enum { EPOCHS = 40 };
     write_ramp("vehicles/train/a.png", (image_sample){.channels = 1});
-    write_json("vehicles/truck/empty", "");
+    scratch_json("vehicles/truck/empty", "");
     test_path folder = scratch_path("vehicles");
     dataset_options options = options_for_levels(folder.text);
     options.is_all_test = false;
@@ -180,8 +180,8 @@ static void augmentation_follows_the_seed_and_the_epoch(void **state)
 static void the_preprocessor_config_sets_size_and_normalisation(void **state)
 {
     (void)state;
-    write_json("model/preprocessor_config.json",
-               "{`size`: 7, `crop_pct`: 0.875, `image_mean`: [0, 0.5, 1], `image_std`: 0.25}");
+    scratch_json("model/preprocessor_config.json",
+                 "{`size`: 7, `crop_pct`: 0.875, `image_mean`: [0, 0.5, 1], `image_std`: 0.25}");
     test_path model = scratch_path("model");
     test_path digits = write_idx_folder("digits", (idx_sample){.training_images = 3});
     dataset_options options = options_for_images(digits.text);
@@ -195,8 +195,10 @@ static void the_preprocessor_config_sets_size_and_normalisation(void **state)
     read_batch(data, (data_batch){DATA_TRAINING, 0, 1}, DATA_INPUTS, pixels);
     assert_memory_equal(pixels + 6 * 7 * 3, ((const float[]){0, -2, -4}), 3 * sizeof(float));
     dataset_destroy(data);
-    write_json("model/preprocessor_config.json", "{`size`: 7, `resample`: 1}");
+    scratch_json("model/preprocessor_config.json", "{`size`: 7, `resample`: 1}");
     assert_refused(options, "preprocessor_config.json: resample 1 is not implemented");
+    scratch_json("model/preprocessor_config.json", "{`size`: 7, `image_std`: 1e-40}");
+    assert_refused(options, "make pixels infinite");
 }
 
 static void cifar_is_planar_with_one_or_two_labels(void **state)
@@ -212,8 +214,8 @@ static void cifar_is_planar_with_one_or_two_labels(void **state)
               packed, sizeof packed);
     write_npy("arrays/labels.npy", 1, "'descr': '|u1', 'fortran_order': False, 'shape': (1,)", "\7", 1);
     test_path clean = scratch_path("arrays");
-    write_json("ten/batches.meta.txt", "a\nb\nc\nd\ne\nf\ng\nh\n\n");
-    write_json("hundred/readme", "");
+    scratch_json("ten/batches.meta.txt", "a\nb\nc\nd\ne\nf\ng\nh\n\n");
+    scratch_json("hundred/readme", "");
     test_path batch = scratch_file("ten/data_batch_1.bin", planar + 1, sizeof planar - 1);
     scratch_file("hundred/train.bin", planar, sizeof planar);
     assert_same_data(options_for_images(clean.text), options_for_images(batch.text));

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/size.h"
 #include "base/text.h"
 #include "data/tokenizer/tokenizer.h"
 #include "tests/data/files.h"
@@ -45,6 +44,35 @@ static void the_file_says_how_text_is_encoded(void **state)
                                "`pattern`: {`Regex`: `a\\\\s*`}, `behavior`: `Isolated`}, "
                                "{`type`: `ByteLevel`, `use_regex`: false}]},"},
         "aba c", IDS(0, 1, 0, SPACE, 2));
+}
+
+static void the_longest_added_token_wins(void **state)
+{
+    (void)state;
+    tokenizer_sample sample = {
+        .fields = "`added_tokens`: [{`id`: 50, `content`: `xyz`}, {`id`: 51, `content`: `x`}, "
+                  "{`id`: 52, `content`: `x\\u00e9`}, {`id`: 53, `content`: `xyzzy`}, "
+                  "{`id`: 54, `content`: `w`}, {`id`: 55, `content`: `x`}],"};
+    assert_encodes(sample, "xyzzxyxyzzywx\xc3\xa9x", IDS(50, LETTER('z'), 51, LETTER('y'), 53, 54, 52, 51));
+}
+
+/* Llama 3's pattern goes back over all the spaces in search of a new line, which takes its savings. */
+static void a_long_run_of_spaces_is_not_taken_for_a_runaway_pattern(void **state)
+{
+    (void)state;
+    enum { SPACES = 60000 };
+    static char text[SPACES + 2];
+    static int32_t expected[SPACES];
+    for (int i = 0; i < SPACES; i++) {
+        text[i] = ' ';
+        expected[i] = i + 1 < SPACES ? SPACE : SPACE_C;
+    }
+    text[SPACES] = 'c';
+    tokenizer_sample sample = {
+        .fields = "`pre_tokenizer`: {`type`: `Sequence`, `pretokenizers`: [{`type`: `Split`, `behavior`: "
+                  "`Isolated`, `pattern`: {`Regex`: ` ?c|\\\\s*[\\\\r\\\\n]+|\\\\s+(?!\\\\S)|\\\\s+`}}, "
+                  "{`type`: `ByteLevel`, `use_regex`: false}]},"};
+    assert_encodes(sample, text, expected, sizeof expected);
 }
 
 static void a_normaliser_and_metaspace_differ_on_leading_spaces(void **state)
@@ -95,7 +123,7 @@ static void assert_field(tokenizer_sample sample, const char *records, data_fiel
 {
     int32_t tokens[100];
     dataset *data = open_data(
-        options_for_tokenizer(write_json("data", records).text, write_tokenizer("words", sample).text, 0));
+        options_for_tokenizer(scratch_json("data", records).text, write_tokenizer("words", sample).text, 0));
     assert_int_equal(dataset_element_count(data, field) * DATA_ELEMENT_BYTES, bytes);
     read_batch(data, (data_batch){DATA_TEST, 0, 1}, field, tokens);
     assert_memory_equal(tokens, expected, bytes);
@@ -149,10 +177,10 @@ static void every_form_of_json_gives_the_same_samples(void **state)
         {"packed.jsonl.gz", FIRST "\n" SECOND "\n"},
         {"array.txt", "[\n  " FIRST ",\n  " SECOND "\n]\n"},
     };
-    test_path clean = write_json("clean.jsonl", FIRST "\n" SECOND "\n");
+    test_path clean = scratch_json("clean.jsonl", FIRST "\n" SECOND "\n");
     for (size_t i = 0; i < COUNT_OF(forms); i++) {
         assert_same_data(options_for_text(clean.text, 8),
-                         options_for_text(write_json(forms[i][0], forms[i][1]).text, 8));
+                         options_for_text(scratch_json(forms[i][0], forms[i][1]).text, 8));
     }
     test_path wide =
         scratch_file("wide.jsonl", BYTES_OF("\xff\xfe{\0\"\0t\0e\0x\0t\0\"\0:\0\"\0x\0y\0\"\0}\0"));
@@ -182,40 +210,23 @@ static void bad_records_are_refused_with_their_line(void **state)
     };
     test_path words = write_tokenizer("words", (tokenizer_sample){0});
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        assert_refused(options_for_tokenizer(write_json("bad.jsonl", cases[i][0]).text, words.text, 4),
+        assert_refused(options_for_tokenizer(scratch_json("bad.jsonl", cases[i][0]).text, words.text, 4),
                        cases[i][1]);
     }
     assert_refused(options_for_tokenizer(scratch_text("latin.txt", "a\nb\xe9 c").text, words.text, 4),
                    "latin.txt:2: the byte 0xe9 is not UTF-8");
-    write_json("words/chat_template.jinja", "[INST] {{ message }} [/INST]");
-    assert_refused(options_for_tokenizer(write_json("chat.jsonl", CHAT).text, words.text, 4),
+    scratch_json("words/chat_template.jinja", "[INST] {{ message }} [/INST]");
+    assert_refused(options_for_tokenizer(scratch_json("chat.jsonl", CHAT).text, words.text, 4),
                    "apply the template beforehand");
-}
-
-static void files_beyond_the_limits_are_refused(void **state)
-{
-    (void)state;
-    size_t bytes = 100 * MIB;
-    char *text = malloc(bytes);
-    require(text, "out of memory");
-    memset(text, '"', 1);
-    memset(text + 1, 'x', bytes - 1);
-    assert_refused(options_for_text(scratch_file("long.jsonl", text, 9 * MIB).text, 4),
-                   "long.jsonl:1: the JSON value");
-    assert_refused(options_for_text(scratch_file("bomb.gz", text, bytes).text, 4),
-                   "more than 300 times its size");
-    memset(text, '[', MIB);
-    assert_refused(options_for_text(scratch_file("deep.jsonl", text, MIB).text, 4), "50000 lists or objects");
-    free(text);
 }
 
 static void cut_and_skipped_samples_are_counted(void **state)
 {
     (void)state;
     test_path path =
-        write_json("rows.jsonl", "{`input_ids`: [1, 2, 3]}\n{`input_ids`: [1, 2, 3, 4]}\n"
-                                 "{`prompt`: `long`, `completion`: `x`}\n{`input_ids`: [4, 3, 2, 1]}\n"
-                                 "{`input_ids`: [1, 2]}");
+        scratch_json("rows.jsonl", "{`input_ids`: [1, 2, 3]}\n{`input_ids`: [1, 2, 3, 4]}\n"
+                                   "{`prompt`: `long`, `completion`: `x`}\n{`input_ids`: [4, 3, 2, 1]}\n"
+                                   "{`input_ids`: [1, 2]}");
     dataset *data = open_data(options_for_text(path.text, 2));
     const dataset_report *report = dataset_describe(data);
     assert_int_equal(report->samples[DATA_TRAINING], 4);
@@ -272,7 +283,7 @@ static void token_files_give_the_same_stream(void **state)
     array = write_npy("rows.npy", 1, "'descr': '<u2', 'fortran_order': True, 'shape': (2, 2)", narrow,
                       sizeof narrow);
     assert_same_data(
-        options_for_text(write_json("rows", "{`input_ids`: [1, 3]}{`input_ids`: [2, 4]}").text, 3),
+        options_for_text(scratch_json("rows", "{`input_ids`: [1, 3]}{`input_ids`: [2, 4]}").text, 3),
         options_for_text(array.text, 3));
     assert_refused(options_for_text(scratch_file("large.bin", BYTES_OF("\1\0\1\1")).text, 3),
                    "token 2 is 257");
@@ -285,13 +296,14 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_file_says_how_text_is_encoded),
+        cmocka_unit_test(the_longest_added_token_wins),
+        cmocka_unit_test(a_long_run_of_spaces_is_not_taken_for_a_runaway_pattern),
         cmocka_unit_test(a_normaliser_and_metaspace_differ_on_leading_spaces),
         cmocka_unit_test(what_is_not_implemented_is_refused_by_name),
         cmocka_unit_test(texts_are_joined_with_one_bos_and_one_eos),
         cmocka_unit_test(the_loss_is_on_labels_completions_and_answers),
         cmocka_unit_test(every_form_of_json_gives_the_same_samples),
         cmocka_unit_test(bad_records_are_refused_with_their_line),
-        cmocka_unit_test(files_beyond_the_limits_are_refused),
         cmocka_unit_test(cut_and_skipped_samples_are_counted),
         cmocka_unit_test(a_long_text_is_encoded_as_if_whole),
         cmocka_unit_test(token_files_give_the_same_stream),
