@@ -76,7 +76,7 @@ static trainrt_status read_text(const char *path, trainrt_error *error)
 
 static void cap_memory(void)
 {
-#if !IS_SANITIZED
+#ifndef IS_SANITIZED
     byte_list sizes = read_whole_file("/proc/self/statm");
     rlim_t bytes = (rlim_t)(strtol(sizes.items, NULL, 10) * sysconf(_SC_PAGESIZE) + CAP_BYTES);
     assert_int_equal(setrlimit(RLIMIT_AS, &(struct rlimit){bytes, bytes}), 0);
