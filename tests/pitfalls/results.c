@@ -66,7 +66,7 @@ static trainrt_value dropping_layer(trainrt_graph *g, trainrt_value x)
 static void a_replay_draws_the_same_dropout_masks(void **state)
 {
     trainrt_graph *g = stack_of(dropping_layer);
-    recipe how = {.device = {.name = *state}};
+    recipe how = {.device = {.name = *state, .threads = 2}};
     trainrt_trainer *plain = new_trainer(g, how);
     trainrt_trainer *replaying = replaying_trainer(g, how, "[ad]*");
     for (uint64_t i = 0; i < STEPS; i++) {
@@ -101,7 +101,7 @@ static void assert_mean_moved(trainrt_trainer *trainer, int updates)
 static void a_replay_does_not_move_batch_statistics_again(void **state)
 {
     trainrt_graph *g = stack_of(normalising_layer);
-    recipe how = {.device = {.name = *state}};
+    recipe how = {.device = {.name = *state, .threads = 2}};
     trainrt_trainer *plain = new_trainer(g, how);
     trainrt_trainer *replaying = replaying_trainer(g, how, "batch_norm*");
     for (int i = 1; i <= STEPS; i++) {
@@ -133,7 +133,7 @@ static void a_view_is_planned_as_the_storage_that_it_shows(void **state)
 {
     trainrt_graph *without = stack_of(gated_layer);
     trainrt_graph *g = stack_of(gated_layer_of_views);
-    recipe how = {.device = {.name = *state}};
+    recipe how = {.device = {.name = *state, .threads = 2}};
     trainrt_trainer *unviewed = new_trainer(without, how);
     trainrt_trainer *plain = new_trainer(g, how);
     assert_int_equal(describe_trace(plain).tensor_count, describe_trace(unviewed).tensor_count);
@@ -187,7 +187,7 @@ static void clipping_accumulation_and_checkpoints_combine_with_offloading(void *
 {
     const double clip = 0.01;
     trainrt_graph *g = stack_of(mixed_layer);
-    recipe how = {.device = {.name = *state},
+    recipe how = {.device = {.name = *state, .threads = 2},
                   .trainer = {.optimizer_settings = SETTINGS({"clip", clip}), .accumulates = 1}};
     trainrt_trainer *plain = new_trainer(g, how);
     how.planning =
@@ -215,7 +215,7 @@ static void bf16_keeps_small_updates_in_f32_weights_across_a_resume(void **state
     enum { COUNT = WIDTH * WIDTH };
     trainrt_graph *g = new_graph();
     trainrt_graph_loss(g, classify(g, project(g, input(g, TRAINRT_F32, SHAPE(BATCH, WIDTH)), WIDTH)));
-    recipe how = {.device = {.name = *state},
+    recipe how = {.device = {.name = *state, .threads = 2},
                   .trainer = {.optimizer = "sgd", .optimizer_settings = SETTINGS({"lr", 1e-4})}};
     trainrt_trainer *trainers[] = {new_trainer(g, how), NULL, NULL};
     how.trainer.dtype = TRAINRT_BF16;
