@@ -13,16 +13,15 @@ static void pass_gradient_on(step_graph *g, const graph_node *node)
 
 /* ---- fill, convert, add ---- */
 
-const op_def OP_FILL = {.name = "fill", .input_roles = "", .output_roles = "r"};
+static const op_def FILL = {.name = "fill", .input_roles = "", .output_roles = "r"};
 
 operand emit_fill(step_graph *g, tensor_type type, double value)
 {
     tensor_type rows = as_rows((operand){.type = type}).type;
-    return viewed_as(graph_apply(g, &OP_FILL, &(op_attributes){.value = value}, (operand_list){0}, rows),
-                     type);
+    return viewed_as(graph_apply(g, &FILL, &(op_attributes){.value = value}, (operand_list){0}, rows), type);
 }
 
-const op_def OP_CONVERT = {
+static const op_def CONVERT = {
     .name = "convert", .input_roles = "r", .output_roles = "r", .gradient = pass_gradient_on};
 
 operand emit_convert(step_graph *g, operand x, trainrt_dtype dtype)
@@ -32,7 +31,7 @@ operand emit_convert(step_graph *g, operand x, trainrt_dtype dtype)
     }
     tensor_type converted = as_rows(x).type;
     converted.dtype = dtype;
-    return viewed_as(graph_apply(g, &OP_CONVERT, NULL, INPUTS(as_rows(x)), converted), x.type);
+    return viewed_as(graph_apply(g, &CONVERT, NULL, INPUTS(as_rows(x)), converted), x.type);
 }
 
 operand emit_add(step_graph *g, operand a, operand b)

@@ -6,7 +6,7 @@
 #include "ops/contracts.h"
 #include "ops/expand.h"
 
-extern const op_def OP_FILL, OP_CONVERT, OP_ADD, OP_MULTIPLY, OP_DROPOUT;
+extern const op_def OP_ADD, OP_MULTIPLY, OP_DROPOUT;
 extern const op_def OP_RELU, OP_RELU_BACKWARD, OP_GELU, OP_SCALE, OP_SILU, OP_SIGMOID, OP_TANH;
 extern const op_def OP_CONCAT, OP_SLICE, OP_COLUMNS, OP_SPLIT, OP_JOIN;
 extern const op_def OP_LINEAR, OP_CONV2D, OP_CONV_TRANSPOSE2D, OP_SUM_ROWS;
