@@ -117,7 +117,8 @@ static trainrt_status take_text(json_stream *stream, trainrt_error *error)
 }
 
 /* Python writes NaN and Infinity, and identifiers may be integers beyond 64 bits. Jansson refuses all these,
- * but they stand in fields that are not read, so each becomes a 0.5: no id, no label and no text. */
+ * but they stand in fields that are not read. Each becomes an empty object, which no reader takes for a
+ * number. */
 static bool replace_odd_numbers(byte_list *text)
 {
     value_scan scan = {.depth = 1};
@@ -130,9 +131,8 @@ static bool replace_odd_numbers(byte_list *text)
                           strspn(place + sign, "0123456789") > LONGEST_INTEGER_DIGITS);
         if (is_odd) {
             memset(place, ' ', bytes);
-            place[0] = '0';
-            place[1] = '.';
-            place[2] = '5';
+            place[0] = '{';
+            place[1] = '}';
             has_replaced = true;
         }
         scan_byte(&scan, *place);

@@ -110,9 +110,41 @@ static trainrt_status read_normalisation(const json_t *config, image_preprocessi
     return TRAINRT_OK;
 }
 
+static bool is_number_or_list(const json_t *value)
+{
+    bool is_list = json_array_size(value) > 0;
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        is_list &= json_is_number(json_array_get(value, i));
+    }
+    return is_list || json_is_number(value);
+}
+
+/* A value of another type would count as left out, and change every pixel without a word. */
+static trainrt_status check_types(const json_t *config, trainrt_error *error)
+{
+    enum { FLAG, NUMBER, NUMBERS };
+    static const char *const type_names[] = {"true or false", "a number", "a number or a list of them"};
+    static const struct {
+        const char *key;
+        int type;
+    } fields[] = {{"do_normalize", FLAG},  {"do_rescale", FLAG},       {"do_center_crop", FLAG},
+                  {"resample", NUMBER},    {"rescale_factor", NUMBER}, {"crop_pct", NUMBER},
+                  {"image_mean", NUMBERS}, {"image_std", NUMBERS}};
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        const json_t *value = json_value_at(config, fields[i].key);
+        const bool fits[] = {json_is_boolean(value), json_is_number(value), is_number_or_list(value)};
+        if (value && !fits[fields[i].type]) {
+            return FAIL(error, TRAINRT_INVALID, "its %s must be %s", fields[i].key,
+                        type_names[fields[i].type]);
+        }
+    }
+    return TRAINRT_OK;
+}
+
 static trainrt_status read_config(const json_t *config, dataset_report *report, trainrt_error *error)
 {
     image_preprocessing *result = &report->preprocessing;
+    TRY(check_types(config, error));
     double resample = number_at(config, "resample", is_convnext(config) ? PILLOW_BICUBIC : PILLOW_BILINEAR);
     if (resample != PILLOW_BILINEAR && resample != PILLOW_BICUBIC) {
         return FAIL(error, TRAINRT_INVALID,

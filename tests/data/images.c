@@ -118,6 +118,12 @@ static void classes_are_sorted_and_bad_files_are_skipped(void **state)
     read_batch(data, (data_batch){DATA_TEST, 0, 1}, DATA_TARGETS, &label);
     assert_int_equal(label, 2);
     dataset_destroy(data);
+    options.known_class_names = (const char *const[]){"dog", NULL, "Yak", "dog"};
+    options.layout.classes = 4;
+    data = open_data(options);
+    read_batch(data, (data_batch){DATA_TEST, 0, 1}, DATA_TARGETS, &label);
+    assert_int_equal(label, 0);
+    dataset_destroy(data);
     write_ramp("pets/val/eel/d.png", (image_sample){.channels = 3});
     assert_refused(options, "eel is a class that the training data does not have");
 }
@@ -195,10 +201,17 @@ static void the_preprocessor_config_sets_size_and_normalisation(void **state)
     read_batch(data, (data_batch){DATA_TRAINING, 0, 1}, DATA_INPUTS, pixels);
     assert_memory_equal(pixels + 6 * 7 * 3, ((const float[]){0, -2, -4}), 3 * sizeof(float));
     dataset_destroy(data);
-    scratch_json("model/preprocessor_config.json", "{`size`: 7, `resample`: 1}");
-    assert_refused(options, "preprocessor_config.json: resample 1 is not implemented");
-    scratch_json("model/preprocessor_config.json", "{`size`: 7, `image_std`: 1e-40}");
-    assert_refused(options, "make pixels infinite");
+    static const char *const refusals[][2] = {
+        {"{`resample`: 1}", "preprocessor_config.json: resample 1 is not implemented"},
+        {"{`image_std`: 1e-40}", "make pixels infinite"},
+        {"{`rescale_factor`: NaN}", "its rescale_factor must be a number"},
+        {"{`image_mean`: [0.5, `0.4`, 0.3]}", "its image_mean must be a number or a list"},
+        {"{`do_normalize`: `false`}", "its do_normalize must be true or false"},
+    };
+    for (size_t i = 0; i < COUNT_OF(refusals); i++) {
+        scratch_json("model/preprocessor_config.json", refusals[i][0]);
+        assert_refused(options, refusals[i][1]);
+    }
 }
 
 static void cifar_is_planar_with_one_or_two_labels(void **state)
