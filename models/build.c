@@ -5,6 +5,7 @@
 #include "models/extras.h"
 #include "models/family.h"
 #include "models/hub/import.h"
+#include "models/hub/pieces.h"
 
 /* The sizes of state do not depend on these. */
 #define INVENTORY_BATCH 2
@@ -82,6 +83,20 @@ static trainrt_status check_freezing(const model *self, const inventory *tensors
                 self->name);
 }
 
+/* Settings within their own limits can still multiply to a model whose step has millions of ops. */
+static trainrt_status check_size(const model *self, const inventory *tensors, trainrt_error *error)
+{
+    double count = 0;
+    for (int32_t i = 0; i < tensors->count; i++) {
+        count += (double)shape_elements(&tensors->items[i].form.shape);
+    }
+    if (count > (double)MOST_PARAMETERS) {
+        return FAIL(error, TRAINRT_INVALID, "%s has %.3g parameters, and the limit is %.3g", self->name,
+                    count, (double)MOST_PARAMETERS);
+    }
+    return TRAINRT_OK;
+}
+
 static trainrt_status build_into(builder *build, int64_t batch, int64_t sequence, trainrt_graph **graph,
                                  trainrt_error *error)
 {
@@ -96,6 +111,7 @@ static trainrt_status build_into(builder *build, int64_t batch, int64_t sequence
     if (build->is_out_of_memory || build->tensors.count == 0) {
         return FAIL_OUT_OF_MEMORY(error);
     }
+    TRY(check_size(self, &build->tensors, error));
     TRY(import_check(self, &build->tensors, error));
     return check_freezing(self, &build->tensors, error);
 }

@@ -32,6 +32,7 @@ enum {
 #define MOST_FEATURES (1 << 20)
 #define MOST_LABELS (1 << 30)
 #define MOST_POSITIONS (1 << 24)
+#define MOST_PARAMETERS (INT64_C(1) << 42)
 #define MOST_PIXELS (1 << 16)
 
 struct model_family {

@@ -46,7 +46,9 @@ static test_path folder_of(const char *path)
 static trainrt_status read_model(const char *path, trainrt_error *error)
 {
     test_path folder = folder_of(path);
-    return model_open(strstr(path, "alone") ? path : folder.text, NULL, NULL, &(model){0}, error);
+    model network;
+    TRY(model_open(strstr(path, "alone") ? path : folder.text, NULL, NULL, &network, error));
+    return model_build(&network, 1, 1, &(trainrt_graph *){NULL}, error);
 }
 
 static trainrt_status read_data(dataset_options options, trainrt_error *error)
@@ -210,6 +212,7 @@ static void models(void **state)
         {read_model, "alone", LLAMA "`hidden_size`: 1", "0", 9, "}", "from 1 to 1048576"},
         {read_model, "alone", LLAMA "`vocab_size`: 1", "0", 12, "}", "from 1 to 1073741824"},
         {read_model, "alone", LLAMA "`max_position_embeddings`: 1", "0", 9, "}", "from 1 to 16777216"},
+        {read_model, "alone", LLAMA "`hidden_size`: 1048576", " ", 1, "}", "the limit is 4.4e+12"},
         {read_model, "model/adapter_config.json", "{`r`: 1", "0", 9, "}", "from 1 to 1024"},
         {read_model, INDEX, "{`weight_map`: {", "`#`: `#`, ", 4097, "``: ``}}", "more than 4096 shards"},
     };
@@ -251,6 +254,8 @@ static void tokenizers(void **state)
     (void)state;
     static const long_file samples[] = {
         {read_tokenizer, TOKENIZER, "{`model`: {`vocab`: {", "`#`:0,", 600001, "", "the limit of 600000"},
+        {read_tokenizer, TOKENIZER, "{`model`: {`vocab`: {`a`: 0, `aa`: 1}, `merges`: [", "`a a`,", MIB, "",
+         "more merges than the limit of 600000"},
         {read_tokenizer, TOKENIZER, "{`added_tokens`: [{`id`: 3, `content`: `", "b", 1025, "`}]," MODEL,
          "the limit of 1024 bytes"},
         {read_tokenizer, TOKENIZER, NORMALIZERS, GROW, 15, "{`type`: `NFC`}]}," MODEL,
