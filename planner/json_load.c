@@ -24,7 +24,7 @@ typedef struct {
 
     file_reader *file;
     bool has_ended;
-    char *window;
+    char *window; /* with a zero after its end */
     int64_t next; /* in the window, as is `end` */
     int64_t end;
     int64_t taken_bytes;
@@ -58,6 +58,7 @@ static trainrt_status fill(json_loader *self)
     TRY(file_reader_read(self->file, self->window + kept, WINDOW_BYTES - kept, &bytes, self->error));
     self->next = 0;
     self->end = kept + bytes;
+    self->window[self->end] = '\0';
     self->has_ended = self->end < WINDOW_BYTES;
     if (self->taken_bytes + self->end > LARGEST_JSON_BYTES) {
         return FAIL(self->error, TRAINRT_INVALID, "%s: it holds more than the limit of %s of JSON",
@@ -68,17 +69,17 @@ static trainrt_status fill(json_loader *self)
 
 static void advance(json_loader *self, int64_t bytes)
 {
-    self->taken_bytes += bytes;
-    for (; bytes > 0; bytes--) {
-        char byte = self->window[self->next++];
-        self->line += byte == '\n';
-        self->column = byte == '\n' ? 1 : self->column + ((byte & 0xc0) != 0x80);
+    const char *text = self->window + self->next;
+    int64_t line = self->line;
+    int64_t column = self->column;
+    for (int64_t i = 0; i < bytes; i++) {
+        line += text[i] == '\n';
+        column = text[i] == '\n' ? 1 : column + ((text[i] & 0xc0) != 0x80);
     }
-}
-
-static bool is_blank(char byte)
-{
-    return byte == ' ' || byte == '\n' || byte == '\r' || byte == '\t';
+    self->line = line;
+    self->column = column;
+    self->next += bytes;
+    self->taken_bytes += bytes;
 }
 
 /* Skips white space, and gives the next byte without taking it. */
@@ -86,7 +87,9 @@ static trainrt_status peek(json_loader *self, int *next)
 {
     for (int64_t blanks = 1; blanks > 0; advance(self, blanks)) {
         TRY(fill(self));
-        for (blanks = 0; self->next + blanks < self->end && is_blank(self->window[self->next + blanks]);) {
+        const char *text = self->window + self->next;
+        for (blanks = 0;
+             text[blanks] == ' ' || text[blanks] == '\n' || text[blanks] == '\r' || text[blanks] == '\t';) {
             blanks++;
         }
     }
@@ -288,7 +291,7 @@ trainrt_status json_file_load(const char *path, const char *format, const list_r
     json_loader self = {path, format, lists, list_count, error, .line = 1, .column = 1};
     TRY(file_reader_create(path, &self.file, error));
     self.head = json_object();
-    self.window = NEW_ARRAY(char, WINDOW_BYTES);
+    self.window = NEW_ARRAY(char, WINDOW_BYTES + 1);
     trainrt_status status = self.head && self.window ? read_document(&self) : FAIL_OUT_OF_MEMORY(error);
     if (status == TRAINRT_OK) {
         status = in_file(&self, read_head(self.head, target, error));

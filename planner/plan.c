@@ -53,16 +53,3 @@ bool plan_add_choice(trainrt_plan *plan, int32_t tensor, planner_decision decisi
     plan->choices[plan->choice_count++] = (plan_choice){tensor, decision, step, copy};
     return true;
 }
-
-const char *plan_reason(const trainrt_plan *plan, int32_t tensor)
-{
-    const char *reason = NULL;
-    for (int32_t i = 0; i < plan->choice_count; i++) {
-        const plan_choice *choice = &plan->choices[i];
-        if (choice->tensor == tensor && choice->decision != DECISION_KEEP) {
-            return choice->reason;
-        }
-        reason = choice->tensor == tensor ? choice->reason : reason;
-    }
-    return reason;
-}

@@ -86,10 +86,6 @@ bool plan_add_offset(trainrt_plan *plan, int64_t at);
 bool plan_add_choice(trainrt_plan *plan, int32_t tensor, planner_decision decision, int32_t step,
                      const char *reason);
 
-/* Why the plan does what it does with a tensor, or NULL. Of several choices, the first that is not to keep
- * it. */
-const char *plan_reason(const trainrt_plan *plan, int32_t tensor);
-
 /* Checks every rule, with no logic in common with the search. TRAINRT_INVALID names the step that breaks one.
  */
 trainrt_status plan_check(const trainrt_trace *trace, const trainrt_plan *plan, trainrt_error *error);

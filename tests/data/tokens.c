@@ -140,6 +140,25 @@ static void texts_are_joined_with_one_bos_and_one_eos(void **state)
     assert_field(sample, "ab\r\nc\r", DATA_TARGETS, IDS(AB, NEW_LINE, 2, NEW_LINE));
 }
 
+static void the_bos_and_the_eos_come_from_any_file_that_names_them(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *config;
+        int32_t end;
+    } cases[] = {{"{`eos_token_id`: 37}", TURN_END},
+                 {"{`eos_token_id`: [39, 35]}", HEADER_END},
+                 {"{`eos_token_id`: null}", EOS}};
+    tokenizer_sample sample = {.config = "{`add_bos_token`: true, `bos_token`: `<s>`}"};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        scratch_json("words/config.json", cases[i].config);
+        assert_field(sample, "{`text`: `ab`}", DATA_TARGETS, IDS(AB, cases[i].end));
+    }
+    test_path map = scratch_json("words/special_tokens_map.json", "{`eos_token`: `<|im_start|>`}");
+    assert_field(sample, "{`text`: `ab`}", DATA_TARGETS, IDS(AB, TURN_START));
+    assert_int_equal(remove(map.text), 0);
+}
+
 static void the_loss_is_on_labels_completions_and_answers(void **state)
 {
     (void)state;
@@ -301,6 +320,7 @@ int main(void)
         cmocka_unit_test(a_normaliser_and_metaspace_differ_on_leading_spaces),
         cmocka_unit_test(what_is_not_implemented_is_refused_by_name),
         cmocka_unit_test(texts_are_joined_with_one_bos_and_one_eos),
+        cmocka_unit_test(the_bos_and_the_eos_come_from_any_file_that_names_them),
         cmocka_unit_test(the_loss_is_on_labels_completions_and_answers),
         cmocka_unit_test(every_form_of_json_gives_the_same_samples),
         cmocka_unit_test(bad_records_are_refused_with_their_line),

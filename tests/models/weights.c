@@ -1,9 +1,12 @@
 /* Tests of reading safetensors, on files of a tiny GPT-2 that are written here byte by byte. */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/file.h"
+#include "base/size.h"
 #include "base/text.h"
 #include "models/hub/numbers.h"
 #include "tests/models/support.h"
@@ -206,6 +209,11 @@ static void only_the_shards_of_the_index_count(void **state)
     write_index(folder, "a.safetensors");
     assert_loads(folder, "wpe.weight", 0, 1);
 
+    /* In the hub's cache, each shard is a link that leads out of the folder. */
+    assert_int_equal(rename(path_in(folder, "a.safetensors").text, scratch_path("blob").text), 0);
+    assert_int_equal(symlink("../blob", path_in(folder, "a.safetensors").text), 0);
+    assert_loads(folder, "wpe.weight", 0, 1);
+
     static const char *const cases[][2] = {
         {"../a.safetensors", "must be a file in the same folder"},
         {"/a.safetensors", "must be a file in the same folder"},
@@ -217,6 +225,25 @@ static void only_the_shards_of_the_index_count(void **state)
         write_index(folder, cases[i][0]);
         assert_refused(folder, cases[i][1]);
     }
+}
+
+/* Nearly all of the file is a hole, with one tensor after it. */
+static void a_shard_of_fifty_gibibytes_is_read_only_where_it_is_needed(void **state)
+{
+    (void)state;
+    const int64_t begin = 50 * GIB;
+    const float table[10] = {[9] = 7};
+    draft file = part_of_gpt2(1, COUNT_OF(gpt2), "", "F32");
+    text_append(file.header, sizeof file.header,
+                ",\"wte.weight\":{\"dtype\":\"F32\",\"shape\":[5,2],\"data_offsets\":[%" PRId64 ",%" PRId64
+                "]}",
+                begin, begin + (int64_t)sizeof table);
+    test_path folder = folder_with(CONFIG "}", &file);
+    int descriptor = open(path_in(folder, "model.safetensors").text, O_WRONLY | O_CLOEXEC);
+    int64_t data_offset = lseek(descriptor, 0, SEEK_END) - (int64_t)file.data_bytes;
+    assert_int_equal(file_write_at(descriptor, table, sizeof table, data_offset + begin), 0);
+    close(descriptor);
+    assert_loads(folder, "wte.weight", 9, 7);
 }
 
 static void bad_entries_are_refused(void **state)
@@ -284,6 +311,7 @@ int main(void)
         cmocka_unit_test(the_configuration_decides_whether_the_head_is_tied),
         cmocka_unit_test(tensors_without_a_place_are_reported),
         cmocka_unit_test(only_the_shards_of_the_index_count),
+        cmocka_unit_test(a_shard_of_fifty_gibibytes_is_read_only_where_it_is_needed),
         cmocka_unit_test(bad_entries_are_refused),
         cmocka_unit_test(other_files_in_place_of_weights_get_their_cure),
         cmocka_unit_test(a_file_that_shrinks_after_it_was_opened_is_an_error),

@@ -4,6 +4,20 @@
 #include "base/size.h"
 #include "tests/planner/traces.h"
 
+/* Of several choices for a tensor, the first that is not to keep it; NULL if there is none. */
+static const char *plan_reason(const trainrt_plan *plan, int32_t tensor)
+{
+    const char *reason = NULL;
+    for (int32_t i = 0; i < plan->choice_count; i++) {
+        const plan_choice *choice = &plan->choices[i];
+        if (choice->tensor == tensor && choice->decision != DECISION_KEEP) {
+            return choice->reason;
+        }
+        reason = choice->tensor == tensor ? choice->reason : reason;
+    }
+    return reason;
+}
+
 typedef struct {
     int32_t fetches;
     int32_t makes;
