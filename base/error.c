@@ -1,6 +1,7 @@
 /* Formatting of error messages. */
 #include "base/error.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -9,9 +10,11 @@
 void error_set_list(trainrt_error *error, trainrt_status status, const char *format, va_list arguments)
 {
     if (error) {
+        int cause = errno;
         error->status = status;
         error->working_budget_bytes = 0;
         vsnprintf(error->message, sizeof error->message, format, arguments);
+        errno = cause; /* FAIL evaluates its status again, which may depend on it */
     }
 }
 

@@ -37,7 +37,7 @@ static trainrt_status open_for_reading(file_reader *reader, trainrt_error *error
     }
     reader->stream = gzopen(reader->path, "rbe");
     if (!reader->stream) {
-        return FAIL(error, TRAINRT_INVALID, "cannot read %s: %s", reader->path, strerror(errno));
+        return FAIL(error, file_status_of(errno), "cannot read %s: %s", reader->path, strerror(errno));
     }
     return TRAINRT_OK;
 }
@@ -113,7 +113,7 @@ static trainrt_status open_for_writing(file_writer *writer, trainrt_error *error
     const char *path = writer->draft_path ? writer->draft_path : writer->path;
     writer->descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     if (writer->descriptor < 0) {
-        return fail_to_write(writer, TRAINRT_INVALID, error);
+        return fail_to_write(writer, file_status_of(errno), error);
     }
     int duplicate = fcntl(writer->descriptor, F_DUPFD_CLOEXEC, 0);
     if (duplicate < 0) {

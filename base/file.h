@@ -2,9 +2,29 @@
 #ifndef BASE_FILE_H
 #define BASE_FILE_H
 
+#include <errno.h>
 #include <stdbool.h>
 
 #include "trainrt.h"
+
+/* For a path that the user gave: an errno value blames either the machine, or else that choice. */
+static inline trainrt_status file_status_of(int cause)
+{
+    switch (cause) {
+    case ENOMEM:
+        return TRAINRT_OUT_OF_MEMORY;
+    case EDQUOT:
+    case EFBIG:
+    case EIO:
+    case EMFILE:
+    case ENFILE:
+    case ENOSPC:
+    case ESTALE:
+        return TRAINRT_IO_ERROR;
+    default:
+        return TRAINRT_INVALID;
+    }
+}
 
 /* Reads a plain or gzipped file; which one is found from the content. A file that is missing, unreadable or
  * cut off is TRAINRT_INVALID, and messages name its path. */

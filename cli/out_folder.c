@@ -17,7 +17,7 @@
 
 static trainrt_status fail_to_write(const char *path, trainrt_error *error)
 {
-    return FAIL(error, TRAINRT_INVALID, "--out: cannot write in %s: %s", path, strerror(errno));
+    return FAIL(error, file_status_of(errno), "--out: cannot write in %s: %s", path, strerror(errno));
 }
 
 static path_text parent_of(const char *path)

@@ -65,7 +65,7 @@ static trainrt_status hash_file(const char *path, const char *name, void *hash, 
         close(descriptor);
     }
     return cause == 0 ? TRAINRT_OK
-                      : FAIL(error, TRAINRT_INVALID, "cannot read %s: %s", path, strerror(cause));
+                      : FAIL(error, file_status_of(cause), "cannot read %s: %s", path, strerror(cause));
 }
 
 /* By content, so that a folder may be moved or named in another way. */

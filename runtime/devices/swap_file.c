@@ -28,7 +28,7 @@ struct swap_file {
 
 static trainrt_status refuse_folder(const char *folder, int cause, trainrt_error *error)
 {
-    return FAIL(error, TRAINRT_INVALID, "cannot swap to the folder %s: %s; choose another swap folder",
+    return FAIL(error, file_status_of(cause), "cannot swap to the folder %s: %s; choose another swap folder",
                 folder, strerror(cause));
 }
 
