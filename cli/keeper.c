@@ -3,13 +3,13 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/statvfs.h>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/json_memory.h"
 #include "cli/output.h"
 
 /* Without --save-every: this often, unless saving would then take more than its share of the time. */
@@ -161,6 +161,11 @@ static trainrt_status resume(keeper *self, job *work, const candidate_list *list
         trainrt_status status = resume_from(self, work, path.text, &record, &is_unusable, error);
         json_decref(record.document);
         *metrics_bytes = record.metrics_bytes;
+        /* Such an error may pass, so it is for the user to give the file up. */
+        if (status == TRAINRT_IO_ERROR && index > 0 && strstr(error->message, path.text)) {
+            text_append(error->message, sizeof error->message,
+                        "; if that lasts, remove it, and the run goes on from %s", list->names[index - 1]);
+        }
         if (!is_unusable) {
             return status;
         }
@@ -230,7 +235,7 @@ static trainrt_status write_checkpoint(const keeper *self, const job *work, cons
     trainrt_save_options wanted = {.size = sizeof wanted, .note = note, .requires_finite = 1};
     path_text path = files_path(self->folder.checkpoints.text, name_of(position->steps).text);
     trainrt_status status = trainrt_trainer_save(work->trainer, path.text, &wanted, error);
-    free(note);
+    json_memory_free(note);
     if (status == TRAINRT_INVALID) {
         error_add_context(error, "no checkpoint is saved");
         return COMMAND_FAILED;

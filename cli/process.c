@@ -1,4 +1,4 @@
-/* Guards the standard descriptors and handles signals. */
+/* Guards the standard descriptors, handles signals and gives Jansson its allocator. */
 #include "cli/process.h"
 
 #include <fcntl.h>
@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "cli/json_memory.h"
 
 /* Wrappers such as timeout(1) pass one signal on twice, which is not a user who insists. */
 #define INSISTING_SECONDS 1
@@ -46,6 +47,7 @@ void process_prepare(void)
             _exit(1);
         }
     }
+    json_memory_install();
     handle(SIGPIPE, SIG_IGN);
     handle(SIGXFSZ, SIG_IGN);
     handle(SIGINT, exit_at_once);

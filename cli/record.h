@@ -27,7 +27,7 @@ trainrt_status record_settings(const job *work, json_t **settings, trainrt_error
 /* Fails, with the name of each setting that differs. */
 trainrt_status record_compare(const json_t *saved, const json_t *present, trainrt_error *error);
 
-/* The record's `document` is not used. `text` is for free(). */
+/* The record's `document` is not used. `text` is for json_memory_free. */
 trainrt_status record_to_text(const run_record *record, char **text, trainrt_error *error);
 /* From a checkpoint. The caller releases its `document`, after a failure too. */
 trainrt_status record_read(const char *path, run_record *record, trainrt_error *error);
