@@ -13,6 +13,7 @@
 
 /* Two steps are profiled, so this many also cover the change of plan. */
 #define DEFAULT_STEPS 4
+#define RUNS_DIFFER "the runs differ, by a bug in trainrt or by faulty memory or storage"
 
 typedef struct {
     run_result result;
@@ -73,15 +74,12 @@ static trainrt_status compare(const trial *budgeted, const trial *reference, tra
 {
     for (int64_t index = 0; index < budgeted->result.position.steps; index++) {
         if (budgeted->losses[index] != reference->losses[index]) {
-            return FAIL(error, COMMAND_FAILED,
-                        "the runs differ, which is a bug in trainrt: at step %" PRId64
-                        " the loss is %.9g and %.9g",
+            return FAIL(error, COMMAND_FAILED, RUNS_DIFFER ": at step %" PRId64 " the loss is %.9g and %.9g",
                         index + 1, budgeted->losses[index], reference->losses[index]);
         }
     }
     if (!text_equal(budgeted->result.state_hash, reference->result.state_hash)) {
-        return FAIL(error, COMMAND_FAILED,
-                    "the runs differ, which is a bug in trainrt: they end in the states %s and %s",
+        return FAIL(error, COMMAND_FAILED, RUNS_DIFFER ": they end in the states %s and %s",
                     budgeted->result.state_hash, reference->result.state_hash);
     }
     return TRAINRT_OK;

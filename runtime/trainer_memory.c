@@ -151,7 +151,13 @@ static trainrt_status probe_link(trainrt_trainer *trainer, trainrt_error *error)
     int64_t host_at = size_round_up(trainer->host_bytes, alignment);
     int64_t room_bytes = trainer->planning.request.host_budget_bytes - host_at;
     int64_t bytes = size_min(size_min(trainer->arena_bytes, PROBE_BYTES), room_bytes) / alignment * alignment;
-    if (bytes <= 0 || grow_host(trainer, host_at + bytes, NULL) != TRAINRT_OK) {
+    if (bytes <= 0) {
+        return TRAINRT_OK;
+    }
+    trainrt_error cause;
+    if (grow_host(trainer, host_at + bytes, &cause) != TRAINRT_OK) {
+        error_add_context(&cause, "the speed of swapping stays an estimate");
+        device_log(&trainer->logging, TRAINRT_WARNING, cause.message);
         return TRAINRT_OK;
     }
     TRY(profiler_probe_link(trainer->device, host_at, bytes, &trainer->training.compiled.trace->link, error));

@@ -56,7 +56,9 @@ static void plan_curve(const comparison *self, policy_curve *curve)
                                          .policy = curve->policy,
                                          .effort = "low"};
         trainrt_plan *plan;
-        if (trainrt_plan_create(self->subject->trace, &planning, &plan, NULL) != TRAINRT_OK) {
+        trainrt_status status = trainrt_plan_create(self->subject->trace, &planning, &plan, NULL);
+        if (status != TRAINRT_OK) {
+            curve->lacked_memory = status == TRAINRT_OUT_OF_MEMORY;
             return;
         }
         curve->plans[curve->count].size = sizeof curve->plans[0];
@@ -74,7 +76,7 @@ static void *plan_curves(void *context)
     return NULL;
 }
 
-void comparison_make(const analysis *subject, comparison *self)
+trainrt_status comparison_make(const analysis *subject, comparison *self, trainrt_error *error)
 {
     *self = (comparison){.subject = subject};
     choose_budgets(self);
@@ -98,6 +100,12 @@ void comparison_make(const analysis *subject, comparison *self)
     while (started > 0) {
         pthread_join(helpers[--started], NULL);
     }
+    for (int32_t i = 0; i < self->curve_count; i++) {
+        if (self->curves[i].lacked_memory) {
+            return FAIL_OUT_OF_MEMORY(error);
+        }
+    }
+    return TRAINRT_OK;
 }
 
 static trainrt_status make_point(const void *source, int64_t index, table_row *made, trainrt_error *error)

@@ -11,6 +11,7 @@ typedef struct {
     const char *policy;
     trainrt_plan_report plans[MOST_COMPARED_BUDGETS]; /* from the largest budget down, as far as it has one */
     int32_t count;
+    bool lacked_memory; /* and so ends early */
 } policy_curve;
 
 typedef struct {
@@ -22,8 +23,8 @@ typedef struct {
     _Atomic int32_t next_curve;
 } comparison;
 
-/* Plans at low effort, on all cores. A policy that fails just has a shorter curve. */
-void comparison_make(const analysis *subject, comparison *self);
+/* Plans at low effort, on all cores. A policy that finds no plan just has a shorter curve. */
+trainrt_status comparison_make(const analysis *subject, comparison *self, trainrt_error *error);
 data_table comparison_table(const comparison *self);
 
 #endif

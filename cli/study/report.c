@@ -116,14 +116,16 @@ trainrt_status report_save(const analysis *self, const run_evidence *run, const 
     if (!curves) {
         return FAIL_OUT_OF_MEMORY(error);
     }
-    comparison_make(self, curves);
+    trainrt_status status = comparison_make(self, curves, error);
     const data_table tables[] = {tensor_table(self),
                                  op_table(self),
                                  {"spans", self->totals.span_count, make_span, self},
                                  {"blocks", self->totals.block_count, make_block, self},
                                  comparison_table(curves),
                                  history_table(run ? run->steps : NULL)};
-    trainrt_status status = page_save(&(page){&facts, tables, COUNT_OF(tables)}, path, error);
+    if (status == TRAINRT_OK) {
+        status = page_save(&(page){&facts, tables, COUNT_OF(tables)}, path, error);
+    }
     memory_free(curves);
     if (status == TRAINRT_OK) {
         output_say(TRAINRT_NOTE, "the report is in %s", path);
