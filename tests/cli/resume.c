@@ -143,7 +143,8 @@ static void a_damaged_checkpoint_gives_way_to_the_one_before(void **state)
     static const char *const damages[][2] = {
         {"printf damage | dd conv=notrunc bs=1 seek=50000 status=none of=", "is damaged"},
         {"truncate -s 50000 ", "is cut off"},
-        {"echo words >", "is not a trainrt checkpoint"}};
+        {"echo words >", "is not a trainrt checkpoint"},
+        {"rm ", "after step 3 of 6, from damaged/checkpoints/step-0000000003.ckpt"}};
     program whole = program_run_well(JOB "--steps 6 --save-every 3 --out sound");
     assert_shell("cp -r sound damaged");
     for (size_t i = 0; i < COUNT_OF(damages); i++) {

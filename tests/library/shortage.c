@@ -1,44 +1,19 @@
 /* Each allocation fails in turn. The call says so, and the sanitizers see that nothing leaks. */
-#include "base/memory.h"
+#include "tests/faults/turns.h"
 #include "tests/library/sample_ops.h"
 #include "tests/library/toy_step.h"
-
-/* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
-void *__real_memory_allocate(int64_t count, size_t item_bytes);
-void *__wrap_memory_allocate(int64_t count, size_t item_bytes);
-bool __real_memory_reserve(void *items_pointer, int32_t *capacity, int64_t needed, size_t item_bytes);
-bool __wrap_memory_reserve(void *items_pointer, int32_t *capacity, int64_t needed, size_t item_bytes);
-
-static int64_t calls_until_failure = -1;
-
-void *__wrap_memory_allocate(int64_t count, size_t item_bytes)
-{
-    return calls_until_failure-- == 0 ? NULL : __real_memory_allocate(count, item_bytes);
-}
-
-bool __wrap_memory_reserve(void *items_pointer, int32_t *capacity, int64_t needed, size_t item_bytes)
-{
-    return (needed <= *capacity || calls_until_failure-- != 0) &&
-           __real_memory_reserve(items_pointer, capacity, needed, item_bytes);
-}
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 static void fail_each_allocation(trainrt_status (*attempt)(void *context, trainrt_error *error),
                                  void *context)
 {
-    for (int64_t call = 0;; call++) {
+    fault_turn turn = {0};
+    while (turn_begin(&turn)) {
         trainrt_error error = {0};
-        calls_until_failure = call;
         trainrt_status status = attempt(context, &error);
-        bool failed = calls_until_failure < 0;
-        calls_until_failure = -1;
-        require(status == (failed ? TRAINRT_OUT_OF_MEMORY : TRAINRT_OK), "allocation %d: %s", (int)call,
-                error.message);
-        if (!failed) {
-            assert_true(call > 10);
-            return;
-        }
+        require(status == (turn_end(&turn) ? TRAINRT_OUT_OF_MEMORY : TRAINRT_OK), "allocation %d: %s",
+                turn.failures, error.message);
     }
+    assert_true(turn.failures > 10);
 }
 
 static trainrt_status compile_custom_ops(void *context, trainrt_error *error)

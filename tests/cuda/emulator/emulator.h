@@ -28,6 +28,7 @@ typedef struct {
 
     int64_t failing_call;     /* counted from 1; 0 for none. Host allocations count as calls. */
     const char *failing_name; /* every call of this function fails */
+    bool is_lost_on_failure;  /* the first failure ruins the context, and every later call fails too */
     bool lacks_bias_epilogue;
     bool lacks_engines;
     emulator_fusion fusion;

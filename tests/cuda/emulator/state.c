@@ -49,6 +49,10 @@ bool call_fails(const char *name)
     if (fails) {
         state.report.failed_call = name;
     }
+    if (settings->is_lost_on_failure && state.report.failed_call != NULL) {
+        state.ruin = cudaErrorLaunchFailure;
+        return true;
+    }
     return fails;
 }
 

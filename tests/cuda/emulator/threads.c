@@ -192,7 +192,7 @@ static bool is_host_address(const char *word)
 cudaError_t emulate_launch(const emulated_launch *launch, size_t shared_bytes, cudaStream_t stream)
 {
     if (call_fails("cudaLaunchKernel")) {
-        return cudaErrorLaunchOutOfResources;
+        return cudaErrorMemoryAllocation; /* as when the driver has no room to load the kernel */
     }
     uint3 grid = launch->grid;
     DEMAND(volume(grid) > 0 && grid.x <= INT32_MAX && grid.y <= UINT16_MAX && grid.z <= UINT16_MAX,
