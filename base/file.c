@@ -147,10 +147,15 @@ trainrt_status file_writer_create(const char *path, file_writer **writer, trainr
 
 trainrt_status file_writer_write(file_writer *writer, const void *data, int64_t bytes, trainrt_error *error)
 {
-    if (gzfwrite(data, 1, (size_t)bytes, writer->stream) != (size_t)bytes) {
-        return fail_to_write(writer, TRAINRT_IO_ERROR, error);
+    if (gzfwrite(data, 1, (size_t)bytes, writer->stream) == (size_t)bytes) {
+        return TRAINRT_OK;
     }
-    return TRAINRT_OK;
+    trainrt_status status = fail_to_write(writer, TRAINRT_IO_ERROR, error);
+    /* zlib still points into `data`, and reads it on closing. It refuses a NULL stream, so nothing can be
+     * committed. */
+    gzclose(writer->stream);
+    writer->stream = NULL;
+    return status;
 }
 
 trainrt_status file_writer_commit(file_writer *writer, trainrt_error *error)
