@@ -9,7 +9,11 @@
 #include <sys/stat.h>
 
 #include "base/memory.h"
+#include "base/size.h"
 #include "base/text.h"
+
+/* After the first pass, which counts the names. */
+#define LATER_PASSES 8
 
 /* The first names of a folder that come after `after`. */
 typedef struct {
@@ -17,7 +21,9 @@ typedef struct {
     char **names;
     int32_t count;
     int32_t capacity;
-    bool has_more; /* then all names that were left out come after the first FOLDER_SORTED_NAMES */
+    int64_t total;  /* of the folder's names, as the last pass found */
+    int32_t length; /* how many are kept */
+    bool has_more;  /* then all names that were left out come after those */
 } name_page;
 
 bool path_is_folder(const char *path)
@@ -68,14 +74,14 @@ static void keep_first_names(name_page *page)
     if (page->count > 0) {
         qsort(page->names, (size_t)page->count, sizeof *page->names, compare_names);
     }
-    page->has_more |= page->count > FOLDER_SORTED_NAMES;
-    drop_names(page, FOLDER_SORTED_NAMES);
+    page->has_more |= page->count > page->length;
+    drop_names(page, page->length);
 }
 
 static trainrt_status add_name(name_page *page, const char *name, trainrt_error *error)
 {
     if (name[0] == '.' || strcmp(name, page->after) <= 0 ||
-        (page->has_more && strcmp(name, page->names[FOLDER_SORTED_NAMES - 1]) > 0)) {
+        (page->has_more && strcmp(name, page->names[page->length - 1]) > 0)) {
         return TRAINRT_OK;
     }
     char *copy = RESERVE(page->names, page->capacity, page->count + 1) ? text_duplicate(name) : NULL;
@@ -83,7 +89,7 @@ static trainrt_status add_name(name_page *page, const char *name, trainrt_error 
         return FAIL_OUT_OF_MEMORY(error);
     }
     page->names[page->count++] = copy;
-    if (page->count == 2 * FOLDER_SORTED_NAMES) {
+    if (page->count == 2 * page->length) {
         keep_first_names(page);
     }
     return TRAINRT_OK;
@@ -98,7 +104,9 @@ static trainrt_status read_page(const char *folder, DIR *listing, name_page *pag
 {
     rewinddir(listing);
     page->has_more = false;
-    for (;;) {
+    page->length =
+        (int32_t)size_min(size_max(page->total / LATER_PASSES + 1, FOLDER_SORTED_NAMES), INT32_MAX / 4);
+    for (page->total = 0;; page->total++) {
         errno = 0;
         const struct dirent *entry = readdir(listing);
         if (!entry) {

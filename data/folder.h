@@ -7,7 +7,7 @@
 
 #include "trainrt.h"
 
-/* A folder with more names than this is gone through several times, to sort it in bounded memory. */
+/* A folder with more names than this is gone through up to nine times, to sort it in little memory. */
 #define FOLDER_SORTED_NAMES 32768
 
 bool path_is_folder(const char *path);
