@@ -80,6 +80,7 @@ trainrt_status fuzz_images(const bundle *files, trainrt_error *error)
                             .target = bundle_has_option(files, "pixels") ? TARGET_PIXEL_LABELS : TARGET_USUAL,
                             .height = IMAGE_SIDE,
                             .width = IMAGE_SIDE,
+                            .classes = 2,
                             .channels = bundle_has_option(files, "grey") ? 1 : DATA_COLOUR_CHANNELS};
     return open_and_read(files, (dataset_options){.layout = layout, .preprocessor_folder = "."}, error);
 }

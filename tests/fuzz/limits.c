@@ -117,12 +117,16 @@ typedef struct {
 
 static void append(byte_list *text, const char *pattern, int64_t number)
 {
+    enum { LONGEST_NUMBER = 24 };
     for (const char *letter = pattern; *letter; letter++) {
-        char piece[24] = {(char)(*letter == '`' ? '"' : *letter)};
+        require(text->count + LONGEST_NUMBER < text->capacity ||
+                    RESERVE(text->items, text->capacity, text->count + 2 * LONGEST_NUMBER),
+                "out of memory");
         if (*letter == '#') {
-            snprintf(piece, sizeof piece, "%" PRId64, number);
+            text->count += snprintf(text->items + text->count, LONGEST_NUMBER, "%" PRId64, number);
+        } else {
+            text->items[text->count++] = (char)(*letter == '`' ? '"' : *letter);
         }
-        assert_ok(byte_list_append(text, span_of_text(piece), &error));
     }
 }
 
@@ -227,6 +231,32 @@ static void models(void **state)
     const int64_t header_bytes = 4096 * GIB;
     assert_limit(read_model, write_sparse("model/model.safetensors", &header_bytes, sizeof header_bytes, GIB),
                  "claims a header of 4398046511104 bytes, and the limit is 8 MiB");
+}
+
+/* A header cannot list so many, so each of two shards has half of them. */
+static void a_model_of_too_many_tensors(void **state)
+{
+    (void)state;
+    byte_list index = {0};
+    append(&index, "{`weight_map`: {", 0);
+    for (int shard = 0; shard < 2; shard++) {
+        byte_list file = {0};
+        append(&file, "12345678{", 0);
+        for (int64_t i = shard; i <= 100000; i += 2) {
+            append(&file, "`#`:{`dtype`:`U8`,`shape`:[0],`data_offsets`:[0,0]},", i);
+            append(&index, shard ? "`#`:`odd`," : "`#`:`even`,", i);
+        }
+        append(&file, "`__metadata__`:{}}", 0);
+        const int64_t header_bytes = file.count - (int64_t)sizeof header_bytes;
+        memcpy(file.items, &header_bytes, sizeof header_bytes);
+        make_folders("many/");
+        scratch_file(shard ? "many/odd" : "many/even", file.items, (size_t)file.count);
+        memory_free(file.items);
+    }
+    append(&index, "``:``}}", 0);
+    scratch_text("many/model.safetensors.index.json", index.items);
+    memory_free(index.items);
+    assert_limit(read_model, scratch_json("many/config.json", LLAMA "`a`: 1}"), "at most 100000 tensors");
 }
 
 static void text_and_records(void **state)
@@ -334,6 +364,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(traces_plans_and_machines),
         cmocka_unit_test(models),
+        cmocka_unit_test(a_model_of_too_many_tensors),
         cmocka_unit_test(text_and_records),
         cmocka_unit_test(tokenizers),
         cmocka_unit_test(arrays),
