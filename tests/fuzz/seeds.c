@@ -54,12 +54,12 @@ static void pack(const char *target, const char *options, test_path folder)
 }
 
 static test_path export_model(const char *name, const char *assignments, int64_t lora_rank,
-                              int64_t shard_bytes)
+                              model_export_options options)
 {
     model network = open_model(name, assignments);
     assert_ok(lora_rank > 0 ? model_use_lora(&network, lora_rank, &error) : TRAINRT_OK);
     trainrt_trainer *trainer = trainer_of(&network);
-    test_path folder = export_of(&network, trainer, (model_export_options){.shard_bytes = shard_bytes});
+    test_path folder = export_of(&network, trainer, options);
     trainrt_trainer_destroy(trainer);
     model_close(&network);
     return folder;
@@ -67,13 +67,17 @@ static test_path export_model(const char *name, const char *assignments, int64_t
 
 static void write_models(void)
 {
-    pack("weights", "", export_model("llama-1b", TINY_TEXT_MODEL " kv_heads=1", 0, 600));
-    pack("weights", "", export_model("bert-base", TINY_TEXT_MODEL, 0, 0));
-    pack("weights", "", export_model("vit-base", TINY " image=4 patch=2 classes=3", 0, 0));
-    pack("weights", "", export_model("mlp", "layers=1 width=2 image=2 classes=3", 0, 0));
-    test_path base = export_model("gpt2", TINY_TEXT_MODEL, 0, 0);
+    const model_export_options usual = {0};
+    const model_export_options sharded = {.dtype = TRAINRT_BF16, .shard_bytes = 300};
+    pack("weights", "", export_model("llama-1b", TINY_TEXT_MODEL " kv_heads=1", 0, sharded));
+    test_path masked = export_model("bert-base", TINY_TEXT_MODEL, 0, usual);
+    write_json(path_in(masked, "tokenizer.json"), "{'added_tokens': [{'id': 3, 'content': '[MASK]'}]}");
+    pack("weights", "", masked);
+    pack("weights", "", export_model("vit-base", TINY " image=4 patch=2 classes=3", 0, usual));
+    pack("weights", "", export_model("mlp", "layers=1 width=2 image=2 classes=3", 0, usual));
+    test_path base = export_model("gpt2", TINY_TEXT_MODEL, 0, usual);
     pack("weights", "", base);
-    test_path adapter = export_model(base.text, "", 2, 0);
+    test_path adapter = export_model(base.text, "", 2, usual);
     assert_int_equal(rename(base.text, path_in(adapter, "base").text), 0);
     write_json(path_in(adapter, "adapter_config.json"),
                "{'peft_type': 'LORA', 'base_model_name_or_path': 'base', 'r': 2, 'lora_alpha': 4, "
