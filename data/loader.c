@@ -5,12 +5,12 @@
 #include "data/loader.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/size.h"
+#include "base/thread.h"
 #include "data/source.h"
 
 #define SLOT_COUNT 2
@@ -92,15 +92,9 @@ static void *work(void *argument)
     return NULL;
 }
 
-/* Signals are for the application's threads, so the worker starts with all of them blocked. */
 static trainrt_status start_worker(data_loader *loader, trainrt_error *error)
 {
-    sigset_t all;
-    sigset_t former;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &former);
-    int cause = pthread_create(&loader->worker, NULL, work, loader);
-    pthread_sigmask(SIG_SETMASK, &former, NULL);
+    int cause = thread_start(&loader->worker, work, loader);
     loader->has_worker = cause == 0;
     if (cause != 0) {
         return FAIL(error, TRAINRT_OUT_OF_MEMORY, "cannot start the thread that loads data: %s",

@@ -2,12 +2,12 @@
 #include "runtime/devices/queues.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/thread.h"
 
 typedef struct {
     queues *owner;
@@ -94,17 +94,11 @@ static void *serve(void *argument)
     return NULL;
 }
 
-/* Signals belong to the application's threads, so ours start with all of them blocked. */
 static int start_worker(queues *self, step_kind kind)
 {
     worker *new_worker = &self->workers[kind];
     *new_worker = (worker){.owner = self, .kind = kind};
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int cause = pthread_create(&new_worker->thread, NULL, serve, new_worker);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int cause = thread_start(&new_worker->thread, serve, new_worker);
     new_worker->started = cause == 0;
     return cause;
 }

@@ -1,0 +1,21 @@
+/* Starting the library's own threads. */
+#ifndef BASE_THREAD_H
+#define BASE_THREAD_H
+
+#include <pthread.h>
+#include <signal.h>
+
+/* Signals belong to the application's threads, so ours start with all of them blocked. Returns 0 or an errno
+ * value. */
+static inline int thread_start(pthread_t *thread, void *(*work)(void *), void *argument)
+{
+    sigset_t all;
+    sigset_t former;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &former);
+    int cause = pthread_create(thread, NULL, work, argument);
+    pthread_sigmask(SIG_SETMASK, &former, NULL);
+    return cause;
+}
+
+#endif
