@@ -28,6 +28,11 @@ FORMS = [
 ]
 
 
+def resize_across_first(image, size, *arguments, resize=Image.Image.resize, **options):
+    """As Pillow 12 does. Pillow 13 may begin with the other axis, and rounds and clips between the two."""
+    return resize(resize(image, (size[0], image.height), *arguments, **options), size, *arguments, **options)
+
+
 def picture(chance):
     height, width = chance.integers(20, 500, 2)
     coarse = Image.fromarray(chance.integers(0, 256, (height // 5, width // 5, 4), np.uint8))
@@ -71,6 +76,7 @@ def compare(driver, model, data):
 def main():
     if len(sys.argv) < 2:
         sys.exit(__doc__)
+    Image.Image.resize = resize_across_first
     processors = {
         "vit": transformers.ViTImageProcessorPil(size={"height": 48, "width": 64}),
         "resnet": transformers.ConvNextImageProcessorPil(size={"shortest_edge": 224}),
