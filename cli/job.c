@@ -51,7 +51,7 @@ static trainrt_status check_swap_folder(const char *folder, trainrt_error *error
 {
     int descriptor = file_open_scratch(folder);
     if (descriptor < 0) {
-        return FAIL(error, TRAINRT_INVALID, "--swap-dir: cannot make a file in %s: %s", folder,
+        return FAIL(error, file_status_of(errno), "--swap-dir: cannot make a file in %s: %s", folder,
                     strerror(errno));
     }
     close(descriptor);

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/size.h"
 #include "base/text.h"
@@ -97,7 +98,7 @@ static trainrt_status add_name(name_page *page, const char *name, trainrt_error 
 
 static trainrt_status fail_to_list(const char *folder, int cause, trainrt_error *error)
 {
-    return FAIL(error, TRAINRT_INVALID, "cannot list the folder %s: %s", folder, strerror(cause));
+    return FAIL(error, file_status_of(cause), "cannot list the folder %s: %s", folder, strerror(cause));
 }
 
 static trainrt_status read_page(const char *folder, DIR *listing, name_page *page, trainrt_error *error)

@@ -14,7 +14,7 @@
 
 static trainrt_status fail_to_read(const char *path, trainrt_error *error)
 {
-    return FAIL(error, TRAINRT_INVALID, "cannot read %s: %s", path, strerror(errno));
+    return FAIL(error, file_status_of(errno), "cannot read %s: %s", path, strerror(errno));
 }
 
 static trainrt_status fail_to_copy(const data_source *source, trainrt_status status, int cause,
@@ -31,7 +31,7 @@ static trainrt_status open_scratch(data_source *source, const char *folder, trai
         return FAIL_OUT_OF_MEMORY(error);
     }
     source->descriptor = file_open_scratch(source->scratch_folder);
-    return source->descriptor >= 0 ? TRAINRT_OK : fail_to_copy(source, TRAINRT_INVALID, errno, error);
+    return source->descriptor >= 0 ? TRAINRT_OK : fail_to_copy(source, file_status_of(errno), errno, error);
 }
 
 static trainrt_status copy_to_scratch(data_source *source, file_reader *reader, int64_t limit_bytes,

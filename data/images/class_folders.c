@@ -47,28 +47,38 @@ typedef struct {
     int64_t file_bytes;
 } file_ends;
 
-static bool read_ends(FILE *file, file_ends *ends)
+/* Returns 0 or an errno value. */
+static int read_ends(FILE *file, file_ends *ends)
 {
     struct stat status;
     if (fstat(fileno(file), &status) != 0) {
-        return false;
+        return errno;
     }
     *ends = (file_ends){.count = size_min(status.st_size, END_BYTES), .file_bytes = status.st_size};
-    return file_read_at(fileno(file), ends->head, ends->count, 0) == 0 &&
-           file_read_at(fileno(file), ends->tail, ends->count, ends->file_bytes - ends->count) == 0;
+    int cause = file_read_at(fileno(file), ends->head, ends->count, 0);
+    return cause != 0 ? cause
+                      : file_read_at(fileno(file), ends->tail, ends->count, ends->file_bytes - ends->count);
+}
+
+static trainrt_status fail_to_read(const char *path, int cause, trainrt_error *error)
+{
+    return FAIL(error, TRAINRT_IO_ERROR, "cannot read %s: %s", path, strerror(cause));
 }
 
 static trainrt_status decode_file(const char *path, image_decoding *decoding, trainrt_error *error)
 {
-    file_ends ends;
+    file_ends ends = {0};
     decoding->file = fopen(path, "rbe");
     if (!decoding->file) {
-        return FAIL(error, TRAINRT_IO_ERROR, "cannot read %s: %s", path, strerror(errno));
+        return fail_to_read(path, errno, error);
     }
-    const image_codec *codec =
-        read_ends(decoding->file, &ends) ? image_codec_find((text_span){ends.head, ends.count}) : NULL;
+    int cause = read_ends(decoding->file, &ends);
+    const image_codec *codec = cause == 0 ? image_codec_find((text_span){ends.head, ends.count}) : NULL;
     trainrt_status status =
         codec ? codec->decode(decoding, error) : FAIL(error, TRAINRT_INVALID, "it is no longer an image");
+    if (cause != 0 || ferror(decoding->file)) {
+        status = fail_to_read(path, cause != 0 ? cause : EIO, error);
+    }
     fclose(decoding->file);
     if (status == TRAINRT_INVALID) {
         error_add_context(error, "cannot decode %s", path);
@@ -134,13 +144,19 @@ static trainrt_status add_file(folder_scan *scan, const char *path, trainrt_erro
     struct stat status;
     file_ends ends = {0};
     const char *fault = "they cannot be read";
+    errno = 0;
     FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "rbe") : NULL;
+    int cause = file ? read_ends(file, &ends) : errno;
     if (file) {
-        trainrt_status examined =
-            read_ends(file, &ends) ? examine_image(file, &ends, &fault, error) : TRAINRT_OK;
+        trainrt_status examined = cause == 0 ? examine_image(file, &ends, &fault, error) : TRAINRT_OK;
+        cause = ferror(file) ? EIO : cause;
         fclose(file);
         TRY(examined);
         scan->image_fault = image_codec_find((text_span){ends.head, ends.count}) ? fault : scan->image_fault;
+    }
+    /* A file is skipped for what it is. A passing fault of the machine must not change the data. */
+    if (file_status_of(cause) != TRAINRT_INVALID) {
+        return fail_to_read(path, cause, error);
     }
     if (fault) {
         notice_skipped(scan->context->report, fault, path, 0);

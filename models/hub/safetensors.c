@@ -61,7 +61,10 @@ static trainrt_status read_header(int descriptor, const char *path, safetensors_
                                   trainrt_error *error)
 {
     struct stat file;
-    if (fstat(descriptor, &file) != 0 || !S_ISREG(file.st_mode)) {
+    if (fstat(descriptor, &file) != 0) {
+        return FAIL(error, TRAINRT_IO_ERROR, "cannot read %s: %s", path, strerror(errno));
+    }
+    if (!S_ISREG(file.st_mode)) {
         return FAIL(error, TRAINRT_INVALID, "%s is not a regular file", path);
     }
     int64_t bytes;
@@ -88,7 +91,7 @@ trainrt_status safetensors_read_header(const char *path, safetensors_header *hea
     *header = (safetensors_header){0};
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (descriptor < 0) {
-        return FAIL(error, TRAINRT_INVALID, "cannot read %s: %s", path, strerror(errno));
+        return FAIL(error, file_status_of(errno), "cannot read %s: %s", path, strerror(errno));
     }
     trainrt_status status = read_header(descriptor, path, header, error);
     close(descriptor);

@@ -31,8 +31,6 @@ target_link_libraries(test_life PUBLIC runtime_test_support)
 trainrt_test(faults_trainer SOURCES trainer.c LIBRARIES test_linked_injector test_life trainrt_runtime)
 
 trainrt_test(faults_commands SOURCES commands.c LIBRARIES test_faulty_program)
-# It finds that data/ and models/ blame their input for faults of the machine.
-set_tests_properties(faults_commands PROPERTIES DISABLED ON)
 if(TRAINRT_CPU)
   trainrt_test(faults_mishaps SOURCES mishaps.c LIBRARIES test_faulty_program)
 endif()
