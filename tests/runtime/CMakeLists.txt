@@ -5,7 +5,4 @@ foreach(name devices first_values gradients migration misuse profiling same_bits
   trainrt_test(runtime_${name} SOURCES ${name}.c LIBRARIES runtime_test_support trainrt_runtime)
 endforeach()
 
-trainrt_test(runtime_checkpoint SOURCES checkpoint.c LIBRARIES runtime_test_support trainrt_runtime)
-target_link_options(test_runtime_checkpoint PRIVATE
-                    LINKER:--wrap=memory_allocate,--wrap=memory_allocate_aligned
-                    LINKER:--wrap=file_read_at,--wrap=file_write_at,--wrap=fsync,--wrap=rename)
+trainrt_test(runtime_checkpoint SOURCES checkpoint.c LIBRARIES runtime_test_support test_linked_injector trainrt_runtime)

@@ -1,6 +1,5 @@
 /* Tests of saving and loading: across budgets, with damaged files, and with each call failing in turn. */
 #include <dirent.h>
-#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,32 +8,8 @@
 
 #include "base/size.h"
 #include "base/text.h"
+#include "tests/faults/turns.h"
 #include "tests/runtime/support.h"
-
-/* ---- Calls that the linker sends here ---- */
-
-static int calls_before_failure = -1;
-
-static bool fails_now(void)
-{
-    return calls_before_failure >= 0 && calls_before_failure-- == 0;
-}
-
-#define FAILING(type, name, failure, parameters, arguments)                                                  \
-    type real_##name parameters __asm__("__real_" #name);                                                    \
-    type failing_##name parameters __asm__("__wrap_" #name);                                                 \
-    type failing_##name parameters                                                                           \
-    {                                                                                                        \
-        return fails_now() ? (errno = EIO, (failure)) : real_##name arguments;                               \
-    }
-
-FAILING(void *, memory_allocate, NULL, (int64_t count, size_t bytes), (count, bytes))
-FAILING(void *, memory_allocate_aligned, NULL, (size_t bytes, size_t alignment), (bytes, alignment))
-FAILING(int, file_read_at, EIO, (int file, void *data, int64_t bytes, int64_t at), (file, data, bytes, at))
-FAILING(int, file_write_at, ENOSPC, (int file, const void *data, int64_t bytes, int64_t at),
-        (file, data, bytes, at))
-FAILING(int, fsync, -1, (int file), (file))
-FAILING(int, rename, -1, (const char *from, const char *to), (from, to))
 
 /* ---- Helpers ---- */
 
@@ -272,19 +247,18 @@ static void a_failed_save_leaves_a_whole_checkpoint_and_nothing_else(void **stat
     hash_text older = hash_of(witness);
     hash_text newer = hash_of(trainer);
     int descriptors = count_entries("/proc/self/fd");
-    int failures = 0;
-    for (bool has_failed = true; has_failed; failures += has_failed) {
-        calls_before_failure = failures;
+    fault_turn turn = {0};
+    while (turn_begin(&turn)) {
         trainrt_status status = trainrt_trainer_save(trainer, path.text, NULL, NULL);
-        has_failed = calls_before_failure < 0;
-        calls_before_failure = -1;
+        /* The file is closed after it is synced, when nothing can be lost any more. */
+        bool has_failed = turn_end(&turn) && turn.place.kind != CALL_CLOSE;
         assert_int_equal(status != TRAINRT_OK, has_failed);
         assert_int_equal(count_entries(folder.text), 1);
         assert_ok(trainrt_trainer_load(witness, path.text, &error));
         hash_text found = hash_of(witness);
         assert_true(text_equal(found.text, newer.text) || (has_failed && text_equal(found.text, older.text)));
     }
-    assert_true(failures >= 12);
+    assert_true(turn.failures >= 12);
     assert_int_equal(count_entries("/proc/self/fd"), descriptors);
     trainrt_trainer_destroy(trainer);
     trainrt_trainer_destroy(witness);
@@ -297,23 +271,24 @@ static void a_failed_load_changes_nothing_or_breaks_the_trainer(void **state)
     test_path path = save_as(saved, "whole");
     int unchanged = 0;
     int broken = 0;
-    for (bool has_failed = true; has_failed;) {
-        trainrt_trainer *trainer = new_small_classifier(2);
-        hash_text before = hash_of(trainer);
-        calls_before_failure = unchanged + broken;
+    trainrt_trainer *trainer = new_small_classifier(2);
+    hash_text before = hash_of(trainer);
+    for (fault_turn turn = {0}; turn_begin(&turn);) {
         trainrt_status status = trainrt_trainer_load(trainer, path.text, NULL);
-        has_failed = calls_before_failure < 0;
-        calls_before_failure = -1;
+        bool has_failed = turn_end(&turn);
         assert_int_equal(status != TRAINRT_OK, has_failed);
         if (trainrt_trainer_start(trainer, NULL) == TRAINRT_OK) {
             assert_string_equal(hash_of(trainer).text, has_failed ? before.text : hash_of(saved).text);
-            unchanged++;
+            unchanged += has_failed;
         } else {
             broken++;
         }
         trainrt_trainer_destroy(trainer);
+        trainer = new_small_classifier(2);
+        assert_ok(trainrt_trainer_start(trainer, &error));
     }
     assert_true(unchanged >= 8 && broken >= 3);
+    trainrt_trainer_destroy(trainer);
     trainrt_trainer_destroy(saved);
 }
 
