@@ -13,7 +13,7 @@ function(add_emulated_kernels target)
   set_target_properties(${target} PROPERTIES CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden)
   target_compile_options(${target} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1> -fno-exceptions -fno-rtti -fno-strict-aliasing
     -include ${CMAKE_CURRENT_SOURCE_DIR}/emulator/prelude.hpp
-    -Wall -Wextra -Wconversion -Wshadow -Wno-unknown-pragmas $<$<BOOL:${TRAINRT_WERROR}>:-Werror>)
+    -Wall -Wextra -Wconversion -Wno-sign-conversion -Wshadow -Wno-unknown-pragmas $<$<BOOL:${TRAINRT_WERROR}>:-Werror>)
 endfunction()
 
 get_target_property(kernel_sources trainrt_cuda_kernels SOURCES)

@@ -101,6 +101,10 @@ template <typename... Parameters> struct argument_list {
     {
     }
 
+    void clear_padded()
+    {
+    }
+
     template <typename Kernel, typename... Earlier> void call(Kernel kernel, const Earlier &...earlier) const
     {
         kernel(earlier...);
@@ -117,6 +121,15 @@ template <typename First, typename... Rest> struct argument_list<First, Rest...>
         rest.copy_from(addresses + 1);
     }
 
+    /* Zeroes each argument that may have padding. */
+    void clear_padded()
+    {
+        if (!__has_unique_object_representations(First)) {
+            __builtin_memset(static_cast<void *>(&first), 0, sizeof first);
+        }
+        rest.clear_padded();
+    }
+
     template <typename Kernel, typename... Earlier> void call(Kernel kernel, const Earlier &...earlier) const
     {
         rest.call(kernel, earlier..., first);
@@ -129,15 +142,23 @@ static cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, di
 {
     argument_list<Parameters...> arguments{};
     arguments.copy_from(addresses);
+    /* Padding holds leftovers of the stack, which can look like host addresses. A compiler that cannot clear
+     * it leaves the structs that may have some unsearched. */
+    argument_list<Parameters...> searched;
+    __builtin_memset(static_cast<void *>(&searched), 0, sizeof searched);
+    searched.copy_from(addresses);
 #if __has_builtin(__builtin_clear_padding)
-    __builtin_clear_padding(&arguments);
+    __builtin_clear_padding(&searched);
+#else
+    searched.clear_padded();
 #endif
     auto run_thread = [](void (*erased)(), const void *bytes) {
         static_cast<const argument_list<Parameters...> *>(bytes)->call(
             reinterpret_cast<decltype(kernel)>(erased));
     };
     emulated_launch launch = {
-        run_thread, reinterpret_cast<void (*)()>(kernel), &arguments, sizeof arguments, grid, block};
+        run_thread, reinterpret_cast<void (*)()>(kernel), &arguments, &searched, sizeof arguments, grid,
+        block};
     return emulate_launch(&launch, shared_bytes, stream);
 }
 

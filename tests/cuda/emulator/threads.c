@@ -203,7 +203,7 @@ cudaError_t emulate_launch(const emulated_launch *launch, size_t shared_bytes, c
     DEMAND(launch->argument_bytes <= MOST_ARGUMENT_BYTES, cudaErrorInvalidValue,
            "a kernel's arguments are too large");
     for (size_t at = 0; at + sizeof(void *) <= launch->argument_bytes; at += sizeof(void *)) {
-        DEMAND(!is_host_address((const char *)launch->arguments + at), cudaErrorInvalidValue,
+        DEMAND(!is_host_address((const char *)launch->searched + at), cudaErrorInvalidValue,
                "a kernel is given an address in host memory");
     }
 

@@ -21,6 +21,7 @@ typedef struct {
     void (*run_thread)(void (*kernel)(void), const void *arguments);
     void (*kernel)(void);
     const void *arguments;
+    const void *searched; /* a copy of them, in which host addresses are looked for */
     size_t argument_bytes;
     uint3 grid;
     uint3 block;
