@@ -25,12 +25,16 @@ static trainrt_status build(life *self, trainrt_error *error)
     return trainrt_graph_status(g, error);
 }
 
+/* Only the first plan must swap all that it can, so on any machine a better one replaces it. */
 static trainrt_status create(life *self, trainrt_error *error)
 {
+    trainrt_override swap_all = {"*", TRAINRT_SWAP};
     recipe how = {.trainer = {.accumulates = 1, .evaluates = 1, .measures_link = 1},
                   .device = {.name = self->device, .threads = 1, .swap_folder = self->folder.text},
-                  .planning = {.budget_share = 0.6}};
-    return try_trainer(self->graph, how, &self->trainer, error);
+                  .planning = {.budget_share = 0.6, .overrides = &swap_all, .override_count = 1}};
+    TRY(try_trainer(self->graph, how, &self->trainer, error));
+    self->trainer->planning.request.override_count = 0;
+    return TRAINRT_OK;
 }
 
 static trainrt_status write_inputs(life *self, trainrt_error *error)
@@ -138,6 +142,9 @@ bool life_is_broken(life *self)
 
 void life_destroy_trainer(life *self)
 {
+    if (self->trainer) {
+        self->trainer->planning.request.override_count = 1; /* so that its pattern is freed */
+    }
     trainrt_trainer_destroy(self->trainer);
     self->trainer = NULL;
 }

@@ -144,8 +144,12 @@ static void verify_finds_a_swap_file_that_changes_bytes(void **state)
     assert_string_equal(summary_text(&run, "reference_state_hash"), right_hash);
     program_release(&run);
 
-    /* What the main thread reads is only for the hash. */
-    run = run_with((fault){FAULT_CORRUPTING, .place = {CALL_READ_AT, false, 1}}, "verify " JOB "--steps 1");
+    /* The last read of the main thread is for the first run's hash. */
+    const fault_board *board = board_prepare((fault){.effect = FAULT_NONE});
+    run = program_run_faulty("verify " JOB "--steps 1");
+    call_place last_read = {CALL_READ_AT, false, board->counts[CALL_READ_AT][0]};
+    program_release(&run);
+    run = run_with((fault){FAULT_CORRUPTING, .place = last_read}, "verify " JOB "--steps 1");
     assert_status(&run, 1);
     assert_contains(run.messages, "they end in the states");
     assert_null(strstr(run.output, "identical"));
