@@ -20,7 +20,7 @@ embed(page_script format.js elements.js axes.js chart.js plots.js table.js step.
       figures.js report.js sweep.js main.js)
 
 add_executable(trainrt_cli
-  arguments.c commands.c flags.c help.c json_memory.c main.c process.c suggest.c values.c
+  arguments.c commands.c flags.c help.c json_memory.c main.c process.c spinning.c suggest.c values.c
   metrics.c overview.c progress.c
   batches.c job.c labels.c run.c sources.c traces.c
   export.c keeper.c out_folder.c record.c save.c

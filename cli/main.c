@@ -8,6 +8,7 @@
 #include "cli/help.h"
 #include "cli/output.h"
 #include "cli/process.h"
+#include "cli/spinning.h"
 
 static bool asks_for_help(const char *argument)
 {
@@ -83,6 +84,7 @@ static void quote_arguments(char *const *arguments, char *text, size_t capacity)
 
 int main(int count, char **arguments)
 {
+    spinning_shorten(arguments);
     process_prepare();
     arguments += count > 0;
     char command_line[2048] = "trainrt";

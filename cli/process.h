@@ -6,7 +6,7 @@
 
 enum { EXIT_BAD_USAGE = 2, EXIT_DOES_NOT_FIT = 3, EXIT_INTERRUPTED = 130 };
 
-/* Call first. From then on a stream that cannot be written is an error and no signal, and SIGINT and SIGTERM
+/* From now on a stream that cannot be written is an error and no signal, and SIGINT and SIGTERM
  * exit at once. */
 void process_prepare(void);
 /* From now on they are only noted, unless the user insists by sending another a second or more later. */

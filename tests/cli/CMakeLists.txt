@@ -2,7 +2,7 @@ pkg_check_modules(CLI_JANSSON REQUIRED IMPORTED_TARGET jansson)
 
 add_library(test_program STATIC program.c)
 target_link_libraries(test_program PUBLIC test_samples PkgConfig::CLI_JANSSON)
-target_compile_definitions(test_program PRIVATE PROGRAM_PATH="$<TARGET_FILE:trainrt_cli>")
+target_compile_definitions(test_program PUBLIC PROGRAM_PATH="$<TARGET_FILE:trainrt_cli>")
 target_compile_definitions(test_program PUBLIC HAS_CPU_DEVICE=$<BOOL:${TRAINRT_CPU}>)
 if(TRAINRT_SANITIZE)
   target_compile_definitions(test_program PUBLIC IS_SANITIZED)

@@ -142,6 +142,16 @@ static void the_version_and_the_models_are_listed(void **state)
     program_release(&json);
 }
 
+static void openmp_spins_briefly_unless_the_user_has_chosen(void **state)
+{
+    (void)state;
+    /* The loader tells of each start of a program. */
+    const char *starts = "LD_DEBUG=files '" PROGRAM_PATH "' --version 2>&1 | grep -c 'transferring control'";
+    assert_shell("test $(env -u OMP_WAIT_POLICY -u GOMP_SPINCOUNT %s) = 2", starts);
+    assert_shell("test $(env -u OMP_WAIT_POLICY GOMP_SPINCOUNT=5 %s) = 1", starts);
+    assert_shell("test $(env -u GOMP_SPINCOUNT OMP_WAIT_POLICY=active %s) = 1", starts);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -149,6 +159,7 @@ int main(void)
         cmocka_unit_test(a_table_that_is_read_as_text_gets_a_warning),
         cmocka_unit_test(help_lists_only_the_flags_of_its_command),
         cmocka_unit_test(the_version_and_the_models_are_listed),
+        cmocka_unit_test(openmp_spins_briefly_unless_the_user_has_chosen),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
