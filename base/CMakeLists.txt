@@ -1,6 +1,6 @@
 find_package(ZLIB REQUIRED)
 
-add_library(trainrt_base STATIC callback.c clock.c error.c file.c growable.c memory.c size.c text.c)
+add_library(trainrt_base STATIC callback.c clock.c error.c file.c growable.c memory.c path.c size.c text.c)
 target_include_directories(trainrt_base PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(trainrt_base PUBLIC m PRIVATE ZLIB::ZLIB)
 

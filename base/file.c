@@ -11,6 +11,7 @@
 #include <zlib.h>
 
 #include "base/memory.h"
+#include "base/path.h"
 #include "base/size.h"
 #include "base/text.h"
 
@@ -31,8 +32,7 @@ struct file_writer {
 
 static trainrt_status open_for_reading(file_reader *reader, trainrt_error *error)
 {
-    struct stat status;
-    if (stat(reader->path, &status) == 0 && S_ISDIR(status.st_mode)) {
+    if (path_is_folder(reader->path)) {
         return FAIL(error, TRAINRT_INVALID, "cannot read %s: it is a folder", reader->path);
     }
     reader->stream = gzopen(reader->path, "rbe");
@@ -203,6 +203,18 @@ static trainrt_status copy_stream(file_reader *reader, file_writer *writer, trai
     return file_writer_commit(writer, error);
 }
 
+trainrt_status file_replace(const char *path, const void *data, int64_t bytes, trainrt_error *error)
+{
+    file_writer *writer;
+    TRY(file_writer_create(path, &writer, error));
+    trainrt_status status = file_writer_write(writer, data, bytes, error);
+    if (status == TRAINRT_OK) {
+        status = file_writer_commit(writer, error);
+    }
+    file_writer_destroy(writer);
+    return status;
+}
+
 trainrt_status file_copy(const char *source, const char *destination, trainrt_error *error)
 {
     file_reader *reader;
@@ -243,6 +255,17 @@ int file_write_at(int descriptor, const void *data, int64_t bytes, int64_t offse
         }
     }
     return 0;
+}
+
+int file_sync_folder(const char *folder)
+{
+    int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor < 0) {
+        return errno;
+    }
+    int cause = fsync(descriptor) == 0 || errno == EINVAL ? 0 : errno;
+    close(descriptor);
+    return cause;
 }
 
 const char *file_scratch_folder(void)

@@ -48,6 +48,8 @@ trainrt_status file_writer_commit(file_writer *writer, trainrt_error *error);
 /* Discards what was not committed. */
 void file_writer_destroy(file_writer *writer);
 
+/* One write and a commit. */
+trainrt_status file_replace(const char *path, const void *data, int64_t bytes, trainrt_error *error);
 /* From a file_reader to a file_writer, so `destination` is replaced atomically. */
 trainrt_status file_copy(const char *source, const char *destination, trainrt_error *error);
 
@@ -55,6 +57,10 @@ trainrt_status file_copy(const char *source, const char *destination, trainrt_er
  * reading past the end is ENODATA. */
 int file_read_at(int descriptor, void *buffer, int64_t bytes, int64_t offset);
 int file_write_at(int descriptor, const void *data, int64_t bytes, int64_t offset);
+
+/* Makes the changes to a folder's names outlast a crash, where its file system can. Returns 0 or an errno
+ * value. */
+int file_sync_folder(const char *folder);
 
 /* Where scratch files go by default: $TMPDIR, or else /var/tmp, which unlike /tmp is rarely in RAM. */
 const char *file_scratch_folder(void);

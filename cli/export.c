@@ -45,12 +45,12 @@ static bool has_receipt(const char *path, const receipt *expected)
 
 static trainrt_status copy_into(const char *path, const char *name, void *folder, trainrt_error *error)
 {
-    return file_copy(path, files_path(folder, name).text, error);
+    return file_copy(path, path_join(folder, name).text, error);
 }
 
 static trainrt_status move_into(const char *path, const char *name, void *folder, trainrt_error *error)
 {
-    path_text target = files_path(folder, name);
+    path_text target = path_join(folder, name);
     return rename(path, target.text) == 0
                ? TRAINRT_OK
                : FAIL(error, TRAINRT_IO_ERROR, "cannot write %s: %s", target.text, strerror(errno));
@@ -87,7 +87,7 @@ static trainrt_status write_preprocessor(const dataset_report *data, const char 
         "  \"do_resize\": true,\n  \"resample\": %d,\n  \"do_rescale\": true,\n  \"do_normalize\": true,\n"
         "  \"image_mean\": [%s],\n  \"image_std\": [%s]\n}\n",
         how->resampling == RESAMPLE_BICUBIC ? PILLOW_BICUBIC : PILLOW_BILINEAR, means, deviations);
-    return files_write_text(path, text, error);
+    return file_replace(path, text, (int64_t)strlen(text), error);
 }
 
 static trainrt_status stage(const job *work, char *staging, trainrt_error *error)
@@ -103,10 +103,10 @@ static trainrt_status stage(const job *work, char *staging, trainrt_error *error
         TRY(files_visit(given->tokenizer_folder, TOKENIZER_FILES, copy_into, staging, error));
     }
     const dataset_report *data = dataset_describe(work->data);
-    path_text preprocessor = files_path(staging, PREPROCESSOR_FILE);
+    path_text preprocessor = path_join(staging, PREPROCESSOR_FILE);
     bool is_normalised = data->layout.kind == DATA_IMAGES && data->layout.channels <= DATA_COLOUR_CHANNELS &&
                          data->preprocessing.deviation[0] > 0;
-    return is_normalised && !files_exist(preprocessor.text)
+    return is_normalised && !path_exists(preprocessor.text)
                ? write_preprocessor(data, preprocessor.text, error)
                : TRAINRT_OK;
 }
@@ -126,13 +126,13 @@ static trainrt_status publish(const out_folder *folder, const char *staging, tra
 trainrt_status export_model(const job *work, const out_folder *folder, const char *state_hash,
                             trainrt_error *error)
 {
-    path_text receipt_path = files_path(folder->checkpoints.text, RECEIPT_FILE);
+    path_text receipt_path = path_join(folder->checkpoints.text, RECEIPT_FILE);
     receipt present;
     TRY(make_receipt(work->given, state_hash, &present, error));
     if (has_receipt(receipt_path.text, &present)) {
         return TRAINRT_OK;
     }
-    path_text staging = files_path(folder->checkpoints.text, STAGING_FOLDER);
+    path_text staging = path_join(folder->checkpoints.text, STAGING_FOLDER);
     trainrt_status status = stage(work, staging.text, error);
     if (status == TRAINRT_OK) {
         status = publish(folder, staging.text, error);
@@ -144,5 +144,5 @@ trainrt_status export_model(const job *work, const out_folder *folder, const cha
         return status;
     }
     TRY(make_receipt(work->given, state_hash, &present, error));
-    return files_write_text(receipt_path.text, present.text, error);
+    return file_replace(receipt_path.text, present.text, (int64_t)strlen(present.text), error);
 }

@@ -1,9 +1,8 @@
-/* Lists, measures, removes and writes files. */
+/* Lists, measures and removes files. */
 #include "cli/files.h"
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,26 +13,6 @@
 #include "base/file.h"
 #include "base/size.h"
 #include "base/text.h"
-
-path_text files_path(const char *folder, const char *name)
-{
-    path_text path = {""};
-    text_append(path.text, sizeof path.text, "%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", name);
-    return path;
-}
-
-bool files_exist(const char *path)
-{
-    return access(path, F_OK) == 0;
-}
-
-bool files_are_same(const char *path, const char *other_path)
-{
-    struct stat file;
-    struct stat other;
-    return path && other_path && stat(path, &file) == 0 && stat(other_path, &other) == 0 &&
-           file.st_dev == other.st_dev && file.st_ino == other.st_ino;
-}
 
 bool files_match(const char *pattern, const char *name)
 {
@@ -54,7 +33,7 @@ trainrt_status files_visit(const char *folder, const char *pattern, files_visito
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
         if (status == TRAINRT_OK && files_match(pattern, name)) {
-            status = visit(files_path(folder, name).text, name, context, error);
+            status = visit(path_join(folder, name).text, name, context, error);
         }
         free(entries[i]);
     }
@@ -100,24 +79,7 @@ trainrt_status files_remove(const char *folder, const char *pattern, trainrt_err
 
 trainrt_status files_sync(const char *folder, trainrt_error *error)
 {
-    int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    /* Some file systems cannot sync a folder. */
-    int cause = descriptor >= 0 && (fsync(descriptor) == 0 || errno == EINVAL) ? 0 : errno;
-    if (descriptor >= 0) {
-        close(descriptor);
-    }
+    int cause = file_sync_folder(folder);
     return cause == 0 ? TRAINRT_OK
                       : FAIL(error, TRAINRT_IO_ERROR, "cannot write %s: %s", folder, strerror(cause));
-}
-
-trainrt_status files_write_text(const char *path, const char *text, trainrt_error *error)
-{
-    file_writer *writer;
-    TRY(file_writer_create(path, &writer, error));
-    trainrt_status status = file_writer_write(writer, text, (int64_t)strlen(text), error);
-    if (status == TRAINRT_OK) {
-        status = file_writer_commit(writer, error);
-    }
-    file_writer_destroy(writer);
-    return status;
 }

@@ -103,7 +103,7 @@ trainrt_status keeper_check(keeper *self, const job *work, trainrt_error *error)
     }
     /* What is wrong with a checkpoint that cannot be read comes out when the job starts. */
     run_record record;
-    path_text path = files_path(self->folder.checkpoints.text, list.names[list.count - 1]);
+    path_text path = path_join(self->folder.checkpoints.text, list.names[list.count - 1]);
     bool is_read = record_read(path.text, &record, NULL) == TRAINRT_OK;
     trainrt_status status = is_read ? check_record(self, work, &record, error) : TRAINRT_OK;
     json_decref(record.document);
@@ -155,7 +155,7 @@ static trainrt_status resume(keeper *self, job *work, const candidate_list *list
                              trainrt_error *error)
 {
     for (int32_t index = list->count - 1; index >= 0; index--) {
-        path_text path = files_path(self->folder.checkpoints.text, list->names[index]);
+        path_text path = path_join(self->folder.checkpoints.text, list->names[index]);
         run_record record;
         bool is_unusable = false;
         trainrt_status status = resume_from(self, work, path.text, &record, &is_unusable, error);
@@ -209,7 +209,7 @@ trainrt_status keeper_start(keeper *self, job *work, run_position *position, tra
     }
     TRY(list.count > 0 ? resume(self, work, &list, &metrics_bytes, error) : job_start(work, error));
     TRY(out_folder_begin(&self->folder, work->given->overwrites, error));
-    TRY(metrics_open(&self->metrics, files_path(self->folder.path, METRICS_FILE).text, metrics_bytes, error));
+    TRY(metrics_open(&self->metrics, path_join(self->folder.path, METRICS_FILE).text, metrics_bytes, error));
     *position = self->saved;
     self->due_at_seconds = clock_seconds() + SAVE_INTERVAL_SECONDS;
     return warn_if_disk_is_small(self, work, error);
@@ -233,7 +233,7 @@ static trainrt_status write_checkpoint(const keeper *self, const job *work, cons
     run_record record = {self->settings, device.text, work->steps, self->metrics.bytes, *position, NULL};
     TRY(record_to_text(&record, &note, error));
     trainrt_save_options wanted = {.size = sizeof wanted, .note = note, .requires_finite = 1};
-    path_text path = files_path(self->folder.checkpoints.text, name_of(position->steps).text);
+    path_text path = path_join(self->folder.checkpoints.text, name_of(position->steps).text);
     trainrt_status status = trainrt_trainer_save(work->trainer, path.text, &wanted, error);
     json_memory_free(note);
     if (status == TRAINRT_INVALID) {

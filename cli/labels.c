@@ -10,9 +10,9 @@
 trainrt_status labels_read(const model *network, label_list *labels, trainrt_error *error)
 {
     const char *folder = model_describe(network).folder;
-    path_text path = files_path(folder, ADAPTER_BASE_FILE);
-    if (!files_exist(path.text)) {
-        path = files_path(folder, "config.json");
+    path_text path = path_join(folder, ADAPTER_BASE_FILE);
+    if (!path_exists(path.text)) {
+        path = path_join(folder, "config.json");
     }
     int64_t count = network->settings.classes;
     /* A configuration that cannot be read here names no classes, which the caller reports. */

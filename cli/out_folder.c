@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -20,31 +19,20 @@ static trainrt_status fail_to_write(const char *path, trainrt_error *error)
     return FAIL(error, file_status_of(errno), "--out: cannot write in %s: %s", path, strerror(errno));
 }
 
-static path_text parent_of(const char *path)
-{
-    path_text copy = {""};
-    path_text parent = {""};
-    text_append(copy.text, sizeof copy.text, "%s", path);
-    text_append(parent.text, sizeof parent.text, "%s", dirname(copy.text));
-    return parent;
-}
-
 /* Whether a run would replace or remove the file at this path. */
 static bool is_written_by_run(const char *folder, const char *path)
 {
-    const char *slash = strrchr(path, '/');
-    path_text parent = parent_of(path);
-    const char *name = slash ? slash + 1 : path;
-    return (files_are_same(parent.text, folder) &&
-            files_match("@(" METRICS_FILE "|" MODEL_FILES ")", name)) ||
-           (files_are_same(parent.text, files_path(folder, CHECKPOINT_FOLDER).text) && files_exist(path));
+    path_text parent = path_parent(path);
+    const char *name = path_base_name(path);
+    return (path_is_same(parent.text, folder) && files_match("@(" METRICS_FILE "|" MODEL_FILES ")", name)) ||
+           (path_is_same(parent.text, path_join(folder, CHECKPOINT_FOLDER).text) && path_exists(path));
 }
 
 trainrt_status out_folder_check_input(const char *folder, const char *flag, const char *input,
                                       trainrt_error *error)
 {
     char target[PATH_MAX];
-    if (input && (files_are_same(input, folder) || is_written_by_run(folder, input) ||
+    if (input && (path_is_same(input, folder) || is_written_by_run(folder, input) ||
                   (realpath(input, target) && is_written_by_run(folder, target)))) {
         return FAIL(error, TRAINRT_INVALID,
                     "--out %s would write over %s, which %s names; choose another folder", folder, input,
@@ -67,13 +55,16 @@ static trainrt_status check_inputs(const options *given, trainrt_error *error)
     return TRAINRT_OK;
 }
 
-static trainrt_status check_is_unused(const out_folder *folder, trainrt_error *error)
+/* Checkpoints mark a run as well as the lock does, which a copy or a clean-up may have left out. */
+static trainrt_status check_holds_no_other_work(const out_folder *folder, trainrt_error *error)
 {
+    files_tally checkpoints;
     files_tally top;
     files_tally inner;
+    TRY(files_measure(folder->checkpoints.text, CHECKPOINT_FILES, &checkpoints, error));
     TRY(files_measure(folder->path, "!(lost+found|" CHECKPOINT_FOLDER ")", &top, error));
     TRY(files_measure(folder->checkpoints.text, "*", &inner, error));
-    if (top.count + inner.count > 0) {
+    if (checkpoints.count == 0 && top.count + inner.count > 0) {
         return FAIL(
             error, TRAINRT_INVALID,
             "--out %s holds other work, such as %s, and no run of trainrt; choose another folder, or add "
@@ -96,7 +87,7 @@ static trainrt_status check_earlier_run(const options *given, const out_folder *
             folder->path);
     }
     if (checkpoints.count == 0 && exported.count > 0 &&
-        files_exist(files_path(folder->checkpoints.text, RECEIPT_FILE).text)) {
+        path_exists(path_join(folder->checkpoints.text, RECEIPT_FILE).text)) {
         return FAIL(
             error, TRAINRT_INVALID,
             "--resume: %s holds a finished model, but its checkpoints are gone; to train it further, make "
@@ -127,7 +118,7 @@ static bool make_folder(path_text path, int32_t *made_count)
 
 static trainrt_status take_lock(out_folder *folder, const char *path, trainrt_error *error)
 {
-    bool existed = files_exist(path);
+    bool existed = path_exists(path);
     folder->lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (folder->lock < 0) {
         return fail_to_write(folder->checkpoints.text, error);
@@ -158,11 +149,11 @@ static trainrt_status check_writable(const char *path, trainrt_error *error)
 
 trainrt_status out_folder_claim(const options *given, out_folder *folder, trainrt_error *error)
 {
-    *folder = (out_folder){given->out_folder, files_path(given->out_folder, CHECKPOINT_FOLDER), .lock = -1};
-    path_text lock = files_path(folder->checkpoints.text, LOCK_FILE);
+    *folder = (out_folder){given->out_folder, path_join(given->out_folder, CHECKPOINT_FOLDER), .lock = -1};
+    path_text lock = path_join(folder->checkpoints.text, LOCK_FILE);
     TRY(check_inputs(given, error));
-    if (!given->overwrites && !files_exist(lock.text)) {
-        TRY(check_is_unused(folder, error));
+    if (!given->overwrites && !path_exists(lock.text)) {
+        TRY(check_holds_no_other_work(folder, error));
     }
     if (!make_folder(folder->checkpoints, &folder->made_folders)) {
         return fail_to_write(folder->path, error);
@@ -176,7 +167,7 @@ trainrt_status out_folder_claim(const options *given, out_folder *folder, trainr
 trainrt_status out_folder_begin(out_folder *folder, bool overwrites, trainrt_error *error)
 {
     const char *checkpoints = folder->checkpoints.text;
-    path_text staging = files_path(checkpoints, STAGING_FOLDER);
+    path_text staging = path_join(checkpoints, STAGING_FOLDER);
     folder->made_lock = false;
     folder->made_folders = 0;
     if (overwrites) {
@@ -192,13 +183,13 @@ trainrt_status out_folder_begin(out_folder *folder, bool overwrites, trainrt_err
 void out_folder_release(out_folder *folder)
 {
     if (folder->made_lock) {
-        unlink(files_path(folder->checkpoints.text, LOCK_FILE).text);
+        unlink(path_join(folder->checkpoints.text, LOCK_FILE).text);
     }
     if (folder->lock >= 0) {
         close(folder->lock);
     }
     path_text path = folder->checkpoints;
     for (int32_t i = 0; i < folder->made_folders && rmdir(path.text) == 0; i++) {
-        path = parent_of(path.text);
+        path = path_parent(path.text);
     }
 }

@@ -79,7 +79,7 @@ static trainrt_status add_model(setting_list *list, const job *work, trainrt_err
     } else if (!report.has_weights) {
         TRY(hash_file(name, name, &hash, error));
     } else {
-        TRY(files_visit(files_exist(name) ? name : report.folder, FINGERPRINTED_FILES, hash_file, &hash,
+        TRY(files_visit(path_exists(name) ? name : report.folder, FINGERPRINTED_FILES, hash_file, &hash,
                         error));
     }
     if (report.folder) {

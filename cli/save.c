@@ -7,12 +7,13 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/text.h"
 
 static trainrt_status check_writable(const char *path, trainrt_error *error)
 {
     struct stat file;
-    if (stat(path, &file) == 0 && S_ISDIR(file.st_mode)) {
+    if (path_is_folder(path)) {
         return FAIL(error, TRAINRT_INVALID, "cannot write %s: it is a folder", path);
     }
     /* A link or a pipe is written directly, so a trial would empty or block it. */
@@ -29,15 +30,10 @@ static trainrt_status check_writable(const char *path, trainrt_error *error)
 
 static bool is_same_file(const char *path, const char *other_path)
 {
-    struct stat file;
-    struct stat other;
-    if (!other_path) {
-        return false;
+    if (!path_exists(path)) {
+        return other_path && text_equal(path, other_path);
     }
-    if (stat(path, &file) != 0 || stat(other_path, &other) != 0) {
-        return text_equal(path, other_path);
-    }
-    return S_ISREG(file.st_mode) && file.st_dev == other.st_dev && file.st_ino == other.st_ino;
+    return path_is_file(path) && path_is_same(path, other_path);
 }
 
 typedef struct {

@@ -13,7 +13,7 @@
 static trainrt_status open_by_name(const char *name, model *network, trainrt_error *error)
 {
     trainrt_status status = model_open(name, output_log, NULL, network, error);
-    if (status != TRAINRT_INVALID || strchr(name, '/') || files_exist(name)) {
+    if (status != TRAINRT_INVALID || strchr(name, '/') || path_exists(name)) {
         return status;
     }
     suggestion nearest = {.typed = name};
@@ -35,7 +35,7 @@ static trainrt_status check_flags(const options *given, const model *network, tr
         return FAIL(error, TRAINRT_INVALID, "--no-augment has no meaning for %s, which reads tokens",
                     network->name);
     }
-    if (given->tokenizer_folder && !files_exist(files_path(given->tokenizer_folder, "tokenizer.json").text)) {
+    if (given->tokenizer_folder && !path_exists(path_join(given->tokenizer_folder, "tokenizer.json").text)) {
         return FAIL(error, TRAINRT_INVALID, "--tokenizer: %s is not a folder with a tokenizer.json",
                     given->tokenizer_folder);
     }
@@ -93,8 +93,8 @@ static const char *tokenizer_folder_for(const options *given, const model *netwo
         return given->tokenizer_folder;
     }
     bool needs_tokenizer = report.has_weights && network->settings.vocabulary > UINT8_MAX + 1;
-    return needs_tokenizer || files_exist(files_path(report.folder, "tokenizer.json").text) ? report.folder
-                                                                                            : NULL;
+    return needs_tokenizer || path_exists(path_join(report.folder, "tokenizer.json").text) ? report.folder
+                                                                                           : NULL;
 }
 
 /* A head that is only evaluated must stay as it is: the data may lack some of its classes, but add none. */

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -27,18 +26,6 @@ typedef struct {
     bool has_more;  /* then all names that were left out come after those */
 } name_page;
 
-bool path_is_folder(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
-
-const char *path_base_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 bool path_has_extension(const char *path, const char *extension)
 {
     size_t end = strlen(path) - (text_ends_with(path, ".gz") ? strlen(".gz") : 0);
@@ -46,16 +33,10 @@ bool path_has_extension(const char *path, const char *extension)
     return end >= bytes && strncasecmp(path + end - bytes, extension, bytes) == 0;
 }
 
-static bool join(const char *folder, const char *name, char path[PATH_MAX])
+bool folder_has_file(const char *folder, const char *name, path_text *path)
 {
-    return snprintf(path, PATH_MAX, "%s%s%s", folder, text_ends_with(folder, "/") ? "" : "/", name) <
-           PATH_MAX;
-}
-
-bool folder_has_file(const char *folder, const char *name, char path[PATH_MAX])
-{
-    struct stat status;
-    return join(folder, name, path) && stat(path, &status) == 0 && S_ISREG(status.st_mode);
+    *path = path_join(folder, name);
+    return path_is_file(path->text);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -128,11 +109,11 @@ static trainrt_status visit_pages(const char *folder, DIR *listing, name_page *p
     do {
         TRY(read_page(folder, listing, page, error));
         for (int32_t i = 0; i < page->count; i++) {
-            char path[PATH_MAX];
-            if (!join(folder, page->names[i], path)) {
+            path_text path = path_join(folder, page->names[i]);
+            if (strlen(path.text) >= PATH_MAX) {
                 return fail_to_list(folder, ENAMETOOLONG, error);
             }
-            TRY(visit(path, context, error));
+            TRY(visit(path.text, context, error));
             snprintf(page->after, sizeof page->after, "%s", page->names[i]);
         }
         drop_names(page, 0);

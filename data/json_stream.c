@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <limits.h>
 
-#include "data/folder.h"
+#include "base/path.h"
 #include "data/unicode.h"
 
 #define LONGEST_INTEGER_DIGITS 18
@@ -248,12 +248,12 @@ trainrt_status json_settings_load(const char *folder, const char *name, json_t *
                                   trainrt_error *error)
 {
     *settings = NULL;
-    char path[PATH_MAX];
-    if (!folder_has_file(folder, name, path)) {
+    path_text path = path_join(folder, name);
+    if (!path_is_file(path.text)) {
         return TRAINRT_OK;
     }
     data_source *source;
-    TRY(data_source_create(path, NULL, &source, error));
+    TRY(data_source_create(path.text, NULL, &source, error));
     json_stream stream;
     trainrt_status status = read_settings(&stream, source, settings, error);
     json_stream_finish(&stream);

@@ -65,7 +65,7 @@ static bool is_split_folder(const char *parent, const char *path)
                                     folder_visit(parent, refuse_class_folder, NULL, NULL) == TRAINRT_OK);
 }
 
-static bool find_split(const char *folder, data_kind kind, data_split split, char path[PATH_MAX])
+static bool find_split(const char *folder, data_kind kind, data_split split, path_text *path)
 {
     static const char *const endings[] = {".jsonl",  ".jsonl.gz", ".json", ".json.gz", ".bin",
                                           ".bin.gz", ".npy",      ".txt",  ".txt.gz"};
@@ -77,7 +77,8 @@ static bool find_split(const char *folder, data_kind kind, data_split split, cha
                 return true;
             }
         }
-        if (kind == DATA_IMAGES && !folder_has_file(folder, *name, path) && is_split_folder(folder, path)) {
+        if (kind == DATA_IMAGES && !folder_has_file(folder, *name, path) &&
+            is_split_folder(folder, path->text)) {
             return true;
         }
     }
@@ -96,14 +97,14 @@ static const data_format *find_format(const data_origin *origin)
 
 bool origin_has_split(data_context *context, const char *path, data_split split)
 {
-    char found[PATH_MAX];
+    path_text found;
     if (text_equal(path, DATASET_SYNTHETIC) || !path_is_folder(path)) {
         return false;
     }
     const data_format *format =
         find_format(&(data_origin){.context = context, .path = path, .split = split, .is_folder = true});
     return (format && format != &class_folder_format) ||
-           find_split(path, context->options->layout.kind, split, found);
+           find_split(path, context->options->layout.kind, split, &found);
 }
 
 static trainrt_status read_head(data_origin *origin, char head[DATA_HEAD_BYTES], trainrt_error *error)
@@ -186,9 +187,9 @@ trainrt_status origin_open(data_context *context, const char *path, data_split s
         return synthetic_format.open(&origin, set, error);
     }
     origin.split = origin_has_split(context, path, split) ? split : DATA_TRAINING;
-    char split_path[PATH_MAX];
-    if (find_split(path, context->options->layout.kind, origin.split, split_path)) {
-        origin.path = split_path;
+    path_text split_path;
+    if (find_split(path, context->options->layout.kind, origin.split, &split_path)) {
+        origin.path = split_path.text;
         origin.split = DATA_TRAINING;
     }
     char head[DATA_HEAD_BYTES];

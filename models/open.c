@@ -23,8 +23,8 @@ static trainrt_status keep_text(char **field, const char *text, trainrt_error *e
 /* A tokenizer knows its mask better than a configuration does. */
 static trainrt_status read_mask_id(model *self, trainrt_error *error)
 {
-    file_path path = path_join(self->extras->folder, "tokenizer.json");
-    if (self->family->task != MODEL_MASKED_TOKEN || !is_file(path.text)) {
+    path_text path = path_join(self->extras->folder, "tokenizer.json");
+    if (self->family->task != MODEL_MASKED_TOKEN || !path_is_file(path.text)) {
         return TRAINRT_OK;
     }
     json_t *tokens;
@@ -59,10 +59,7 @@ static trainrt_status read_config(model *self, const char *path, trainrt_error *
 
 static trainrt_status open_config_alone(model *self, const char *path, trainrt_error *error)
 {
-    const char *slash = strrchr(path, '/');
-    file_path folder = {""};
-    text_append(folder.text, sizeof folder.text, "%.*s", slash ? (int)(slash - path) + 1 : 1,
-                slash ? path : ".");
+    path_text folder = path_parent(path);
     if (text_ends_with(path, ".safetensors") || text_ends_with(path, ".bin")) {
         return FAIL(error, TRAINRT_INVALID, "%s holds only weights; name its folder, %s", path, folder.text);
     }
@@ -77,14 +74,14 @@ static trainrt_status open_config_alone(model *self, const char *path, trainrt_e
 
 /* Where a folder's or a hub model's files are. */
 typedef struct {
-    file_path folder;
+    path_text folder;
     const char *hub_name; /* NULL for a folder that was named as such */
 } location;
 
 static trainrt_status locate(const char *name, location *found, trainrt_error *error)
 {
     *found = (location){.folder = {""}};
-    if (is_folder(name)) {
+    if (path_is_folder(name)) {
         text_append(found->folder.text, sizeof found->folder.text, "%s", name);
         return TRAINRT_OK;
     }
@@ -122,7 +119,7 @@ static trainrt_status open_whole_model(model *self, const location *at, trainrt_
     const char *base_name = realpath(folder, absolute) ? absolute : folder;
     TRY(keep_text(&self->extras->base_name, at->hub_name ? at->hub_name : base_name, error));
     TRY(keep_text(&self->extras->folder, folder, error));
-    file_path path = path_join(folder, "config.json");
+    path_text path = path_join(folder, "config.json");
     TRY(read_config(self, path.text, error));
     return weight_files_create(folder, &self->extras->weights, error);
 }
@@ -141,8 +138,8 @@ static trainrt_status open_adapter(model *self, const char *folder, trainrt_erro
     if (folder_has(folder, "tokenizer.json") || folder_has(folder, "preprocessor_config.json")) {
         TRY(keep_text(&self->extras->folder, folder, error));
     }
-    file_path path = path_join(folder, ADAPTER_BASE_CONFIG_FILE);
-    if (is_file(path.text)) {
+    path_text path = path_join(folder, ADAPTER_BASE_CONFIG_FILE);
+    if (path_is_file(path.text)) {
         TRY(read_config(self, path.text, error));
     }
     path = path_join(folder, ADAPTER_WEIGHT_FILE);
@@ -167,7 +164,7 @@ static trainrt_status open_stored(model *self, const char *name, trainrt_error *
 {
     TRY(keep_text(&self->extras->name, name, error));
     self->name = self->extras->name;
-    if (!is_folder(name) && access(name, F_OK) == 0) {
+    if (!path_is_folder(name) && access(name, F_OK) == 0) {
         return open_config_alone(self, name, error);
     }
     location found;

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <libgen.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -14,6 +13,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "base/text.h"
 
 #define MAGIC "TRTCKPT\n"
@@ -194,19 +194,6 @@ trainrt_status checkpoint_writer_append(checkpoint_writer *writer, const void *d
     return check_write(writer, is_full ? flush_window(stream) : 0, error);
 }
 
-/* Makes a rename last. Some file systems cannot sync a folder. It changes `path`, and returns 0 or an errno
- * value. */
-static int sync_folder_of(char *path)
-{
-    int descriptor = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (descriptor < 0) {
-        return errno;
-    }
-    int cause = fsync(descriptor) == 0 || errno == EINVAL ? 0 : errno;
-    close(descriptor);
-    return cause;
-}
-
 trainrt_status checkpoint_writer_commit(checkpoint_writer *writer, trainrt_error *error)
 {
     data_stream *stream = &writer->stream;
@@ -217,7 +204,7 @@ trainrt_status checkpoint_writer_commit(checkpoint_writer *writer, trainrt_error
         return check_write(writer, errno, error);
     }
     writer->has_draft = false;
-    return check_write(writer, sync_folder_of(writer->draft_path), error);
+    return check_write(writer, file_sync_folder(path_parent(stream->path).text), error);
 }
 
 void checkpoint_writer_destroy(checkpoint_writer *writer)

@@ -120,7 +120,7 @@ static trainrt_status add_item(axis *self, char *item, trainrt_error *error)
 /* A path may hold commas. */
 static trainrt_status add_list(axis *self, const char *list, trainrt_error *error)
 {
-    if (strchr(list, ',') && files_exist(list)) {
+    if (strchr(list, ',') && path_exists(list)) {
         return add_value(self, list, error);
     }
     char *copy = text_duplicate(list);

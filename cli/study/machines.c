@@ -17,9 +17,9 @@ static path_text cache_folder(void)
     const char *cache = getenv("XDG_CACHE_HOME");
     const char *home = getenv("HOME");
     if (cache && cache[0]) {
-        return files_path(cache, "trainrt");
+        return path_join(cache, "trainrt");
     }
-    return home && home[0] ? files_path(home, ".cache/trainrt") : (path_text){""};
+    return home && home[0] ? path_join(home, ".cache/trainrt") : (path_text){""};
 }
 
 /* Times hold for one release, device, thread count and swap folder, so each has a file of its own. */
@@ -37,7 +37,7 @@ static trainrt_status find_cache_path(const options *given, const trainrt_machin
     if (!path->text[0]) {
         return FAIL(error, TRAINRT_IO_ERROR, "neither XDG_CACHE_HOME nor HOME is set");
     }
-    *path = files_path(path->text, name);
+    *path = path_join(path->text, name);
     return TRAINRT_OK;
 }
 

@@ -87,14 +87,14 @@ static double read_microjoules(int descriptor)
 
 static int open_in(const char *folder, const char *name)
 {
-    return open(files_path(folder, name).text, O_RDONLY | O_CLOEXEC);
+    return open(path_join(folder, name).text, O_RDONLY | O_CLOEXEC);
 }
 
 /* Cores are part of their package, and "psys" includes both, so only these add up. */
 static bool is_counted(const char *folder)
 {
     char name[32] = "";
-    FILE *file = fopen(files_path(folder, "name").text, "re");
+    FILE *file = fopen(path_join(folder, "name").text, "re");
     bool is_read = file && fgets(name, sizeof name, file);
     if (file) {
         fclose(file);
@@ -121,7 +121,7 @@ static bool add_zone(energy_meter *self, const char *folder)
 static void open_processors(energy_meter *self, const char *powercap_folder)
 {
     glob_t found = {0};
-    glob(files_path(powercap_folder, "intel-rapl:*").text, 0, NULL, &found);
+    glob(path_join(powercap_folder, "intel-rapl:*").text, 0, NULL, &found);
     bool is_readable = true;
     for (size_t i = 0; i < found.gl_pathc && is_readable && self->zone_count < MOST_RAPL_ZONES; i++) {
         is_readable = !is_counted(found.gl_pathv[i]) || add_zone(self, found.gl_pathv[i]);

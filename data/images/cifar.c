@@ -27,7 +27,7 @@ static const cifar_kind kinds[] = {
     {2, 100, "fine_label_names.txt", {{"train.bin"}, {"test.bin"}}},
 };
 
-static bool find_file(const data_origin *origin, const cifar_kind *kind, int index, char path[PATH_MAX])
+static bool find_file(const data_origin *origin, const cifar_kind *kind, int index, path_text *path)
 {
     const char *name = kind->files[origin->split][index];
     char packed_name[32];
@@ -39,9 +39,9 @@ static bool find_file(const data_origin *origin, const cifar_kind *kind, int ind
 static const cifar_kind *find_kind(const data_origin *origin)
 {
     for (const cifar_kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++) {
-        char path[PATH_MAX];
+        path_text path;
         for (int index = 0; index < LARGEST_FILE_COUNT && origin->is_folder; index++) {
-            if (find_file(origin, kind, index, path)) {
+            if (find_file(origin, kind, index, &path)) {
                 return kind;
             }
         }
@@ -94,10 +94,10 @@ static trainrt_status append_folder(const data_origin *origin, image_arrays *arr
                                     trainrt_error *error)
 {
     for (int index = 0; index < LARGEST_FILE_COUNT; index++) {
-        char path[PATH_MAX];
-        if (find_file(origin, kind, index, path)) {
+        path_text path;
+        if (find_file(origin, kind, index, &path)) {
             data_source *file;
-            TRY(data_source_create(path, origin->context->options->scratch_folder, &file, error));
+            TRY(data_source_create(path.text, origin->context->options->scratch_folder, &file, error));
             trainrt_status status = append_records(arrays, kind, file, error);
             data_source_destroy(file);
             TRY(status);
@@ -109,13 +109,13 @@ static trainrt_status append_folder(const data_origin *origin, image_arrays *arr
 static trainrt_status read_class_names(const data_origin *origin, const cifar_kind *kind,
                                        trainrt_error *error)
 {
-    char path[PATH_MAX];
-    if (origin->context->class_names->count > 0 || !folder_has_file(origin->path, kind->class_names, path)) {
+    path_text path;
+    if (origin->context->class_names->count > 0 || !folder_has_file(origin->path, kind->class_names, &path)) {
         return TRAINRT_OK;
     }
     char text[DATA_CHUNK_BYTES] = {0};
     data_source *file;
-    TRY(data_source_create(path, origin->context->options->scratch_folder, &file, error));
+    TRY(data_source_create(path.text, origin->context->options->scratch_folder, &file, error));
     trainrt_status status = data_source_read(file, text, size_min(file->bytes, sizeof text - 1), 0, error);
     data_source_destroy(file);
     TRY(status);

@@ -241,15 +241,15 @@ static trainrt_status scan_classes(folder_scan *scan, const char *folder, trainr
     TRY(classes->count == 0 ? choose_classes(scan, error) : TRAINRT_OK);
     TRY(index_names(scan->labels, (const char *const *)classes->items, classes->count, error));
     for (int32_t i = 0; i < scan->folder_names.count; i++) {
-        char path[PATH_MAX];
         const char *name = scan->folder_names.items[i];
-        folder_has_file(folder, name, path);
+        path_text path = path_join(folder, name);
         const json_t *label = json_object_get(scan->labels, name);
         if (!label) {
-            return FAIL(error, TRAINRT_INVALID, "%s is a class that the training data does not have", path);
+            return FAIL(error, TRAINRT_INVALID, "%s is a class that the training data does not have",
+                        path.text);
         }
         scan->label = (int32_t)json_integer_value(label);
-        TRY(visit_entry(path, scan, error));
+        TRY(visit_entry(path.text, scan, error));
     }
     if (scan->set->count == 0 && scan->image_fault) {
         return FAIL(error, TRAINRT_INVALID, "all the images in %s were skipped: %s", folder,

@@ -22,7 +22,7 @@ static const idx_role roles[] = {{"images", 3, 4}, {"labels", 1, 1}};
 static const char *const split_names[DATA_SPLIT_COUNT] = {"train", "t10k"};
 
 /* Some archives unpack to a folder with one spelling beside the file with the other. */
-static bool find_file(const data_origin *origin, data_field field, char path[PATH_MAX])
+static bool find_file(const data_origin *origin, data_field field, path_text *path)
 {
     static const char *const separators[] = {"-", "."};
     static const char *const endings[] = {"", ".gz"};
@@ -41,9 +41,9 @@ static bool find_file(const data_origin *origin, data_field field, char path[PAT
 
 static bool idx_recognizes(const data_origin *origin)
 {
-    char path[PATH_MAX];
+    path_text path;
     return origin->is_folder &&
-           (find_file(origin, DATA_INPUTS, path) || find_file(origin, DATA_TARGETS, path));
+           (find_file(origin, DATA_INPUTS, &path) || find_file(origin, DATA_TARGETS, &path));
 }
 
 static int64_t big_endian_word(const unsigned char *bytes)
@@ -83,12 +83,12 @@ static trainrt_status read_header(data_array *array, const idx_role *role, train
 static trainrt_status open_file(const data_origin *origin, data_field field, data_array *array,
                                 trainrt_error *error)
 {
-    char path[PATH_MAX];
-    if (!find_file(origin, field, path)) {
+    path_text path;
+    if (!find_file(origin, field, &path)) {
         return FAIL(error, TRAINRT_INVALID, "the folder %s lacks %s-%s-idx%d-ubyte", origin->path,
                     split_names[origin->split], roles[field].name, roles[field].usual_rank);
     }
-    TRY(data_source_create(path, origin->context->options->scratch_folder, &array->source, error));
+    TRY(data_source_create(path.text, origin->context->options->scratch_folder, &array->source, error));
     return read_header(array, &roles[field], error);
 }
 

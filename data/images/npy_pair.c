@@ -13,7 +13,7 @@ static const char *const label_words[] = {"labels", "masks", "targets", "y", "Y"
 static const char *const split_words[DATA_SPLIT_COUNT][5] = {{"train", ""},
                                                              {"validation", "val", "valid", "test"}};
 
-static bool find_images(const data_origin *origin, char path[PATH_MAX])
+static bool find_images(const data_origin *origin, path_text *path)
 {
     for (const char *const *split = split_words[origin->split]; *split; split++) {
         const char *joint = **split ? "_" : "";
@@ -31,12 +31,10 @@ static bool find_images(const data_origin *origin, char path[PATH_MAX])
 }
 
 /* The labels' name is that of the images, with another word. */
-static bool find_labels(const char *images_path, char path[PATH_MAX])
+static bool find_labels(const char *images_path, path_text *path)
 {
     const char *name = path_base_name(images_path);
-    char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%.*s", name > images_path ? (int)(name - images_path) : 1,
-             name > images_path ? images_path : ".");
+    path_text folder = path_parent(images_path);
     for (size_t word = 0; word < COUNT_OF(image_words); word++) {
         for (const char *found = strstr(name, image_words[word]); found;
              found = strstr(found + 1, image_words[word])) {
@@ -44,7 +42,7 @@ static bool find_labels(const char *images_path, char path[PATH_MAX])
                 char other[PATH_MAX];
                 snprintf(other, sizeof other, "%.*s%s%s", (int)(found - name), name, label_words[label],
                          found + strlen(image_words[word]));
-                if (folder_has_file(folder, other, path)) {
+                if (folder_has_file(folder.text, other, path)) {
                     return true;
                 }
             }
@@ -55,9 +53,9 @@ static bool find_labels(const char *images_path, char path[PATH_MAX])
 
 static bool npy_pair_recognizes(const data_origin *origin)
 {
-    char path[PATH_MAX];
+    path_text path;
     if (origin->is_folder) {
-        return find_images(origin, path);
+        return find_images(origin, &path);
     }
     return origin->context->options->layout.kind == DATA_IMAGES && npy_is_marked(origin->head);
 }
@@ -88,26 +86,26 @@ static trainrt_status order_axes(data_array *images, trainrt_error *error)
 static trainrt_status npy_pair_open(data_origin *origin, sample_set *set, trainrt_error *error)
 {
     const char *scratch_folder = origin->context->options->scratch_folder;
-    char path[PATH_MAX];
+    path_text path;
     image_arrays *arrays;
     TRY(image_arrays_create(set, &arrays, error));
     if (origin->file) {
         arrays->images.source = origin->file;
         origin->file = NULL;
     } else {
-        find_images(origin, path);
-        TRY(data_source_create(path, scratch_folder, &arrays->images.source, error));
+        find_images(origin, &path);
+        TRY(data_source_create(path.text, scratch_folder, &arrays->images.source, error));
     }
     TRY(npy_read_header(&arrays->images, error));
     TRY(order_axes(&arrays->images, error));
-    if (!find_labels(arrays->images.source->path, path)) {
+    if (!find_labels(arrays->images.source->path, &path)) {
         return FAIL(
             error, TRAINRT_INVALID,
             "%s has no labels beside it; name the two files as images.npy and labels.npy, or x_train.npy "
             "and y_train.npy",
             arrays->images.source->path);
     }
-    TRY(data_source_create(path, scratch_folder, &arrays->labels.source, error));
+    TRY(data_source_create(path.text, scratch_folder, &arrays->labels.source, error));
     TRY(npy_read_header(&arrays->labels, error));
     return image_arrays_finish(arrays, origin->context, set, error);
 }

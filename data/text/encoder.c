@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
+#include "base/path.h"
 #include "base/text.h"
-#include "data/folder.h"
 #include "data/json_stream.h"
 #include "data/unicode.h"
 
@@ -52,9 +52,9 @@ static trainrt_status read_template_file(text_encoder *encoder, const char *path
 
 static trainrt_status find_chat_template(text_encoder *encoder, const json_t *config, trainrt_error *error)
 {
-    char path[PATH_MAX];
-    if (folder_has_file(encoder->folder, "chat_template.jinja", path)) {
-        return read_template_file(encoder, path, error);
+    path_text path = path_join(encoder->folder, "chat_template.jinja");
+    if (path_is_file(path.text)) {
+        return read_template_file(encoder, path.text, error);
     }
     const json_t *given = json_object_get(config, "chat_template");
     const char *text = json_string_value(given);
@@ -88,8 +88,8 @@ static trainrt_status read_settings(text_encoder *encoder, json_t **settings, tr
 
 static trainrt_status load(text_encoder *encoder, const char *folder, trainrt_error *error)
 {
-    char path[PATH_MAX];
-    if (!folder_has_file(folder, "tokenizer.json", path)) {
+    path_text path = path_join(folder, "tokenizer.json");
+    if (!path_is_file(path.text)) {
         return FAIL(error, TRAINRT_INVALID,
                     "the folder %s has no tokenizer.json to encode text with; save one there with "
                     "AutoTokenizer's save_pretrained, or give the data as input_ids",
@@ -99,7 +99,7 @@ static trainrt_status load(text_encoder *encoder, const char *folder, trainrt_er
     if (!encoder->folder) {
         return FAIL_OUT_OF_MEMORY(error);
     }
-    TRY(tokenizer_create(path, &encoder->words, error));
+    TRY(tokenizer_create(path.text, &encoder->words, error));
     json_t *settings[SETTINGS_COUNT] = {0};
     trainrt_status status = read_settings(encoder, settings, error);
     for (int i = 0; i < SETTINGS_COUNT; i++) {

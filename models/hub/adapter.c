@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "models/family.h"
-#include "models/hub/files.h"
+#include "models/hub/document.h"
 
 #define USUAL_RANK 8
 #define USUAL_ALPHA 8
@@ -45,7 +45,7 @@ static void read_fields(config file, model_extras *extras)
 trainrt_status adapter_read_config(const char *folder, model_extras *extras, const char **base_name,
                                    trainrt_error *error)
 {
-    file_path path = path_join(folder, ADAPTER_CONFIG_FILE);
+    path_text path = path_join(folder, ADAPTER_CONFIG_FILE);
     TRY(document_load(path.text, &extras->adapter_config, error));
     trainrt_error first = {0};
     config file = {.object = extras->adapter_config, .error = &first};
@@ -121,7 +121,7 @@ trainrt_status adapter_write_config(const model *self, const inventory *tensors,
     if (!model_reads_tokens(self)) {
         config_put(file, "modules_to_save", json_pack("[s]", self->family->head));
     }
-    file_path path = path_join(folder, ADAPTER_CONFIG_FILE);
+    path_text path = path_join(folder, ADAPTER_CONFIG_FILE);
     trainrt_status status =
         first.status == TRAINRT_OK ? document_save(path.text, file.object, error) : FAIL_OUT_OF_MEMORY(error);
     json_decref(file.object);

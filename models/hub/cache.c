@@ -37,7 +37,7 @@ bool is_hub_name(const char *name)
     return rest && rest[0] == '\0' && !text_ends_with(name, ".json");
 }
 
-file_path cache_root(void)
+path_text cache_root(void)
 {
     const char *home = getenv("HOME");
     const char *start = "~/.cache";
@@ -51,7 +51,7 @@ file_path cache_root(void)
         }
     }
     bool starts_at_home = home && start[0] == '~' && start[1] == '/';
-    file_path root = {""};
+    path_text root = {""};
     text_append(root.text, sizeof root.text, "%s%s%s", starts_at_home ? home : "", start + starts_at_home,
                 below);
     return root;
@@ -59,10 +59,10 @@ file_path cache_root(void)
 
 static bool read_commit(const char *repository, char *commit, size_t capacity)
 {
-    file_path path = path_join(repository, "refs/main");
+    path_text path = path_join(repository, "refs/main");
     file_reader *reader = NULL;
     int64_t bytes = 0;
-    bool was_read = is_file(path.text) && file_reader_create(path.text, &reader, NULL) == TRAINRT_OK &&
+    bool was_read = path_is_file(path.text) && file_reader_create(path.text, &reader, NULL) == TRAINRT_OK &&
                     file_reader_read(reader, commit, (int64_t)capacity - 1, &bytes, NULL) == TRAINRT_OK;
     file_reader_destroy(reader);
     commit[was_read ? bytes : 0] = '\0';
@@ -70,7 +70,7 @@ static bool read_commit(const char *repository, char *commit, size_t capacity)
     return commit[0] != '\0';
 }
 
-bool cache_find(const char *name, file_path *folder)
+bool cache_find(const char *name, path_text *folder)
 {
     *folder = cache_root();
     size_t owner_length = strcspn(name, "/");
@@ -83,5 +83,5 @@ bool cache_find(const char *name, file_path *folder)
         return false;
     }
     text_append(folder->text, sizeof folder->text, "/snapshots/%s", commit);
-    return is_folder(folder->text);
+    return path_is_folder(folder->text);
 }

@@ -2,13 +2,13 @@
 #ifndef MODELS_HUB_CACHE_H
 #define MODELS_HUB_CACHE_H
 
-#include "models/hub/files.h"
+#include "models/hub/document.h"
 
 /* Whether it has the form "name" or "owner/name". */
 bool is_hub_name(const char *name);
 /* From HF_HUB_CACHE, HF_HOME, XDG_CACHE_HOME or the home folder. */
-file_path cache_root(void);
+path_text cache_root(void);
 /* Finds the folder of the model's main branch. False if the cache lacks it. */
-bool cache_find(const char *name, file_path *folder);
+bool cache_find(const char *name, path_text *folder);
 
 #endif

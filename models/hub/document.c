@@ -1,9 +1,7 @@
-/* Paths and JSON documents, on Jansson and the files of base/. */
-#include "models/hub/files.h"
+/* Reads and writes JSON documents, on Jansson and the files of base/. */
+#include "models/hub/document.h"
 
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -11,33 +9,6 @@
 
 #define PIECE_BYTES (16 * KIB)
 #define EARLY_BYTES MIB
-
-file_path path_join(const char *folder, const char *name)
-{
-    file_path path;
-    size_t length = strlen(folder);
-    snprintf(path.text, sizeof path.text, "%s%s%s", folder,
-             length > 0 && folder[length - 1] == '/' ? "" : "/", name);
-    return path;
-}
-
-bool is_file(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
-}
-
-bool is_folder(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
-
-bool folder_has(const char *folder, const char *name)
-{
-    file_path path = path_join(folder, name);
-    return is_file(path.text);
-}
 
 static bool starts_with(const char *text, int64_t bytes, const char *prefix)
 {
@@ -151,18 +122,6 @@ trainrt_status document_load_early_list(const char *path, const char *quoted_key
     return status;
 }
 
-static trainrt_status write_text(const char *path, const char *text, int64_t bytes, trainrt_error *error)
-{
-    file_writer *writer;
-    TRY(file_writer_create(path, &writer, error));
-    trainrt_status status = file_writer_write(writer, text, bytes, error);
-    if (status == TRAINRT_OK) {
-        status = file_writer_commit(writer, error);
-    }
-    file_writer_destroy(writer);
-    return status;
-}
-
 trainrt_status document_save(const char *path, const json_t *object, trainrt_error *error)
 {
     const size_t flags = JSON_INDENT(2) | JSON_REAL_PRECISION(15);
@@ -173,7 +132,7 @@ trainrt_status document_save(const char *path, const json_t *object, trainrt_err
         return FAIL_OUT_OF_MEMORY(error);
     }
     text[bytes] = '\n';
-    trainrt_status status = write_text(path, text, (int64_t)bytes + 1, error);
+    trainrt_status status = file_replace(path, text, (int64_t)bytes + 1, error);
     memory_free(text);
     return status;
 }

@@ -1,10 +1,11 @@
-/* The small files of a Hugging Face folder: paths and JSON documents. */
-#ifndef MODELS_HUB_FILES_H
-#define MODELS_HUB_FILES_H
+/* The JSON documents of a Hugging Face folder. */
+#ifndef MODELS_HUB_DOCUMENT_H
+#define MODELS_HUB_DOCUMENT_H
 
 #include <jansson.h>
 #include <stdbool.h>
 
+#include "base/path.h"
 #include "base/size.h"
 
 /* For a configuration, an index and the header of a safetensors file. A header this long lists about 60,000
@@ -13,17 +14,6 @@
 /* Jansson takes up to 250 bytes for a value, however short it is. */
 #define MOST_DOCUMENT_VALUES 600000
 #define MOST_DOCUMENT_CONTAINERS 300000
-
-typedef struct {
-    char text[4096];
-} file_path;
-
-/* A path that is too long for the system is cut, and so names no file. */
-file_path path_join(const char *folder, const char *name);
-/* Both follow symbolic links. */
-bool is_file(const char *path);
-bool is_folder(const char *path);
-bool folder_has(const char *folder, const char *name);
 
 /* Both give an object, for json_decref. Messages name `path`. */
 trainrt_status document_parse(const char *path, const char *text, int64_t bytes, size_t jansson_flags,

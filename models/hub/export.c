@@ -5,8 +5,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "models/hub/adapter.h"
+#include "models/hub/document.h"
 #include "models/hub/export_config.h"
-#include "models/hub/files.h"
 #include "models/hub/import.h"
 #include "models/hub/names.h"
 #include "models/hub/shard.h"
@@ -68,7 +68,7 @@ static trainrt_status write_shards(const exporter *work, int32_t shard_count, js
     for (int32_t shard = 1; shard <= shard_count; shard++) {
         char name[64];
         snprintf(name, sizeof name, "model-%05d-of-%05d.safetensors", shard, shard_count);
-        file_path path = path_join(work->folder, name);
+        path_text path = path_join(work->folder, name);
         int32_t end = end_of_shard(work, first);
         TRY(shard_write(&work->source, path.text, work->items + first, end - first, error));
         for (; first < end; first++) {
@@ -91,7 +91,7 @@ static trainrt_status write_indexed(const exporter *work, int32_t shard_count, t
                                 ? write_shards(work, shard_count, json_object_get(index, "weight_map"), error)
                                 : FAIL_OUT_OF_MEMORY(error);
     if (status == TRAINRT_OK) {
-        file_path path = path_join(work->folder, WEIGHT_INDEX_FILE);
+        path_text path = path_join(work->folder, WEIGHT_INDEX_FILE);
         status = document_save(path.text, index, error);
     }
     json_decref(index);
@@ -113,10 +113,10 @@ static trainrt_status write_whole_model(exporter *work, trainrt_error *error)
     for (int32_t first = 0; first < work->item_count; first = end_of_shard(work, first)) {
         shard_count++;
     }
-    file_path single = path_join(work->folder, SINGLE_WEIGHT_FILE);
+    path_text single = path_join(work->folder, SINGLE_WEIGHT_FILE);
     TRY(shard_count == 1 ? shard_write(&work->source, single.text, work->items, work->item_count, error)
                          : write_indexed(work, shard_count, error));
-    file_path path = path_join(work->folder, "config.json");
+    path_text path = path_join(work->folder, "config.json");
     return export_config(self, work->source.dtype, path.text, error);
 }
 
@@ -145,7 +145,7 @@ static trainrt_status write_adapter(exporter *work, trainrt_error *error)
                 (exported_tensor){name_in_adapter(self, tensor), .tensor = tensor};
         }
     }
-    file_path path = path_join(work->folder, ADAPTER_WEIGHT_FILE);
+    path_text path = path_join(work->folder, ADAPTER_WEIGHT_FILE);
     TRY(shard_write(&work->source, path.text, work->items, work->item_count, error));
     if (!model_reads_tokens(self)) {
         path = path_join(work->folder, ADAPTER_BASE_CONFIG_FILE);
@@ -157,9 +157,9 @@ static trainrt_status write_adapter(exporter *work, trainrt_error *error)
 static trainrt_status copy_companions(const char *source_folder, const char *folder, trainrt_error *error)
 {
     for (size_t i = 0; source_folder && i < COUNT_OF(companions); i++) {
-        file_path source = path_join(source_folder, companions[i]);
-        file_path destination = path_join(folder, companions[i]);
-        if (is_file(source.text)) {
+        path_text source = path_join(source_folder, companions[i]);
+        path_text destination = path_join(folder, companions[i]);
+        if (path_is_file(source.text)) {
             TRY(file_copy(source.text, destination.text, error));
         }
     }

@@ -6,7 +6,7 @@
 
 #include "models/extras.h"
 #include "models/family.h"
-#include "models/hub/files.h"
+#include "models/hub/document.h"
 
 /* A name that is not UTF-8, as a folder's may be, cannot go into JSON. */
 static bool is_json_text(const char *text)

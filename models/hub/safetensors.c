@@ -12,7 +12,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/memory.h"
-#include "models/hub/files.h"
+#include "models/hub/document.h"
 
 /* Other things that turn up under the name of a safetensors file, by their first bytes. */
 static const struct {

@@ -6,7 +6,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "models/hub/files.h"
+#include "models/hub/document.h"
 #include "models/hub/safetensors.h"
 
 #define MOST_SHARDS 4096
@@ -111,7 +111,7 @@ static trainrt_status add_shard(weight_files *files, const char *folder, selecti
     if (json_object_set_new(seen, wanted.shard, json_true()) != 0) {
         return FAIL_OUT_OF_MEMORY(error);
     }
-    file_path path = path_join(folder, wanted.shard);
+    path_text path = path_join(folder, wanted.shard);
     return add_file(files, path.text, wanted, error);
 }
 
@@ -143,12 +143,12 @@ static trainrt_status follow_index(weight_files *files, const char *folder, json
 
 static trainrt_status list_folder(weight_files *files, const char *folder, trainrt_error *error)
 {
-    file_path single = path_join(folder, SINGLE_WEIGHT_FILE);
-    file_path index_path = path_join(folder, WEIGHT_INDEX_FILE);
-    if (is_file(single.text)) {
+    path_text single = path_join(folder, SINGLE_WEIGHT_FILE);
+    path_text index_path = path_join(folder, WEIGHT_INDEX_FILE);
+    if (path_is_file(single.text)) {
         return weight_files_add(files, single.text, error);
     }
-    if (is_file(index_path.text)) {
+    if (path_is_file(index_path.text)) {
         json_t *index;
         TRY(document_load(index_path.text, &index, error));
         json_t *seen = json_object();

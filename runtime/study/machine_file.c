@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/path.h"
 #include "base/text.h"
 #include "planner/json_file.h"
 #include "runtime/study/machine.h"
@@ -185,8 +186,7 @@ static trainrt_status read_head(const json_t *root, void *target, trainrt_error 
 
 trainrt_status machine_read_file(const char *path, trainrt_machine *machine, trainrt_error *error)
 {
-    const char *slash = strrchr(path, '/');
-    snprintf(machine->name, sizeof machine->name, "%s", slash != NULL ? slash + 1 : path);
+    snprintf(machine->name, sizeof machine->name, "%s", path_base_name(path));
     const list_reader timings = {"timings", read_timing, machine, .need = FIELD_OPTIONAL};
     return json_file_load(path, FORMAT, &timings, 1, read_head, machine, error);
 }

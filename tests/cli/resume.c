@@ -131,6 +131,10 @@ static void a_finished_run_is_left_alone_and_a_half_export_is_completed(void **s
     assert_exits(0, "after step 5 of 5", JOB "--steps 5 --out done --resume");
     assert_same_folders("copy", "done");
 
+    assert_shell("rm done/checkpoints/trainrt.lock");
+    assert_exits(2, "add --resume", JOB "--steps 5 --out done");
+    assert_exits(0, "after step 5 of 5", JOB "--steps 5 --out done --resume");
+
     assert_shell("rm done/checkpoints/*.ckpt");
     assert_exits(2, "its checkpoints are gone", JOB "--steps 5 --out done --resume");
     program_release(&first);

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "models/hub/files.h"
+#include "models/hub/document.h"
 #include "models/hub/pieces.h"
 #include "tests/models/support.h"
 

@@ -42,11 +42,7 @@ test_path scratch_path(const char *name)
 test_path scratch_file(const char *name, const void *data, size_t bytes)
 {
     test_path path = scratch_path(name);
-    file_writer *writer;
-    assert_ok(file_writer_create(path.text, &writer, &error));
-    assert_ok(file_writer_write(writer, data, (int64_t)bytes, &error));
-    assert_ok(file_writer_commit(writer, &error));
-    file_writer_destroy(writer);
+    assert_ok(file_replace(path.text, data, (int64_t)bytes, &error));
     return path;
 }
 
