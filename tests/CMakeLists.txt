@@ -3,6 +3,11 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 add_library(test_support STATIC support/testing.c)
 target_link_libraries(test_support PUBLIC trainrt_base PkgConfig::CMOCKA)
 
+add_library(test_allocations OBJECT support/allocations.c)
+target_link_libraries(test_allocations PUBLIC trainrt_base)
+target_link_options(test_allocations INTERFACE
+                    LINKER:--wrap=memory_allocate,--wrap=memory_duplicate,--wrap=memory_reserve,--wrap=memory_free)
+
 # trainrt_test(NAME SOURCES files... LIBRARIES targets... [ARGUMENTS words...]) builds a CMocka program and
 # gives it to CTest.
 function(trainrt_test name)

@@ -7,8 +7,7 @@ trainrt_test(data_text SOURCES text.c LIBRARIES test_samples)
 trainrt_test(data_tokens SOURCES tokens.c LIBRARIES test_samples)
 trainrt_test(data_images SOURCES images.c LIBRARIES test_samples)
 trainrt_test(data_faults SOURCES faults.c LIBRARIES test_samples)
-target_link_options(test_data_faults PRIVATE
-                    LINKER:--wrap=memory_allocate,--wrap=memory_duplicate,--wrap=memory_reserve,--wrap=memory_free)
+target_link_libraries(test_data_faults PRIVATE test_allocations)
 
 # For the scripts in tests/parity.
 add_executable(data_dump dump.c)

@@ -1,59 +1,9 @@
-/* Fails each allocation of opening a data set in turn. The linker sends base/memory.h's calls here. */
+/* Fails each allocation of opening a data set in turn. */
 #include <unistd.h>
 
 #include "data/loader.h"
 #include "tests/data/files.h"
-
-/* The names are the linker's. */
-void *real_allocate(int64_t count, size_t item_bytes) __asm__("__real_memory_allocate");
-void *real_duplicate(const void *items, int64_t count, size_t item_bytes) __asm__("__real_memory_duplicate");
-bool real_reserve(void *items, int32_t *capacity, int64_t needed,
-                  size_t item_bytes) __asm__("__real_memory_reserve");
-bool failing_reserve(void *items, int32_t *capacity, int64_t needed,
-                     size_t item_bytes) __asm__("__wrap_memory_reserve");
-void real_free(void *block) __asm__("__real_memory_free");
-void *failing_allocate(int64_t count, size_t item_bytes) __asm__("__wrap_memory_allocate");
-void *failing_duplicate(const void *items, int64_t count,
-                        size_t item_bytes) __asm__("__wrap_memory_duplicate");
-void counting_free(void *block) __asm__("__wrap_memory_free");
-
-static int allocations_before_failure = -1;
-static int live_blocks;
-
-static int may_allocate(void)
-{
-    int allowed = allocations_before_failure-- != 0;
-    live_blocks += allowed;
-    return allowed;
-}
-
-void *failing_allocate(int64_t count, size_t item_bytes)
-{
-    return may_allocate() ? real_allocate(count, item_bytes) : NULL;
-}
-
-void *failing_duplicate(const void *items, int64_t count, size_t item_bytes)
-{
-    return may_allocate() ? real_duplicate(items, count, item_bytes) : NULL;
-}
-
-bool failing_reserve(void *items, int32_t *capacity, int64_t needed, size_t item_bytes)
-{
-    if (needed <= *capacity) {
-        return true;
-    }
-    if (!may_allocate()) {
-        return false;
-    }
-    live_blocks -= *capacity > 0;
-    return real_reserve(items, capacity, needed, item_bytes);
-}
-
-void counting_free(void *block)
-{
-    live_blocks -= block != NULL;
-    real_free(block);
-}
+#include "tests/support/allocations.h"
 
 static int lowest_free_descriptor(void)
 {
@@ -76,15 +26,14 @@ static void fail_each_allocation(dataset_options options)
 {
     int descriptor = lowest_free_descriptor();
     for (int survivors = 0;; survivors++) {
-        allocations_before_failure = survivors;
+        allocations_refuse(survivors + 1);
         dataset *data;
         trainrt_status status = dataset_create(&options, &data, NULL);
         status = status == TRAINRT_OK ? use(data, options.is_all_test ? DATA_TEST : DATA_TRAINING) : status;
-        int has_failed = allocations_before_failure < 0;
-        allocations_before_failure = -1;
+        bool has_failed = allocations_allow();
         dataset_destroy(data);
         assert_int_equal(status, has_failed ? TRAINRT_OUT_OF_MEMORY : TRAINRT_OK);
-        assert_int_equal(live_blocks, 0);
+        assert_int_equal(allocations_live(), 0);
         assert_int_equal(lowest_free_descriptor(), descriptor);
         if (!has_failed) {
             assert_true(survivors >= 2);

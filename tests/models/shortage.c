@@ -1,32 +1,6 @@
-/* Fails each allocation of models/ in turn. The linker sends its calls of base/memory through here. */
-#include "base/memory.h"
+/* Fails each allocation of models/ in turn. */
 #include "tests/models/support.h"
-
-/* Counts down to the allocation that fails; negative once it has. */
-static int64_t allocations_left = -1;
-
-static bool may_allocate(void)
-{
-    return allocations_left < 0 || allocations_left-- > 0;
-}
-
-/* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
-void *__real_memory_allocate(int64_t count, size_t item_bytes);
-void *__wrap_memory_allocate(int64_t count, size_t item_bytes);
-bool __real_memory_reserve(void *items, int32_t *capacity, int64_t needed, size_t item_bytes);
-bool __wrap_memory_reserve(void *items, int32_t *capacity, int64_t needed, size_t item_bytes);
-
-void *__wrap_memory_allocate(int64_t count, size_t item_bytes)
-{
-    return may_allocate() ? __real_memory_allocate(count, item_bytes) : NULL;
-}
-
-bool __wrap_memory_reserve(void *items, int32_t *capacity, int64_t needed, size_t item_bytes)
-{
-    return (needed <= *capacity || may_allocate()) &&
-           __real_memory_reserve(items, capacity, needed, item_bytes);
-}
-/* NOLINTEND(bugprone-reserved-identifier) */
+#include "tests/support/allocations.h"
 
 static trainrt_status adapt(model *network, const char *folder, trainrt_error *error)
 {
@@ -60,11 +34,10 @@ static void every_failed_allocation_is_an_error(void **state)
     model_close(&network);
     int64_t failures = 0;
     for (bool has_failed = true; has_failed; failures += has_failed) {
-        allocations_left = failures;
+        allocations_refuse(failures + 1);
         trainrt_error error = {0};
         trainrt_status status = load_and_export(&network, folder.text, trainer, &error);
-        has_failed = allocations_left < 0;
-        allocations_left = -1;
+        has_failed = allocations_allow();
         model_close(&network);
         require(status == (has_failed ? TRAINRT_OUT_OF_MEMORY : TRAINRT_OK), "allocation %d: \"%s\"",
                 (int)failures, error.message);

@@ -1,37 +1,16 @@
-/* Failed allocations. The linker sends the planner's calls for memory here, where one of them is refused. */
-#include "base/memory.h"
+/* Fails the allocations of each policy in turn. */
 #include "planner/policies/policy.h"
 #include "tests/planner/traces.h"
-
-void *real_allocate(int64_t count, size_t item_bytes) __asm__("__real_memory_allocate");
-void *wrapped_allocate(int64_t count, size_t item_bytes) __asm__("__wrap_memory_allocate");
-bool real_reserve(void *items, int32_t *capacity, int64_t needed,
-                  size_t item_bytes) __asm__("__real_memory_reserve");
-bool wrapped_reserve(void *items, int32_t *capacity, int64_t needed,
-                     size_t item_bytes) __asm__("__wrap_memory_reserve");
-
-/* The allocation that takes this to 0 fails. */
-static int64_t countdown;
-
-void *wrapped_allocate(int64_t count, size_t item_bytes)
-{
-    return --countdown == 0 ? NULL : real_allocate(count, item_bytes);
-}
-
-bool wrapped_reserve(void *items, int32_t *capacity, int64_t needed, size_t item_bytes)
-{
-    return (needed <= *capacity || --countdown != 0) && real_reserve(items, capacity, needed, item_bytes);
-}
+#include "tests/support/allocations.h"
 
 /* Refuses each of the first allocations in turn, and then ever fewer of the later ones. */
 static void refuse_in_turn(const trainrt_trace *trace, planner_request request, bool is_search)
 {
     for (int64_t refused = 1;; refused += 1 + refused / (is_search ? 12 : 100)) {
         trainrt_plan *plan;
-        countdown = refused;
+        allocations_refuse(refused);
         trainrt_status status = planner_run(trace, &request, &plan, NULL);
-        bool was_refused = countdown <= 0;
-        countdown = 0;
+        bool was_refused = allocations_allow();
         plan_destroy(plan);
         require(was_refused == (status == TRAINRT_OUT_OF_MEMORY), "%s ends with status %d for allocation %d",
                 request.policy, status, (int)refused);
