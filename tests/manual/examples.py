@@ -2,9 +2,9 @@
 
 usage: examples.py BUILD_FOLDER [--slow]
 
-Each page runs in a folder of its own, where a tiny Llama and a few records stand in for the reader's files. A block
-that is fenced as `sh slow` takes too long for that, so without --slow only its flags are checked. After a
-`$ trainrt` line, the quoted output must be what the command prints.
+Each page runs in a folder of its own, where a tiny Llama and a few records stand in for the reader's files.
+A block that is fenced as `sh slow` takes too long for that, so without --slow only its flags are checked.
+After a `$ trainrt` line, the quoted output must be what the command prints.
 """
 
 import json
@@ -33,15 +33,15 @@ def examples_of(page):
         if lines[0].startswith("$ trainrt"):
             yield lines[0][2:], False, [line for line in lines[1:] if line.strip() != "..."]
         elif kind.startswith("sh"):
+            is_slow = kind == "sh slow" and not RUNS_SLOW
             for line in lines:
                 if COMMAND.match(line) or ASSIGNMENT.match(line):
-                    yield line.removeprefix("build/").split("  #")[0], kind == "sh slow" and not RUNS_SLOW, None
+                    yield line.removeprefix("build/").split("  #")[0], is_slow, None
 
 
 def shell(line, folder):
-    return subprocess.run(
-        ["bash", "-c", line], cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=600
-    )
+    captured = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.run(["bash", "-c", line], cwd=folder, timeout=600, **captured)
 
 
 def make_stand_ins(folder):
@@ -70,17 +70,19 @@ def run_page(page, folder):
         is_refusal = bool(quoted) and quoted[0].startswith("trainrt:")
         missing = [text for text in quoted or [] if text not in ran.stdout.splitlines()]
         if (ran.returncode != 0) != is_refusal or missing:
-            faults.append(f"{page.name}: {line}\nexits with {ran.returncode}, lacks {missing} and prints:\n{ran.stdout}")
+            outcome = f"exits with {ran.returncode}, lacks {missing} and prints:\n{ran.stdout}"
+            faults.append(f"{page.name}: {line}\n{outcome}")
     return count, faults
 
 
 def run_c_of_library_page(build, folder):
     (body,) = [body for kind, body in FENCED.findall((ROOT / "docs/library.md").read_text()) if kind == "c"]
-    source = folder / "page.c"
-    source.write_text(f"#include <stdio.h>\n#include <trainrt.h>\nint main(void) {{\n{body}return !trainer;\n}}\n")
-    linking = [f"-L{build}", f"-Wl,-rpath,{build}", "-ltrainrt"]
-    subprocess.run(["cc", "-Wall", "-Werror", f"-I{ROOT}/include", source, *linking, "-o", folder / "page"], check=True)
-    subprocess.run([folder / "page"], check=True)
+    source, program = folder / "page.c", folder / "page"
+    includes = "#include <stdio.h>\n#include <trainrt.h>\n"
+    source.write_text(f"{includes}int main(void) {{\n{body}return !trainer;\n}}\n")
+    flags = ["-Wall", "-Werror", f"-I{ROOT}/include", f"-L{build}", f"-Wl,-rpath,{build}"]
+    subprocess.run(["cc", *flags, source, "-ltrainrt", "-o", program], check=True)
+    subprocess.run([program], check=True)
 
 
 def main():
@@ -88,10 +90,12 @@ def main():
     pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     with tempfile.TemporaryDirectory(prefix="trainrt-manual-") as name, ThreadPoolExecutor(2) as pool:
         work = Path(name)
-        os.environ.update(PATH=f"{build}:{os.environ['PATH']}", XDG_CACHE_HOME=name, OMP_WAIT_POLICY="passive")
+        search_path = f"{build}:{os.environ['PATH']}"
+        os.environ.update(PATH=search_path, XDG_CACHE_HOME=name, OMP_WAIT_POLICY="passive")
         run_c_of_library_page(build, work)
         make_stand_ins(work / "files")
-        results = list(pool.map(lambda page: run_page(page, shutil.copytree(work / "files", work / page.stem)), pages))
+        folders = [shutil.copytree(work / "files", work / page.stem) for page in pages]
+        results = list(pool.map(run_page, pages, folders))
     faults = [fault for _, found in results for fault in found]
     count = sum(count for count, _ in results)
     print(*faults, f"{count} commands, {len(faults)} failed", sep="\n")
