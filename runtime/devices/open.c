@@ -89,15 +89,9 @@ static int32_t gpu_ordinal(const char *name)
     return ordinal < MOST_GPUS ? (int32_t)ordinal : -1;
 }
 
-trainrt_status device_open(const trainrt_device_options *options, device **opened, trainrt_error *error)
+static trainrt_status open_by_name(const trainrt_device_options *options, device **opened,
+                                   trainrt_error *error)
 {
-    if (options->threads < 0 || options->threads > MOST_THREADS) {
-        return FAIL(error, TRAINRT_INVALID, "cannot use %d threads: the most is %d", options->threads,
-                    MOST_THREADS);
-    }
-    if (options->link_bytes_per_s != 0 && !(options->link_bytes_per_s >= 1)) {
-        return FAIL(error, TRAINRT_INVALID, "the link's speed must be at least one byte a second");
-    }
     const char *name = options->name != NULL ? options->name : "auto";
     for (size_t i = 0; i < COUNT_OF(DEVICES); i++) {
         if (text_equal(name, DEVICES[i].name)) {
@@ -109,6 +103,23 @@ trainrt_status device_open(const trainrt_device_options *options, device **opene
     }
     return FAIL(error, TRAINRT_INVALID, "there is no device \"%s\"; choose auto, cuda, cuda:N, cpu or ref",
                 name);
+}
+
+trainrt_status device_open(const trainrt_device_options *options, device **opened, trainrt_error *error)
+{
+    if (options->threads < 0 || options->threads > MOST_THREADS) {
+        return FAIL(error, TRAINRT_INVALID, "cannot use %d threads: the most is %d", options->threads,
+                    MOST_THREADS);
+    }
+    if (options->link_bytes_per_s != 0 && !(options->link_bytes_per_s >= 1)) {
+        return FAIL(error, TRAINRT_INVALID, "the link's speed must be at least one byte a second");
+    }
+    TRY(open_by_name(options, opened, error));
+    if (options->link_bytes_per_s > 0 && !text_equal((*opened)->facts.name, "cpu")) {
+        device_log(options, TRAINRT_WARNING,
+                   "the link runs at its full speed: only the cpu device can cap it");
+    }
+    return TRAINRT_OK;
 }
 
 void device_destroy(device *self)

@@ -39,6 +39,7 @@ static void borrow_real_device(stand_in *self, const trainrt_machine *machine, t
 {
     options.name = machine->device;
     options.threads = machine->threads;
+    options.link_bytes_per_s = 0; /* it only prepares kernels */
     if (device_open(&options, &self->real, NULL) != TRAINRT_OK) {
         self->real = NULL;
         device_log(&options, TRAINRT_NOTE,

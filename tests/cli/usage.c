@@ -108,6 +108,17 @@ static void a_table_that_is_read_as_text_gets_a_warning(void **state)
     program_release(&text);
 }
 
+static void a_link_speed_that_the_device_ignores_gets_a_warning(void **state)
+{
+    (void)state;
+    program ignored = program_run_well(TRAIN "--steps 1 --link-speed 1GB/s");
+    program studied = program_run_well("plan " TINY_MLP " --machine h100 --link-speed 1GB/s");
+    assert_contains(ignored.messages, "only the cpu device can cap it");
+    assert_null(strstr(studied.messages, "can cap it"));
+    program_release(&ignored);
+    program_release(&studied);
+}
+
 static void help_lists_only_the_flags_of_its_command(void **state)
 {
     (void)state;
@@ -157,6 +168,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bad_usage_exits_with_2_and_names_the_cause),
         cmocka_unit_test(a_table_that_is_read_as_text_gets_a_warning),
+        cmocka_unit_test(a_link_speed_that_the_device_ignores_gets_a_warning),
         cmocka_unit_test(help_lists_only_the_flags_of_its_command),
         cmocka_unit_test(the_version_and_the_models_are_listed),
         cmocka_unit_test(openmp_spins_briefly_unless_the_user_has_chosen),
