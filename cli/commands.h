@@ -14,6 +14,7 @@ enum {
     COMMAND_CHECK = 1 << 5,
     COMMAND_EVAL = 1 << 6,
     COMMAND_SWEEP = 1 << 7,
+    COMMAND_DATA = 1 << 8,
 };
 
 /* The status of a command whose calls all succeeded, but whose result is wrong. It exits with 1. */

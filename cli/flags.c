@@ -11,6 +11,7 @@ enum {
     WITH_RUN = COMMAND_TRAIN | COMMAND_PLAN,
     WITH_TRAINING = WITH_RUN | COMMAND_PROFILE | COMMAND_VERIFY | COMMAND_SWEEP,
     WITH_MODEL = WITH_TRAINING | COMMAND_EVAL,
+    WITH_DATA = WITH_MODEL | COMMAND_DATA,
     WITH_DEVICE = WITH_MODEL | COMMAND_CHECK,
     WITH_ONE_PLAN = COMMAND_TRAIN | COMMAND_PLAN | COMMAND_PROFILE,
     WITH_STUDY = COMMAND_PLAN | COMMAND_SWEEP,
@@ -19,6 +20,7 @@ enum {
 };
 
 static const flag_section model = {"Model and data", .excluded_by = "--trace"};
+static const flag_section columns = {"Columns of the data", .excluded_by = "--trace", .needs = "--data"};
 static const flag_section training = {"Training", .excluded_by = "--trace"};
 static const flag_section keeping = {"Saving and resuming", .excluded_by = "--trace", .needs = "--out"};
 static const flag_section device = {"Device", .excluded_by = "--trace"};
@@ -33,21 +35,25 @@ static const flag_section report = {"Report", .needs = "--report"};
 static const flag_section files = {.title = "Files and output"};
 
 static const flag flags[] = {
-    {"--model", "NAME|FOLDER", &model, WITH_MODEL | VARIES, parse_text, FIELD(model),
+    {"--model", "NAME|FOLDER", &model, WITH_DATA | VARIES, parse_text, FIELD(model),
      "a Hugging Face folder, hub name or config.json, or see `trainrt models`"},
-    {"--set", "KEY=VALUE", &model, WITH_MODEL | VARIES, parse_text_item, FIELD(settings),
+    {"--base", "NAME|FOLDER", &model, WITH_DATA, parse_text, FIELD(base_model),
+     "the base model of an adapter (the one that the adapter names)"},
+    {"--set", "KEY=VALUE", &model, WITH_DATA | VARIES, parse_text_item, FIELD(settings),
      "change a setting of the model; may be repeated"},
-    {"--data", "PATH", &model, WITH_MODEL, parse_text, FIELD(data),
-     "text, JSON Lines, tokens, images, or synthetic (the default)"},
-    {"--validation", "PATH|N%", &model, WITH_MODEL, parse_validation, FIELD(validation),
+    {"--data", "PATH", &model, WITH_DATA, parse_text_item, FIELD(data),
+     "text, records, a table, tokens, images or synthetic; may be repeated"},
+    {"--validation", "PATH|N%", &model, WITH_DATA, parse_validation, FIELD(validation),
      "data to validate on, or a share to hold out (the data's test split)"},
-    {"--tokenizer", "FOLDER", &model, WITH_MODEL, parse_text, FIELD(tokenizer_folder),
+    {"--tokenizer", "FOLDER", &model, WITH_DATA, parse_text, FIELD(tokenizer_folder),
      "holds tokenizer.json (the model's folder; else a byte is a token)"},
+    {"--token-bits", "16|32", &model, WITH_DATA, parse_count, FIELD(token_bits),
+     "of the tokens in a file without a header (16, if the vocabulary fits)"},
     {"--batch", "N", &model, WITH_MODEL | VARIES, parse_count, FIELD(batch),
      "samples that are run at once (32 images or 4 sequences)"},
-    {"--seq", "N", &model, WITH_MODEL | VARIES, parse_count, FIELD(sequence),
+    {"--seq", "N", &model, WITH_DATA | VARIES, parse_count, FIELD(sequence),
      "tokens in a sequence (the longest row, up to the model's usual length)"},
-    {"--seed", "N", &model, WITH_MODEL, parse_whole_number, FIELD(seed),
+    {"--seed", "N", &model, WITH_DATA, parse_whole_number, FIELD(seed),
      "of first weights, dropout and the order of the data (0)"},
     {"--dtype", "TYPE", &model, WITH_MODEL | VARIES, parse_dtype, FIELD(dtype),
      "of activations: f32 (the default) or bf16"},
@@ -55,6 +61,16 @@ static const flag flags[] = {
      "larger tensors are cut into slices (64MiB; more in a huge model)"},
     {"--steps", "N", &model, WITH_MODEL, parse_count, FIELD(steps),
      "updates, going round the data if need be; for eval, batches (one pass)"},
+    {"--samples", "N", &model, COMMAND_DATA, parse_count, FIELD(shown_samples), "how many to show (3)"},
+
+    {"--prompt-column", "NAME", &columns, WITH_DATA, parse_text_item, FIELD(prompt_columns),
+     "what the model is given; several are joined by an empty line"},
+    {"--completion-column", "NAME", &columns, WITH_DATA, parse_text, FIELD(completion_column),
+     "what it learns to answer"},
+    {"--messages-column", "NAME", &columns, WITH_DATA, parse_text, FIELD(messages_column),
+     "whole chats, in place of those two"},
+    {"--text-column", "NAME", &columns, WITH_DATA, parse_text, FIELD(text_column),
+     "running text, all of which is learnt"},
 
     {"--epochs", "N", &training, WITH_TRAINING, parse_count, FIELD(epochs),
      "passes over the data, in place of --steps"},
@@ -103,7 +119,7 @@ static const flag flags[] = {
      "let a GPU round the operands of f32 products to TF32"},
     {"--cuda-graph", NULL, &device, WITH_DEVICE, parse_switch, FIELD(uses_cuda_graph),
      "replay each step on a GPU as one CUDA graph, which pays when ops are small"},
-    {"--swap-dir", "FOLDER", &device, WITH_DEVICE, parse_text, FIELD(swap_folder),
+    {"--swap-dir", "FOLDER", &device, WITH_DEVICE | COMMAND_DATA, parse_text, FIELD(swap_folder),
      "for the swap file and unpacked data ($TMPDIR or /var/tmp)"},
 
     {"--machine", "NAME|FILE", &machine, WITH_STUDY | VARIES, parse_text, FIELD(machine),

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/out_folder.h"
+#include "cli/output.h"
 
 trainrt_status labels_read(const model *network, label_list *labels, trainrt_error *error)
 {
@@ -54,4 +55,42 @@ void labels_release(label_list *labels)
 {
     memory_free(labels->names);
     json_decref(labels->config);
+}
+
+/* A head that is only evaluated must stay as it is: the data may lack some of its classes, but add none. */
+static trainrt_status check_classes(const model *network, const dataset_report *data,
+                                    const label_list *labels, trainrt_error *error)
+{
+    int64_t classes = network->settings.classes;
+    bool has_other_count =
+        data->class_names ? data->layout.classes != classes : data->layout.classes > classes;
+    if (has_other_count) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "%s has %" PRId64 " classes, and the data's %" PRId64
+                    " are not among them; train it on them first",
+                    network->name, classes, data->layout.classes);
+    }
+    const char *stranger = data->class_names ? labels_find_stranger(labels, data->class_names) : NULL;
+    if (stranger) {
+        output_say(TRAINRT_WARNING,
+                   "%s has no class named '%s', so the folders are matched to its classes by order",
+                   network->name, stranger);
+    }
+    return TRAINRT_OK;
+}
+
+trainrt_status labels_fit_model(model *network, const dataset_report *data, const label_list *kept_labels,
+                                trainrt_error *error)
+{
+    const sample_layout *layout = &data->layout;
+    if (layout->kind == DATA_TOKENS) {
+        return TRAINRT_OK;
+    }
+    if (kept_labels) {
+        TRY(check_classes(network, data, kept_labels, error));
+    }
+    int64_t classes = kept_labels ? network->settings.classes : layout->classes;
+    TRY(model_fit_images(network, layout->height, layout->width, layout->channels, classes, error));
+    return data->class_names && !kept_labels ? model_fit_classes(network, data->class_names, classes, error)
+                                             : TRAINRT_OK;
 }

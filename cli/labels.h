@@ -4,6 +4,7 @@
 
 #include <jansson.h>
 
+#include "data/dataset.h"
 #include "models/models.h"
 
 typedef struct {
@@ -17,5 +18,9 @@ trainrt_status labels_read(const model *network, label_list *labels, trainrt_err
 /* Takes as many names as there are labels. Returns the first that is no label, or NULL. */
 const char *labels_find_stranger(const label_list *labels, const char *const *names);
 void labels_release(label_list *labels);
+
+/* Gives a model of images the data's size and, if `kept_labels` is NULL, its classes. */
+trainrt_status labels_fit_model(model *network, const dataset_report *data, const label_list *kept_labels,
+                                trainrt_error *error);
 
 #endif

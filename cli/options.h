@@ -62,8 +62,14 @@ typedef struct {
 /* Zero or NULL where a flag was not given. */
 typedef struct {
     const char *model;
+    const char *base_model; /* of an adapter, in place of the one that it names */
     text_list settings;
-    const char *data;
+    text_list data;
+    const char *text_column;
+    text_list prompt_columns;
+    const char *completion_column;
+    const char *messages_column;
+    int64_t token_bits;
     const char *tokenizer_folder;
     validation_choice validation;
     bool skips_augmentation;
@@ -128,12 +134,14 @@ typedef struct {
     policy_set compared_policies;
     bool runs; /* a sweep, really */
     bool explains;
+    int64_t shown_samples;
     bool prints_json;
     bool wants_help;
 
     /* Not flags. */
-    const char *command_line; /* for a report to show */
-    bool is_quiet;            /* the job is one of many, and prints neither notes nor progress */
+    const char *template_time; /* "now" in a chat template, as 2025-01-31T09:30:00; NULL for the clock's */
+    const char *command_line;  /* for a report to show */
+    bool is_quiet;             /* the job is one of many, and prints neither notes nor progress */
 } options;
 
 #endif

@@ -45,10 +45,12 @@ static trainrt_status check_inputs(const options *given, trainrt_error *error)
 {
     const char *const inputs[][2] = {
         {"--model", model_find(given->model ? given->model : "") ? NULL : given->model},
-        {"--data", given->data},
         {"--validation", given->validation.path},
         {"--tokenizer", given->tokenizer_folder},
         {"--plan", given->plan_path}};
+    for (int32_t i = 0; i < given->data.count; i++) {
+        TRY(out_folder_check_input(given->out_folder, "--data", given->data.items[i], error));
+    }
     for (size_t i = 0; i < COUNT_OF(inputs); i++) {
         TRY(out_folder_check_input(given->out_folder, inputs[i][0], inputs[i][1], error));
     }

@@ -123,8 +123,12 @@ static void print_model(FILE *stream, const job *work, const overview *facts)
 static void print_data(FILE *stream, const job *work)
 {
     const dataset_report *data = dataset_describe(work->data);
-    fprintf(stream, "data     %s: %s\n", work->given->data ? work->given->data : DATASET_SYNTHETIC,
-            data->description);
+    const text_list *paths = &work->given->data;
+    fputs(paths->count > 0 ? "data    " : "data     " DATASET_SYNTHETIC, stream);
+    for (int32_t i = 0; i < paths->count; i++) {
+        fprintf(stream, "%s %s", i > 0 ? "," : "", paths->items[i]);
+    }
+    fprintf(stream, ": %s\n", data->description);
     for (int32_t i = 0; i < data->notice_count; i++) {
         const data_notice *notice = &data->notices[i];
         fprintf(stream, "         %" PRId64 " %s %s: %s (%s%s)\n", notice->count,

@@ -69,7 +69,7 @@ trainrt_status save_check_paths(const options *given, trainrt_error *error)
         {"--csv", given->csv_path, .is_written = true},
         {"--model", .path = given->model},
         {"--machine", .path = given->machine},
-        {"--data", .path = given->data},
+        {"--data", .path = given->data.items[0]},
         {"--validation", .path = given->validation.path},
         {"--trace", .path = given->trace_path},
         {"--plan", .path = given->plan_path},

@@ -6,10 +6,8 @@ pkg_check_modules(DATA_TEXT REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc libx
 add_library(trainrt_data STATIC
   array.c batches.c dataset.c folder.c json_stream.c loader.c npy.c origin.c report.c shuffle.c source.c
   synthetic.c unicode.c utf16.c
-  images/arrays.c images/cifar.c images/class_folders.c images/decode.c images/idx.c images/jpeg.c
-  images/npy_pair.c images/png.c images/preprocessing.c images/resample.c images/transform.c
-  text/chat.c text/encoder.c text/plain.c text/records.c text/rows.c text/stream.c text/token_file.c
-  tokenizer/added.c tokenizer/bpe.c tokenizer/encode.c tokenizer/load.c tokenizer/merges.c tokenizer/pattern.c
-  tokenizer/steps.c tokenizer/steps_read.c tokenizer/vocabulary.c)
+  text/chat.c text/encoder.c text/plain.c text/records.c text/rows.c text/stream.c text/token_file.c)
+add_subdirectory(images)
+add_subdirectory(tokenizer)
 target_link_libraries(trainrt_data PUBLIC trainrt_base
   PRIVATE Threads::Threads PkgConfig::DATA_JANSSON PkgConfig::DATA_CODECS PkgConfig::DATA_TEXT)

@@ -1,0 +1,2 @@
+target_sources(trainrt_data PRIVATE
+  arrays.c cifar.c class_folders.c decode.c idx.c jpeg.c npy_pair.c png.c preprocessing.c resample.c transform.c)
