@@ -142,6 +142,8 @@ typedef struct {
     const char *template_time; /* "now" in a chat template, as 2025-01-31T09:30:00; NULL for the clock's */
     const char *command_line;  /* for a report to show */
     bool is_quiet;             /* the job is one of many, and prints neither notes nor progress */
+    /* LoRA leaves the rows of untrained tokens frozen, as it did in a run that release 0.1 stored. */
+    bool trains_no_token_rows;
 } options;
 
 #endif
