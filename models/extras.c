@@ -138,6 +138,8 @@ void model_close(model *self)
         json_decref(extras->config);
         json_decref(extras->adapter_config);
         weight_files_destroy(extras->weights);
+        text_list_clear(&extras->sources);
+        memory_free(extras->stop_tokens);
         text_list_clear(&extras->frozen_patterns);
         text_list_clear(&extras->class_names);
         memory_free(extras->head_rows);

@@ -29,6 +29,12 @@ struct model_extras {
     json_t *config;
     json_t *adapter_config; /* only if an adapter was opened */
     weight_files *weights;  /* NULL for a configuration alone */
+    text_list sources;      /* the folders and the configurations that were read */
+    uint64_t weights_hash;
+    bool has_weights_hash;
+
+    int32_t *stop_tokens; /* those that the data teaches */
+    int32_t stop_token_count;
 
     text_list frozen_patterns;
     int64_t lora_rank;

@@ -4,6 +4,7 @@
  *   model_set, model_freeze, model_use_lora    in any order, as the user wishes
  *   model_describe                             to open the data
  *   model_fit_images, model_fit_classes        for a model that reads images
+ *   model_fit_tokens                           for one that reads tokens
  *   model_build                                and make a trainer from the graph
  *   model_load                                 for each new trainer, unless a checkpoint replaces its state
  *   model_export
@@ -118,6 +119,13 @@ trainrt_status model_open(const char *name, trainrt_log *log, void *log_context,
 /* Takes a model that is all zero, or built in, as well. */
 void model_close(model *self);
 
+typedef trainrt_status model_file_visitor(const char *path, void *context, trainrt_error *error);
+/* Visits every file and folder that the model was opened from, those of an adapter's base included, until the
+ * visitor fails. A path may come twice, and may be a symbolic link. A configuration that was named alone does
+ * not bring its folder. */
+trainrt_status model_visit_files(const model *self, model_file_visitor *visitor, void *context,
+                                 trainrt_error *error);
+
 typedef enum {
     MODEL_NEXT_TOKEN,   /* the target at a position is the token that follows it */
     MODEL_MASKED_TOKEN, /* some inputs are replaced by `mask_id`; the target there is the token that was
@@ -159,6 +167,19 @@ trainrt_status model_fit_images(model *self, int64_t height, int64_t width, int6
  * the classes are not those of the weights, model_load leaves the head at its first values and says so. */
 trainrt_status model_fit_classes(model *self, const char *const *names, int64_t count, trainrt_error *error);
 
+/* What a data set teaches about tokens. The lists may be in any order, and are copied. */
+typedef struct {
+    const int32_t *stop_tokens; /* those that end an answer */
+    int32_t stop_token_count;
+    const int32_t *special_tokens; /* all added tokens that occur, as inputs or as targets */
+    int32_t special_token_count;
+    bool trains_no_token_rows; /* for a stored run whose state has none */
+} model_taught_tokens;
+
+/* An export then stops at the stop tokens. With LoRA, the rows of the embedding and the head that these
+ * tokens have are trained too, if the weights show that they never were. */
+trainrt_status model_fit_tokens(model *self, const model_taught_tokens *taught, trainrt_error *error);
+
 typedef struct {
     const char *key;
     const char *summary;
@@ -177,6 +198,11 @@ trainrt_status model_build(const model *self, int64_t batch, int64_t sequence, t
 /* Streams the folder's weights into a trainer made from the model's graph. Without weights it does nothing.
  */
 trainrt_status model_load(const model *self, trainrt_trainer *trainer, trainrt_error *error);
+
+/* A hash of the configuration and of every weight that model_load loads, an adapter's and its base's. It goes
+ * by their content, not by their paths. model_load makes it in passing; before that, this reads the weights.
+ * Call it after model_build. */
+trainrt_status model_weights_hash(const model *self, uint64_t *hash, trainrt_error *error);
 
 /* All zero gives the defaults. */
 typedef struct {

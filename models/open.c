@@ -10,6 +10,7 @@
 #include "models/family.h"
 #include "models/hub/adapter.h"
 #include "models/hub/cache.h"
+#include "models/hub/companions.h"
 #include "models/hub/names.h"
 
 static trainrt_status keep_text(char **field, const char *text, trainrt_error *error)
@@ -47,6 +48,7 @@ static trainrt_status read_mask_id(model *self, trainrt_error *error)
 
 static trainrt_status read_config(model *self, const char *path, trainrt_error *error)
 {
+    TRY(text_list_add(&self->extras->sources, path, error));
     json_decref(self->extras->config);
     TRY(document_load(path, &self->extras->config, error));
     trainrt_status status = architecture_read(self, error);
@@ -119,6 +121,10 @@ static trainrt_status open_whole_model(model *self, const location *at, trainrt_
     const char *base_name = realpath(folder, absolute) ? absolute : folder;
     TRY(keep_text(&self->extras->base_name, at->hub_name ? at->hub_name : base_name, error));
     TRY(keep_text(&self->extras->folder, folder, error));
+    TRY(text_list_add(&self->extras->sources, folder, error));
+    if (folder_has(folder, WEIGHT_INDEX_FILE)) {
+        TRY(text_list_add(&self->extras->sources, path_join(folder, WEIGHT_INDEX_FILE).text, error));
+    }
     path_text path = path_join(folder, "config.json");
     TRY(read_config(self, path.text, error));
     return weight_files_create(folder, &self->extras->weights, error);
@@ -129,6 +135,8 @@ static trainrt_status open_adapter(model *self, const char *folder, trainrt_erro
     const char *base_name;
     location base;
     TRY(adapter_read_config(folder, self->extras, &base_name, error));
+    TRY(text_list_add(&self->extras->sources, folder, error));
+    TRY(text_list_add(&self->extras->sources, path_join(folder, ADAPTER_CONFIG_FILE).text, error));
     trainrt_status status = locate(base_name, &base, error);
     status = status == TRAINRT_OK ? open_whole_model(self, &base, error) : status;
     if (status != TRAINRT_OK) {
@@ -196,4 +204,19 @@ trainrt_status model_open(const char *name, trainrt_log *log, void *log_context,
         model_close(self);
     }
     return status;
+}
+
+trainrt_status model_visit_files(const model *self, model_file_visitor *visitor, void *context,
+                                 trainrt_error *error)
+{
+    const model_extras *extras = extras_of(self);
+    for (int32_t i = 0; i < extras->sources.count; i++) {
+        const char *source = extras->sources.items[i];
+        TRY(visitor(source, context, error));
+        TRY(companions_visit(path_is_folder(source) ? source : NULL, visitor, context, error));
+    }
+    for (int32_t i = 0; extras->weights && i < extras->weights->path_count; i++) {
+        TRY(visitor(extras->weights->paths[i], context, error));
+    }
+    return companions_visit(extras->weights ? NULL : extras->folder, visitor, context, error);
 }

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "models/hub/adapter.h"
+#include "models/hub/companions.h"
 #include "models/hub/document.h"
 #include "models/hub/export_config.h"
 #include "models/hub/import.h"
@@ -12,13 +13,6 @@
 #include "models/hub/shard.h"
 
 #define USUAL_SHARD_BYTES INT64_C(5000000000)
-
-static const char *const companions[] = {
-    "added_tokens.json", "chat_template.jinja",      "chat_template.json",    "generation_config.json",
-    "merges.txt",        "preprocessor_config.json", "processor_config.json", "special_tokens_map.json",
-    "tokenizer.json",    "tokenizer.model",          "tokenizer_config.json", "vocab.json",
-    "vocab.txt",
-};
 
 typedef struct {
     export_source source;
@@ -154,18 +148,6 @@ static trainrt_status write_adapter(exporter *work, trainrt_error *error)
     return adapter_write_config(self, &work->tensors, work->folder, error);
 }
 
-static trainrt_status copy_companions(const char *source_folder, const char *folder, trainrt_error *error)
-{
-    for (size_t i = 0; source_folder && i < COUNT_OF(companions); i++) {
-        path_text source = path_join(source_folder, companions[i]);
-        path_text destination = path_join(folder, companions[i]);
-        if (path_is_file(source.text)) {
-            TRY(file_copy(source.text, destination.text, error));
-        }
-    }
-    return TRAINRT_OK;
-}
-
 static trainrt_status write_folder(exporter *work, bool merges_lora, trainrt_error *error)
 {
     const model *self = work->source.network;
@@ -176,7 +158,7 @@ static trainrt_status write_folder(exporter *work, bool merges_lora, trainrt_err
                   self->name);
     }
     TRY(wants_adapter && extras->weights ? write_adapter(work, error) : write_whole_model(work, error));
-    return copy_companions(extras->folder, work->folder, error);
+    return companions_copy(extras->folder, work->folder, error);
 }
 
 trainrt_status model_export(const model *self, trainrt_trainer *trainer, const char *folder,

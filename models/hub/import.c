@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -161,8 +162,9 @@ trainrt_status import_counter(const stored_tensor *stored, int64_t *count, train
 }
 
 typedef struct {
-    trainrt_trainer *trainer;
-    float *buffer; /* two pieces long */
+    trainrt_trainer *trainer; /* NULL: the weights are only hashed */
+    XXH3_state_t *hash;       /* of the names and the values, as the graph has them */
+    float *buffer;            /* two pieces long */
     const model_tensor *tensor;
     const stored_tensor *stored;
     int descriptor;
@@ -182,9 +184,12 @@ static trainrt_status copy_form(const loader *from, const stored_form *form, int
         }
         numbers_widen(from->stored->type, from->buffer, part.count);
         const float *values = piece_to_graph_order(part, from->buffer, from->buffer + PIECE_ELEMENTS);
-        TRY(trainrt_trainer_write(from->trainer, from->tensor->name.text,
-                                  (graph_first + part.first) * float_bytes, values, part.count * float_bytes,
-                                  error));
+        XXH3_64bits_update(from->hash, values, (size_t)(part.count * float_bytes));
+        if (from->trainer) {
+            TRY(trainrt_trainer_write(from->trainer, from->tensor->name.text,
+                                      (graph_first + part.first) * float_bytes, values,
+                                      part.count * float_bytes, error));
+        }
     }
     return TRAINRT_OK;
 }
@@ -206,6 +211,7 @@ static trainrt_status load_tensor(const model *self, loader *from, const model_t
 {
     from->tensor = tensor;
     from->stored = find_stored(self, tensor->name.text);
+    XXH3_64bits_update(from->hash, tensor->name.text, strlen(tensor->name.text) + 1);
     TRY(open_file(from->stored, &from->descriptor, error));
     trainrt_status status = picks_rows(self, tensor) ? copy_head_rows(from, extras_of(self)->head_rows, error)
                                                      : copy_form(from, &tensor->form, 0, 0, error);
@@ -231,8 +237,7 @@ static void explain_head(const model *self)
     }
 }
 
-static trainrt_status load_all(const model *self, const inventory *tensors, loader *from,
-                               trainrt_error *error)
+static trainrt_status explain_loading(const model *self, const inventory *tensors, trainrt_error *error)
 {
     leftovers left;
     TRY(find_leftovers(self, tensors, &left, error));
@@ -243,24 +248,72 @@ static trainrt_status load_all(const model *self, const inventory *tensors, load
             self->name, left.count, left.example->name);
     }
     explain_head(self);
+    return TRAINRT_OK;
+}
+
+static int hash_text(const char *text, size_t bytes, void *hash)
+{
+    return XXH3_64bits_update(hash, text, bytes) == XXH_OK ? 0 : -1;
+}
+
+/* Neither the layout of the file counts, nor the key that tells where the model lies. */
+static trainrt_status hash_document(XXH3_state_t *hash, const json_t *document, const char *path_key,
+                                    trainrt_error *error)
+{
+    if (!document) {
+        return TRAINRT_OK;
+    }
+    json_t *copy = json_deep_copy(document);
+    json_object_del(copy, path_key);
+    bool is_hashed = copy && json_dump_callback(copy, hash_text, hash, JSON_COMPACT | JSON_SORT_KEYS) == 0;
+    json_decref(copy);
+    return is_hashed ? TRAINRT_OK : FAIL_OUT_OF_MEMORY(error);
+}
+
+static trainrt_status load_all(const model *self, const inventory *tensors, loader *from,
+                               trainrt_error *error)
+{
+    model_extras *extras = self->extras;
+    if (from->trainer) {
+        TRY(explain_loading(self, tensors, error));
+    }
+    XXH3_64bits_reset(from->hash);
+    TRY(hash_document(from->hash, extras->config, "_name_or_path", error));
+    TRY(hash_document(from->hash, extras->adapter_config, "base_model_name_or_path", error));
     for (int32_t i = 0; i < tensors->count; i++) {
         if (is_loaded(self, &tensors->items[i])) {
             TRY(load_tensor(self, from, &tensors->items[i], error));
         }
     }
+    extras->weights_hash = XXH3_64bits_digest(from->hash);
+    extras->has_weights_hash = true;
     return TRAINRT_OK;
+}
+
+static trainrt_status stream_weights(const model *self, trainrt_trainer *trainer, trainrt_error *error)
+{
+    inventory tensors;
+    TRY(model_take_inventory(self, &tensors, error));
+    loader from = {trainer, XXH3_createState(), .buffer = NEW_ARRAY(float, 2 * PIECE_ELEMENTS)};
+    trainrt_status status =
+        from.hash && from.buffer ? load_all(self, &tensors, &from, error) : FAIL_OUT_OF_MEMORY(error);
+    XXH3_freeState(from.hash);
+    memory_free(from.buffer);
+    memory_free(tensors.items);
+    return status;
 }
 
 trainrt_status model_load(const model *self, trainrt_trainer *trainer, trainrt_error *error)
 {
-    if (!extras_of(self)->weights) {
-        return TRAINRT_OK;
+    return extras_of(self)->weights ? stream_weights(self, trainer, error) : TRAINRT_OK;
+}
+
+trainrt_status model_weights_hash(const model *self, uint64_t *hash, trainrt_error *error)
+{
+    const model_extras *extras = extras_of(self);
+    if (extras->config && !extras->has_weights_hash) {
+        TRY(stream_weights(self, NULL, error));
     }
-    inventory tensors;
-    TRY(model_take_inventory(self, &tensors, error));
-    loader from = {.trainer = trainer, .buffer = NEW_ARRAY(float, 2 * PIECE_ELEMENTS)};
-    trainrt_status status = from.buffer ? load_all(self, &tensors, &from, error) : FAIL_OUT_OF_MEMORY(error);
-    memory_free(from.buffer);
-    memory_free(tensors.items);
-    return status;
+    *hash = extras->weights_hash;
+    return TRAINRT_OK;
 }

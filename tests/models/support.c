@@ -208,6 +208,19 @@ json_t *read_json(test_path path)
     return document;
 }
 
+void change_json(test_path path, const char *key, const char *setting)
+{
+    json_t *object = read_json(path);
+    json_object_del(object, key);
+    if (setting) {
+        char *text = with_double_quotes(setting);
+        assert_int_equal(json_object_set_new(object, key, json_loads(text, JSON_DECODE_ANY, NULL)), 0);
+        memory_free(text);
+    }
+    assert_int_equal(json_dump_file(object, path.text, 0), 0);
+    json_decref(object);
+}
+
 void assert_json(const json_t *object, const char *key, const char *expected)
 {
     char *text = with_double_quotes(expected);
@@ -229,6 +242,18 @@ test_path saved_model(const char *name, const char *assignments)
     model network = open_model(name, assignments);
     trainrt_trainer *trainer = trainer_of(&network);
     train(trainer, 1);
+    test_path folder = export_of(&network, trainer, (model_export_options){0});
+    trainrt_trainer_destroy(trainer);
+    model_close(&network);
+    return folder;
+}
+
+test_path saved_adapter(const char *base_name)
+{
+    model network = open_model(base_name, "");
+    assert_ok(model_use_lora(&network, 2, &error));
+    trainrt_trainer *trainer = trainer_of(&network);
+    train(trainer, 2);
     test_path folder = export_of(&network, trainer, (model_export_options){0});
     trainrt_trainer_destroy(trainer);
     model_close(&network);

@@ -47,11 +47,15 @@ void write_file(test_path path, const void *data, size_t bytes);
 void write_json(test_path path, const char *text);
 /* For json_decref. */
 json_t *read_json(test_path path);
+/* Sets a key of a file's object, in the notation of write_json. NULL removes the key. */
+void change_json(test_path path, const char *key, const char *setting);
 /* The same notation as write_json. */
 void assert_json(const json_t *object, const char *key, const char *expected);
 
 test_path export_of(const model *network, trainrt_trainer *trainer, model_export_options options);
 /* The folder of a built-in model after one step. */
 test_path saved_model(const char *name, const char *assignments);
+/* The folder of an adapter for the model of that name, after two steps. */
+test_path saved_adapter(const char *base_name);
 
 #endif
