@@ -39,7 +39,7 @@ static void print_finding(void *context, const trainrt_finding *finding)
     table *rows = context;
     rows->failures += finding->verdict == TRAINRT_FAILED;
     FILE *stream = output_for_text(rows->given);
-    fprintf(stream, ROW_FORMAT, finding->name, marks[finding->verdict], finding->text);
+    output_print(stream, ROW_FORMAT, finding->name, marks[finding->verdict], finding->text);
     fflush(stream);
     if (rows->given->prints_json && rows->printed == TRAINRT_OK) {
         rows->printed = print_event(finding, rows->error);

@@ -3,46 +3,25 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "cli/output.h"
-
-/* The length of the well-formed UTF-8 character that begins here, or 0. */
-static int character_bytes(const unsigned char *text)
-{
-    static const uint32_t smallest_code[] = {0, 0, 0x80, 0x800, 0x10000};
-    if (text[0] < 0x80) {
-        return 1;
-    }
-    if (text[0] < 0xc0 || text[0] >= 0xf8) {
-        return 0;
-    }
-    int length = 2 + (text[0] >= 0xe0) + (text[0] >= 0xf0);
-    uint32_t code = text[0] & (0x7fU >> length);
-    for (int i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80) {
-            return 0;
-        }
-        code = code << 6 | (text[i] & 0x3fU);
-    }
-    bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
-    return code >= smallest_code[length] && code <= 0x10ffff && !is_surrogate ? length : 0;
-}
 
 void event_write_string(FILE *stream, const char *text)
 {
     fputc('"', stream);
-    for (const unsigned char *place = (const unsigned char *)text; *place;) {
-        int length = character_bytes(place);
-        if (length == 0) {
+    for (const char *end = text + strlen(text); text < end;) {
+        output_character next = output_read_character(text, (size_t)(end - text));
+        if (!next.is_utf8) {
             fputs("\\ufffd", stream);
-        } else if (*place == '"' || *place == '\\') {
-            fprintf(stream, "\\%c", *place);
-        } else if (*place < ' ' || *place == '<') {
-            fprintf(stream, "\\u%04x", *place);
+        } else if (next.code == '"' || next.code == '\\') {
+            fprintf(stream, "\\%c", *text);
+        } else if (next.is_control || next.code == '<') {
+            fprintf(stream, "\\u%04" PRIx32, next.code);
         } else {
-            fwrite(place, 1, (size_t)length, stream);
+            fwrite(text, 1, next.bytes, stream);
         }
-        place += length > 0 ? length : 1;
+        text += next.bytes;
     }
     fputc('"', stream);
 }

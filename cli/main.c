@@ -70,7 +70,7 @@ static void print_error(const options *given, const trainrt_error *error)
     }
     output_flush(NULL);
     output_erase_bar();
-    fprintf(stderr, "trainrt: %s\n", error->message);
+    output_print(stderr, "trainrt: %s\n", error->message);
 }
 
 /* As a shell would take it, and cut off where it does not fit. */

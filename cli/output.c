@@ -1,7 +1,8 @@
-/* Formats quantities and writes messages. */
+/* Formats quantities, escapes text and writes messages. */
 #include "cli/output.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -64,6 +65,87 @@ short_text format_json_number(double number)
     return result;
 }
 
+static bool is_control(uint32_t code)
+{
+    bool directs_text = code == 0x61c || code == 0x200e || code == 0x200f ||
+                        (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    return code < 0x20 || (code >= 0x7f && code <= 0x9f) || code == 0x2028 || code == 0x2029 || directs_text;
+}
+
+output_character output_read_character(const char *text, size_t bytes)
+{
+    static const uint32_t smallest_code[] = {0, 0, 0x80, 0x800, 0x10000};
+    const uint32_t first = (unsigned char)text[0];
+    const output_character stray_byte = {.code = first, .bytes = 1};
+    size_t length = first < 0x80 ? 1 : first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
+    if ((first >= 0x80 && first < 0xc0) || first >= 0xf8 || length > bytes) {
+        return stray_byte;
+    }
+    uint32_t code = length == 1 ? first : first & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((text[i] & 0xc0) != 0x80) {
+            return stray_byte;
+        }
+        code = code << 6 | ((unsigned char)text[i] & 0x3fU);
+    }
+    bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
+    if (code < smallest_code[length] || code > 0x10ffff || is_surrogate) {
+        return stray_byte;
+    }
+    return (output_character){.code = code, .bytes = length, .is_utf8 = true, .is_control = is_control(code)};
+}
+
+static void write_escape(FILE *stream, output_character character)
+{
+    uint32_t code = character.code;
+    if (code == '\n' || code == '\t' || code == '\r') {
+        fputs(code == '\n' ? "\\n" : code == '\t' ? "\\t" : "\\r", stream);
+    } else if (character.bytes == 1) {
+        fprintf(stream, "\\x%02" PRIx32, code);
+    } else {
+        fprintf(stream, "\\u%04" PRIx32, code);
+    }
+}
+
+void output_write_escaped(FILE *stream, const char *text, size_t bytes)
+{
+    size_t written = 0; /* plain text goes out in runs, since standard error has no buffer */
+    for (size_t place = 0; place < bytes;) {
+        output_character next = output_read_character(text + place, bytes - place);
+        if (next.is_control || !next.is_utf8) {
+            fwrite(text + written, 1, place - written, stream);
+            write_escape(stream, next);
+            written = place + next.bytes;
+        }
+        place += next.bytes;
+    }
+    if (written < bytes) {
+        fwrite(text + written, 1, bytes - written, stream);
+    }
+}
+
+void output_print(FILE *stream, const char *format, ...)
+{
+    char text[16384];
+    va_list values;
+    va_start(values, format);
+    int whole_bytes = vsnprintf(text, sizeof text, format, values);
+    va_end(values);
+    if (whole_bytes < 0) {
+        return;
+    }
+    size_t opening = strspn(format, "\n");
+    size_t format_bytes = strlen(format);
+    size_t closing = 0;
+    while (opening + closing < format_bytes && format[format_bytes - 1 - closing] == '\n') {
+        closing++;
+    }
+    size_t end = (size_t)whole_bytes - closing;
+    fwrite(format, 1, opening, stream);
+    output_write_escaped(stream, text + opening, (end < sizeof text ? end : sizeof text - 1) - opening);
+    fputs(format + format_bytes - closing, stream);
+}
+
 FILE *output_for_text(const options *given)
 {
     return given->prints_json ? stderr : stdout;
@@ -81,7 +163,7 @@ void output_log(void *context, trainrt_log_level level, const char *message)
 {
     (void)context;
     output_erase_bar();
-    fprintf(stderr, "%-8s %s\n", level == TRAINRT_WARNING ? "warning" : "note", message);
+    output_print(stderr, "%-8s %s\n", level == TRAINRT_WARNING ? "warning" : "note", message);
 }
 
 void output_log_warnings(void *context, trainrt_log_level level, const char *message)

@@ -80,16 +80,16 @@ static void print_trained_part(FILE *stream, const job *work, const overview *fa
         return;
     }
     if (rank > 0) {
-        fprintf(stream, "trains   LoRA of rank %" PRId64, rank);
+        output_print(stream, "trains   LoRA of rank %" PRId64, rank);
     } else {
         fputs("trains   all", stream);
     }
     for (int32_t i = 0; i < frozen->count; i++) {
-        fprintf(stream, "%s '%s'", i == 0 ? " except" : ",", frozen->items[i]);
+        output_print(stream, "%s '%s'", i == 0 ? " except" : ",", frozen->items[i]);
     }
     if (trained > 0) {
-        fprintf(stream, ": %s parameters, or %.3g%%", format_quantity((double)trained).text,
-                100 * (double)trained / (double)facts->trainer.parameter_count);
+        output_print(stream, ": %s parameters, or %.3g%%", format_quantity((double)trained).text,
+                     100 * (double)trained / (double)facts->trainer.parameter_count);
     }
     fputc('\n', stream);
 }
@@ -97,23 +97,23 @@ static void print_trained_part(FILE *stream, const job *work, const overview *fa
 static void print_model(FILE *stream, const job *work, const overview *facts)
 {
     const sample_layout *layout = &dataset_describe(work->data)->layout;
-    fprintf(stream, "model    %s, %s parameters; %" PRId64 " step%s of ", work->network.name,
-            format_quantity((double)facts->trainer.parameter_count).text, work->steps,
-            work->steps == 1 ? "" : "s");
+    output_print(stream, "model    %s, %s parameters; %" PRId64 " step%s of ", work->network.name,
+                 format_quantity((double)facts->trainer.parameter_count).text, work->steps,
+                 work->steps == 1 ? "" : "s");
     if (work->parts > 1) {
-        fprintf(stream, "%" PRId64 " batches of ", work->parts);
+        output_print(stream, "%" PRId64 " batches of ", work->parts);
     }
     if (layout->kind == DATA_TOKENS) {
-        fprintf(stream, "%" PRId64 " x %" PRId64 " tokens", work->batch_size, layout->sequence);
+        output_print(stream, "%" PRId64 " x %" PRId64 " tokens", work->batch_size, layout->sequence);
     } else {
-        fprintf(stream, "%" PRId64 " image%s of %" PRId64 " x %" PRId64 " x %" PRId64, work->batch_size,
-                work->batch_size == 1 ? "" : "s", layout->height, layout->width, layout->channels);
+        output_print(stream, "%" PRId64 " image%s of %" PRId64 " x %" PRId64 " x %" PRId64, work->batch_size,
+                     work->batch_size == 1 ? "" : "s", layout->height, layout->width, layout->channels);
     }
-    fprintf(stream, " in %s\n", work->given->dtype == TRAINRT_BF16 ? "bf16" : "f32");
+    output_print(stream, " in %s\n", work->given->dtype == TRAINRT_BF16 ? "bf16" : "f32");
     model_report report = model_describe(&work->network);
     if (report.folder) {
-        fprintf(stream, "weights  %s%s\n", report.has_weights ? "from " : "random, for ",
-                report.has_weights ? report.folder : "that configuration");
+        output_print(stream, "weights  %s%s\n", report.has_weights ? "from " : "random, for ",
+                     report.has_weights ? report.folder : "that configuration");
     }
     if (!work->purpose.evaluates_only) {
         print_trained_part(stream, work, facts);
@@ -126,14 +126,15 @@ static void print_data(FILE *stream, const job *work)
     const text_list *paths = &work->given->data;
     fputs(paths->count > 0 ? "data    " : "data     " DATASET_SYNTHETIC, stream);
     for (int32_t i = 0; i < paths->count; i++) {
-        fprintf(stream, "%s %s", i > 0 ? "," : "", paths->items[i]);
+        output_print(stream, "%s %s", i > 0 ? "," : "", paths->items[i]);
     }
-    fprintf(stream, ": %s\n", data->description);
+    output_print(stream, ": %s\n", data->description);
     for (int32_t i = 0; i < data->notice_count; i++) {
         const data_notice *notice = &data->notices[i];
-        fprintf(stream, "         %" PRId64 " %s %s: %s (%s%s)\n", notice->count,
-                notice->count == 1 ? "sample was" : "samples were", notice->is_skipped ? "skipped" : "cut",
-                notice->reason, notice->count == 1 ? "" : "first at ", notice->first_place);
+        output_print(stream, "         %" PRId64 " %s %s: %s (%s%s)\n", notice->count,
+                     notice->count == 1 ? "sample was" : "samples were",
+                     notice->is_skipped ? "skipped" : "cut", notice->reason,
+                     notice->count == 1 ? "" : "first at ", notice->first_place);
     }
 }
 
@@ -141,14 +142,15 @@ static void print_device(FILE *stream, const options *given, const overview *fac
 {
     const trainrt_machine_report *machine = &facts->machine;
     if (machine->size == 0) {
-        fprintf(stream, "device   %s: %s\n", facts->trainer.device, facts->trainer.device_description);
+        output_print(stream, "device   %s: %s\n", facts->trainer.device, facts->trainer.device_description);
         return;
     }
-    fprintf(stream, "machine  %s: %s; %s, %s of memory and a link of %s, %s\n", machine->name,
-            machine->description, format_with_unit(machines_peak_flops_per_s(machine, given), "FLOP/s").text,
-            format_with_unit(machine->memory_bytes_per_s, "B/s").text,
-            format_with_unit(facts->trace.in_bytes_per_s, "B/s").text,
-            machine->timing_count > 0 ? "as measured" : "by its data sheet");
+    output_print(stream, "machine  %s: %s; %s, %s of memory and a link of %s, %s\n", machine->name,
+                 machine->description,
+                 format_with_unit(machines_peak_flops_per_s(machine, given), "FLOP/s").text,
+                 format_with_unit(machine->memory_bytes_per_s, "B/s").text,
+                 format_with_unit(facts->trace.in_bytes_per_s, "B/s").text,
+                 machine->timing_count > 0 ? "as measured" : "by its data sheet");
     if (given->dtype == TRAINRT_BF16 && machine->bf16_flops_per_s == 0) {
         fputs("         it has no bf16 arithmetic, so that is taken to be as fast as f32\n", stream);
     }
@@ -172,10 +174,10 @@ static void print_need(FILE *stream, const trainrt_trace_report *trace)
         workspace_bytes -= trace->bytes_at_peak[kind];
     }
     append_part(parts, sizeof parts, "workspace", workspace_bytes, trace->unconstrained_bytes);
-    fprintf(stream, "needs    %s%s\n", size_format(trace->unconstrained_bytes).text, parts);
+    output_print(stream, "needs    %s%s\n", size_format(trace->unconstrained_bytes).text, parts);
     if (trace->largest_op) {
-        fprintf(stream, "         or as little as %s with swapping, for %s\n",
-                size_format(trace->largest_op_bytes).text, trace->largest_op);
+        output_print(stream, "         or as little as %s with swapping, for %s\n",
+                     size_format(trace->largest_op_bytes).text, trace->largest_op);
     }
 }
 
@@ -186,16 +188,16 @@ static void print_budget(FILE *stream, const overview *facts, bool is_unlimited)
     if (is_unlimited) {
         fputs("has      no budget", stream);
     } else if (share > 1) {
-        fprintf(stream, "has      %s, which is more than that", size_format(budget_bytes).text);
+        output_print(stream, "has      %s, which is more than that", size_format(budget_bytes).text);
     } else {
-        fprintf(stream, "has      %s, which is %.3g%% of that need", size_format(budget_bytes).text,
-                100 * share);
+        output_print(stream, "has      %s, which is %.3g%% of that need", size_format(budget_bytes).text,
+                     100 * share);
     }
     if (facts->trainer.headroom_bytes > 0 && strncmp(facts->device, "cuda", strlen("cuda")) == 0) {
-        fprintf(stream, ", beside %s for the driver", size_format(facts->trainer.headroom_bytes).text);
+        output_print(stream, ", beside %s for the driver", size_format(facts->trainer.headroom_bytes).text);
     }
     if (has_trainer(facts)) {
-        fprintf(stream, "; swaps to %s", facts->trainer.host_description);
+        output_print(stream, "; swaps to %s", facts->trainer.host_description);
     }
     fputc('\n', stream);
 }
@@ -204,17 +206,17 @@ static void print_time(FILE *stream, const overview *facts)
 {
     const trainrt_plan_report *plan = &facts->plan;
     const char *basis = facts->trainer.profiled ? "predicted from measured ops" : "estimated";
-    fprintf(stream, "time     %s a step, %s", format_seconds(overview_step_seconds(facts)).text,
-            has_trainer(facts) ? basis : "predicted from the trace");
+    output_print(stream, "time     %s a step, %s", format_seconds(overview_step_seconds(facts)).text,
+                 has_trainer(facts) ? basis : "predicted from the trace");
     if (facts->earlier_parts > 0) {
-        fprintf(stream, "; its last batch, with the update, takes %s",
-                format_seconds(plan->predicted_seconds).text);
+        output_print(stream, "; its last batch, with the update, takes %s",
+                     format_seconds(plan->predicted_seconds).text);
     }
     if (facts->trace.compute_seconds > 0) {
-        fprintf(stream, ": %.3f x its compute", plan->predicted_seconds / facts->trace.compute_seconds);
+        output_print(stream, ": %.3f x its compute", plan->predicted_seconds / facts->trace.compute_seconds);
     }
     if (plan->bound_seconds > 0) {
-        fprintf(stream, "; the bound is %s", format_seconds(plan->bound_seconds).text);
+        output_print(stream, "; the bound is %s", format_seconds(plan->bound_seconds).text);
     }
     fputc('\n', stream);
 }
@@ -222,19 +224,20 @@ static void print_time(FILE *stream, const overview *facts)
 void overview_print_plan(FILE *stream, const overview *facts)
 {
     const trainrt_plan_report *plan = &facts->plan;
-    fprintf(stream, "plan     peaks at %s; a step copies %s out and %s in, and replays %" PRId64 " op%s\n",
-            size_format(plan->device_peak_bytes).text, size_format(plan->out_bytes).text,
-            size_format(plan->in_bytes).text, plan->replays, plan->replays == 1 ? "" : "s");
+    output_print(stream,
+                 "plan     peaks at %s; a step copies %s out and %s in, and replays %" PRId64 " op%s\n",
+                 size_format(plan->device_peak_bytes).text, size_format(plan->out_bytes).text,
+                 size_format(plan->in_bytes).text, plan->replays, plan->replays == 1 ? "" : "s");
     print_time(stream, facts);
     if (plan->out_bytes == 0) {
         return;
     }
-    fprintf(stream, "%-8s holds %s", facts->trainer.swaps_to_disk ? "disk" : "host",
-            size_format(size_max(plan->host_peak_bytes, facts->trainer.host_bytes)).text);
+    output_print(stream, "%-8s holds %s", facts->trainer.swaps_to_disk ? "disk" : "host",
+                 size_format(size_max(plan->host_peak_bytes, facts->trainer.host_bytes)).text);
     if (facts->trainer.swaps_to_disk && plan->predicted_seconds > 0) {
         double daily_bytes = (double)plan->out_bytes * SECONDS_PER_DAY / plan->predicted_seconds;
-        fprintf(stream, "; a day at this pace writes %s to it",
-                size_format((int64_t)fmin(daily_bytes, (double)LARGEST_TOTAL_BYTES)).text);
+        output_print(stream, "; a day at this pace writes %s to it",
+                     size_format((int64_t)fmin(daily_bytes, (double)LARGEST_TOTAL_BYTES)).text);
     }
     fputc('\n', stream);
 }
@@ -247,8 +250,8 @@ void overview_print(FILE *stream, const job *work, const overview *facts)
         print_device(stream, work->given, facts);
     } else {
         const char *name = facts->trace.name;
-        fprintf(stream, "trace    %s: %" PRId64 " ops over %" PRId64 " tensors\n",
-                name && name[0] ? name : "unnamed", facts->trace.op_count, facts->trace.tensor_count);
+        output_print(stream, "trace    %s: %" PRId64 " ops over %" PRId64 " tensors\n",
+                     name && name[0] ? name : "unnamed", facts->trace.op_count, facts->trace.tensor_count);
     }
     print_need(stream, &facts->trace);
     print_budget(stream, facts, work ? work->is_unlimited : facts->plan.budget_bytes == TRAINRT_UNLIMITED);

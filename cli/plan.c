@@ -27,8 +27,8 @@ static trainrt_status print_decision(const options *given, const trainrt_decisio
                                      trainrt_error *error)
 {
     if (!given->prints_json) {
-        printf("%-9s %10s  %s: %s\n", action_keys[decision->action], size_format(decision->bytes).text,
-               decision->tensor, reason_after_action(decision));
+        output_print(stdout, "%-9s %10s  %s: %s\n", action_keys[decision->action],
+                     size_format(decision->bytes).text, decision->tensor, reason_after_action(decision));
         return TRAINRT_OK;
     }
     event_begin("decision");
@@ -62,7 +62,7 @@ static trainrt_status report(const analysis *found, const trainrt_plan *plan, co
         TRY(explain(given, found->trace, plan, found->facts.plan.decision_count, error));
     }
     if (largest) {
-        fprintf(stream, "largest  %s\n", largest->account);
+        output_print(stream, "largest  %s\n", largest->account);
     }
     overview_print(stream, found->work, &found->facts);
     analysis_print(stream, found);

@@ -78,7 +78,7 @@ static trainrt_status print_row(const options *given, const time_row *row, doubl
     printf("  %10s %5.1f%%  %-8s %-9s ", format_seconds(row->seconds).text,
            100 * row->seconds / total_seconds, row->phase, row->op_class);
     if (row->name) {
-        printf("%s\n", row->name);
+        output_print(stdout, "%s\n", row->name);
     } else {
         printf("%" PRId64 " op%s\n", row->count, row->count == 1 ? "" : "s");
     }

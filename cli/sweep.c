@@ -62,8 +62,8 @@ static void print_header(sweep *self)
 {
     FILE *stream = output_for_text(self->given);
     const char *basis = self->given->trace_path ? "predicted from the trace" : "estimated";
-    fprintf(stream, "%" PRId64 " point%s; times and energy are %s\n\n", self->axes.point_count,
-            self->axes.point_count == 1 ? "" : "s", self->given->runs ? "measured" : basis);
+    output_print(stream, "%" PRId64 " point%s; times and energy are %s\n\n", self->axes.point_count,
+                 self->axes.point_count == 1 ? "" : "s", self->given->runs ? "measured" : basis);
     for (int32_t i = 0; i < self->axes.axis_count; i++) {
         const axis *each = &self->axes.axes[i];
         for (int64_t index = 0; each->count > 1 && index < self->axes.point_count; index++) {
@@ -72,11 +72,11 @@ static void print_header(sweep *self)
                 (int)size_max(self->widths[i], size_max((int64_t)length, (int64_t)strlen(each->name)));
         }
         if (self->widths[i] > 0) {
-            fprintf(stream, "%-*s  ", self->widths[i], each->name);
+            output_print(stream, "%-*s  ", self->widths[i], each->name);
         }
     }
-    fprintf(stream, FIGURES_FORMAT, "needs", "peak", "host", "copies", "replays", "slowdown", "step",
-            "samples/s", "FLOPs", "J/sample", "limit");
+    output_print(stream, FIGURES_FORMAT, "needs", "peak", "host", "copies", "replays", "slowdown", "step",
+                 "samples/s", "FLOPs", "J/sample", "limit");
 }
 
 static short_text or_dash(double number, short_text text)
@@ -91,13 +91,14 @@ static void print_figures(FILE *stream, const point *found)
     snprintf(slowdown.text, sizeof slowdown.text, "%.3f", found->slowdown);
     snprintf(utilization.text, sizeof utilization.text, "%.1f%%", 100 * found->flop_utilization);
     double joules = found->joules / found->samples;
-    fprintf(stream, FIGURES_FORMAT, size_format(found->unconstrained_bytes).text,
-            size_format(found->plan.device_peak_bytes).text, size_format(found->plan.host_peak_bytes).text,
-            size_format(found->plan.out_bytes + found->plan.in_bytes).text, replays.text,
-            or_dash(found->slowdown, slowdown).text, format_seconds(found->step_seconds).text,
-            or_dash(found->samples, format_quantity(found->samples / found->step_seconds)).text,
-            or_dash(found->flop_utilization, utilization).text, or_dash(joules, format_quantity(joules)).text,
-            found->limit);
+    output_print(stream, FIGURES_FORMAT, size_format(found->unconstrained_bytes).text,
+                 size_format(found->plan.device_peak_bytes).text,
+                 size_format(found->plan.host_peak_bytes).text,
+                 size_format(found->plan.out_bytes + found->plan.in_bytes).text, replays.text,
+                 or_dash(found->slowdown, slowdown).text, format_seconds(found->step_seconds).text,
+                 or_dash(found->samples, format_quantity(found->samples / found->step_seconds)).text,
+                 or_dash(found->flop_utilization, utilization).text,
+                 or_dash(joules, format_quantity(joules)).text, found->limit);
 }
 
 static trainrt_status print_point(const sweep *self, int64_t index, trainrt_error *error)
@@ -106,15 +107,15 @@ static trainrt_status print_point(const sweep *self, int64_t index, trainrt_erro
     const point *found = &self->points[index];
     for (int32_t i = 0; i < self->axes.axis_count; i++) {
         if (self->widths[i] > 0) {
-            fprintf(stream, "%-*s  ", self->widths[i], grid_value(&self->axes, index, i));
+            output_print(stream, "%-*s  ", self->widths[i], grid_value(&self->axes, index, i));
         }
     }
     if (found->status == TRAINRT_OK) {
         print_figures(stream, found);
     } else if (found->working_budget_bytes > 0) {
-        fprintf(stream, "does not fit; %s would do\n", size_format(found->working_budget_bytes).text);
+        output_print(stream, "does not fit; %s would do\n", size_format(found->working_budget_bytes).text);
     } else {
-        fprintf(stream, "%s\n", found->message);
+        output_print(stream, "%s\n", found->message);
     }
     if (!self->given->prints_json) {
         return output_flush(error);

@@ -115,21 +115,21 @@ void analysis_release(analysis *self)
 void analysis_print(FILE *stream, const analysis *self)
 {
     if (self->facts.plan.out_bytes == 0) {
-        fprintf(stream, "host     holds %s, and nothing is copied to it\n",
-                size_format(self->facts.plan.host_peak_bytes).text);
+        output_print(stream, "host     holds %s, and nothing is copied to it\n",
+                     size_format(self->facts.plan.host_peak_bytes).text);
     }
-    fprintf(stream, "limit    %s\n", self->verdict);
+    output_print(stream, "limit    %s\n", self->verdict);
     double step_seconds = overview_step_seconds(&self->facts);
     if (!isnan(self->peak_flops_per_s)) {
-        fprintf(stream, "speed    %s samples a second and %s, or %.0f%% of the peak, estimated\n",
-                format_quantity(self->samples / step_seconds).text,
-                format_with_unit(self->flops / step_seconds, "FLOP/s").text,
-                100 * self->flops / step_seconds / self->peak_flops_per_s);
+        output_print(stream, "speed    %s samples a second and %s, or %.0f%% of the peak, estimated\n",
+                     format_quantity(self->samples / step_seconds).text,
+                     format_with_unit(self->flops / step_seconds, "FLOP/s").text,
+                     100 * self->flops / step_seconds / self->peak_flops_per_s);
     }
     if (!isnan(self->estimated_joules)) {
-        fprintf(stream, "energy   %s a step and %s a sample, estimated\n",
-                format_with_unit(self->estimated_joules, "J").text,
-                format_with_unit(self->estimated_joules / self->samples, "J").text);
+        output_print(stream, "energy   %s a step and %s a sample, estimated\n",
+                     format_with_unit(self->estimated_joules, "J").text,
+                     format_with_unit(self->estimated_joules / self->samples, "J").text);
     }
 }
 

@@ -132,16 +132,16 @@ static void print_table(const analysis *self, const layer_share *shares, size_t 
     for (size_t i = 0; i < count; i++) {
         width = (int)size_max(width, (int64_t)strlen(shares[i].layer));
     }
-    fprintf(stream, "\nWithout a budget, memory peaks at %s. These layers hold most of it:\n", op.name);
+    output_print(stream, "\nWithout a budget, memory peaks at %s. These layers hold most of it:\n", op.name);
     for (const layer_share *share = shares; share < shares + count; share++) {
-        fprintf(stream, "  %10s %5.1f%%  %-*s  ", size_format(share->bytes).text,
-                100 * (double)share->bytes / (double)self->facts.trace.unconstrained_bytes, width,
-                share->layer);
+        output_print(stream, "  %10s %5.1f%%  %-*s  ", size_format(share->bytes).text,
+                     100 * (double)share->bytes / (double)self->facts.trace.unconstrained_bytes, width,
+                     share->layer);
         if (share->tensors > 1) {
-            fprintf(stream, "%" PRId64 " tensors, up to %s: ", share->tensors,
-                    size_format(share->largest_bytes).text);
+            output_print(stream, "%" PRId64 " tensors, up to %s: ", share->tensors,
+                         size_format(share->largest_bytes).text);
         }
-        fprintf(stream, "%s\n", share->largest);
+        output_print(stream, "%s\n", share->largest);
     }
 }
 

@@ -1,9 +1,11 @@
-/* Tests that events are valid JSON whatever they hold. */
+/* Tests that users' text stays text: events are valid JSON, and a terminal gets no control characters. */
 #include "cli/event.h"
 
 #include <math.h>
+#include <string.h>
 #include <unistd.h>
 
+#include "cli/output.h"
 #include "tests/cli/program.h"
 
 static json_t *print_and_parse(const char *text, double number)
@@ -63,10 +65,43 @@ static void numbers_are_exact_or_null(void **state)
     }
 }
 
+/* U+202E and U+2066, spelt so that the compiler does not take them for an attack on this file. */
+static const char overrides[] = {'\xe2', '\x80', '\xae', '\xe2', '\x81', '\xa6', 0};
+
+static void control_characters_are_escaped(void **state)
+{
+    (void)state;
+    static const char odd[] = "\0\x1b[2J\r\t\x7f\xc2\x9b\x9b \xc3\xa9\xf0\x9f\x98\x80\\ \xe2\x82\xac";
+    char text[256];
+    FILE *stream = fmemopen(text, sizeof text, "w");
+    require(stream, "cannot make a stream");
+    output_write_escaped(stream, odd, sizeof odd - 2); /* the span ends inside the last character */
+    output_print(stream, "\n%s %s\n\n", overrides, "a\nb\n");
+    event_write_string(stream, "\x7f\xc2\x9b");
+    event_write_string(stream, overrides);
+    fclose(stream);
+    assert_string_equal(text, "\\x00\\x1b[2J\\r\\t\\x7f\\u009b\\x9b \xc3\xa9\xf0\x9f\x98\x80\\ \\xe2\\x82"
+                              "\n\\u202e\\u2066 a\\nb\\n\n\n\"\\u007f\\u009b\"\"\\u202e\\u2066\"");
+}
+
+static void a_long_line_is_cut_and_still_ends(void **state)
+{
+    (void)state;
+    static char text[20000];
+    FILE *stream = fmemopen(text, sizeof text, "w");
+    require(stream, "cannot make a stream");
+    output_print(stream, "%19000s\n", "end");
+    fclose(stream);
+    assert_int_equal(strspn(text, " "), 16383);
+    assert_string_equal(text + 16383, "\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(text_survives_or_is_replaced),
+        cmocka_unit_test(control_characters_are_escaped),
+        cmocka_unit_test(a_long_line_is_cut_and_still_ends),
         cmocka_unit_test(numbers_are_exact_or_null),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -105,6 +105,34 @@ static void the_largest_batch_fits_and_the_next_does_not(void **state)
                  "plan " WIDE_MLP " --largest batch --batch 4 --budget 4MiB");
 }
 
+#define FORGERY "\\u001b[2J\\nresult"
+#define ESCAPED "\\x1b[2J\\nresult"
+
+static void names_cannot_forge_a_line(void **state)
+{
+    (void)state;
+    scratch_text("forged.json",
+                 "{\"format\": \"trainrt-trace\", \"version\": 1, \"alignment\": 1,"
+                 " \"link\": {\"out_bytes_per_s\": 1000, \"in_bytes_per_s\": 1000},"
+                 " \"name\": \"trace" FORGERY "\","
+                 " \"tensors\": [{\"name\": \"a" FORGERY "\", \"bytes\": 100, \"kind\": \"activation\"},"
+                 "               {\"name\": \"b" FORGERY "\", \"bytes\": 150, \"kind\": \"activation\"}],"
+                 " \"ops\": [{\"name\": \"c" FORGERY "\", \"seconds\": 1, \"writes\": [0]},"
+                 "           {\"name\": \"d" FORGERY "\", \"seconds\": 1, \"writes\": [1]},"
+                 "           {\"name\": \"e" FORGERY "\", \"seconds\": 1, \"reads\": [0]}]}");
+    const char *const commands[] = {
+        "plan --trace forged.json --budget 150 --explain", "plan --trace forged.json --budget 10",
+        "plan --trace \"$(printf 'a\\033[2J\\nresult')\"",
+        "sweep --trace forged.json --budget 150,200 --keep \"$(printf 'z\\033[2J\\nresult')\""};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        program run = program_run("%s 2>&1", commands[i]);
+        assert_contains(run.output, ESCAPED);
+        assert_null(strchr(run.output, '\x1b'));
+        assert_null(strstr(run.output, "\nresult"));
+        program_release(&run);
+    }
+}
+
 static void names_stay_text_in_every_export(void **state)
 {
     (void)state;
@@ -283,6 +311,7 @@ int main(void)
         cmocka_unit_test(a_card_gives_the_budget_and_labels_its_estimates),
         cmocka_unit_test(a_slow_link_is_named_as_the_limit),
         cmocka_unit_test(the_largest_batch_fits_and_the_next_does_not),
+        cmocka_unit_test(names_cannot_forge_a_line),
         cmocka_unit_test(names_stay_text_in_every_export),
         cmocka_unit_test(a_run_moves_what_its_plan_says_and_shows_it),
         cmocka_unit_test(a_sweep_agrees_with_plan_and_goes_on_past_a_refusal),
