@@ -43,6 +43,15 @@ void event_integer(const char *key, int64_t integer)
     printf(",\"%s\":%" PRId64, key, integer);
 }
 
+void event_integers(const char *key, const int32_t *integers, int64_t count)
+{
+    printf(",\"%s\":[", key);
+    for (int64_t i = 0; i < count; i++) {
+        printf("%s%" PRId32, i > 0 ? "," : "", integers[i]);
+    }
+    putchar(']');
+}
+
 void event_number(const char *key, double number)
 {
     printf(",\"%s\":%s", key, format_json_number(number).text);

@@ -12,6 +12,8 @@ void event_begin(const char *event);
 void event_text(const char *key, const char *text);
 void event_integer(const char *key, int64_t integer);
 /* At full precision. A number that is not finite becomes null. */
+/* A JSON list. */
+void event_integers(const char *key, const int32_t *integers, int64_t count);
 void event_number(const char *key, double number);
 void event_truth(const char *key, bool truth);
 /* Ends the line and flushes it. */

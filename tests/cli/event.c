@@ -18,6 +18,8 @@ static json_t *print_and_parse(const char *text, double number)
     event_begin("sample");
     event_text("text", text);
     event_number("number", number);
+    event_integers("list", (int32_t[]){7, -1}, 2);
+    event_integers("empty", NULL, 0);
     trainrt_status status = event_end(NULL);
     dup2(terminal, STDOUT_FILENO);
     close(terminal);
@@ -65,6 +67,17 @@ static void numbers_are_exact_or_null(void **state)
     }
 }
 
+static void integers_make_a_list(void **state)
+{
+    (void)state;
+    json_t *event = print_and_parse("", 0);
+    int first = 0;
+    int second = 0;
+    assert_int_equal(json_unpack(event, "{s:[ii!], s:[!]}", "list", &first, &second, "empty"), 0);
+    assert_true(first == 7 && second == -1);
+    json_decref(event);
+}
+
 /* U+202E and U+2066, spelt so that the compiler does not take them for an attack on this file. */
 static const char overrides[] = {'\xe2', '\x80', '\xae', '\xe2', '\x81', '\xa6', 0};
 
@@ -99,9 +112,8 @@ static void a_long_line_is_cut_and_still_ends(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(text_survives_or_is_replaced),
-        cmocka_unit_test(control_characters_are_escaped),
-        cmocka_unit_test(a_long_line_is_cut_and_still_ends),
+        cmocka_unit_test(text_survives_or_is_replaced),   cmocka_unit_test(integers_make_a_list),
+        cmocka_unit_test(control_characters_are_escaped), cmocka_unit_test(a_long_line_is_cut_and_still_ends),
         cmocka_unit_test(numbers_are_exact_or_null),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
