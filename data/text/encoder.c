@@ -8,35 +8,6 @@
 #include "data/json_stream.h"
 #include "data/unicode.h"
 
-/* Earlier files go before later ones. */
-enum { TOKENIZER_CONFIG, SPECIAL_TOKENS_MAP, MODEL_CONFIG, SETTINGS_COUNT };
-static const char *const settings_names[SETTINGS_COUNT] = {"tokenizer_config.json", "special_tokens_map.json",
-                                                           "config.json"};
-
-/* A special token is a string, or an object with that string as its content. */
-static text_span special_spelling(json_t *const *settings, const char *key)
-{
-    const json_t *token = json_value_at(settings[TOKENIZER_CONFIG], key);
-    token = token ? token : json_value_at(settings[SPECIAL_TOKENS_MAP], key);
-    return span_of_json(json_is_object(token) ? json_object_get(token, "content") : token);
-}
-
-/* GPT-2's files leave the EOS to the model's config, where it is a number, a list or null. */
-static int32_t find_end_token(const tokenizer *words, json_t *const *settings)
-{
-    static const char *const usual[] = {"<|endoftext|>", "<|end_of_text|>", "</s>"};
-    int32_t token = tokenizer_find(words, special_spelling(settings, "eos_token"));
-    const json_t *id = json_object_get(settings[MODEL_CONFIG], "eos_token_id");
-    id = json_is_array(id) ? json_array_get(id, 0) : id;
-    if (token == NO_TOKEN && json_is_integer(id) && json_integer_value(id) >= 0) {
-        token = (int32_t)size_min(json_integer_value(id), INT32_MAX);
-    }
-    for (size_t i = 0; i < COUNT_OF(usual) && token == NO_TOKEN; i++) {
-        token = tokenizer_find(words, span_of_text(usual[i]));
-    }
-    return token;
-}
-
 static trainrt_status read_template_file(text_encoder *encoder, const char *path, trainrt_error *error)
 {
     data_source *file;
@@ -67,25 +38,6 @@ static trainrt_status find_chat_template(text_encoder *encoder, const json_t *co
     return text && !encoder->chat_template ? FAIL_OUT_OF_MEMORY(error) : TRAINRT_OK;
 }
 
-static trainrt_status read_settings(text_encoder *encoder, json_t **settings, trainrt_error *error)
-{
-    for (int i = 0; i < SETTINGS_COUNT; i++) {
-        TRY(json_settings_load(encoder->folder, settings_names[i], &settings[i], error));
-    }
-    text_span begin = special_spelling(settings, "bos_token");
-    encoder->begin_spelling = text_duplicate(begin.start);
-    if (!encoder->begin_spelling) {
-        return FAIL_OUT_OF_MEMORY(error);
-    }
-    encoder->begin_token = tokenizer_leading_token(encoder->words);
-    if (encoder->begin_token == NO_TOKEN &&
-        json_is_true(json_object_get(settings[TOKENIZER_CONFIG], "add_bos_token"))) {
-        encoder->begin_token = tokenizer_find(encoder->words, begin);
-    }
-    encoder->end_token = find_end_token(encoder->words, settings);
-    return find_chat_template(encoder, settings[TOKENIZER_CONFIG], error);
-}
-
 static trainrt_status load(text_encoder *encoder, const char *folder, trainrt_error *error)
 {
     path_text path = path_join(folder, "tokenizer.json");
@@ -100,11 +52,17 @@ static trainrt_status load(text_encoder *encoder, const char *folder, trainrt_er
         return FAIL_OUT_OF_MEMORY(error);
     }
     TRY(tokenizer_create(path.text, &encoder->words, error));
-    json_t *settings[SETTINGS_COUNT] = {0};
-    trainrt_status status = read_settings(encoder, settings, error);
-    for (int i = 0; i < SETTINGS_COUNT; i++) {
-        json_decref(settings[i]);
+    encoder->begin_token = tokenizer_leading_token(encoder->words);
+    encoder->end_token = tokenizer_end_token(encoder->words);
+    encoder->special_tokens = tokenizer_special_tokens(encoder->words);
+    encoder->begin_spelling = text_duplicate(json_text_at(encoder->special_tokens, "bos_token"));
+    if (!encoder->begin_spelling) {
+        return FAIL_OUT_OF_MEMORY(error);
     }
+    json_t *config;
+    TRY(json_settings_load(folder, "tokenizer_config.json", &config, error));
+    trainrt_status status = find_chat_template(encoder, config, error);
+    json_decref(config);
     return status;
 }
 
@@ -131,6 +89,7 @@ void text_encoder_destroy(text_encoder *encoder)
     }
     tokenizer_destroy(encoder->words);
     memory_free(encoder->folder);
+    memory_free(encoder->marks);
     memory_free(encoder->begin_spelling);
     memory_free(encoder->chat_template);
     memory_free(encoder);
@@ -148,14 +107,18 @@ static trainrt_status check_token(const text_encoder *encoder, int32_t token, tr
 }
 
 static trainrt_status encode_part(text_encoder *encoder, text_span text, text_position position,
-                                  token_list *tokens, trainrt_error *error)
+                                  text_mark *marks, int32_t mark_count, token_list *tokens,
+                                  trainrt_error *error)
 {
     int32_t first = tokens->count;
     if (encoder->words) {
-        TRY(tokenizer_encode(encoder->words, text, position, tokens, error));
+        TRY(tokenizer_encode_marked(encoder->words, text, position, marks, mark_count, tokens, error));
     } else {
         for (int64_t i = 0; i < text.bytes; i++) {
             TRY(token_list_append(tokens, (unsigned char)text.start[i], error));
+        }
+        for (int32_t i = 0; i < mark_count; i++) {
+            marks[i].bound = first + (int32_t)marks[i].offset + marks[i].is_last;
         }
     }
     for (int32_t i = first; i < tokens->count; i++) {
@@ -164,17 +127,25 @@ static trainrt_status encode_part(text_encoder *encoder, text_span text, text_po
     return TRAINRT_OK;
 }
 
-trainrt_status text_encoder_take(text_encoder *encoder, text_span *text, text_position position,
-                                 bool is_complete, token_list *tokens, trainrt_error *error)
+static trainrt_status take_part(text_encoder *encoder, text_span *text, bool is_complete, text_span *part,
+                                trainrt_error *error)
 {
     int64_t cut = size_min(text->bytes, ENCODER_PART_BYTES);
     if (encoder->words && (cut < text->bytes || !is_complete)) {
         cut = cut < text->bytes ? utf8_character_start(*text, cut) : cut;
         TRY(tokenizer_find_cut(encoder->words, span_between(*text, 0, cut), &cut, error));
     }
-    text_span part = span_between(*text, 0, cut);
+    *part = span_between(*text, 0, cut);
     *text = span_from(*text, cut);
-    return encode_part(encoder, part, position, tokens, error);
+    return TRAINRT_OK;
+}
+
+trainrt_status text_encoder_take(text_encoder *encoder, text_span *text, text_position position,
+                                 bool is_complete, token_list *tokens, trainrt_error *error)
+{
+    text_span part;
+    TRY(take_part(encoder, text, is_complete, &part, error));
+    return encode_part(encoder, part, position, &(text_mark){0}, 0, tokens, error);
 }
 
 trainrt_status text_encoder_append(text_encoder *encoder, text_span text, int64_t enough, token_list *tokens,
@@ -185,6 +156,60 @@ trainrt_status text_encoder_append(text_encoder *encoder, text_span text, int64_
         TRY(text_encoder_take(encoder, &text, position, true, tokens, error));
     }
     return TRAINRT_OK;
+}
+
+/* Gives each range two marks, at its first byte and its last. A mark that is never reached has no bound. */
+static trainrt_status mark_ranges(text_encoder *encoder, const text_range *ranges, int32_t range_count,
+                                  int32_t *mark_count, trainrt_error *error)
+{
+    if (!RESERVE(encoder->marks, encoder->mark_capacity, 2 * (int64_t)range_count + 1)) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    *mark_count = 0;
+    int64_t covered = 0;
+    for (int32_t i = 0; i < range_count; i++) {
+        int64_t first = size_max(ranges[i].first, covered);
+        if (first < ranges[i].end) {
+            covered = ranges[i].end;
+            encoder->marks[(*mark_count)++] = (text_mark){first, false, INT32_MAX};
+            encoder->marks[(*mark_count)++] = (text_mark){covered - 1, true, INT32_MAX};
+        }
+    }
+    return TRAINRT_OK;
+}
+
+static trainrt_status label_tokens(const text_mark *marks, int32_t mark_count, const token_list *tokens,
+                                   token_list *labels, trainrt_error *error)
+{
+    for (int32_t place = labels->count, mark = 0; place < tokens->count; place++) {
+        while (mark < mark_count && marks[mark + 1].bound <= place) {
+            mark += 2;
+        }
+        bool is_marked = mark < mark_count && marks[mark].bound <= place;
+        TRY(token_list_append(labels, is_marked ? tokens->items[place] : DATA_NO_TARGET, error));
+    }
+    return TRAINRT_OK;
+}
+
+trainrt_status text_encoder_append_marked(text_encoder *encoder, text_span text, const text_range *ranges,
+                                          int32_t range_count, int64_t enough, token_list *tokens,
+                                          token_list *labels, trainrt_error *error)
+{
+    int32_t mark_count;
+    TRY(mark_ranges(encoder, ranges, range_count, &mark_count, error));
+    text_mark *marks = encoder->marks;
+    int32_t end = 0;
+    for (text_span rest = text, part; rest.bytes > 0 && tokens->count <= enough;) {
+        int64_t offset = text.bytes - rest.bytes;
+        TRY(take_part(encoder, &rest, true, &part, error));
+        int32_t first = end;
+        for (; end < mark_count && marks[end].offset < offset + part.bytes; end++) {
+            marks[end].offset -= offset;
+        }
+        TRY(encode_part(encoder, part, offset == 0 ? TEXT_BEGINS : TEXT_CONTINUES, marks + first, end - first,
+                        tokens, error));
+    }
+    return label_tokens(marks, mark_count, tokens, labels, error);
 }
 
 trainrt_status text_encoder_begin(const text_encoder *encoder, token_list *tokens, trainrt_error *error)

@@ -17,9 +17,19 @@ struct text_encoder {
     int64_t vocabulary;
     int32_t begin_token; /* goes before each text; may be NO_TOKEN, as the next may */
     int32_t end_token;
+    /* As transformers' special_tokens_map; NULL if the tokens are bytes. It belongs to `words`. */
+    json_t *special_tokens;
+    text_mark *marks; /* room to work in */
+    int32_t mark_capacity;
     char *begin_spelling; /* of the BOS, which a chat template may add where texts get none */
     char *chat_template;  /* this and that may be NULL */
 };
+
+/* Of bytes. */
+typedef struct {
+    int64_t first;
+    int64_t end;
+} text_range;
 
 /* Gives the context's encoder, which is made on the first call. */
 trainrt_status text_encoder_of(data_context *context, text_encoder **encoder, trainrt_error *error);
@@ -33,6 +43,11 @@ trainrt_status text_encoder_take(text_encoder *encoder, text_span *text, text_po
 /* Appends the tokens of a text, but may stop once the list has more than `enough`. */
 trainrt_status text_encoder_append(text_encoder *encoder, text_span text, int64_t enough, token_list *tokens,
                                    trainrt_error *error);
+/* Does the same, and makes `labels` as long as `tokens`. A token that holds any byte of a range is its own
+ * label, and the others get DATA_NO_TARGET. The ranges are in the order of their first bytes. */
+trainrt_status text_encoder_append_marked(text_encoder *encoder, text_span text, const text_range *ranges,
+                                          int32_t range_count, int64_t enough, token_list *tokens,
+                                          token_list *labels, trainrt_error *error);
 
 /* Puts the BOS before the tokens, unless the text itself began with it. */
 trainrt_status text_encoder_begin(const text_encoder *encoder, token_list *tokens, trainrt_error *error);

@@ -79,7 +79,7 @@ added_match added_list_search(const added_list *list, text_span text, int64_t of
             continue;
         }
         int64_t end = first + token->bytes;
-        if (token->is_single_word && touches_word(text, first, end)) {
+        if (token->is_left_as_text || (token->is_single_word && touches_word(text, first, end))) {
             first = end - 1;
             continue;
         }

@@ -9,7 +9,8 @@ typedef struct {
     bool strips_before; /* takes the white space on that side with it */
     bool strips_after;
     bool is_single_word;
-    int32_t offset; /* in the list's `spellings` */
+    bool is_left_as_text; /* a special token, under the setting split_special_tokens */
+    int32_t offset;       /* in the list's `spellings` */
     int32_t bytes;
 } added_token;
 

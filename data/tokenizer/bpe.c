@@ -22,6 +22,14 @@ static int byte_character(unsigned char byte)
     return byte == SOFT_HYPHEN ? byte_character(0xa0) + 1 : byte;
 }
 
+int bpe_byte_of_character(int32_t character)
+{
+    int32_t shifted = character - 256;
+    int32_t byte = shifted < 0 ? character : shifted <= ' ' ? shifted : shifted - (' ' + 1) + 0x7f;
+    byte = character == byte_character(SOFT_HYPHEN) ? SOFT_HYPHEN : byte;
+    return byte >= 0 && byte <= UINT8_MAX && byte_character((unsigned char)byte) == character ? byte : -1;
+}
+
 /* Returns how many bytes of UTF-8 it wrote. */
 static int spell_byte(unsigned char byte, char spelling[2])
 {
@@ -89,6 +97,7 @@ trainrt_status bpe_configure(bpe_model *model, const json_t *settings, bool is_b
     model->falls_back_to_bytes = json_is_true(json_object_get(settings, "byte_fallback"));
     model->fuses_unknowns = json_is_true(json_object_get(settings, "fuse_unk"));
     model->unknown = vocabulary_find(&model->tokens, span_of_json(json_object_get(settings, "unk_token")));
+    model->lacks_unknown = model->unknown == NO_TOKEN && json_value_at(settings, "unk_token");
     for (int byte = 0; byte <= UINT8_MAX; byte++) {
         char spelling[8];
         int bytes = is_byte_level ? spell_byte((unsigned char)byte, spelling)
@@ -102,6 +111,10 @@ trainrt_status bpe_configure(bpe_model *model, const json_t *settings, bool is_b
 static trainrt_status append_unknown(const bpe_model *model, token_list *tokens, int32_t first,
                                      trainrt_error *error)
 {
+    if (model->lacks_unknown) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "the text needs the tokenizer's unk_token, which its vocab lacks");
+    }
     bool follows_unknown = tokens->count > first && tokens->items[tokens->count - 1] == model->unknown;
     if (model->unknown == NO_TOKEN || (follows_unknown && model->fuses_unknowns)) {
         return TRAINRT_OK;
@@ -190,6 +203,37 @@ trainrt_status bpe_encode(bpe_model *model, text_span word, token_list *tokens, 
     TRY(model->is_byte_level ? append_bytes(model, word, tokens, &first, error)
                              : append_characters(model, word, tokens, &first, error));
     return merges_apply(&model->merges, tokens, first, error);
+}
+
+/* The bytes of the symbol that `text` begins with, if that symbol is unknown, or else 0. */
+static int64_t unknown_bytes(const bpe_model *model, text_span text)
+{
+    if (text.bytes == 0 || model->is_byte_level) {
+        return text.bytes > 0 && model->byte_tokens[(unsigned char)text.start[0]] == NO_TOKEN;
+    }
+    text_span character = span_between(text, 0, utf8_character_end(text, 0));
+    bool is_known =
+        vocabulary_find(&model->tokens, character) != NO_TOKEN || has_byte_tokens(model, character);
+    return is_known ? 0 : character.bytes;
+}
+
+int64_t bpe_token_bytes(const bpe_model *model, int32_t token, text_span rest)
+{
+    int64_t bytes = token == model->unknown ? unknown_bytes(model, rest) : 0;
+    for (int64_t more = bytes; more > 0 && model->fuses_unknowns; bytes += more) {
+        more = unknown_bytes(model, span_from(rest, bytes));
+    }
+    if (bytes > 0 || rest.bytes == 0) {
+        return bytes;
+    }
+    if (token == model->byte_tokens[(unsigned char)rest.start[0]]) {
+        return 1;
+    }
+    text_span spelling = vocabulary_spelling(&model->tokens, token);
+    for (int64_t i = 0; i < spelling.bytes; i++) {
+        bytes += !model->is_byte_level || !utf8_is_continuation(spelling.start[i]);
+    }
+    return size_min(bytes, rest.bytes);
 }
 
 void bpe_release(bpe_model *model)

@@ -20,6 +20,7 @@ typedef struct {
     bool ignores_merges;
     bool falls_back_to_bytes;
     bool fuses_unknowns;
+    bool lacks_unknown; /* the settings name a token for unknown symbols, and the vocabulary has none */
     int32_t unknown;
     int32_t byte_tokens[UINT8_MAX + 1];
     byte_list spelling;
@@ -31,6 +32,10 @@ trainrt_status bpe_add_merge(bpe_model *model, text_span left, text_span right, 
 trainrt_status bpe_configure(bpe_model *model, const json_t *settings, bool is_byte_level,
                              trainrt_error *error);
 trainrt_status bpe_encode(bpe_model *model, text_span word, token_list *tokens, trainrt_error *error);
+/* How many bytes at the start of `rest`, which is what remains of a word, went into this token of it. */
+int64_t bpe_token_bytes(const bpe_model *model, int32_t token, text_span rest);
+/* The byte that a character of a byte-level vocabulary stands for, or -1. */
+int bpe_byte_of_character(int32_t character);
 void bpe_release(bpe_model *model);
 
 #endif

@@ -10,12 +10,43 @@
 typedef struct {
     tokenizer *words;
     token_list *tokens;
+    text_mark *marks; /* the first that has no bound yet */
 } encoding;
+
+/* Marks before `end` that are still open were in text that a step dropped, so they lie between two tokens. */
+static void close_marks(encoding *run, const text_mark *end, int32_t bound)
+{
+    for (; run->marks != end; run->marks++) {
+        run->marks->bound = bound;
+    }
+}
+
+/* The tokens from `first` on were made of this piece. */
+static void locate_marks(encoding *run, text_piece piece, int32_t first, bool is_added)
+{
+    close_marks(run, piece.marks, first);
+    int32_t place = first;
+    int64_t offset = 0;
+    for (; run->marks < piece.marks + piece.mark_count; run->marks++) {
+        for (; !is_added && place + 1 < run->tokens->count; place++) {
+            int64_t bytes =
+                bpe_token_bytes(&run->words->model, run->tokens->items[place], span_from(piece.text, offset));
+            if (offset + bytes > run->marks->offset) {
+                break;
+            }
+            offset += bytes;
+        }
+        run->marks->bound = place + (run->marks->is_last && place < run->tokens->count);
+    }
+}
 
 static trainrt_status encode_word(text_piece word, void *context, trainrt_error *error)
 {
     encoding *run = context;
-    return bpe_encode(&run->words->model, word.text, run->tokens, error);
+    int32_t first = run->tokens->count;
+    TRY(bpe_encode(&run->words->model, word.text, run->tokens, error));
+    locate_marks(run, word, first, false);
+    return TRAINRT_OK;
 }
 
 /* Emits the added tokens in a piece, and puts what lies between them through `steps`. */
@@ -24,9 +55,10 @@ static trainrt_status encode_around(encoding *run, text_piece piece, const added
 {
     for (int64_t offset = 0; offset < piece.text.bytes;) {
         added_match match = added_list_search(added, piece.text, offset);
-        TRY(steps_apply(steps, piece_between(piece, offset, match.first), receive, run, error));
+        TRY(steps_apply(steps, piece_take(&piece, offset, match.first), receive, run, error));
         if (match.token != NO_TOKEN) {
             TRY(token_list_append(run->tokens, match.token, error));
+            locate_marks(run, piece_take(&piece, match.first, match.end), run->tokens->count - 1, true);
         }
         offset = match.end;
     }
@@ -40,23 +72,21 @@ static trainrt_status encode_normalised(text_piece piece, void *context, trainrt
                          error);
 }
 
+trainrt_status tokenizer_encode_marked(tokenizer *words, text_span text, text_position position,
+                                       text_mark *marks, int32_t mark_count, token_list *tokens,
+                                       trainrt_error *error)
+{
+    encoding run = {words, tokens, marks};
+    text_piece piece = {text, position == TEXT_BEGINS ? PIECE_FIRST : PIECE_AFTER_CUT, mark_count, marks};
+    TRY(encode_around(&run, piece, &words->raw_tokens, &words->normalizer, encode_normalised, error));
+    close_marks(&run, marks + mark_count, tokens->count);
+    return TRAINRT_OK;
+}
+
 trainrt_status tokenizer_encode(tokenizer *words, text_span text, text_position position, token_list *tokens,
                                 trainrt_error *error)
 {
-    text_piece piece = {text, position == TEXT_BEGINS ? PIECE_FIRST : PIECE_AFTER_CUT};
-    return encode_around(&(encoding){words, tokens}, piece, &words->raw_tokens, &words->normalizer,
-                         encode_normalised, error);
-}
-
-int32_t tokenizer_find(const tokenizer *words, text_span token)
-{
-    int32_t added = vocabulary_find(&words->added_spellings, token);
-    return added != NO_TOKEN ? added : vocabulary_find(&words->model.tokens, token);
-}
-
-int32_t tokenizer_leading_token(const tokenizer *words)
-{
-    return words->leading_token;
+    return tokenizer_encode_marked(words, text, position, &(text_mark){0}, 0, tokens, error);
 }
 
 /* Encodes the text around `cut` whole and in two parts, and compares. */

@@ -4,6 +4,7 @@
 
 #include "data/tokenizer/added.h"
 #include "data/tokenizer/bpe.h"
+#include "data/tokenizer/decode.h"
 #include "data/tokenizer/steps.h"
 
 struct tokenizer {
@@ -13,8 +14,14 @@ struct tokenizer {
     step_list pre_tokenizer;
     bpe_model model;
     int32_t leading_token;
-    vocabulary added_spellings; /* of both lists, as the file has them */
-    token_list trial;           /* room for trying a cut */
+    int32_t end_token;
+    token_decoder decoder;
+
+    vocabulary added_spellings; /* of both lists, as the files have them */
+    token_list added_ids;       /* sorted, as the next is */
+    token_list special_ids;
+    json_t *special_tokens;
+    token_list trial; /* room for trying a cut */
 };
 
 #endif

@@ -124,8 +124,7 @@ static void save_steps(pattern *expression, int64_t bytes)
 static int interpret(pattern *expression, text_span text, int64_t offset, uint32_t options)
 {
     return pcre2_match(expression->code, (PCRE2_SPTR)text.start, (size_t)text.bytes, (size_t)offset,
-                       PCRE2_NOTEMPTY | PCRE2_NO_UTF_CHECK | PCRE2_NO_JIT | options, expression->match,
-                       expression->limits);
+                       PCRE2_NO_UTF_CHECK | PCRE2_NO_JIT | options, expression->match, expression->limits);
 }
 
 static int search_quickly(pattern *expression, text_span text, int64_t offset)
@@ -134,8 +133,8 @@ static int search_quickly(pattern *expression, text_span text, int64_t offset)
     if (!expression->is_compiled) {
         return interpret(expression, text, offset, 0);
     }
-    return pcre2_jit_match(expression->code, (PCRE2_SPTR)text.start, (size_t)text.bytes, (size_t)offset,
-                           PCRE2_NOTEMPTY, expression->match, expression->limits);
+    return pcre2_jit_match(expression->code, (PCRE2_SPTR)text.start, (size_t)text.bytes, (size_t)offset, 0,
+                           expression->match, expression->limits);
 }
 
 /* Tries one place at a time, with ever more steps. */
@@ -155,8 +154,8 @@ static int search_from_savings(pattern *expression, text_span text, int64_t offs
     return code;
 }
 
-trainrt_status pattern_find(pattern *expression, text_span text, int64_t offset, int64_t *first, int64_t *end,
-                            trainrt_error *error)
+static trainrt_status find_from(pattern *expression, text_span text, int64_t offset, pattern_match *match,
+                                trainrt_error *error)
 {
     int code = search_quickly(expression, text, offset);
     if (code == PCRE2_ERROR_MATCHLIMIT || code == PCRE2_ERROR_JIT_STACKLIMIT) {
@@ -173,8 +172,19 @@ trainrt_status pattern_find(pattern *expression, text_span text, int64_t offset,
         return fail_with_code(code, "fails on this text", error);
     }
     const PCRE2_SIZE *bounds = pcre2_get_ovector_pointer(expression->match);
-    *first = code < 0 ? text.bytes : (int64_t)bounds[0];
-    *end = code < 0 ? text.bytes : (int64_t)bounds[1];
-    save_steps(expression, *end - offset);
+    *match = code < 0 ? (pattern_match){false, text.bytes, text.bytes}
+                      : (pattern_match){true, (int64_t)bounds[0], (int64_t)bounds[1]};
+    save_steps(expression, match->end - offset);
+    return TRAINRT_OK;
+}
+
+trainrt_status pattern_find_next(pattern *expression, text_span text, pattern_match *match,
+                                 trainrt_error *error)
+{
+    pattern_match previous = *match;
+    TRY(find_from(expression, text, previous.end, match, error));
+    if (previous.is_found && match->end == previous.end && match->end < text.bytes) {
+        return find_from(expression, text, utf8_character_end(text, previous.end), match, error);
+    }
     return TRAINRT_OK;
 }

@@ -9,9 +9,15 @@ typedef struct pattern pattern;
 trainrt_status pattern_create(text_span source, bool is_literal, pattern **created, trainrt_error *error);
 void pattern_destroy(pattern *expression);
 
-/* Finds the first match from `offset` on that is not empty. Without one, both results are the text's length.
- */
-trainrt_status pattern_find(pattern *expression, text_span text, int64_t offset, int64_t *first, int64_t *end,
-                            trainrt_error *error);
+/* It starts as zeros. */
+typedef struct {
+    bool is_found; /* if not, both bounds are the text's length */
+    int64_t first;
+    int64_t end;
+} pattern_match;
+
+/* Moves on to the next match in the text. That may be empty, but not right at the end of the one before. */
+trainrt_status pattern_find_next(pattern *expression, text_span text, pattern_match *match,
+                                 trainrt_error *error);
 
 #endif

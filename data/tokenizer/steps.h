@@ -3,14 +3,22 @@
 #ifndef DATA_TOKENIZER_STEPS_H
 #define DATA_TOKENIZER_STEPS_H
 
-#include <jansson.h>
-
 #include "data/tokenizer/pattern.h"
+#include "data/tokenizer/tokenizer.h"
 
 #define LARGEST_STEP_COUNT 16
 #define LONGEST_STEP_TEXT_BYTES 15
 
 typedef enum { STEP_UNICODE_FORM, STEP_PREPEND, STEP_REPLACE, STEP_SPLIT } step_kind;
+
+/* What becomes of the delimiters that a split finds. */
+typedef enum {
+    SPLIT_ISOLATED,
+    SPLIT_REMOVED,
+    SPLIT_MERGED_WITH_PREVIOUS,
+    SPLIT_MERGED_WITH_NEXT,
+    SPLIT_CONTIGUOUS, /* those that follow one another stay together */
+} split_behaviour;
 
 typedef struct {
     step_kind kind;
@@ -20,8 +28,8 @@ typedef struct {
     bool prepends_once;                         /* not if the piece already begins so */
     bool prepends_only_first;                   /* not after an added token or a split */
     pattern *splitter;
-    bool drops_matches;
-    bool drops_gaps;
+    split_behaviour behaviour;
+    bool inverts; /* the gaps between the matches are the delimiters */
     byte_list result;
     int64_t room_bytes; /* for the results that are still to come of the present text */
     token_list characters;
@@ -40,11 +48,20 @@ typedef enum { PIECE_FIRST, PIECE_LATER, PIECE_AFTER_CUT } piece_position;
 typedef struct {
     text_span text;
     piece_position position;
+    int32_t mark_count;
+    text_mark *marks; /* their offsets count from the start of `text` */
 } text_piece;
 
-static inline text_piece piece_between(text_piece piece, int64_t first, int64_t end)
+/* Gives a part of the piece, with the marks up to its end, which the piece loses. Parts are taken in order.
+ */
+static inline text_piece piece_take(text_piece *piece, int64_t first, int64_t end)
 {
-    return (text_piece){span_between(piece.text, first, end), first == 0 ? piece.position : PIECE_LATER};
+    text_piece part = {span_between(piece->text, first, end), first == 0 ? piece->position : PIECE_LATER, 0,
+                       piece->marks};
+    for (; piece->mark_count > 0 && piece->marks->offset < end; piece->mark_count--, piece->marks++) {
+        part.marks[part.mark_count++].offset -= first;
+    }
+    return part;
 }
 
 /* Both take NULL for none. */

@@ -69,18 +69,24 @@ static trainrt_status read_replace(step_list *steps, const json_t *settings, tra
 
 static trainrt_status read_split(step_list *steps, const json_t *settings, trainrt_error *error)
 {
+    static const char *const behaviours[] = {[SPLIT_ISOLATED] = "Isolated",
+                                             [SPLIT_REMOVED] = "Removed",
+                                             [SPLIT_MERGED_WITH_PREVIOUS] = "MergedWithPrevious",
+                                             [SPLIT_MERGED_WITH_NEXT] = "MergedWithNext",
+                                             [SPLIT_CONTIGUOUS] = "Contiguous"};
     const char *behaviour = json_text_at(settings, "behavior");
-    bool removes = text_equal(behaviour, "Removed");
-    if (!removes && !text_equal(behaviour, "Isolated")) {
-        return FAIL(error, TRAINRT_INVALID,
-                    "the pre-tokenizer Split with the behavior \"%s\" is not implemented", behaviour);
-    }
-    bool inverts = json_is_true(json_object_get(settings, "invert"));
     const json_t *source = json_object_get(settings, "pattern");
     bool is_literal = json_value_at(source, "String") != NULL;
-    return add_split(steps,
-                     (text_step){.drops_matches = removes && !inverts, .drops_gaps = removes && inverts},
-                     json_text_at(source, is_literal ? "String" : "Regex"), is_literal, error);
+    for (size_t i = 0; i < COUNT_OF(behaviours); i++) {
+        if (text_equal(behaviour, behaviours[i])) {
+            text_step step = {.behaviour = (split_behaviour)i,
+                              .inverts = json_is_true(json_object_get(settings, "invert"))};
+            return add_split(steps, step, json_text_at(source, is_literal ? "String" : "Regex"), is_literal,
+                             error);
+        }
+    }
+    return FAIL(error, TRAINRT_INVALID, "the pre-tokenizer Split with the behavior \"%s\" is not implemented",
+                behaviour);
 }
 
 static trainrt_status read_digits(step_list *steps, const json_t *settings, trainrt_error *error)
@@ -115,9 +121,7 @@ static trainrt_status read_metaspace(step_list *steps, const json_t *settings, t
     if (json_is_false(json_object_get(settings, "split"))) {
         return TRAINRT_OK;
     }
-    char source[64] = "";
-    text_append(source, sizeof source, "\\Q%s\\E[^\\Q%s\\E]*", mark, mark);
-    return add_split(steps, (text_step){0}, source, false, error);
+    return add_split(steps, (text_step){.behaviour = SPLIT_MERGED_WITH_NEXT}, mark, true, error);
 }
 
 static const step_reader normalizers[] = {

@@ -3,6 +3,7 @@
 
 #include <xxhash.h>
 
+#include "base/random.h"
 #include "base/size.h"
 
 #define FIRST_SLOT_COUNT 1024
@@ -44,7 +45,9 @@ static trainrt_status grow(vocabulary *table, trainrt_error *error)
 
 trainrt_status vocabulary_add(vocabulary *table, text_span spelling, int32_t token, trainrt_error *error)
 {
-    if (vocabulary_find(table, spelling) == token) {
+    int32_t known = vocabulary_find(table, spelling);
+    if (known != NO_TOKEN) {
+        find_slot(table, spelling)->token = token;
         return TRAINRT_OK;
     }
     if (3 * table->count >= 2 * table->slot_count) {
@@ -67,8 +70,40 @@ int32_t vocabulary_find(const vocabulary *table, text_span spelling)
     return slot->bytes > 0 ? slot->token : NO_TOKEN;
 }
 
+/* The entry that leads to the token's slot, or the free one where it belongs. */
+static int32_t *find_entry(const vocabulary *table, int32_t token)
+{
+    for (uint64_t hash = (uint64_t)token * RANDOM_INCREMENT >> 40;; hash++) {
+        int32_t *entry = &table->slots_by_token[hash & (uint64_t)(table->slot_count - 1)];
+        if (*entry == 0 || table->slots[*entry - 1].token == token) {
+            return entry;
+        }
+    }
+}
+
+trainrt_status vocabulary_index(vocabulary *table, trainrt_error *error)
+{
+    table->slots_by_token = NEW_ARRAY(int32_t, table->slot_count);
+    if (!table->slots_by_token) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    for (int32_t i = 0; i < table->slot_count; i++) {
+        if (table->slots[i].bytes > 0) {
+            *find_entry(table, table->slots[i].token) = i + 1;
+        }
+    }
+    return TRAINRT_OK;
+}
+
+text_span vocabulary_spelling(const vocabulary *table, int32_t token)
+{
+    int32_t entry = table->count > 0 ? *find_entry(table, token) : 0;
+    return entry > 0 ? spelling_of(table, &table->slots[entry - 1]) : span_of_text("");
+}
+
 void vocabulary_release(vocabulary *table)
 {
+    memory_free(table->slots_by_token);
     memory_free(table->spellings.items);
     memory_free(table->slots);
 }

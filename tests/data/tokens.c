@@ -1,121 +1,16 @@
-/* Tests of the tokenizer, of JSON records and of token files. tests/parity/tokenizer.py compares the ids with
- * those of the `tokenizers` package. */
+/* Tests of JSON records and of token files. */
 #include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "data/tokenizer/tokenizer.h"
 #include "tests/data/files.h"
 
-#define LETTER(letter) ((letter) - 'a')
 #define NONE DATA_NO_TARGET
 #define IDS(...) (const int32_t[]){__VA_ARGS__}, sizeof((const int32_t[]){__VA_ARGS__})
 #define ADDS_BOS                                                                                             \
     "`post_processor`: {`type`: `TemplateProcessing`, `single`: [{`SpecialToken`: {`id`: `<s>`}}, "          \
     "{`Sequence`: {}}], `special_tokens`: {`<s>`: {`ids`: [34]}}},"
 #define CHAT "{`messages`: [{`role`: `user`, `content`: `c`}, {`role`: `assistant`, `content`: `ab`}]}"
-
-static void assert_encodes(tokenizer_sample sample, const char *text, const int32_t *expected, size_t bytes)
-{
-    write_tokenizer("words", sample);
-    tokenizer *words;
-    token_list tokens = {0};
-    assert_ok(tokenizer_create(scratch_path("words/tokenizer.json").text, &words, &error));
-    assert_ok(tokenizer_encode(words, span_of_text(text), TEXT_BEGINS, &tokens, &error));
-    assert_int_equal((size_t)tokens.count * sizeof(int32_t), bytes);
-    assert_memory_equal(tokens.items, expected, bytes);
-    memory_free(tokens.items);
-    tokenizer_destroy(words);
-}
-
-static void the_file_says_how_text_is_encoded(void **state)
-{
-    (void)state;
-    assert_encodes((tokenizer_sample){0}, "abc ab c</s>\n", IDS(AB, 2, SPACE_AB, SPACE_C, EOS, NEW_LINE));
-    assert_encodes((tokenizer_sample){.merges = "[`a`, `b`], [`\\u0120`, `ab`]"}, "abc ab",
-                   IDS(AB, 2, SPACE_AB));
-    assert_encodes((tokenizer_sample){.model_fields = "`ignore_merges`: true,"}, "abc ab",
-                   IDS(ABC, SPACE_AB));
-    assert_encodes((tokenizer_sample){.fields = "`normalizer`: {`type`: `NFC`},"}, "e\xcc\x81",
-                   IDS(E_ACUTE_FIRST, E_ACUTE_SECOND));
-    assert_encodes(
-        (tokenizer_sample){.fields =
-                               "`pre_tokenizer`: {`type`: `Sequence`, `pretokenizers`: [{`type`: `Split`, "
-                               "`pattern`: {`Regex`: `a\\\\s*`}, `behavior`: `Isolated`}, "
-                               "{`type`: `ByteLevel`, `use_regex`: false}]},"},
-        "aba c", IDS(0, 1, 0, SPACE, 2));
-}
-
-static void the_longest_added_token_wins(void **state)
-{
-    (void)state;
-    tokenizer_sample sample = {
-        .fields = "`added_tokens`: [{`id`: 50, `content`: `xyz`}, {`id`: 51, `content`: `x`}, "
-                  "{`id`: 52, `content`: `x\\u00e9`}, {`id`: 53, `content`: `xyzzy`}, "
-                  "{`id`: 54, `content`: `w`}, {`id`: 55, `content`: `x`}],"};
-    assert_encodes(sample, "xyzzxyxyzzywx\xc3\xa9x", IDS(50, LETTER('z'), 51, LETTER('y'), 53, 54, 52, 51));
-}
-
-/* Llama 3's pattern goes back over all the spaces in search of a new line, which takes its savings. */
-static void a_long_run_of_spaces_is_not_taken_for_a_runaway_pattern(void **state)
-{
-    (void)state;
-    enum { SPACES = 60000 };
-    static char text[SPACES + 2];
-    static int32_t expected[SPACES];
-    for (int i = 0; i < SPACES; i++) {
-        text[i] = ' ';
-        expected[i] = i + 1 < SPACES ? SPACE : SPACE_C;
-    }
-    text[SPACES] = 'c';
-    tokenizer_sample sample = {
-        .fields = "`pre_tokenizer`: {`type`: `Sequence`, `pretokenizers`: [{`type`: `Split`, `behavior`: "
-                  "`Isolated`, `pattern`: {`Regex`: ` ?c|\\\\s*[\\\\r\\\\n]+|\\\\s+(?!\\\\S)|\\\\s+`}}, "
-                  "{`type`: `ByteLevel`, `use_regex`: false}]},"};
-    assert_encodes(sample, text, expected, sizeof expected);
-}
-
-static void a_normaliser_and_metaspace_differ_on_leading_spaces(void **state)
-{
-    (void)state;
-    tokenizer_sample legacy = {
-        .fields = "`pre_tokenizer`: null, `normalizer`: {`type`: `Sequence`, `normalizers`: [{`type`: "
-                  "`Prepend`, `prepend`: `\\u0120`}, {`type`: `Replace`, `pattern`: {`String`: ` `}, "
-                  "`content`: `\\u0120`}]},"};
-    tokenizer_sample newer = {.fields = "`pre_tokenizer`: {`type`: `Metaspace`, `replacement`: `\\u0120`, "
-                                        "`prepend_scheme`: `first`, `split`: false},",
-                              .model_fields = "`unk_token`: `z`, `fuse_unk`: true,"};
-    assert_encodes(legacy, " ab<s>c", IDS(SPACE, SPACE_AB, BOS, SPACE_C));
-    assert_encodes(newer, " ab<s>c??", IDS(SPACE_AB, BOS, 2, LETTER('z')));
-}
-
-static void what_is_not_implemented_is_refused_by_name(void **state)
-{
-    (void)state;
-    static const struct {
-        tokenizer_sample sample;
-        const char *words;
-    } cases[] = {
-        {{.model_fields = "`type`: `WordPiece`,"}, "the model \"WordPiece\" is not implemented"},
-        {{.model_fields = "`dropout`: 0.1,"}, "dropout is not implemented"},
-        {{.model_fields = "`end_of_word_suffix`: `</w>`,"}, "end_of_word_suffix"},
-        {{.fields = "`normalizer`: {`type`: `Precompiled`},"}, "the normalizer \"Precompiled\""},
-        {{.fields = "`pre_tokenizer`: {`type`: `Whitespace`},"}, "the pre-tokenizer \"Whitespace\""},
-        {{.fields = "`pre_tokenizer`: {`type`: `Split`, `behavior`: `Contiguous`},"}, "\"Contiguous\""},
-        {{.fields = "`pre_tokenizer`: {`type`: `Split`, `behavior`: `Isolated`, `pattern`: {`Regex`: `(`}},"},
-         "cannot be compiled"},
-        {{.fields = "`post_processor`: {`type`: `BertProcessing`},"}, "\"BertProcessing\""},
-        {{.merges = "`a z`"}, "tokenizer.json:3: a merge needs the token \"az\""},
-        {{.merges = "`a b` `b c`"}, "tokenizer.json:3: something else stands where the JSON needs ','"},
-        {{.config = "{`eos_token`: }"}, "tokenizer_config.json:1: this is not valid JSON"},
-    };
-    test_path text = scratch_text("text.txt", "ab ab");
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        assert_refused(options_for_tokenizer(text.text, write_tokenizer("bad", cases[i].sample).text, 4),
-                       cases[i].words);
-    }
-    assert_refused(options_for_tokenizer(text.text, scratch_path("").text, 4), "has no tokenizer.json");
-}
 
 /* Of the first sample, with the sequence left to the data. */
 static void assert_field(tokenizer_sample sample, const char *records, data_field field,
@@ -138,25 +33,6 @@ static void texts_are_joined_with_one_bos_and_one_eos(void **state)
     assert_field(sample, records, DATA_INPUTS, IDS(BOS, AB, EOS, BOS, 2));
     assert_field(sample, records, DATA_TARGETS, IDS(AB, EOS, BOS, 2, EOS));
     assert_field(sample, "ab\r\nc\r", DATA_TARGETS, IDS(AB, NEW_LINE, 2, NEW_LINE));
-}
-
-static void the_bos_and_the_eos_come_from_any_file_that_names_them(void **state)
-{
-    (void)state;
-    static const struct {
-        const char *config;
-        int32_t end;
-    } cases[] = {{"{`eos_token_id`: 37}", TURN_END},
-                 {"{`eos_token_id`: [39, 35]}", HEADER_END},
-                 {"{`eos_token_id`: null}", EOS}};
-    tokenizer_sample sample = {.config = "{`add_bos_token`: true, `bos_token`: `<s>`}"};
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        scratch_json("words/config.json", cases[i].config);
-        assert_field(sample, "{`text`: `ab`}", DATA_TARGETS, IDS(AB, cases[i].end));
-    }
-    test_path map = scratch_json("words/special_tokens_map.json", "{`eos_token`: `<|im_start|>`}");
-    assert_field(sample, "{`text`: `ab`}", DATA_TARGETS, IDS(AB, TURN_START));
-    assert_int_equal(remove(map.text), 0);
 }
 
 static void the_loss_is_on_labels_completions_and_answers(void **state)
@@ -314,13 +190,7 @@ static void token_files_give_the_same_stream(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_file_says_how_text_is_encoded),
-        cmocka_unit_test(the_longest_added_token_wins),
-        cmocka_unit_test(a_long_run_of_spaces_is_not_taken_for_a_runaway_pattern),
-        cmocka_unit_test(a_normaliser_and_metaspace_differ_on_leading_spaces),
-        cmocka_unit_test(what_is_not_implemented_is_refused_by_name),
         cmocka_unit_test(texts_are_joined_with_one_bos_and_one_eos),
-        cmocka_unit_test(the_bos_and_the_eos_come_from_any_file_that_names_them),
         cmocka_unit_test(the_loss_is_on_labels_completions_and_answers),
         cmocka_unit_test(every_form_of_json_gives_the_same_samples),
         cmocka_unit_test(bad_records_are_refused_with_their_line),

@@ -1,0 +1,28 @@
+/* What the files beside a tokenizer.json say about it, merged as transformers merges them. */
+#ifndef DATA_TOKENIZER_SETTINGS_H
+#define DATA_TOKENIZER_SETTINGS_H
+
+#include "data/buffer.h"
+#include "data/tokenizer/classes.h"
+
+/* A token in these is a string, or an object with that string as its "content". It starts as zeros. */
+typedef struct {
+    const tokenizer_class *class;
+    json_t *config; /* tokenizer_config.json, with what older files and the class's defaults add to it */
+    json_t *model_config; /* NULL without a config.json */
+    json_t *added_tokens; /* by their ids, in decimal */
+    json_t *named_tokens; /* by their roles, such as "eos_token" */
+    json_t *extra_tokens; /* a list of the special tokens that have no role; may be NULL */
+} tokenizer_settings;
+
+/* `fields` are those of the tokenizer.json. */
+trainrt_status tokenizer_settings_load(tokenizer_settings *settings, const char *folder, const json_t *fields,
+                                       trainrt_error *error);
+void tokenizer_settings_release(tokenizer_settings *settings);
+
+/* Is empty for anything but a token. */
+text_span token_spelling(const json_t *token);
+/* Whether a token with a role is spelled so. */
+bool tokenizer_settings_name(const tokenizer_settings *settings, text_span spelling);
+
+#endif

@@ -1,0 +1,8 @@
+pkg_check_modules(TOKENIZER_JANSSON REQUIRED IMPORTED_TARGET jansson)
+
+add_library(test_tokenizer_support STATIC support.c)
+target_link_libraries(test_tokenizer_support PUBLIC test_samples PkgConfig::TOKENIZER_JANSSON)
+
+trainrt_test(tokenizer_pipeline SOURCES pipeline.c LIBRARIES test_tokenizer_support)
+trainrt_test(tokenizer_ranges SOURCES ranges.c LIBRARIES test_tokenizer_support)
+trainrt_test(tokenizer_settings SOURCES settings.c LIBRARIES test_tokenizer_support)
