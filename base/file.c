@@ -3,10 +3,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -17,9 +20,11 @@
 
 #define LARGEST_TRANSFER_BYTES GIB
 #define COPY_PIECE_BYTES (16 * KIB)
+#define ACL_ATTRIBUTE "system.posix_acl_access"
 
 struct file_reader {
     gzFile stream;
+    int descriptor; /* belongs to the stream */
     char *path;
 };
 
@@ -35,9 +40,14 @@ static trainrt_status open_for_reading(file_reader *reader, trainrt_error *error
     if (path_is_folder(reader->path)) {
         return FAIL(error, TRAINRT_INVALID, "cannot read %s: it is a folder", reader->path);
     }
-    reader->stream = gzopen(reader->path, "rbe");
-    if (!reader->stream) {
+    reader->descriptor = open(reader->path, O_RDONLY | O_CLOEXEC);
+    if (reader->descriptor < 0) {
         return FAIL(error, file_status_of(errno), "cannot read %s: %s", reader->path, strerror(errno));
+    }
+    reader->stream = gzdopen(reader->descriptor, "rb");
+    if (!reader->stream) {
+        close(reader->descriptor);
+        return FAIL_OUT_OF_MEMORY(error);
     }
     return TRAINRT_OK;
 }
@@ -101,19 +111,44 @@ static trainrt_status fail_to_write(const file_writer *writer, trainrt_status st
     return FAIL(error, status, "cannot write %s: %s", writer->path, strerror(errno));
 }
 
+void file_copy_access(const char *old_path, int descriptor)
+{
+    struct stat old;
+    if (stat(old_path, &old) != 0 || !S_ISREG(old.st_mode)) {
+        return;
+    }
+    bool has_same_group =
+        fchown(descriptor, old.st_uid, old.st_gid) == 0 || fchown(descriptor, (uid_t)-1, old.st_gid) == 0;
+    char acl[4 * KIB];
+    ssize_t acl_bytes = getxattr(old_path, ACL_ATTRIBUTE, acl, sizeof acl);
+    if (acl_bytes > 0) {
+        fsetxattr(descriptor, ACL_ATTRIBUTE, acl, (size_t)acl_bytes, 0);
+    } else {
+        fremovexattr(descriptor, ACL_ATTRIBUTE);
+    }
+    /* Another group gets no more than everyone has. */
+    mode_t group_bits = has_same_group ? old.st_mode & S_IRWXG : (old.st_mode & S_IRWXO) << 3;
+    fchmod(descriptor, (old.st_mode & (S_IRWXU | S_IRWXO)) | group_bits);
+}
+
 static trainrt_status open_for_writing(file_writer *writer, trainrt_error *error)
 {
     struct stat status;
-    if (lstat(writer->path, &status) != 0 || S_ISREG(status.st_mode)) {
+    bool exists = lstat(writer->path, &status) == 0;
+    if (!exists || S_ISREG(status.st_mode)) {
         writer->draft_path = text_format("%s.%d.partial", writer->path, (int)gettid());
         if (!writer->draft_path) {
             return FAIL_OUT_OF_MEMORY(error);
         }
     }
     const char *path = writer->draft_path ? writer->draft_path : writer->path;
-    writer->descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    bool replaces = exists && writer->draft_path;
+    writer->descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, replaces ? 0600 : 0666);
     if (writer->descriptor < 0) {
         return fail_to_write(writer, file_status_of(errno), error);
+    }
+    if (replaces) {
+        file_copy_access(writer->path, writer->descriptor);
     }
     int duplicate = fcntl(writer->descriptor, F_DUPFD_CLOEXEC, 0);
     if (duplicate < 0) {
@@ -169,6 +204,7 @@ trainrt_status file_writer_commit(file_writer *writer, trainrt_error *error)
         (fsync(writer->descriptor) != 0 || rename(writer->draft_path, writer->path) != 0)) {
         return fail_to_write(writer, TRAINRT_IO_ERROR, error);
     }
+    posix_fadvise(writer->descriptor, 0, 0, POSIX_FADV_DONTNEED);
     memory_free(writer->draft_path);
     writer->draft_path = NULL;
     return TRAINRT_OK;
@@ -200,6 +236,7 @@ static trainrt_status copy_stream(file_reader *reader, file_writer *writer, trai
         TRY(file_reader_read(reader, buffer, COPY_PIECE_BYTES, &bytes, error));
         TRY(file_writer_write(writer, buffer, bytes, error));
     }
+    posix_fadvise(reader->descriptor, 0, 0, POSIX_FADV_DONTNEED);
     return file_writer_commit(writer, error);
 }
 
@@ -268,10 +305,27 @@ int file_sync_folder(const char *folder)
     return cause;
 }
 
+static bool is_in_ram(const char *folder)
+{
+    struct statfs system;
+    return statfs(folder, &system) == 0 &&
+           (system.f_type == TMPFS_MAGIC || (uint32_t)system.f_type == RAMFS_MAGIC);
+}
+
 const char *file_scratch_folder(void)
 {
-    const char *folder = getenv("TMPDIR");
-    return folder && folder[0] ? folder : "/var/tmp";
+    static const char *const usual[] = {"/var/tmp", "/tmp"};
+    const char *named = getenv("TMPDIR");
+    bool is_named = named && named[0];
+    if (is_named && !is_in_ram(named)) {
+        return named;
+    }
+    for (size_t i = 0; i < COUNT_OF(usual); i++) {
+        if (!is_in_ram(usual[i]) && access(usual[i], W_OK | X_OK) == 0) {
+            return usual[i];
+        }
+    }
+    return is_named ? named : usual[0];
 }
 
 int file_open_scratch(const char *folder)

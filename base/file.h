@@ -37,9 +37,9 @@ trainrt_status file_reader_read(file_reader *reader, void *buffer, int64_t bytes
 bool file_reader_is_gzipped(const file_reader *reader);
 void file_reader_destroy(file_reader *reader);
 
-/* Writes beside `path` and takes its place on commit, so a failure leaves an older file whole. A path that
- * ends in ".gz" is gzipped. A path that exists but is no regular file, such as a pipe, is written directly.
- */
+/* Writes beside `path` and takes its place on commit, so a failure leaves an older file whole. The new file
+ * has the older one's permissions, and does not stay in the page cache. A path that ends in ".gz" is gzipped.
+ * A path that exists but is no regular file, such as a pipe, is written directly. */
 typedef struct file_writer file_writer;
 
 trainrt_status file_writer_create(const char *path, file_writer **writer, trainrt_error *error);
@@ -50,8 +50,12 @@ void file_writer_destroy(file_writer *writer);
 
 /* One write and a commit. */
 trainrt_status file_replace(const char *path, const void *data, int64_t bytes, trainrt_error *error);
-/* From a file_reader to a file_writer, so `destination` is replaced atomically. */
+/* From a file_reader to a file_writer, so `destination` is replaced atomically. Neither file stays in the
+ * page cache. */
 trainrt_status file_copy(const char *source, const char *destination, trainrt_error *error);
+/* Gives an open file the mode, owner, group and access list of the file that it will replace, as far as the
+ * user and the file system may. It does nothing if there is no regular file at `old_path`. */
+void file_copy_access(const char *old_path, int descriptor);
 
 /* Read or write at an offset, through interruptions and short transfers. They return 0 or an errno value;
  * reading past the end is ENODATA. */
@@ -62,7 +66,8 @@ int file_write_at(int descriptor, const void *data, int64_t bytes, int64_t offse
  * value. */
 int file_sync_folder(const char *folder);
 
-/* Where scratch files go by default: $TMPDIR, or else /var/tmp, which unlike /tmp is rarely in RAM. */
+/* Where scratch files go by default: the first of $TMPDIR, /var/tmp and /tmp that is not in RAM, as a tmpfs
+ * is. If all are, it is $TMPDIR or else /var/tmp. */
 const char *file_scratch_folder(void);
 /* Opens a file that has no name, so that it vanishes however the process ends. Returns -1 and sets errno on
  * failure. */

@@ -1,10 +1,11 @@
 pkg_check_modules(CLI_JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(CLI_XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(CLI_UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 find_package(Threads REQUIRED)
 
 # Apart from the program, so that tests can link it.
 add_library(trainrt_cli_output STATIC event.c files.c output.c study/history.c study/meter.c study/table.c)
-target_link_libraries(trainrt_cli_output PUBLIC trainrt_base m ${CMAKE_DL_LIBS})
+target_link_libraries(trainrt_cli_output PUBLIC trainrt_base PkgConfig::CLI_UTF8PROC m ${CMAKE_DL_LIBS})
 
 # embed(NAME files...) makes NAME.c, with those files of page/ in one array.
 function(embed name)

@@ -120,7 +120,7 @@ static const flag flags[] = {
     {"--cuda-graph", NULL, &device, WITH_DEVICE, parse_switch, FIELD(uses_cuda_graph),
      "replay each step on a GPU as one CUDA graph, which pays when ops are small"},
     {"--swap-dir", "FOLDER", &device, WITH_DEVICE | COMMAND_DATA, parse_text, FIELD(swap_folder),
-     "for the swap file and unpacked data ($TMPDIR or /var/tmp)"},
+     "for the swap file and unpacked data ($TMPDIR if on a disk, or /var/tmp)"},
 
     {"--machine", "NAME|FILE", &machine, WITH_STUDY | VARIES, parse_text, FIELD(machine),
      "estimate for one of those below, or for a machine file"},

@@ -30,7 +30,10 @@ static void remove_folder(void)
 test_path scratch_path(const char *name)
 {
     if (!folder[0]) {
-        snprintf(folder, sizeof folder, "%s/trainrt-test-XXXXXX", file_scratch_folder());
+        /* Unlike swap files, these may be in RAM. */
+        const char *named = getenv("TMPDIR");
+        snprintf(folder, sizeof folder, "%s/trainrt-test-XXXXXX",
+                 named && named[0] ? named : file_scratch_folder());
         assert_non_null(mkdtemp(folder));
         atexit(remove_folder);
     }
