@@ -66,7 +66,9 @@ typedef struct {
     text_list settings;
     text_list data;
     const char *text_column;
-    text_list prompt_columns;
+    text_list instruction_columns;
+    const char *output_column;
+    const char *prompt_column;
     const char *completion_column;
     const char *messages_column;
     int64_t token_bits;
