@@ -1,8 +1,15 @@
 find_package(ZLIB REQUIRED)
 
-add_library(trainrt_base STATIC callback.c clock.c error.c file.c growable.c memory.c path.c size.c text.c)
+add_library(trainrt_base STATIC
+  callback.c cgroup.c clock.c error.c file.c growable.c kernel_file.c memory.c path.c processors.c size.c text.c)
 target_include_directories(trainrt_base PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(trainrt_base PUBLIC m PRIVATE ZLIB::ZLIB)
+
+# Only the cpu device brings OpenMP into the process.
+if(TRAINRT_CPU)
+  find_package(OpenMP REQUIRED COMPONENTS C)
+  target_link_libraries(trainrt_base PRIVATE OpenMP::OpenMP_C)
+endif()
 
 if(TRAINRT_JEMALLOC AND NOT TRAINRT_SANITIZE)
   pkg_check_modules(JEMALLOC REQUIRED jemalloc)

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/processors.h"
 #include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/event.h"
@@ -84,6 +85,7 @@ static void quote_arguments(char *const *arguments, char *text, size_t capacity)
 
 int main(int count, char **arguments)
 {
+    processors_unpin(pthread_self()); /* or the restart and every helper program would get only one core */
     spinning_shorten(arguments);
     process_prepare();
     arguments += count > 0;

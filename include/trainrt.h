@@ -16,6 +16,9 @@
  * - A callback fails by returning a status, which the call passes on, and may write the message of the
  * `error` that it is given. It must not throw, jump out or destroy the object that calls it, and cannot put
  * that object to work.
+ * - After a fork, a trainer stays the parent's. The child gets neither its memory nor its swap file. It can
+ *   describe and destroy the trainer, and other calls are TRAINRT_INVALID. A child that is forked within a
+ *   callback must not return from it.
  * - Sizes are in bytes and times in seconds. */
 #ifndef TRAINRT_H
 #define TRAINRT_H
@@ -37,7 +40,7 @@ typedef void trainrt_log(void *context, trainrt_log_level level, const char *mes
 typedef struct trainrt_device_options {
     size_t size;
     const char *name;        /* "auto", "cuda", "cuda:N", "cpu" or "ref" */
-    int32_t threads;         /* cpu: by default, one for each core that the process may use */
+    int32_t threads;         /* cpu: by default OMP_NUM_THREADS, or one for each core that it may use */
     int32_t allow_tf32;      /* cuda: not 0 lets f32 products round their operands to TF32 */
     const char *swap_folder; /* cpu: by default $TMPDIR, or else /var/tmp */
     double link_bytes_per_s; /* cpu: a cap on the speed of swapping */

@@ -1,4 +1,6 @@
 /* Resolves a plan into tasks for memory and kernels that are the caller's. */
+#include <unistd.h>
+
 #include "base/callback.h"
 #include "base/error.h"
 #include "base/growable.h"
@@ -21,6 +23,7 @@ struct trainrt_runner {
     int32_t tensor_count;
 
     queues *queues;                           /* NULL until copies first overlap */
+    pid_t queues_process;                     /* in which their threads run */
     const trainrt_execute_options *executing; /* NULL between steps */
 };
 
@@ -240,11 +243,21 @@ trainrt_status trainrt_runner_create(const trainrt_trace *trace, const trainrt_p
     return TRAINRT_OK;
 }
 
+/* A forked child has none of the queues' threads, and their lock may be held, so it must not touch them. */
+static void forget_inherited_queues(trainrt_runner *runner)
+{
+    if (runner->queues_process != getpid()) {
+        runner->queues = NULL;
+        runner->queues_process = getpid();
+    }
+}
+
 void trainrt_runner_destroy(trainrt_runner *runner)
 {
     if (runner == NULL) {
         return;
     }
+    forget_inherited_queues(runner);
     queues_destroy(runner->queues);
     for (int64_t i = 0; runner->tasks != NULL && i < runner->report.task_count; i++) {
         memory_free((char *)runner->tasks[i].name);
@@ -317,6 +330,7 @@ trainrt_status trainrt_runner_execute(trainrt_runner *runner, const trainrt_exec
     if (runner->executing != NULL) {
         return FAIL(error, TRAINRT_INVALID, "a callback cannot execute the runner that called it");
     }
+    forget_inherited_queues(runner);
     if (given.overlaps != 0 && runner->queues == NULL) {
         TRY(queues_create(hand_over, runner, &runner->queues, error));
     }

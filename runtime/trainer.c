@@ -1,6 +1,8 @@
 /* A trainer's life: creating, describing and starting it. */
 #include "runtime/trainer.h"
 
+#include <unistd.h>
+
 #include "base/growable.h"
 #include "base/memory.h"
 #include "base/size.h"
@@ -134,6 +136,7 @@ trainrt_status trainrt_trainer_create(const trainrt_graph *graph, const trainrt_
     if (made == NULL) {
         return FAIL_OUT_OF_MEMORY(error);
     }
+    made->process = getpid();
     trainrt_status status = set_up(made, graph, options, error);
     if (status != TRAINRT_OK) {
         trainrt_trainer_destroy(made);
@@ -152,7 +155,9 @@ static void release_program(trainer_program *program)
 
 void trainrt_trainer_destroy(trainrt_trainer *trainer)
 {
-    if (trainer == NULL) {
+    /* In a forked child there is nothing to give back. The threads, the GPU and the arena stayed with the
+     * parent, and the pages of the rest are shared with it until they are written. */
+    if (trainer == NULL || trainer->process != getpid()) {
         return;
     }
     executor_destroy(trainer->retired);
@@ -230,6 +235,13 @@ static trainrt_status start(trainrt_trainer *trainer, trainrt_error *error)
 trainrt_status trainrt_trainer_start(trainrt_trainer *trainer, trainrt_error *error)
 {
     REQUIRE_ARGUMENT(trainer, error);
+    if (trainer->process != getpid()) {
+        return FAIL(
+            error, TRAINRT_INVALID,
+            "the trainer belongs to process %d, and cannot be used in a process that was forked from it; "
+            "make another trainer here, and load a checkpoint if it needs the state",
+            (int)trainer->process);
+    }
     if (trainer->is_in_callback) {
         return FAIL(error, TRAINRT_INVALID, "a callback cannot use the trainer that called it");
     }

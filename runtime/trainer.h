@@ -3,6 +3,8 @@
 #ifndef RUNTIME_TRAINER_H
 #define RUNTIME_TRAINER_H
 
+#include <sys/types.h>
+
 #include "runtime/executor.h"
 #include "runtime/profiler.h"
 #include "runtime/request.h"
@@ -24,6 +26,7 @@ typedef struct {
 } batch_parts;
 
 struct trainrt_trainer {
+    pid_t process; /* that made it; a forked child has neither its threads nor its tensors */
     device *device;
     trainrt_device_options logging; /* only its log is set */
     trainrt_progress_handler *progress;

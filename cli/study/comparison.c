@@ -3,8 +3,8 @@
 
 #include <math.h>
 #include <pthread.h>
-#include <unistd.h>
 
+#include "base/processors.h"
 #include "base/text.h"
 #include "cli/output.h"
 #include "cli/process.h"
@@ -91,7 +91,7 @@ trainrt_status comparison_make(const analysis *subject, comparison *self, trainr
                    self->curve_count * self->budget_count);
     }
     pthread_t helpers[MOST_COMPARED_POLICIES];
-    int64_t wanted = size_min(sysconf(_SC_NPROCESSORS_ONLN), self->curve_count) - 1;
+    int64_t wanted = size_min(processors_thread_count(), self->curve_count) - 1;
     int64_t started = 0;
     while (started < wanted && pthread_create(&helpers[started], NULL, plan_curves, self) == 0) {
         started++;

@@ -2,6 +2,7 @@
 #include "ops/cpu/threads.h"
 
 #include <omp.h>
+#include <unistd.h>
 
 #include "base/size.h"
 
@@ -65,8 +66,20 @@ static void do_nothing(const void *job, int64_t part, int32_t thread)
     (void)job, (void)part, (void)thread;
 }
 
+/* The process in which a team was started, or 0. A forked child inherits libgomp's record of the team but not
+ * its threads, and would wait for them for ever. */
+static _Atomic pid_t team_process;
+
+bool cpu_threads_were_lost_in_fork(void)
+{
+    return team_process != 0 && team_process != getpid();
+}
+
 void cpu_start_threads(const cpu_context *context)
 {
+    if (context->threads > 1) {
+        team_process = getpid();
+    }
     cpu_for_parts(context, context->threads, do_nothing, NULL);
 }
 

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/processors.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "ops/cpu/kernels.h"
@@ -29,6 +30,7 @@ typedef struct {
     char *front;
     int64_t front_bytes;
     swap_file *file;
+    int64_t file_bytes;
 } cpu_device;
 
 static void destroy(device *self)
@@ -65,6 +67,21 @@ static trainrt_status create_swap_file(cpu_device *cpu, trainrt_error *error)
     return TRAINRT_OK;
 }
 
+/* A folder in RAM may promise more room than there is, and to take it would get a process killed. */
+static trainrt_status check_ram_for_file(const cpu_device *cpu, int64_t bytes, trainrt_error *error)
+{
+    int64_t free_bytes = system_free_ram_bytes() - cpu->base.facts.headroom_bytes / 2;
+    int64_t room_bytes = cpu->file_bytes + size_max(free_bytes, 0);
+    if (bytes > room_bytes) {
+        return FAIL(
+            error, TRAINRT_OUT_OF_MEMORY,
+            "swapping needs %s in %s, which is itself in RAM, and only %s of RAM is free; choose a swap "
+            "folder on a disk",
+            size_format(bytes).text, cpu->swap_folder, size_format(room_bytes).text);
+    }
+    return TRAINRT_OK;
+}
+
 static trainrt_status resize_host(device *self, int64_t bytes, int64_t input_bytes, trainrt_error *error)
 {
     cpu_device *cpu = (cpu_device *)self;
@@ -77,7 +94,15 @@ static trainrt_status resize_host(device *self, int64_t bytes, int64_t input_byt
     if (cpu->file == NULL && file_bytes > 0) {
         TRY(create_swap_file(cpu, error));
     }
-    return cpu->file == NULL ? TRAINRT_OK : swap_file_resize(cpu->file, file_bytes, error);
+    if (cpu->file == NULL) {
+        return TRAINRT_OK;
+    }
+    if (cpu->swap_folder_in_ram) {
+        TRY(check_ram_for_file(cpu, file_bytes, error));
+    }
+    TRY(swap_file_resize(cpu->file, file_bytes, error));
+    cpu->file_bytes = file_bytes;
+    return TRAINRT_OK;
 }
 
 /* How much of a range of the slow tier lies in its front. */
@@ -169,6 +194,9 @@ static trainrt_status choose_swap_folder(cpu_device *cpu, const char *chosen, tr
     facts->host_is_disk = !folder.in_ram;
     facts->host_free_bytes =
         folder.free_bytes == TRAINRT_UNLIMITED ? TRAINRT_UNLIMITED : folder.free_bytes / 20 * 19;
+    if (folder.in_ram) {
+        facts->host_free_bytes = size_min(facts->host_free_bytes, system_free_ram_bytes());
+    }
     return chosen != NULL ? status : TRAINRT_OK;
 }
 
@@ -193,9 +221,22 @@ static void estimate_speeds(cpu_device *cpu, int32_t threads)
                                .latency_s = 1e-4};
 }
 
+static int32_t choose_thread_count(const trainrt_device_options *options)
+{
+    int32_t threads = options->threads > 0 ? options->threads : processors_thread_count();
+    if (threads > 1 && cpu_threads_were_lost_in_fork()) {
+        device_log(
+            options, TRAINRT_WARNING,
+            "computing on one thread, since OpenMP's threads do not survive a fork; to use more, start "
+            "this process by exec or by multiprocessing's method \"spawn\"");
+        return 1;
+    }
+    return threads;
+}
+
 static trainrt_status set_up(cpu_device *cpu, const trainrt_device_options *options, trainrt_error *error)
 {
-    int32_t threads = options->threads > 0 ? options->threads : system_core_count();
+    int32_t threads = choose_thread_count(options);
     cpu_context *context;
     TRY(cpu_context_create(threads, &context, error));
     cpu->base.kernel_context = context;

@@ -5,10 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/processors.h"
 #include "base/text.h"
 #include "runtime/devices/builtin.h"
 
-enum { MOST_THREADS = 1024, MOST_GPUS = 1024 };
+enum { MOST_GPUS = 1024 };
 
 static const char CUDA_MODULE[] = "libtrainrt-cuda.so";
 

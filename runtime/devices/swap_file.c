@@ -4,10 +4,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <pthread.h>
 #include <string.h>
+#include <sys/queue.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -24,12 +25,81 @@ struct swap_file {
     bool direct;
     int64_t bytes;
     char *bounce;
+    LIST_ENTRY(swap_file) neighbours;
 };
+
+/* ---- Forks ----
+ *
+ * A nameless file fills the disk for as long as any process has it open, and Linux has no flag that closes a
+ * descriptor on fork. So the process keeps a list of its swap files, which a child closes. */
+
+static LIST_HEAD(, swap_file) open_files;
+static pthread_mutex_t open_files_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_open_files(void)
+{
+    pthread_mutex_lock(&open_files_lock);
+}
+
+static void unlock_open_files(void)
+{
+    pthread_mutex_unlock(&open_files_lock);
+}
+
+static void close_in_child(void)
+{
+    for (swap_file *file = LIST_FIRST(&open_files); file != NULL; file = LIST_NEXT(file, neighbours)) {
+        close(file->descriptor);
+        file->descriptor = -1;
+    }
+    LIST_INIT(&open_files);
+    unlock_open_files();
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(lock_open_files, unlock_open_files, close_in_child);
+}
+
+/* Returns 0 or an errno value. */
+static int open_listed(swap_file *file, const char *folder)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    lock_open_files();
+    file->descriptor = file_open_scratch(folder);
+    int cause = file->descriptor < 0 ? errno : 0;
+    if (file->descriptor >= 0) {
+        LIST_INSERT_HEAD(&open_files, file, neighbours);
+    }
+    unlock_open_files();
+    return cause;
+}
+
+static void close_listed(swap_file *file)
+{
+    lock_open_files();
+    LIST_REMOVE(file, neighbours);
+    close(file->descriptor);
+    unlock_open_files();
+}
+
+/* ---- The folder and the file ---- */
 
 static trainrt_status refuse_folder(const char *folder, int cause, trainrt_error *error)
 {
     return FAIL(error, file_status_of(cause), "cannot swap to the folder %s: %s; choose another swap folder",
                 folder, strerror(cause));
+}
+
+swap_folder_facts swap_folder_facts_of(const struct statfs *system)
+{
+    /* Blocks are counted in f_frsize. On a shared folder, f_bsize can be a far larger size for transfers. */
+    int64_t free_bytes = (int64_t)system->f_bavail * system->f_frsize;
+    bool keeps_count = system->f_blocks > 0;
+    return (swap_folder_facts){.free_bytes = keeps_count ? free_bytes : TRAINRT_UNLIMITED,
+                               .in_ram =
+                                   system->f_type == TMPFS_MAGIC || (uint32_t)system->f_type == RAMFS_MAGIC};
 }
 
 trainrt_status swap_folder_inspect(const char *folder, swap_folder_facts *facts, trainrt_error *error)
@@ -45,9 +115,7 @@ trainrt_status swap_folder_inspect(const char *folder, swap_folder_facts *facts,
     if (access(folder, W_OK | X_OK) != 0) {
         return refuse_folder(folder, errno, error);
     }
-    facts->in_ram = system.f_type == TMPFS_MAGIC || (uint32_t)system.f_type == RAMFS_MAGIC;
-    /* Some file systems keep no count. */
-    facts->free_bytes = system.f_blocks == 0 ? TRAINRT_UNLIMITED : (int64_t)system.f_bavail * system.f_bsize;
+    *facts = swap_folder_facts_of(&system);
     return TRAINRT_OK;
 }
 
@@ -71,11 +139,10 @@ trainrt_status swap_file_create(const char *folder, bool direct, swap_file **fil
     if (made == NULL) {
         return FAIL_OUT_OF_MEMORY(error);
     }
-    made->descriptor = file_open_scratch(folder);
+    int cause = open_listed(made, folder);
     if (made->descriptor < 0) {
-        trainrt_status status = refuse_folder(folder, errno, error);
         swap_file_destroy(made);
-        return status;
+        return refuse_folder(folder, cause, error);
     }
     made->folder = text_duplicate(folder);
     made->bounce = memory_allocate_aligned(BOUNCE_BYTES, SWAP_BLOCK_BYTES);
@@ -98,7 +165,7 @@ void swap_file_destroy(swap_file *file)
         return;
     }
     if (file->descriptor >= 0) {
-        close(file->descriptor);
+        close_listed(file);
     }
     memory_free(file->bounce);
     memory_free(file->folder);

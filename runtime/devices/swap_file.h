@@ -1,8 +1,10 @@
-/* The cpu device's slow tier: a nameless file that stays out of the page cache. */
+/* The cpu device's slow tier: a nameless file that stays out of the page cache, and out of forked children.
+ */
 #ifndef RUNTIME_DEVICES_SWAP_FILE_H
 #define RUNTIME_DEVICES_SWAP_FILE_H
 
 #include <stdbool.h>
+#include <sys/vfs.h>
 
 #include "trainrt.h"
 
@@ -14,6 +16,7 @@ typedef struct {
     bool in_ram;
 } swap_folder_facts;
 
+swap_folder_facts swap_folder_facts_of(const struct statfs *system);
 /* TRAINRT_INVALID if it is not a folder that can be written. */
 trainrt_status swap_folder_inspect(const char *folder, swap_folder_facts *facts, trainrt_error *error);
 

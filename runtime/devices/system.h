@@ -4,18 +4,13 @@
 
 #include "trainrt.h"
 
-/* Memory that can be taken without paging or being killed: the least of what the machine has available, what
- * the process's control groups leave and what its address-space limit leaves. */
+/* RAM that can be taken without paging or being killed: the lesser of what the machine has available and what
+ * the process's control groups leave. */
+int64_t system_free_ram_bytes(void);
+/* As much of that as the process's address-space limit lets it map. */
 int64_t system_free_bytes(void);
 
-/* The same for the control groups alone, from a file in the form of /proc/self/cgroup and the folder where
- * they are mounted. TRAINRT_UNLIMITED if they set no limit. */
-int64_t system_cgroup_free_bytes(const char *membership_path, const char *mount_folder);
-
-/* The cores that the process may run on, within its container's quota. */
-int32_t system_core_count(void);
-
-/* Zeroed pages, which take up memory once they are touched. */
+/* Zeroed pages, which take up memory once they are touched. A forked child does not get them. */
 trainrt_status system_map(int64_t bytes, char **pages, trainrt_error *error);
 void system_unmap(char *pages, int64_t bytes);
 

@@ -8,9 +8,9 @@
 
 #include "base/growable.h"
 #include "base/memory.h"
+#include "base/processors.h"
 #include "base/size.h"
 #include "base/text.h"
-#include "runtime/devices/system.h"
 
 #define LOWEST_CLOCK_SHARE 0.01
 #define HIGHEST_CLOCK_SHARE 2.0
@@ -70,7 +70,7 @@ static trainrt_status copy_device(const trainrt_device_options *given, trainrt_m
                                  .link = facts->link,
                                  .clock_share = 1};
     if (text_equal(facts->name, "cpu")) {
-        machine->threads = options.threads > 0 ? options.threads : system_core_count();
+        machine->threads = options.threads > 0 ? options.threads : processors_thread_count();
     }
     snprintf(machine->name, sizeof machine->name, "%s", facts->name);
     snprintf(machine->device, sizeof machine->device, "%s", facts->name);

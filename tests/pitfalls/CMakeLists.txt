@@ -3,6 +3,7 @@ trainrt_test(pitfalls_results SOURCES results.c LIBRARIES runtime_test_support t
 trainrt_test(pitfalls_plans SOURCES plans.c LIBRARIES runtime_test_support trainrt_runtime)
 
 if(TRAINRT_CPU)
+  trainrt_test(pitfalls_affinity SOURCES affinity.c LIBRARIES test_program)
   trainrt_test(pitfalls_growth SOURCES growth.c LIBRARIES runtime_test_support test_samples trainrt_runtime)
   # A sanitizer's own memory would swamp what this one measures.
   if(NOT TRAINRT_SANITIZE)

@@ -1,4 +1,4 @@
-/* The parts of the cpu device: its swap file, its queues, and what it learns from the system. */
+/* The parts of the cpu device: its swap file and its queues. */
 #include <semaphore.h>
 #include <stdio.h>
 #include <string.h>
@@ -13,7 +13,6 @@
 #include "base/text.h"
 #include "runtime/devices/queues.h"
 #include "runtime/devices/swap_file.h"
-#include "runtime/devices/system.h"
 #include "tests/runtime/support.h"
 
 #define FILE_BYTES (3 * MIB)
@@ -125,26 +124,26 @@ static void swapping_to_ram_draws_a_warning(void **state)
     trainrt_graph_destroy(g);
 }
 
-static void container_limits_count(void **state)
+static void a_folder_in_ram_offers_no_more_than_the_free_ram(void **state)
 {
     (void)state;
-    const char *const folders[] = {"groups", "groups/outer", "groups/outer/inner", "groups/memory"};
-    for (size_t i = 0; i < COUNT_OF(folders); i++) {
-        assert_int_equal(mkdir(scratch_path(folders[i]).text, 0700), 0);
+    swap_folder_facts folder;
+    if (TEST_DEVICES[1] == NULL || swap_folder_inspect("/dev/shm", &folder, NULL) != TRAINRT_OK) {
+        skip();
     }
-    test_path mount = scratch_path("groups");
-    test_path unified = scratch_text("unified", "0::/outer/inner\n");
-    scratch_text("groups/outer/inner/memory.max", "max\n");
-    assert_int_equal(system_cgroup_free_bytes(unified.text, mount.text), TRAINRT_UNLIMITED);
-    scratch_text("groups/outer/memory.max", "1000\n");
-    scratch_text("groups/outer/memory.current", "700\n");
-    scratch_text("groups/outer/memory.stat", "active_file 9\ninactive_file 200\n");
-    assert_int_equal(system_cgroup_free_bytes(unified.text, mount.text), 500);
+    device *cpu;
+    assert_ok(device_open(&(trainrt_device_options){.name = "cpu", .swap_folder = "/dev/shm"}, &cpu, &error));
+    assert_fails(cpu->methods->resize_host(cpu, LARGEST_TENSOR_BYTES, 0, &error), TRAINRT_OUT_OF_MEMORY,
+                 "of RAM is free");
+    assert_ok(cpu->methods->resize_host(cpu, MIB, 0, &error));
+    device_destroy(cpu);
+}
 
-    test_path legacy = scratch_text("legacy", "5:cpu:/x\n4:memory:/hidden/from/us\n");
-    scratch_text("groups/memory/memory.limit_in_bytes", "4096\n");
-    scratch_text("groups/memory/memory.usage_in_bytes", "96\n");
-    assert_int_equal(system_cgroup_free_bytes(legacy.text, mount.text), 4000);
+static void free_disk_is_counted_in_fragments(void **state)
+{
+    (void)state;
+    struct statfs shared_folder = {.f_bsize = MIB, .f_frsize = 4096, .f_blocks = 100, .f_bavail = 10};
+    assert_int_equal(swap_folder_facts_of(&shared_folder).free_bytes, 40960);
 }
 
 typedef struct {
@@ -206,7 +205,8 @@ int main(void)
         cmocka_unit_test(the_swap_file_holds_any_range_outside_the_cache),
         cmocka_unit_test(a_swap_file_that_cannot_be_had_is_an_error),
         cmocka_unit_test(swapping_to_ram_draws_a_warning),
-        cmocka_unit_test(container_limits_count),
+        cmocka_unit_test(a_folder_in_ram_offers_no_more_than_the_free_ram),
+        cmocka_unit_test(free_disk_is_counted_in_fragments),
         cmocka_unit_test(queues_overlap_and_stop_at_a_failure),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
