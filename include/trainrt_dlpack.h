@@ -20,8 +20,8 @@ TRAINRT_API trainrt_status trainrt_trainer_write_dlpack(trainrt_trainer *trainer
 TRAINRT_API trainrt_status trainrt_trainer_read_dlpack(trainrt_trainer *trainer, const char *name,
                                                        const DLTensor *destination, trainrt_error *error);
 
-/* Describes an operand of a custom op's kernel, on the host or the GPU, without a copy. The view lasts for
- * the kernel's call. */
+/* Describes an operand of a custom op's kernel, on the host or the GPU, without a copy. The view has strides,
+ * as DLPack 1.2 demands, and lasts for the kernel's call. */
 TRAINRT_API trainrt_status trainrt_operand_dlpack(const trainrt_op_call *call, const trainrt_operand *operand,
                                                   DLTensor *view, trainrt_error *error);
 

@@ -1,6 +1,7 @@
 /* Copies between named tensors and DLPack's, which may have any strides. */
 #include "trainrt_dlpack.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -147,19 +148,55 @@ trainrt_status trainrt_trainer_read_dlpack(trainrt_trainer *trainer, const char 
     return copy(trainer, name, destination, false, error);
 }
 
+typedef struct stride_list {
+    struct stride_list *next;
+    int64_t strides[TRAINRT_MAX_RANK];
+} stride_list;
+
+/* Since DLPack 1.2 a dense tensor must have strides too, and neither a DLTensor nor an operand has room for
+ * them. So each distinct set is kept for the life of the process. NULL if memory is short. */
+static int64_t *lasting_strides(const trainrt_shape *shape)
+{
+    static stride_list *_Atomic known;
+    stride_list wanted = {.next = known};
+    int64_t stride = 1;
+    for (int32_t axis = shape->rank - 1; axis >= 0; axis--) {
+        wanted.strides[axis] = stride;
+        stride *= shape->dims[axis];
+    }
+    for (stride_list *each = wanted.next; each != NULL; each = each->next) {
+        if (memcmp(each->strides, wanted.strides, sizeof wanted.strides) == 0) {
+            return each->strides;
+        }
+    }
+    stride_list *added = memory_duplicate(&wanted, 1, sizeof wanted);
+    if (added == NULL) {
+        return NULL;
+    }
+    while (!atomic_compare_exchange_weak(&known, &added->next, added)) {
+    }
+    return added->strides;
+}
+
 trainrt_status trainrt_operand_dlpack(const trainrt_op_call *call, const trainrt_operand *operand,
                                       DLTensor *view, trainrt_error *error)
 {
     REQUIRE_ARGUMENT(call, error);
     REQUIRE_ARGUMENT(operand, error);
     REQUIRE_ARGUMENT(view, error);
-    if (operand->data == NULL || (unsigned)operand->dtype >= COUNT_OF(DTYPES)) {
+    if (operand->data == NULL || (unsigned)operand->dtype >= COUNT_OF(DTYPES) ||
+        (unsigned)operand->shape.rank > TRAINRT_MAX_RANK) {
         return FAIL(error, TRAINRT_INVALID, "only the operands of a kernel have data");
+    }
+    int64_t *strides = lasting_strides(&operand->shape);
+    if (strides == NULL) {
+        return FAIL_OUT_OF_MEMORY(error);
     }
     *view = (DLTensor){.data = operand->data,
                        .device = call->gpu >= 0 ? (DLDevice){kDLCUDA, call->gpu} : (DLDevice){kDLCPU, 0},
                        .ndim = operand->shape.rank,
                        .dtype = DTYPES[operand->dtype],
-                       .shape = (int64_t *)operand->shape.dims};
+                       .shape = (int64_t *)operand->shape.dims,
+                       .strides = strides};
     return TRAINRT_OK;
 }

@@ -14,6 +14,18 @@ typedef dnnl_memory_desc_t layout;
 typedef const dnnl_memory_desc_t *layout_view;
 #endif
 
+/* Without this, oneDNN 3.4 and later may choose code whose sums depend on the timing of threads. Earlier
+ * versions have no such setting. */
+static inline dnnl_status_t demand_determinism(dnnl_primitive_attr_t attributes)
+{
+#if DNNL_VERSION_MAJOR * 100 + DNNL_VERSION_MINOR >= 304
+    return dnnl_primitive_attr_set_deterministic(attributes, 1);
+#else
+    (void)attributes;
+    return dnnl_success;
+#endif
+}
+
 /* Whichever way a convolution goes, its tensors keep their forward names. `bias` may be NULL. */
 typedef struct {
     layout_view x, weight, bias, y;

@@ -234,6 +234,7 @@ static dnnl_status_t create_attributes(dnnl_primitive_attr_t *attributes)
 {
     TRY_DNNL(dnnl_primitive_attr_create(attributes));
     TRY_DNNL(dnnl_primitive_attr_set_fpmath_mode(*attributes, dnnl_fpmath_mode_strict));
+    TRY_DNNL(demand_determinism(*attributes));
     return dnnl_primitive_attr_set_scratchpad_mode(*attributes, dnnl_scratchpad_mode_user);
 }
 

@@ -104,7 +104,16 @@ static void an_operand_is_viewed_where_it_lies(void **state)
     trainrt_operand bytes = {data, TRAINRT_U8, *SHAPE(2, 3)};
     DLTensor view;
     assert_ok(trainrt_operand_dlpack(&(trainrt_op_call){.gpu = 1}, &bytes, &view, &error));
-    assert_true(view.data == data && view.ndim == 2 && view.shape[1] == 3 && view.strides == NULL);
+    assert_true(view.data == data && view.ndim == 2 && view.shape[1] == 3);
+    trainrt_operand cube = {data, TRAINRT_U8, *SHAPE(1, 3, 2)};
+    DLTensor other;
+    assert_ok(trainrt_operand_dlpack(&(trainrt_op_call){.gpu = -1}, &cube, &other, &error));
+    require(view.strides != NULL && other.strides != NULL, "DLPack 1.2 forbids NULL strides");
+    assert_memory_equal(view.strides, ((int64_t[]){3, 1}), 2 * sizeof(int64_t));
+    assert_memory_equal(other.strides, ((int64_t[]){6, 2, 1}), 3 * sizeof(int64_t));
+    DLTensor again;
+    assert_ok(trainrt_operand_dlpack(&(trainrt_op_call){.gpu = -1}, &bytes, &again, &error));
+    assert_ptr_equal(again.strides, view.strides); /* so a step that repeats takes no more memory */
     assert_true(view.device.device_type == kDLCUDA && view.device.device_id == 1);
     assert_true(view.dtype.code == kDLUInt && view.dtype.bits == 8);
     bytes.data = NULL;
