@@ -23,7 +23,7 @@ typedef struct trainrt_trace_report {
     int64_t op_count;
     int64_t unconstrained_bytes; /* the peak of live bytes in the trace's order, with all state resident */
     int64_t bytes_at_peak[TRAINRT_OUTPUT + 1]; /* by kind; the rest of the peak is workspace */
-    int64_t largest_op_bytes;                  /* the smallest budget that works when swapping is allowed */
+    int64_t largest_op_bytes;                  /* the smallest budget that works with unlimited swapping */
     const char *largest_op;
     double compute_seconds; /* the sum over the ops */
     double out_bytes_per_s; /* both 0 without a link */

@@ -14,7 +14,15 @@ typedef struct {
     planner_decision decision;
 } planner_override;
 
+typedef struct planner_request planner_request;
+
+/* Another program that must run within the same budgets. Its request's own budgets do not count. */
 typedef struct {
+    const trainrt_trace *trace;
+    const planner_request *request;
+} planner_companion;
+
+struct planner_request {
     int64_t budget_bytes;      /* or TRAINRT_UNLIMITED */
     int64_t host_budget_bytes; /* or TRAINRT_UNLIMITED */
     const char *policy;        /* NULL means "auto" */
@@ -26,7 +34,11 @@ typedef struct {
      * can never hold is TRAINRT_INVALID; one that cannot hold within the budget is TRAINRT_DOES_NOT_FIT. */
     const planner_override *overrides;
     int32_t override_count;
-} planner_request;
+    /* The budgets that a refusal names work for these too. */
+    const planner_companion *companions;
+    int32_t companion_count;
+    bool names_no_budgets; /* spares a refusal that search, where nobody could act on it */
+};
 
 /* Makes a plan, checks it and fills in its cost and bound. The same request always gives the same plan.
  *
@@ -35,8 +47,9 @@ typedef struct {
  *   has to give way, so that going from one plan to the next moves little.
  * - If everything fits, nothing but inputs is copied, nothing is replayed, and the plan is packed tightly
  *   however large the budget is. Without a limit, the plan's budget is what it uses.
- * - TRAINRT_DOES_NOT_FIT names the cause and a budget that works, which is also in the error's
- *   `working_budget_bytes`: the smallest, when swapping is allowed. */
+ * - TRAINRT_DOES_NOT_FIT names the cause and budgets that work, both to the byte and as they are rounded for
+ *   print. If a larger device budget is enough, it is also in the error's `working_budget_bytes`. It is the
+ *   smallest, when swapping is allowed and the host has room. */
 trainrt_status planner_run(const trainrt_trace *trace, const planner_request *request, trainrt_plan **plan,
                            trainrt_error *error);
 

@@ -207,10 +207,11 @@ static trainrt_status follow_layout(planning_problem *problem, const plan_layout
     return TRAINRT_OK;
 }
 
-void problem_set_budget(planning_problem *problem, int64_t budget_bytes)
+void problem_set_budgets(planning_problem *problem, int64_t budget_bytes, int64_t host_budget_bytes)
 {
     int64_t bytes = size_min(budget_bytes, 2 * LARGEST_TOTAL_BYTES);
     problem->budget_bytes = bytes - bytes % problem->trace->alignment;
+    problem->host_budget_bytes = size_min(host_budget_bytes, 2 * LARGEST_TOTAL_BYTES);
 }
 
 trainrt_status problem_prepare(planning_problem *problem, const trainrt_trace *trace,
@@ -219,7 +220,6 @@ trainrt_status problem_prepare(planning_problem *problem, const trainrt_trace *t
     *problem = (planning_problem){
         .trace = trace,
         .request = request,
-        .host_budget_bytes = size_min(request->host_budget_bytes, 2 * LARGEST_TOTAL_BYTES),
         .op_count = trace->op_count,
         .tensor_count = trace->tensor_count,
         .opening_op = trace->op_count,
@@ -227,7 +227,7 @@ trainrt_status problem_prepare(planning_problem *problem, const trainrt_trace *t
         .may_swap = (means & MEANS_SWAP) && trace->link.present,
         .may_replay = (means & MEANS_REPLAY) != 0,
     };
-    problem_set_budget(problem, request->budget_bytes);
+    problem_set_budgets(problem, request->budget_bytes, request->host_budget_bytes);
     int64_t most_operands = 2 * (int64_t)trace->tensor_count;
     int64_t most_versions = trace->tensor_count;
     for (int32_t op = 0; op < trace->op_count; op++) {

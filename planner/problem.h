@@ -74,7 +74,7 @@ typedef enum { MEANS_NONE, MEANS_SWAP, MEANS_REPLAY, MEANS_BOTH } allowed_means;
 /* `problem` needs problem_release whether or not this succeeds. */
 trainrt_status problem_prepare(planning_problem *problem, const trainrt_trace *trace,
                                const planner_request *request, allowed_means means, trainrt_error *error);
-void problem_set_budget(planning_problem *problem, int64_t budget_bytes);
+void problem_set_budgets(planning_problem *problem, int64_t budget_bytes, int64_t host_budget_bytes);
 void problem_release(planning_problem *problem);
 
 /* Of the operands whose place a created one may take, the one that saves most; or NONE. */

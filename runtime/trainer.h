@@ -76,6 +76,9 @@ static inline bool plan_is_constrained(const trainrt_plan *plan)
 
 /* Plans every program from estimates, or takes the plan in the file, and sizes the arena. */
 trainrt_status trainer_make_plans(trainrt_trainer *trainer, const char *plan_path, trainrt_error *error);
+/* Plans one program by itself. The budgets that a refusal names work for all of the trainer's programs. */
+trainrt_status trainer_plan_program(const trainrt_trainer *trainer, const trainer_program *program,
+                                    int64_t budget_bytes, trainrt_plan **plan, trainrt_error *error);
 /* Plans the accumulation or the evaluation, so that it leaves the state where training wants it if that
  * leaves it room. */
 trainrt_status trainer_plan_follower(const trainrt_trainer *trainer, const trainer_program *program,

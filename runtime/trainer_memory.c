@@ -1,5 +1,6 @@
 /* A started trainer's memory, and how it goes from one plan to another. */
 #include <assert.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -21,15 +22,25 @@ static trainrt_status check_free_memory(const trainrt_trainer *trainer, trainrt_
     if (trainer->arena_bytes <= facts->free_bytes + facts->headroom_bytes / 2) {
         return TRAINRT_OK;
     }
-    trace_needs needs;
-    TRY(trace_measure(trainer->training.compiled.trace, &needs, error));
-    error_set(
-        error, TRAINRT_DOES_NOT_FIT,
-        "the plan takes %s, but the device %s has only %s free; give a budget within that. The smallest that "
-        "works is %s",
-        size_format(trainer->arena_bytes).text, facts->name, size_format(facts->free_bytes).text,
-        size_format(needs.largest_op_bytes).text);
-    error->working_budget_bytes = needs.largest_op_bytes <= facts->free_bytes ? needs.largest_op_bytes : 0;
+    /* A saved plan has no other budget. Otherwise, the refusal of one byte names a budget that works. */
+    trainrt_error refusal = {0};
+    trainrt_plan *plan = NULL;
+    if (!trainer->plan_is_given) {
+        trainer_plan_program(trainer, &trainer->training, 1, &plan, &refusal);
+        plan_destroy(plan);
+    }
+    error_set(error, TRAINRT_DOES_NOT_FIT, "the plan takes %s, but the device %s has only %s free",
+              size_format(trainer->arena_bytes).text, facts->name, size_format(facts->free_bytes).text);
+    int64_t least_bytes = refusal.working_budget_bytes;
+    if (least_bytes > 0 && least_bytes <= facts->free_bytes) {
+        text_append(error->message, sizeof error->message,
+                    "; give a budget within that. The smallest found that works is %s (%" PRId64 " bytes)",
+                    size_format(least_bytes).text, least_bytes);
+        error->working_budget_bytes = least_bytes;
+    } else if (least_bytes > 0) {
+        text_append(error->message, sizeof error->message, ", and no plan was found in less than %s",
+                    size_format(least_bytes).text);
+    }
     return TRAINRT_DOES_NOT_FIT;
 }
 
@@ -212,7 +223,9 @@ static trainrt_status try_new_plan(trainrt_trainer *trainer, bool *replanned, tr
 {
     trainer_program *program = &trainer->training;
     trainrt_plan *plan = NULL;
-    TRY(planner_run(program->compiled.trace, &trainer->planning.request, &plan, error));
+    planner_request request = trainer->planning.request;
+    request.names_no_budgets = true;
+    TRY(planner_run(program->compiled.trace, &request, &plan, error));
     trainrt_status status = TRAINRT_OK;
     if (plan->cost.device_peak_bytes <= trainer->arena_bytes &&
         plan->cost.seconds < program->plan->cost.seconds * (1 - WORTHWHILE_GAIN)) {

@@ -26,8 +26,8 @@ static trainrt_status plan_round_state(const trainrt_trace *trace, const plan_la
     return status;
 }
 
-trainrt_status trainer_plan_follower(const trainrt_trainer *trainer, const trainer_program *program,
-                                     int64_t budget_bytes, trainrt_plan **plan, trainrt_error *error)
+static planner_request request_for(const trainrt_trainer *trainer, const trainer_program *program,
+                                   int64_t budget_bytes)
 {
     planner_request request = trainer->planning.request;
     request.budget_bytes = budget_bytes;
@@ -36,11 +36,35 @@ trainrt_status trainer_plan_follower(const trainrt_trainer *trainer, const train
         request.override_count = 0;
         request.policy = text_equal(request.policy, "swap") ? "swap" : "auto";
     }
-    if (plan_round_state(program->compiled.trace, &trainer->training.plan->layout, request, plan) ==
-        TRAINRT_OK) {
-        return TRAINRT_OK;
+    return request;
+}
+
+trainrt_status trainer_plan_program(const trainrt_trainer *trainer, const trainer_program *program,
+                                    int64_t budget_bytes, trainrt_plan **plan, trainrt_error *error)
+{
+    const trainer_program *all[] = {&trainer->training, &trainer->accumulation, &trainer->evaluation};
+    planner_request requests[COUNT_OF(all)];
+    planner_companion companions[COUNT_OF(all)];
+    planner_request request = request_for(trainer, program, budget_bytes);
+    request.companions = companions;
+    for (size_t i = 0; i < COUNT_OF(all); i++) {
+        bool is_given = all[i] == &trainer->training && trainer->plan_is_given;
+        if (all[i] != program && all[i]->compiled.trace != NULL && !is_given) {
+            requests[i] = request_for(trainer, all[i], budget_bytes);
+            companions[request.companion_count++] = (planner_companion){all[i]->compiled.trace, &requests[i]};
+        }
     }
     return planner_run(program->compiled.trace, &request, plan, error);
+}
+
+trainrt_status trainer_plan_follower(const trainrt_trainer *trainer, const trainer_program *program,
+                                     int64_t budget_bytes, trainrt_plan **plan, trainrt_error *error)
+{
+    if (plan_round_state(program->compiled.trace, &trainer->training.plan->layout,
+                         request_for(trainer, program, budget_bytes), plan) == TRAINRT_OK) {
+        return TRAINRT_OK;
+    }
+    return trainer_plan_program(trainer, program, budget_bytes, plan, error);
 }
 
 static trainrt_status refuse_given_plan(const char *path, const char *tier, int64_t needed_bytes,
@@ -76,34 +100,14 @@ static trainrt_status take_given_plan(trainrt_trainer *trainer, const char *path
     return TRAINRT_OK;
 }
 
-/* A budget that is too small for both programs must be refused with what suits both. */
-static trainrt_status check_evaluation_first(const trainrt_trainer *trainer, trainrt_error *error)
-{
-    trace_needs training;
-    trace_needs evaluation;
-    TRY(trace_measure(trainer->training.compiled.trace, &training, error));
-    TRY(trace_measure(trainer->evaluation.compiled.trace, &evaluation, error));
-    planner_request request = {.budget_bytes = trainer->planning.request.budget_bytes,
-                               .host_budget_bytes = TRAINRT_UNLIMITED};
-    if (evaluation.largest_op_bytes <= size_max(training.largest_op_bytes, request.budget_bytes)) {
-        return TRAINRT_OK;
-    }
-    trainrt_plan *plan = NULL;
-    trainrt_status status = planner_run(trainer->evaluation.compiled.trace, &request, &plan, error);
-    plan_destroy(plan);
-    return status;
-}
-
 static trainrt_status plan_training(trainrt_trainer *trainer, trainrt_error *error)
 {
     const trainrt_trace *trace = trainer->training.compiled.trace;
     const device_facts *facts = &trainer->device->facts;
     TRY(request_resolve(&trainer->planning, trace, size_max(facts->free_bytes, 1),
                         size_max(facts->host_free_bytes, 1), error));
-    if (trainer->evaluation.compiled.trace != NULL) {
-        TRY(check_evaluation_first(trainer, error));
-    }
-    return planner_run(trace, &trainer->planning.request, &trainer->training.plan, error);
+    return trainer_plan_program(trainer, &trainer->training, trainer->planning.request.budget_bytes,
+                                &trainer->training.plan, error);
 }
 
 static void count_lasting_tensors(trainrt_trainer *trainer)

@@ -1,6 +1,7 @@
 # Mistakes that training under a budget invites, and that a falling loss would not show.
 trainrt_test(pitfalls_results SOURCES results.c LIBRARIES runtime_test_support trainrt_runtime)
 trainrt_test(pitfalls_plans SOURCES plans.c LIBRARIES runtime_test_support trainrt_runtime)
+trainrt_test(pitfalls_refusals SOURCES refusals.c LIBRARIES runtime_test_support trainrt_runtime)
 
 if(TRAINRT_CPU)
   trainrt_test(pitfalls_affinity SOURCES affinity.c LIBRARIES test_program)
