@@ -8,13 +8,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 #include "cli/files.h"
 
 /* A reading can take milliseconds, and a RAPL counter takes minutes to start again. */
 #define READING_INTERVAL_SECONDS 1
+#define WATCHING_INTERVAL_SECONDS 5
 #define GPU_PREFIX "cuda:"
 
 static void give_up(energy_meter *self, const char *cause)
@@ -103,7 +106,7 @@ static bool is_counted(const char *folder)
            (strncmp(name, "package", strlen("package")) == 0 || strncmp(name, "dram", strlen("dram")) == 0);
 }
 
-static bool add_zone(energy_meter *self, const char *folder)
+static bool add_zone(rapl_counters *rapl, const char *folder)
 {
     rapl_zone zone = {.descriptor = open_in(folder, "energy_uj")};
     if (zone.descriptor < 0) {
@@ -114,8 +117,65 @@ static bool add_zone(energy_meter *self, const char *folder)
         zone.range_joules = 1e-6 * read_microjoules(range);
         close(range);
     }
-    self->zones[self->zone_count++] = zone;
-    return !isnan(read_microjoules(zone.descriptor));
+    zone.joules = 1e-6 * read_microjoules(zone.descriptor);
+    rapl->zones[rapl->zone_count++] = zone;
+    return !isnan(zone.joules);
+}
+
+/* Called with the lock held. A counter that fails makes the sum NaN. */
+static void read_zones(rapl_counters *rapl)
+{
+    for (rapl_zone *zone = rapl->zones; zone < rapl->zones + rapl->zone_count; zone++) {
+        double joules = 1e-6 * read_microjoules(zone->descriptor);
+        double used_joules = joules - zone->joules + (joules < zone->joules ? zone->range_joules : 0);
+        rapl->unclaimed_joules += used_joules >= 0 ? used_joules : NAN;
+        zone->joules = joules;
+    }
+}
+
+static void *watch_zones(void *argument)
+{
+    rapl_counters *rapl = argument;
+    while (rapl->is_watched) {
+        sem_timedwait(&rapl->wake, &(struct timespec){.tv_sec = time(NULL) + WATCHING_INTERVAL_SECONDS});
+        pthread_mutex_lock(&rapl->lock);
+        read_zones(rapl);
+        pthread_mutex_unlock(&rapl->lock);
+    }
+    return NULL;
+}
+
+static bool start_watching(rapl_counters *rapl)
+{
+    pthread_mutex_init(&rapl->lock, NULL);
+    sem_init(&rapl->wake, 0, 0);
+    rapl->is_watched = true;
+    rapl->is_watched = thread_start(&rapl->thread, watch_zones, rapl) == 0;
+    return rapl->is_watched;
+}
+
+static double claim_joules(rapl_counters *rapl)
+{
+    pthread_mutex_lock(&rapl->lock);
+    read_zones(rapl);
+    double joules = rapl->unclaimed_joules;
+    rapl->unclaimed_joules = 0;
+    pthread_mutex_unlock(&rapl->lock);
+    return joules;
+}
+
+static void close_processors(rapl_counters *rapl)
+{
+    if (rapl->is_watched) {
+        rapl->is_watched = false;
+        sem_post(&rapl->wake);
+        pthread_join(rapl->thread, NULL);
+        sem_destroy(&rapl->wake);
+        pthread_mutex_destroy(&rapl->lock);
+    }
+    for (; rapl->zone_count > 0; rapl->zone_count--) {
+        close(rapl->zones[rapl->zone_count - 1].descriptor);
+    }
 }
 
 static void open_processors(energy_meter *self, const char *powercap_folder)
@@ -123,16 +183,18 @@ static void open_processors(energy_meter *self, const char *powercap_folder)
     glob_t found = {0};
     glob(path_join(powercap_folder, "intel-rapl:*").text, 0, NULL, &found);
     bool is_readable = true;
-    for (size_t i = 0; i < found.gl_pathc && is_readable && self->zone_count < MOST_RAPL_ZONES; i++) {
-        is_readable = !is_counted(found.gl_pathv[i]) || add_zone(self, found.gl_pathv[i]);
+    for (size_t i = 0; i < found.gl_pathc && is_readable && self->rapl.zone_count < MOST_RAPL_ZONES; i++) {
+        is_readable = !is_counted(found.gl_pathv[i]) || add_zone(&self->rapl, found.gl_pathv[i]);
     }
     globfree(&found);
     self->name = "rapl";
     self->note = "RAPL, for the whole of the processors";
     if (!is_readable) {
         give_up(self, "RAPL's energy_uj cannot be read, which on most systems takes root");
-    } else if (self->zone_count == 0) {
+    } else if (self->rapl.zone_count == 0) {
         give_up(self, "this system shows no RAPL counters");
+    } else if (!start_watching(&self->rapl)) {
+        give_up(self, "a thread to read RAPL's counters cannot be started");
     }
 }
 
@@ -150,9 +212,7 @@ void meter_open(energy_meter *self, const char *device, const char *powercap_fol
 
 void meter_close(energy_meter *self)
 {
-    for (; self->zone_count > 0; self->zone_count--) {
-        close(self->zones[self->zone_count - 1].descriptor);
-    }
+    close_processors(&self->rapl);
     if (self->close_gpu) {
         self->close_gpu();
     }
@@ -164,12 +224,7 @@ void meter_close(energy_meter *self)
 /* What has been used since the last reading counts if the meter runs. */
 static void take_reading(energy_meter *self)
 {
-    double used_joules = 0;
-    for (rapl_zone *zone = self->zones; zone < self->zones + self->zone_count; zone++) {
-        double joules = 1e-6 * read_microjoules(zone->descriptor);
-        used_joules += joules - zone->joules + (joules < zone->joules ? zone->range_joules : 0);
-        zone->joules = joules;
-    }
+    double used_joules = self->rapl.is_watched ? claim_joules(&self->rapl) : 0;
     if (self->read_gpu) {
         unsigned long long millijoules;
         double joules = self->read_gpu(self->gpu, &millijoules) == 0 ? 1e-3 * (double)millijoules : NAN;

@@ -1,24 +1,25 @@
 /* Tests of what a run records: energy, from a mock of NVML and a folder like the kernel's, and its history.
  */
+#include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "cli/study/history.h"
 #include "cli/study/meter.h"
 #include "tests/cli/mock_nvidia.h"
 #include "tests/support/testing.h"
 
-/* In place, as the kernel changes it. */
+/* In place and in one write, as a reader sees the kernel change it. */
 static void write_in_zone(const char *zone, const char *name, const char *text)
 {
     char path[128];
     mkdir(scratch_path(zone).text, 0700);
     snprintf(path, sizeof path, "%s/%s", zone, name);
-    FILE *file = fopen(scratch_path(path).text, "we");
-    require(file, "cannot write %s", path);
-    fprintf(file, "%s\n", text);
-    fclose(file);
+    int file = open(scratch_path(path).text, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    require(file >= 0 && dprintf(file, "%-15s\n", text) > 0, "cannot write %s", path);
+    close(file);
 }
 
 static void rapl_adds_packages_and_memory_across_a_wrap(void **state)
@@ -54,6 +55,44 @@ static void rapl_adds_packages_and_memory_across_a_wrap(void **state)
     meter_close(&meter);
     assert_string_equal(meter.name, "rapl");
     assert_true(fabs(meter_joules_per_step(&meter) - 3) < 1e-9);
+}
+
+/* Wakes the meter's thread in place of its clock, and waits until it has read the new value. */
+static void let_counter_reach(energy_meter *meter, int joules)
+{
+    char microjoules[16];
+    snprintf(microjoules, sizeof microjoules, "%d000000", joules);
+    pthread_mutex_lock(&meter->rapl.lock);
+    write_in_zone("long/intel-rapl:0", "energy_uj", microjoules);
+    sem_post(&meter->rapl.wake);
+    while (fabs(meter->rapl.zones[0].joules - joules) > 1e-9) {
+        pthread_mutex_unlock(&meter->rapl.lock);
+        usleep(1000);
+        pthread_mutex_lock(&meter->rapl.lock);
+    }
+    pthread_mutex_unlock(&meter->rapl.lock);
+}
+
+static void rapl_counts_every_wrap_within_one_step(void **state)
+{
+    (void)state;
+    mkdir(scratch_path("long").text, 0700);
+    write_in_zone("long/intel-rapl:0", "name", "package-0");
+    write_in_zone("long/intel-rapl:0", "max_energy_range_uj", "10000000");
+    write_in_zone("long/intel-rapl:0", "energy_uj", "5000000");
+    energy_meter meter;
+    meter_open(&meter, "cpu", scratch_path("long").text);
+    let_counter_reach(&meter, 1);
+    meter_run(&meter);
+    static const int readings[] = {8, 4, 9, 3, 2};
+    for (size_t i = 0; i < COUNT_OF(readings); i++) {
+        let_counter_reach(&meter, readings[i]);
+    }
+    meter_count_step(&meter);
+    meter_pause(&meter);
+    let_counter_reach(&meter, 7);
+    meter_close(&meter);
+    assert_true(fabs(meter_joules_per_step(&meter) - 31) < 1e-9);
 }
 
 static void nvml_counts_one_card_and_only_while_it_runs(void **state)
@@ -104,6 +143,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rapl_adds_packages_and_memory_across_a_wrap),
+        cmocka_unit_test(rapl_counts_every_wrap_within_one_step),
         cmocka_unit_test(nvml_counts_one_card_and_only_while_it_runs),
         cmocka_unit_test(a_long_history_keeps_even_means),
     };
