@@ -205,6 +205,95 @@ def test_a_model_may_look_at_its_inputs_but_not_at_fake_weights():
     assert trainrt.torch.trace(model, None, inputs, measure=True).compute_seconds > 0
 
 
+@pytest.mark.parametrize("measure", [False, True])
+def test_an_optimizer_takes_foreach_kernels_where_pytorch_would(measure, monkeypatch):
+    """The CPU stands in for a GPU, as a device on which those kernels are the default."""
+    module = sys.modules["torch.optim.optimizer"]
+    monkeypatch.setattr(module, "_get_foreach_kernels_supported_devices", lambda: ["cpu"])
+    types = list(module._foreach_supported_types)
+    model, x = nn.Sequential(*(nn.Linear(64, 64) for _ in range(4))), torch.randn(2, 64)
+    default, asked, refused = (
+        trainrt.torch.trace(
+            model, torch.sum, x, torch.optim.AdamW(model.parameters(), foreach=foreach), measure=measure
+        )
+        for foreach in (None, True, False)
+    )
+    assert any("_foreach_" in op.name for op in default.ops)
+    assert default.unconstrained_bytes == asked.unconstrained_bytes > refused.unconstrained_bytes
+    assert module._foreach_supported_types == types
+
+
+@pytest.mark.parametrize("measure", [False, True])
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+@pytest.mark.parametrize("options", [{}, {"bias": False, "bidirectional": True, "batch_first": True}])
+def test_recurrent_layers_count_their_products(kind, options, measure, tmp_path):
+    model, x = kind(8, 16, 2, **options), torch.randn(50, 40, 8, requires_grad=True)
+    trace = trainrt.torch.trace(model, lambda output: output[0].sum(), x, measure=measure)
+    ops = read(trace, tmp_path)["ops"]
+    forward, backward = (
+        sum(op.get("flops", 0) for op in ops if op["phase"] == phase) for phase in ("forward", "backward")
+    )
+    assert forward == 2 * 50 * 40 * sum(weight.numel() for weight in model.parameters() if weight.dim() == 2)
+    assert backward == pytest.approx(2 * forward, rel=0.02)
+
+
+def test_cudnns_recurrent_kernel_counts_its_matrices():
+    weights = list(nn.LSTM(8, 16, 2, proj_size=4).parameters())
+    arguments = {"input": torch.empty(5, 3, 8), "weight": weights}
+    matrices = 64 * 8 + 64 * 4 + 4 * 16 + 64 * 4 + 64 * 4 + 4 * 16
+    for op, products in ((torch.ops.aten._cudnn_rnn, 1), (torch.ops.aten._cudnn_rnn_backward, 2)):
+        assert trainrt.torch._flops.count_flops(op.default, (), {}, arguments, ()) == products * 30 * matrices
+
+
+def test_a_product_with_a_vector_counts(tmp_path):
+    vector = torch.ones(4)
+    trace = trainrt.torch.trace(nn.Linear(3, 4), lambda y: (y @ vector).dot(y @ vector), torch.randn(5, 3))
+    flops = {op["name"]: op.get("flops") for op in read(trace, tmp_path)["ops"] if op["phase"] == "forward"}
+    assert (flops["mv"], flops["dot"]) == (40, 10)
+
+
+class Casting(nn.Sequential):
+    def forward(self, x):
+        with torch.autocast("cpu", torch.bfloat16):
+            return super().forward(x)
+
+
+@pytest.mark.parametrize("measure", [False, True])
+def test_an_outer_autocast_is_as_one_round_the_forward_pass(measure):
+    layers, x = [nn.Linear(32, 32), nn.ReLU(), nn.Linear(32, 32)], torch.randn(4, 32)
+    inner = trainrt.torch.trace(Casting(*layers), torch.sum, x, torch.optim.AdamW, measure=measure)
+    with torch.autocast("cpu", torch.bfloat16):
+        outer = trainrt.torch.trace(nn.Sequential(*layers), torch.sum, x, torch.optim.AdamW, measure=measure)
+        assert layers[0](x).dtype == torch.bfloat16
+    assert [tensor.name for tensor in outer.tensors if tensor.kind == "input"] == ["inputs"]
+    assert outer.tensors == inner.tensors
+
+
+def test_an_outer_inference_mode_does_not_count():
+    model, x = nn.Linear(4, 4), torch.randn(2, 4)
+    with torch.inference_mode():
+        inside = trainrt.torch.trace(model, torch.sum, x)
+    assert inside.tensors == trainrt.torch.trace(model, torch.sum, x).tensors
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_data_loaders_workers_leave_a_trainer_alone():
+    graph = trainrt.Graph()
+    x = graph.input("x", (8, 64))
+    for layer in range(4):
+        x = graph.apply("linear", x, graph.parameter(f"w{layer}", (64, 64), "normal", 0.1))
+    graph.loss(graph.apply("cross_entropy", x, graph.input("y", 8, "int32")))
+    data = torch.utils.data.TensorDataset(torch.randn(16, 64), torch.arange(16))
+    hashes = []
+    for workers in ({}, {"num_workers": 2, "multiprocessing_context": "fork"}):
+        with trainrt.Trainer(graph, device="cpu", budget="50%") as trainer:
+            for _ in range(2):
+                for rows, labels in torch.utils.data.DataLoader(data, 8, **workers):
+                    trainer.step(x=rows, y=labels)
+            hashes.append(trainer.state_hash())
+    assert hashes[0] == hashes[1]
+
+
 def test_misuse_is_named():
     model, x = nn.Linear(4, 4), torch.randn(2, 4)
     with pytest.raises(trainrt.InvalidError, match=r"one number .* the shape \(2, 4\)"):

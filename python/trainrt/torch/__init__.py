@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 try:
@@ -19,7 +19,7 @@ from ..planner import Trace
 from ._recorder import Recorder
 from ._scopes import Scopes
 from ._scratch import measuring_scratch
-from ._stand_ins import StandIns
+from ._stand_ins import StandIns, fakes_taken_for_plain
 from ._step import Step
 from ._values import KnownValues
 
@@ -63,6 +63,8 @@ def trace(
     then estimated from `speeds`. With `measure` it really runs, on a copy of the state, and each op's time
     and scratch memory are measured.
 
+    Within `torch.autocast`, the forward pass and the loss are cast, as in a training loop.
+
     `device` is the one whose kernels are recorded: by default the model's, and "cpu" for "meta". The model,
     the optimizer and the random number generators are left as they were.
     """
@@ -80,11 +82,14 @@ def trace(
         raise InvalidError("the speeds must be above 0")
 
     with contextlib.ExitStack() as stack:
+        stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())
+        stack.callback(torch.clear_autocast_cache)  # which must not keep a stand-in after a failure
         stack.enter_context(torch.random.fork_rng([target] if measure and target.type == "cuda" else []))
         stand_ins = StandIns(target, fake=not measure)
         if stand_ins.fake_mode is not None:
             stack.enter_context(stand_ins.fake_mode)
+            stack.enter_context(fakes_taken_for_plain())
             stack.enter_context(KnownValues(stand_ins.values))
         stack.enter_context(stand_ins.placed_in(modules.values()))
         job = _Job(
@@ -128,6 +133,18 @@ class _Job:
         return value
 
 
+@contextlib.contextmanager
+def _after_autocast(device: torch.device) -> Iterator[None]:
+    """A training loop leaves autocast after the loss, which drops the casts of the weights that it has kept.
+    If the caller's autocast went on, the next step would find them made."""
+    torch.clear_autocast_cache()
+    with contextlib.ExitStack() as stack:
+        for kind in {"cpu", device.type}:
+            if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
+                stack.enter_context(torch.autocast(kind, enabled=False))
+        yield
+
+
 def _as_arguments(given: Any) -> tuple[Any, ...]:
     return tuple(given) if isinstance(given, (tuple, list)) else (given,)
 
@@ -156,9 +173,11 @@ def _record(job: _Job, modules: Mapping[str, torch.nn.Module], device: torch.dev
     }
     scratch_bytes: dict[str, int] = {}
     with measuring_scratch(device, scratch_bytes) if measure else contextlib.nullcontext():
-        job.forward().backward()
-        if job.optimizer is not None:
-            job.optimizer.step()
+        loss = job.forward()
+        with _after_autocast(device):
+            loss.backward()
+            if job.optimizer is not None:
+                job.optimizer.step()
     for parameter in parameters.values():
         parameter.grad = None
 
@@ -167,12 +186,14 @@ def _record(job: _Job, modules: Mapping[str, torch.nn.Module], device: torch.dev
     with Scopes(modules) as scopes, Recorder(step, scopes, scratch_bytes if measure else None) as recorder:
         loss = job.forward()
         recorder.phase = "backward"
-        loss.backward()
-        for name, parameter in parameters.items():
-            step.label(parameter.grad, f"{name}.grad", "gradient" if job.optimizer is not None else "output")
-        if job.optimizer is not None:
-            recorder.phase = "update"
-            job.optimizer.step()
+        with _after_autocast(device):
+            loss.backward()
+            kind = "gradient" if job.optimizer is not None else "output"
+            for name, parameter in parameters.items():
+                step.label(parameter.grad, f"{name}.grad", kind)
+            if job.optimizer is not None:
+                recorder.phase = "update"
+                job.optimizer.step()
     step.label(loss, "loss", "output")
     step.end()
     return step

@@ -6,9 +6,9 @@ import time
 from typing import Any
 
 import torch
-from torch.utils import flop_counter
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ._flops import OTHER_PRODUCTS, count_flops
 from ._scopes import Scopes
 from ._scratch import signature
 from ._step import Op, Step
@@ -16,7 +16,7 @@ from ._values import changed_names, named_arguments, tensors_in
 
 BATCH_NORMS = {"native_batch_norm", "cudnn_batch_norm", "_native_batch_norm_legit", "_batch_norm_with_update"}
 STATISTICS = ("running_mean", "running_var")
-PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "_scaled_mm", "_grouped_mm"}
+PRODUCTS = {"mm", "addmm", "bmm", "baddbmm", "_scaled_mm", "_grouped_mm", *OTHER_PRODUCTS}
 FOR_EACH = ("_foreach_", "_fused_adam", "_fused_adagrad", "_fused_sgd")
 
 
@@ -24,16 +24,6 @@ def _class_of(name: str) -> str:
     if "convolution" in name or "attention" in name:
         return "conv" if "convolution" in name else "attention"
     return "matmul" if name in PRODUCTS or "rnn" in name else "light"
-
-
-def _flops(op: Any, args: Any, kwargs: dict[str, Any], arguments: dict[str, Any], results: Any) -> float:
-    formula = flop_counter.flop_registry.get(op.overloadpacket)
-    if formula is not None:
-        return float(formula(*args, **kwargs, out_val=results))
-    if "attention" in op.__name__ and "query" in arguments and "key" in arguments:
-        products = 5 if "backward" in op.__name__ else 2
-        return float(2 * products * arguments["query"].numel() * arguments["key"].shape[-2])
-    return 0
 
 
 class Recorder(TorchDispatchMode):  # type: ignore[misc]
@@ -69,7 +59,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             layer=self._scopes.current(),
             phase=self.phase,
             op_class=_class_of(name),
-            flops=_flops(op, args, kwargs, arguments, results),
+            flops=count_flops(op, args, kwargs, arguments, results),
             seconds=seconds if self._measures else None,
             replayable=not is_random,
             is_pointwise=torch.Tag.pointwise in op.tags,

@@ -8,12 +8,26 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensorMode
-from torch.utils import _pytree
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.optim.optimizer import _foreach_supported_types
+from torch.utils import _foreach_utils, _pytree
 from torch.utils._python_dispatch import _disable_current_modes
 
 from ..errors import InvalidError
 from ._values import LARGEST_KNOWN_BYTES, storage_key, view_like
+
+
+@contextlib.contextmanager
+def fakes_taken_for_plain() -> Iterator[None]:
+    """On a GPU, optimizers and clipping use `foreach` kernels, but only for the types in these lists."""
+    tables = (_foreach_supported_types, _foreach_utils._foreach_supported_types)
+    for table in tables:
+        table.append(FakeTensor)
+    try:
+        yield
+    finally:
+        for table in tables:
+            table.remove(FakeTensor)
 
 
 class StandIns:
