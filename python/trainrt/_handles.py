@@ -29,6 +29,13 @@ class Handle:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._users = 0
+        self._process = os.getpid()
+
+    def _own_lock(self) -> threading.RLock:
+        """A forked child inherits a lock as it was, but not the thread that held it."""
+        if self._process != os.getpid():
+            self._lock, self._users, self._process = threading.RLock(), 0, os.getpid()
+        return self._lock
 
     def _create(self, create: Any, destroy: Any, *arguments: Any) -> None:
         made = ctypes.c_void_p()
@@ -41,7 +48,7 @@ class Handle:
     @contextlib.contextmanager
     def _use(self) -> Iterator[int]:
         """The pointer, for one thread at a time. Nothing can close it meanwhile."""
-        with self._lock:
+        with self._own_lock():
             if self._pointer is None:
                 raise InvalidError(f"the {type(self).__name__} is closed")
             self._users += 1
@@ -59,7 +66,7 @@ class Handle:
         return answer
 
     def close(self) -> None:
-        with self._lock:
+        with self._own_lock():
             if self._users > 0:
                 raise InvalidError(f"a callback cannot close the {type(self).__name__} that called it")
             pointer, self._pointer = self._pointer, None

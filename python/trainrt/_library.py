@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import json
+import os
 import sys
 from ctypes import c_char_p, c_double, c_int32, c_int64, c_uint64, c_void_p
 from pathlib import Path
@@ -85,10 +86,15 @@ SIGNATURES = {
 
 
 def _load() -> ctypes.CDLL:
+    processors = os.sched_getaffinity(0)
     try:
         library = ctypes.CDLL(installed_path("library"))
     except OSError as error:
         raise ImportError(f"cannot load libtrainrt ({error}); it needs the libraries of its build") from None
+    # With OMP_PROC_BIND or the like, OpenMP pins the thread that loads it to one core. Every thread and
+    # program that Python starts would inherit that.
+    if os.sched_getaffinity(0) != processors:
+        os.sched_setaffinity(0, processors)
     for name, signature in SIGNATURES.items():
         function = getattr(library, f"trainrt_{name}")
         function.restype = Shape if signature[0] == "s" else TYPES[signature[0]]

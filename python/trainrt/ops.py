@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _dlpack, _handles, _structs
-from .errors import InvalidError, guard
+from .errors import InvalidError, guard, raised
 from .graph import GradientGraph, Value, id_of
 
 
@@ -40,6 +40,8 @@ class DeviceArray:
         return _dlpack.CUDA, self.gpu
 
     def __dlpack__(self, **options: Any) -> object:
+        if options.get("copy") or options.get("dl_device") not in (None, self.__dlpack_device__()):
+            raise BufferError("an operand can only be viewed where it lies, and not copied")
         # NumPy makes the capsule, and never reads the address.
         capsule = _view(self.address, TensorType(self.shape, self.dtype)).__dlpack__()
         _dlpack.move_to_gpu(capsule, self.gpu)
@@ -165,7 +167,15 @@ class Op:
 
     def _run(self, kernel: Callable[[OpCall], object], call: _structs.OpCall) -> None:
         described = self._describe(call)
-        returned = kernel(described)
+        try:
+            returned = kernel(described)
+        except KeyboardInterrupt as interrupt:
+            # Some libraries catch Ctrl-C in C and raise it themselves. A kernel can run again, as in a
+            # replay, unless it may have written over an input.
+            if self._definition.replaceable_inputs:
+                raise
+            raised.exception = raised.exception or interrupt
+            returned = kernel(described)
         if isinstance(returned, np.ndarray) and not any(returned is each for each in described.results):
             raise InvalidError(
                 "a kernel writes into `call.results`, and an array that it returns would be lost"

@@ -6,7 +6,7 @@ import ctypes
 import dataclasses
 from typing import Any, Callable, NamedTuple
 
-from . import _handles, _structs
+from . import _handles, _signals, _structs
 from ._library import lib
 from .errors import InvalidError, guard, raised
 from .planner import Plan
@@ -90,7 +90,7 @@ class Runner(_handles.Handle):
     def execute(self, handler: Callable[[Task], object], *, overlap: bool = False) -> None:
         """Passes each task of a step to `handler`.
 
-        With `overlap`, copies come on two other threads while ops run.
+        With `overlap`, copies come on two other threads while ops run. Ctrl-C is raised after the step.
         """
         tasks = list(self.tasks)
         causes: list[BaseException] = []
@@ -110,4 +110,5 @@ class Runner(_handles.Handle):
         options = _structs.ExecuteOptions(
             handler=_structs.TASK_HANDLER(guard(hand_over)), overlaps=bool(overlap)
         )
-        self._call(execute, ctypes.byref(options))
+        with _signals.deferred():
+            self._call(execute, ctypes.byref(options))

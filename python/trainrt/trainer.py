@@ -11,7 +11,7 @@ from typing import Any, Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _dlpack, _handles, _structs
+from . import _dlpack, _handles, _signals, _structs
 from ._handles import PathLike, Size
 from ._library import lib
 from .errors import InvalidError, call, guard
@@ -86,7 +86,7 @@ class Trainer(_handles.Handle):
     Further keywords are the optimizer's settings: `lr`, `weight_decay`, `clip`, and `momentum` for "sgd" or
     `beta1`, `beta2` and `epsilon` for "adamw". The rest is as in trainrt_trainer_options and in `Trace.plan`.
     With `machine`, a name or file as for `trainrt plan --machine`, it only plans.
-    Notes and warnings go to the logger "trainrt".
+    Notes and warnings go to the logger "trainrt". Ctrl-C during a step is raised when the step has ended.
     """
 
     steps: int = _reported("steps", "Taken so far.")
@@ -225,20 +225,27 @@ class Trainer(_handles.Handle):
         for name, data in {**(inputs or {}), **more}.items():
             self.write(name, data)
 
+    def _run(self, function: Any, *arguments: Any) -> None:
+        """For the calls that run kernels."""
+        with _signals.deferred():
+            self._call(function, *arguments)
+
     def step(self, inputs: Mapping[str, Any] | None = None, /, **more: Any) -> StepReport:
         """Writes the inputs that are given, by name, and makes one update. Others keep their values."""
         self._feed(inputs, more)
-        return self._ask(lib.trainrt_trainer_step, _structs.StepReport()).convert(StepReport)
+        report = _structs.StepReport()
+        self._run(lib.trainrt_trainer_step, ctypes.byref(report))
+        return report.convert(StepReport)
 
     def accumulate(self, share: float, inputs: Mapping[str, Any] | None = None, /, **more: Any) -> None:
         """Adds this part's gradient, weighted by its share of the batch, to the next step's."""
         self._feed(inputs, more)
-        self._call(lib.trainrt_trainer_accumulate, share)
+        self._run(lib.trainrt_trainer_accumulate, share)
 
     def evaluate(self, inputs: Mapping[str, Any] | None = None, /, **more: Any) -> float:
         """The forward pass, which changes no state. It returns the loss, and other outputs can be read."""
         self._feed(inputs, more)
-        self._call(lib.trainrt_trainer_evaluate)
+        self._run(lib.trainrt_trainer_evaluate)
         return float(self.read("loss")[0])
 
     def state_hash(self) -> str:

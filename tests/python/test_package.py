@@ -131,6 +131,8 @@ def test_an_operand_on_a_gpu_says_so_by_dlpack():
     with trainrt._dlpack.borrow(array) as tensor:
         assert ctypes.c_void_p.from_address(tensor).value == 0x7000
         assert list((ctypes.c_int32 * 3).from_address(tensor + 8)) == [*array.__dlpack_device__(), 2]
+    with pytest.raises(BufferError):
+        array.__dlpack__(copy=True)
 
 
 def fail(*arguments):
