@@ -65,7 +65,7 @@ def main() -> None:
     parser.add_argument("flags", nargs="+", help="after --, for trainrt train")
     given = parser.parse_args()
 
-    command = [given.trainrt, "train", "--device", "cpu", "--json", *given.flags]
+    command = [given.trainrt, "train", "--device", "cpu", "--json", "--out", "none", *given.flags]
     command += ["--steps", str(WARM_UP_STEPS + TIMED_STEPS), "--link-speed", given.link_speed]
     print("| Budget | Policy | Measured, s | Predicted, s | Difference | In turns, s | Out, MiB | Replays |")
     print("|---|---|--:|--:|--:|--:|--:|--:|")

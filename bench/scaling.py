@@ -87,7 +87,8 @@ def measure(program: Path, name: str, count: int) -> tuple[float, float]:
     """Returns the seconds of the whole command, and its MiB beside the arena."""
     with tempfile.TemporaryDirectory() as folder:
         flags = JOBS[name][0](Path(folder), count).split()
-        command = ["time", "--format=%e %M", str(program), "train", "--json", "--device", "cpu", *flags]
+        command = ["time", "--format=%e %M", str(program), "train", "--json", "--device", "cpu"]
+        command += flags if "--out" in flags else [*flags, "--out", "none"]
         run = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     if run.returncode != 0:
         sys.exit(f"{' '.join(command)} failed:\n{run.stderr}")

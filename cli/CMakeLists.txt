@@ -22,9 +22,10 @@ embed(page_script format.js elements.js axes.js chart.js plots.js table.js step.
 
 add_executable(trainrt_cli
   arguments.c commands.c flags.c help.c json_memory.c main.c process.c spinning.c suggest.c values.c
-  metrics.c overview.c progress.c
-  batches.c job.c labels.c open_model.c run.c sources.c traces.c
-  export.c keeper.c out_folder.c record.c save.c
+  metrics.c overview.c progress.c resume_hint.c summary.c
+  batches.c defaults.c job.c labels.c open_model.c run.c sources.c traces.c
+  disk_room.c export.c keeper.c record.c resume.c sampled_hash.c
+  inputs.c out_folder.c out_guard.c out_name.c save.c
   study/analysis.c study/axes.c study/calibrate.c study/comparison.c study/exports.c study/largest.c
   study/machines.c study/page.c study/peak.c study/point.c study/report.c study/timeline.c
   page_script.c page_style.c

@@ -7,6 +7,7 @@
 
 #include "base/size.h"
 #include "base/text.h"
+#include "cli/defaults.h"
 #include "cli/flags.h"
 #include "cli/suggest.h"
 
@@ -132,6 +133,25 @@ static bool is_given(char *const *arguments, const char *name)
     return false;
 }
 
+static trainrt_status check_saving_flags(char *const *arguments, const options *given, trainrt_error *error)
+{
+    const flag *out = flag_find("--out");
+    const flag *each;
+    for (int32_t index = 0; (each = flag_at(index)) && !defaults_saves_run(given); index++) {
+        if (each != out && each->section == out->section && is_given(arguments, each->name)) {
+            return FAIL(error, TRAINRT_INVALID, "%s has no meaning %s", each->name,
+                        given->out_folder
+                            ? "with --out none, which saves nothing; a folder of that name is ./none"
+                            : "without --out, since a run on synthetic data is saved only if asked");
+        }
+    }
+    if (given->overwrites && !given->out_folder) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "--overwrite has no meaning without --out, since the run then gets a new folder");
+    }
+    return TRAINRT_OK;
+}
+
 trainrt_status arguments_parse(const command *chosen, char *const *arguments, options *given,
                                trainrt_error *error)
 {
@@ -163,5 +183,6 @@ trainrt_status arguments_parse(const command *chosen, char *const *arguments, op
     if (given->resumes && given->overwrites) {
         return FAIL(error, TRAINRT_INVALID, "give either --resume or --overwrite");
     }
-    return TRAINRT_OK;
+    given->arguments = arguments;
+    return check_saving_flags(arguments, given, error);
 }

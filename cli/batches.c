@@ -1,6 +1,9 @@
 /* Feeds batches to the trainer, piece by piece, and weighs their parts by the targets that count. */
 #include "cli/batches.h"
 
+#include <math.h>
+#include <xxhash.h>
+
 #include "base/error.h"
 #include "cli/process.h"
 
@@ -64,12 +67,12 @@ typedef struct {
     double count;
 } test_totals;
 
-static trainrt_status test_batch(job *work, int64_t index, test_totals *totals, trainrt_error *error)
+static trainrt_status test_batch(job *work, data_batch batch, test_totals *totals, trainrt_error *error)
 {
     float loss;
     float correct;
     float count;
-    TRY(feed(work, (data_batch){work->test_split, index, work->batch_size}, 0, error));
+    TRY(feed(work, batch, 0, error));
     TRY(trainrt_trainer_evaluate(work->trainer, error));
     TRY(trainrt_trainer_read(work->trainer, MODEL_LOSS, 0, &loss, sizeof loss, error));
     TRY(trainrt_trainer_read(work->trainer, MODEL_CORRECT, 0, &correct, sizeof correct, error));
@@ -89,7 +92,7 @@ trainrt_status batches_test(job *work, test_result *result, trainrt_error *error
         if (process_is_interrupted()) {
             return TRAINRT_OK;
         }
-        TRY(test_batch(work, index, &totals, error));
+        TRY(test_batch(work, (data_batch){work->test_split, index, work->batch_size}, &totals, error));
         progress_update(&bar, index + 1, totals.count > 0 ? totals.loss / totals.count : 0);
     }
     if (totals.count == 0) {
@@ -100,4 +103,41 @@ trainrt_status batches_test(job *work, test_result *result, trainrt_error *error
     result->loss = totals.loss / totals.count;
     result->accuracy = totals.correct / totals.count;
     return TRAINRT_OK;
+}
+
+static trainrt_status hash_field(const job *work, data_batch batch, data_field field, uint64_t *hash,
+                                 trainrt_error *error)
+{
+    int64_t elements = batch.size * dataset_element_count(work->data, field);
+    for (int64_t first = 0; first < elements; first += BATCH_PIECE_ELEMENTS) {
+        int64_t count = size_min(elements - first, BATCH_PIECE_ELEMENTS);
+        TRY(dataset_read(work->data, batch, field, first, count, work->piece, error));
+        *hash = XXH3_64bits_withSeed(work->piece, (size_t)count * DATA_ELEMENT_BYTES, *hash);
+    }
+    return TRAINRT_OK;
+}
+
+trainrt_status batches_hash_test(const job *work, uint64_t *hash, trainrt_error *error)
+{
+    *hash = 0;
+    for (int64_t index = 0; index < work->test_batches; index++) {
+        data_batch batch = {work->test_split, index, work->batch_size};
+        TRY(hash_field(work, batch, DATA_INPUTS, hash, error));
+        TRY(hash_field(work, batch, DATA_TARGETS, hash, error));
+    }
+    return TRAINRT_OK;
+}
+
+trainrt_status batches_has_finite_loss(job *work, int64_t index, bool *is_finite, trainrt_error *error)
+{
+    test_totals totals = {0};
+    TRY(test_batch(work, (data_batch){DATA_TRAINING, index, work->batch_size * work->parts}, &totals, error));
+    *is_finite = isfinite(totals.loss);
+    return TRAINRT_OK;
+}
+
+bool batches_is_same_test(const test_result *a, const test_result *b)
+{
+    return a->step == b->step && a->targets == b->targets && a->accuracy == b->accuracy &&
+           (a->loss == b->loss || (!isfinite(a->loss) && !isfinite(b->loss)));
 }

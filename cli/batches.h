@@ -20,6 +20,12 @@ typedef struct {
 trainrt_status batches_update(job *work, int64_t index, trainrt_step_report *step, trainrt_error *error);
 /* Sets all of the result but its step. An interrupt ends the test and sets nothing. */
 trainrt_status batches_test(job *work, test_result *result, trainrt_error *error);
+/* A hash of all that a test feeds to the model; 0 if the job has no test. It needs no trainer. */
+trainrt_status batches_hash_test(const job *work, uint64_t *hash, trainrt_error *error);
+/* Whether the present weights give a finite loss on a batch of the update of that index. */
+trainrt_status batches_has_finite_loss(job *work, int64_t index, bool *is_finite, trainrt_error *error);
+/* Whether both are of one step and found exactly the same. */
+bool batches_is_same_test(const test_result *a, const test_result *b);
 /* For steps of `rows` samples. */
 progress batches_progress(const job *work, const char *label, int64_t steps, int64_t rows);
 

@@ -52,7 +52,7 @@ trainrt_status eval_command(const options *given, trainrt_error *error)
                     "eval measures --data; its --validation can only be a share, such as 5%%");
     }
     job *work;
-    TRY(job_create(given, (job_purpose){.evaluates_only = true}, &work, error));
+    TRY(job_create(given, (job_purpose){.evaluates_only = true, .needs_data = true}, &work, error));
     trainrt_status status = evaluate(work, error);
     job_destroy(work);
     return status;

@@ -48,14 +48,6 @@ static trainrt_status copy_into(const char *path, const char *name, void *folder
     return file_copy(path, path_join(folder, name).text, error);
 }
 
-static trainrt_status move_into(const char *path, const char *name, void *folder, trainrt_error *error)
-{
-    path_text target = path_join(folder, name);
-    return rename(path, target.text) == 0
-               ? TRAINRT_OK
-               : FAIL(error, TRAINRT_IO_ERROR, "cannot write %s: %s", target.text, strerror(errno));
-}
-
 /* A model that came without one must still be shown its images as it was in training. */
 static trainrt_status write_preprocessor(const dataset_report *data, const char *path, trainrt_error *error)
 {
@@ -93,13 +85,14 @@ static trainrt_status write_preprocessor(const dataset_report *data, const char 
 static trainrt_status stage(const job *work, char *staging, trainrt_error *error)
 {
     const options *given = work->given;
-    if (mkdir(staging, 0777) != 0) {
+    /* It is private until its files have their permissions. */
+    if (mkdir(staging, 0700) != 0) {
         return FAIL(error, TRAINRT_IO_ERROR, "cannot make %s: %s", staging, strerror(errno));
     }
     model_export_options wanted = {.merges_lora = given->merges_lora, .dtype = given->saved_dtype};
     TRY(model_export(&work->network, work->trainer, staging, wanted, error));
     if (given->tokenizer_folder) {
-        TRY(files_remove(staging, TOKENIZER_FILES, error));
+        TRY(out_folder_remove_files(staging, TOKENIZER_FILES, error));
         TRY(files_visit(given->tokenizer_folder, TOKENIZER_FILES, copy_into, staging, error));
     }
     const dataset_report *data = dataset_describe(work->data);
@@ -111,33 +104,48 @@ static trainrt_status stage(const job *work, char *staging, trainrt_error *error
                : TRAINRT_OK;
 }
 
+/* Earlier weights may have had another name: in shards, or as an adapter. */
+static trainrt_status keep_access(const char *path, const char *name, void *top, trainrt_error *error)
+{
+    files_tally weights = {0};
+    if (files_match(WEIGHT_FILES, name) && !folder_has(top, name)) {
+        TRY(files_measure(top, "?(adapter_)model*.safetensors", &weights, error));
+    }
+    return files_copy_access(path_join(top, weights.count > 0 ? weights.last_name : name).text, path, error);
+}
+
 static trainrt_status publish(const out_folder *folder, const char *staging, trainrt_error *error)
 {
     char *top = (char *)folder->path;
+    path_text templates = path_join(top, TEMPLATE_FOLDER);
+    TRY(files_visit(staging, "*", keep_access, top, error));
+    TRY(files_visit(path_join(staging, TEMPLATE_FOLDER).text, "*", keep_access, templates.text, error));
     TRY(files_remove(folder->checkpoints.text, RECEIPT_FILE, error));
     TRY(files_remove(top, CONFIG_FILES, error));
-    TRY(files_remove(top, MODEL_FILES, error));
-    TRY(files_visit(staging, "!(" CONFIG_FILES ")", move_into, top, error));
+    TRY(out_folder_remove_files(top, MODEL_FILES, error));
+    TRY(files_visit(staging, "!(" CONFIG_FILES ")", files_move_into, top, error));
     TRY(files_sync(top, error));
-    TRY(files_visit(staging, CONFIG_FILES, move_into, top, error));
+    TRY(files_visit(staging, CONFIG_FILES, files_move_into, top, error));
     return files_sync(top, error);
 }
 
-trainrt_status export_model(const job *work, const out_folder *folder, const char *state_hash,
+trainrt_status export_model(const job *work, const keeper *keeping, const char *state_hash,
                             trainrt_error *error)
 {
+    const out_folder *folder = &keeping->folder;
     path_text receipt_path = path_join(folder->checkpoints.text, RECEIPT_FILE);
     receipt present;
     TRY(make_receipt(work->given, state_hash, &present, error));
     if (has_receipt(receipt_path.text, &present)) {
         return TRAINRT_OK;
     }
+    TRY(keeper_make_room(keeping, keeping->needs.export_bytes, error));
     path_text staging = path_join(folder->checkpoints.text, STAGING_FOLDER);
     trainrt_status status = stage(work, staging.text, error);
     if (status == TRAINRT_OK) {
         status = publish(folder, staging.text, error);
     }
-    files_remove(staging.text, "*", NULL);
+    out_folder_remove_files(staging.text, "*", NULL);
     rmdir(staging.text);
     if (status != TRAINRT_OK) {
         error_add_context(error, "the run is saved, and --resume will try its export again");

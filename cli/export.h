@@ -2,12 +2,11 @@
 #ifndef CLI_EXPORT_H
 #define CLI_EXPORT_H
 
-#include "cli/job.h"
-#include "cli/out_folder.h"
+#include "cli/keeper.h"
 
 /* Does nothing if the model of this state is there already, in the form that the flags ask for. If it is cut
  * short, calling it again completes it. */
-trainrt_status export_model(const job *work, const out_folder *folder, const char *state_hash,
+trainrt_status export_model(const job *work, const keeper *keeping, const char *state_hash,
                             trainrt_error *error);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -75,6 +76,25 @@ static trainrt_status remove_file(const char *path, const char *name, void *cont
 trainrt_status files_remove(const char *folder, const char *pattern, trainrt_error *error)
 {
     return files_visit(folder, pattern, remove_file, NULL, error);
+}
+
+trainrt_status files_copy_access(const char *old_path, const char *path, trainrt_error *error)
+{
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) {
+        return FAIL(error, TRAINRT_IO_ERROR, "cannot open %s: %s", path, strerror(errno));
+    }
+    file_copy_access(old_path, descriptor);
+    close(descriptor);
+    return TRAINRT_OK;
+}
+
+trainrt_status files_move_into(const char *path, const char *name, void *context, trainrt_error *error)
+{
+    path_text target = path_join(context, name);
+    return rename(path, target.text) == 0
+               ? TRAINRT_OK
+               : FAIL(error, TRAINRT_IO_ERROR, "cannot write %s: %s", target.text, strerror(errno));
 }
 
 trainrt_status files_sync(const char *folder, trainrt_error *error)

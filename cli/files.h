@@ -26,6 +26,10 @@ trainrt_status files_measure(const char *folder, const char *pattern, files_tall
                              trainrt_error *error);
 trainrt_status files_remove(const char *folder, const char *pattern, trainrt_error *error);
 trainrt_status files_remove_one(const char *path, trainrt_error *error);
+/* Gives the file at `path` the permissions of the one that it takes over from, if that exists. */
+trainrt_status files_copy_access(const char *old_path, const char *path, trainrt_error *error);
+/* A visitor that moves each file into the folder that its context names. */
+files_visitor files_move_into;
 /* Makes the changes to a folder's names outlast a crash. */
 trainrt_status files_sync(const char *folder, trainrt_error *error);
 

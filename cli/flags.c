@@ -22,7 +22,7 @@ enum {
 static const flag_section model = {"Model and data", .excluded_by = "--trace"};
 static const flag_section columns = {"Columns of the data", .excluded_by = "--trace", .needs = "--data"};
 static const flag_section training = {"Training", .excluded_by = "--trace"};
-static const flag_section keeping = {"Saving and resuming", .excluded_by = "--trace", .needs = "--out"};
+static const flag_section keeping = {"Saving and resuming", .excluded_by = "--trace"};
 static const flag_section device = {"Device", .excluded_by = "--trace"};
 static const flag_section machine = {.title = "Another machine"};
 static const flag_section clock = {"Another machine", .excluded_by = "--trace"};
@@ -86,7 +86,7 @@ static const flag flags[] = {
     {"--optimizer", "NAME", &training, WITH_TRAINING | VARIES, parse_text, FIELD(optimizer),
      "adamw (the default) or sgd"},
     {"--lr", "RATE", &training, WITH_TRAINING, parse_number, FIELD(learning_rate),
-     "the learning rate (1e-3)"},
+     "the learning rate (2e-5; with LoRA 2e-4; for random weights 1e-3)"},
     {"--weight-decay", "X", &training, WITH_TRAINING, parse_number, FIELD(weight_decay),
      "of all parameters (0.01 for adamw, 0 for sgd)"},
     {"--momentum", "X", &training, WITH_TRAINING, parse_number, FIELD(momentum), "of sgd (0.9)"},
@@ -99,10 +99,10 @@ static const flag flags[] = {
     {"--no-augment", NULL, &training, WITH_TRAINING, parse_switch, FIELD(skips_augmentation),
      "do not crop and flip image files at random"},
     {"--eval-every", "N", &training, WITH_RUN, parse_count, FIELD(test_interval_steps),
-     "steps between validations (only at the end)"},
+     "steps between validations (only at the start and the end)"},
 
-    {"--out", "FOLDER", &keeping, WITH_RUN, parse_text, FIELD(out_folder),
-     "for the trained model, its metrics and its checkpoints"},
+    {"--out", "FOLDER|none", &keeping, WITH_RUN, parse_text, FIELD(out_folder),
+     "for the model, metrics and checkpoints (a new one in trainrt-runs/)"},
     {"--save-every", "N", &keeping, WITH_RUN, parse_count, FIELD(save_interval_steps),
      "steps between checkpoints (about every 5 minutes)"},
     {"--resume", NULL, &keeping, WITH_RUN, parse_switch, FIELD(resumes),

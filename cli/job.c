@@ -10,6 +10,8 @@
 #include "base/memory.h"
 #include "base/size.h"
 #include "cli/batches.h"
+#include "cli/defaults.h"
+#include "cli/out_guard.h"
 #include "cli/output.h"
 #include "cli/save.h"
 #include "cli/sources.h"
@@ -123,6 +125,8 @@ static trainrt_status divide_work(job *work, trainrt_error *error)
     } else if (work->purpose.evaluates && samples[DATA_TEST] > 0) {
         work->test_batches = dataset_batch_count(work->data, DATA_TEST, work->batch_size);
     }
+    work->checks_state =
+        work->purpose.evaluates && (defaults_saves_run(given) || defaults_has_real_data(given));
     if (given->test_interval_steps && samples[DATA_TEST] == 0) {
         return FAIL(error, TRAINRT_INVALID,
                     "--eval-every needs data to validate on: --validation PATH or 5%%");
@@ -137,7 +141,7 @@ static trainrt_status create_trainer(job *work, const trainrt_plan_options *plan
     const struct {
         const char *name;
         optional_number number;
-    } numbers[] = {{"lr", given->learning_rate},
+    } numbers[] = {{"lr", {work->learning_rate, .is_given = true}},
                    {"weight_decay", given->weight_decay},
                    {"momentum", given->momentum},
                    {"clip", given->clip}};
@@ -162,7 +166,7 @@ static trainrt_status create_trainer(job *work, const trainrt_plan_options *plan
         .total_steps = work->steps,
         .seed = (uint64_t)given->seed,
         .dtype = given->dtype,
-        .evaluates = work->test_batches > 0,
+        .evaluates = work->test_batches > 0 || work->checks_state,
         .evaluates_only = work->purpose.evaluates_only,
         .accumulates = work->parts > 1,
         .slice_limit_bytes = given->slice_limit_bytes,
@@ -175,10 +179,21 @@ static trainrt_status create_trainer(job *work, const trainrt_plan_options *plan
     return trainrt_trainer_create(work->graph, &wanted, &work->trainer, error);
 }
 
-static trainrt_status prepare(job *work, trainrt_error *error)
+static trainrt_status open_model(job *work, trainrt_error *error)
 {
     const options *given = work->given;
     TRY(sources_open_model(given, &work->network, error));
+    TRY(work->purpose.saves_run ? out_guard_model(given, &work->network, error) : TRAINRT_OK);
+    TRY(save_check_model(given, &work->network, error));
+    work->learning_rate = given->learning_rate.is_given ? given->learning_rate.value
+                                                        : defaults_learning_rate(&work->network).value;
+    return work->purpose.needs_data ? defaults_require_data(given, &work->network, error) : TRAINRT_OK;
+}
+
+static trainrt_status prepare(job *work, trainrt_error *error)
+{
+    const options *given = work->given;
+    TRY(open_model(work, error));
     TRY(save_check_paths(given, error));
     TRY(machines_open(given, &work->machine, error));
     if (given->swap_folder) {

@@ -12,6 +12,8 @@ typedef struct {
     bool evaluates;        /* if the data has a test split */
     bool evaluates_only;   /* then all the data is the test split, and a step is a batch of it */
     bool measures_link;
+    bool needs_data; /* trained weights are refused without --data */
+    bool saves_run;  /* in the options' folder, which must then hold none of the model's files */
 } job_purpose;
 
 typedef struct {
@@ -26,10 +28,15 @@ typedef struct {
     int64_t batch_size; /* of one part */
     int64_t parts;      /* of an update */
     int64_t steps;
+    double learning_rate;
     data_split test_split;
-    int64_t test_batches; /* 0 if the job does not evaluate */
-    bool is_unlimited;    /* the trainer has no budget */
-    void *piece;          /* through which a batch passes on its way to the trainer */
+    int64_t test_batches;      /* 0 if the job does not evaluate */
+    uint64_t test_fingerprint; /* of the test split, once keeper_check has set it */
+    /* The trainer can evaluate even without a test split, to find an update that diverged before it is saved.
+     */
+    bool checks_state;
+    bool is_unlimited; /* the trainer has no budget */
+    void *piece;       /* through which a batch passes on its way to the trainer */
 } job;
 
 /* Checks the flags and the data, and plans. It allocates no tensor. */

@@ -1,10 +1,8 @@
-/* Saves checkpoints in turn, and finds the one to resume from. */
+/* Saves checkpoints in turn, within the room that the disk has. */
 #include "cli/keeper.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
-#include <sys/statvfs.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -15,9 +13,6 @@
 /* Without --save-every: this often, unless saving would then take more than its share of the time. */
 #define SAVE_INTERVAL_SECONDS 300
 #define SAVE_TIME_SHARE 0.05
-/* Two are kept, and a third is written before the oldest goes. */
-#define CHECKPOINTS_AT_ONCE 3
-#define MOST_CANDIDATES 16
 
 typedef struct {
     char text[48];
@@ -30,189 +25,95 @@ static checkpoint_name name_of(int64_t steps)
     return name;
 }
 
-typedef struct {
-    char text[256];
-} device_text;
+/* ---- Starting ---- */
 
-/* All that can change rounding, though the run is the same. */
-static trainrt_status describe_device(const job *work, device_text *device, trainrt_error *error)
-{
-    trainrt_trainer_report report = {.size = sizeof report};
-    TRY(trainrt_trainer_describe(work->trainer, &report, error));
-    snprintf(device->text, sizeof device->text, "%s (%s%s)", report.device, report.device_description,
-             work->given->allows_tf32 ? ", --tf32" : "");
-    return TRAINRT_OK;
-}
-
-/* ---- Resuming ---- */
-
-/* The newest checkpoints, oldest first. */
-typedef struct {
-    char names[MOST_CANDIDATES][NAME_MAX + 1];
-    int32_t count;
-} candidate_list;
-
-static trainrt_status add_candidate(const char *path, const char *name, void *context, trainrt_error *error)
-{
-    (void)path;
-    (void)error;
-    candidate_list *list = context;
-    if (list->count == MOST_CANDIDATES) {
-        memmove(list->names[0], list->names[1], (size_t)--list->count * sizeof list->names[0]);
-    }
-    snprintf(list->names[list->count++], sizeof list->names[0], "%s", name);
-    return TRAINRT_OK;
-}
-
-static trainrt_status list_candidates(const keeper *self, const options *given, candidate_list *list,
-                                      trainrt_error *error)
-{
-    list->count = 0;
-    return given->resumes
-               ? files_visit(self->folder.checkpoints.text, CHECKPOINT_FILES, add_candidate, list, error)
-               : TRAINRT_OK;
-}
-
-static trainrt_status check_record(const keeper *self, const job *work, const run_record *record,
-                                   trainrt_error *error)
-{
-    TRY(record_compare(record->settings, self->settings, error));
-    if (record->position.steps > work->steps) {
-        return FAIL(error, TRAINRT_INVALID,
-                    "--resume: the saved run has taken %" PRId64 " of its %" PRId64
-                    " steps, and cannot go back to end at %" PRId64 "; raise --steps or --epochs",
-                    record->position.steps, record->total_steps, work->steps);
-    }
-    return TRAINRT_OK;
-}
-
-trainrt_status keeper_claim(const options *given, keeper *self, trainrt_error *error)
+trainrt_status keeper_claim(options *wanted, keeper *self, trainrt_error *error)
 {
     *self = (keeper){0};
-    return out_folder_claim(given, &self->folder, error);
-}
-
-trainrt_status keeper_check(keeper *self, const job *work, trainrt_error *error)
-{
-    TRY(out_folder_check_input(self->folder.path, "--model", model_describe(&work->network).folder, error));
-    TRY(record_settings(work, &self->settings, error));
-    candidate_list list;
-    TRY(list_candidates(self, work->given, &list, error));
-    if (list.count == 0) {
-        return TRAINRT_OK;
-    }
-    /* What is wrong with a checkpoint that cannot be read comes out when the job starts. */
-    run_record record;
-    path_text path = path_join(self->folder.checkpoints.text, list.names[list.count - 1]);
-    bool is_read = record_read(path.text, &record, NULL) == TRAINRT_OK;
-    trainrt_status status = is_read ? check_record(self, work, &record, error) : TRAINRT_OK;
-    json_decref(record.document);
-    return status;
-}
-
-static trainrt_status announce_resume(const job *work, const run_record *record, const char *path,
-                                      trainrt_error *error)
-{
-    device_text device;
-    TRY(describe_device(work, &device, error));
-    fprintf(stderr, "resume   after step %" PRId64 " of %" PRId64 ", from %s\n", record->position.steps,
-            work->steps, path);
-    if (record->position.steps == work->steps) {
-        return TRAINRT_OK;
-    }
-    if (!text_equal(device.text, record->device)) {
-        output_say(
-            TRAINRT_WARNING,
-            "the run was on %s and is now on %s; another device or count of threads may round differently",
-            record->device, device.text);
-    }
-    if (record->total_steps != work->steps && work->given->schedule &&
-        text_equal(work->given->schedule, "cosine")) {
-        output_say(TRAINRT_WARNING,
-                   "the cosine was to end at step %" PRId64 " and now ends at %" PRId64
-                   ", so the learning rate jumps",
-                   record->total_steps, work->steps);
+    TRY(out_folder_claim(wanted, &self->folder, error));
+    if (wanted->resumes) {
+        TRY(resume_find(self->folder.checkpoints.text, &self->stored, error));
+        resume_adopt_settings(&self->stored, wanted);
     }
     return TRAINRT_OK;
 }
 
-/* `is_unusable` tells a file that an older one can stand in for from a failure that ends the run. */
-static trainrt_status resume_from(keeper *self, job *work, const char *path, run_record *record,
-                                  bool *is_unusable, trainrt_error *error)
+bool keeper_resumes(const keeper *self)
 {
-    trainrt_status status = record_read(path, record, error);
-    if (status == TRAINRT_OK) {
-        TRY(check_record(self, work, record, error));
-        status = trainrt_trainer_load(work->trainer, path, error);
-    }
-    *is_unusable = status == TRAINRT_INVALID;
-    TRY(status);
-    self->saved = record->position;
-    return announce_resume(work, record, path, error);
+    return self->stored.count > 0;
 }
 
-static trainrt_status resume(keeper *self, job *work, const candidate_list *list, int64_t *metrics_bytes,
-                             trainrt_error *error)
+trainrt_status keeper_check(keeper *self, job *work, trainrt_error *error)
 {
-    for (int32_t index = list->count - 1; index >= 0; index--) {
-        path_text path = path_join(self->folder.checkpoints.text, list->names[index]);
-        run_record record;
-        bool is_unusable = false;
-        trainrt_status status = resume_from(self, work, path.text, &record, &is_unusable, error);
-        json_decref(record.document);
-        *metrics_bytes = record.metrics_bytes;
-        /* Such an error may pass, so it is for the user to give the file up. */
-        if (status == TRAINRT_IO_ERROR && index > 0 && strstr(error->message, path.text)) {
-            text_append(error->message, sizeof error->message,
-                        "; if that lasts, remove it, and the run goes on from %s", list->names[index - 1]);
-        }
-        if (!is_unusable) {
-            return status;
-        }
-        output_say(TRAINRT_WARNING, "%s%s", error->message, index > 0 ? "; trying the one before it" : "");
+    TRY(batches_hash_test(work, &work->test_fingerprint, error));
+    if (!keeper_resumes(self)) {
+        return TRAINRT_OK;
     }
-    return FAIL(
-        error, TRAINRT_INVALID,
-        "--resume: no checkpoint in %s can be used; to start again, give --overwrite in place of --resume",
-        self->folder.checkpoints.text);
+    TRY(record_settings(work, &self->settings, error));
+    return resume_check(&self->stored, work, self->settings, error);
 }
 
-static trainrt_status warn_if_disk_is_small(const keeper *self, const job *work, trainrt_error *error)
+static trainrt_status fail_for_room(const keeper *self, int64_t needed_bytes, int64_t free_bytes,
+                                    trainrt_error *error)
 {
-    int64_t needed_bytes = 0;
-    for (int32_t index = 0; index < trainrt_trainer_tensor_count(work->trainer); index++) {
-        trainrt_tensor_report tensor = {.size = sizeof tensor};
-        TRY(trainrt_trainer_tensor(work->trainer, index, &tensor, error));
-        needed_bytes += tensor.kind <= TRAINRT_BUFFER ? CHECKPOINTS_AT_ONCE * tensor.bytes : 0;
+    return FAIL(error, TRAINRT_IO_ERROR,
+                "%s has room for only %s, and the run needs %s there: a checkpoint takes %s and the export "
+                "%s; make room, or choose another --out",
+                self->folder.path, size_format(free_bytes).text, size_format(needed_bytes).text,
+                size_format(self->needs.checkpoint_bytes).text, size_format(self->needs.export_bytes).text);
+}
+
+/* A checkpoint is written beside the one before it, and the export beside the last. A second, older
+ * checkpoint is kept only while there is room for it. */
+trainrt_status keeper_check_room(keeper *self, const job *work, trainrt_error *error)
+{
+    const char *folder = self->folder.checkpoints.text;
+    TRY(out_folder_remove_drafts(&self->folder, error));
+    TRY(disk_room_measure(work, &self->needs, error));
+    int64_t taken_steps = self->stored.newest.position.steps;
+    int64_t free_bytes = disk_room_free_bytes(folder);
+    if (taken_steps == work->steps) {
+        return TRAINRT_OK; /* no work is at stake */
     }
     files_tally present;
-    TRY(files_measure(self->folder.checkpoints.text, CHECKPOINT_FILES, &present, error));
-    struct statvfs disk;
-    if (statvfs(self->folder.checkpoints.text, &disk) == 0 && disk.f_blocks > 0) {
-        int64_t room_bytes = (int64_t)(disk.f_bavail * disk.f_frsize) + present.bytes;
-        if (room_bytes < needed_bytes) {
-            output_say(TRAINRT_WARNING, "checkpoints can take %s, and %s has room for only %s",
-                       size_format(needed_bytes).text, self->folder.path, size_format(room_bytes).text);
-        }
+    TRY(files_measure(folder, CHECKPOINT_FILES, &present, error));
+    int64_t checkpoint_bytes = self->needs.checkpoint_bytes;
+    int64_t interval = work->given->save_interval_steps;
+    bool saves_on_the_way = interval > 0 && (work->steps - 1) / interval > taken_steps / interval;
+    int64_t later_bytes =
+        checkpoint_bytes + size_max(self->needs.export_bytes, saves_on_the_way ? checkpoint_bytes : 0);
+    int64_t spare_bytes = self->stored.count > 1 ? present.bytes - present.bytes / present.count : 0;
+    int64_t needed_bytes = size_max(checkpoint_bytes - spare_bytes, later_bytes - present.bytes);
+    if (free_bytes < needed_bytes) {
+        return fail_for_room(self, needed_bytes, free_bytes, error);
     }
-    return TRAINRT_OK;
+    self->saves_only_once = free_bytes < 2 * checkpoint_bytes - present.bytes;
+    if (self->saves_only_once && interval == 0) {
+        output_say(TRAINRT_WARNING,
+                   "%s has room for only one checkpoint of %s, so the run saves only as it ends",
+                   self->folder.path, size_format(checkpoint_bytes).text);
+    }
+    return free_bytes < checkpoint_bytes ? TRAINRT_OK : disk_room_try(folder, checkpoint_bytes, error);
 }
 
-trainrt_status keeper_start(keeper *self, job *work, run_position *position, trainrt_error *error)
+trainrt_status keeper_begin(keeper *self, job *work, run_position *position, trainrt_error *error)
 {
-    candidate_list list;
     int64_t metrics_bytes = 0;
-    TRY(list_candidates(self, work->given, &list, error));
-    if (work->given->resumes && list.count == 0) {
+    if (keeper_resumes(self)) {
+        TRY(resume_load(&self->stored, work, self->settings, &self->saved, &metrics_bytes, error));
+    } else {
+        /* Only now, since the weights were hashed as they were loaded. */
+        TRY(record_settings(work, &self->settings, error));
+    }
+    if (work->given->resumes && !keeper_resumes(self)) {
         output_say(TRAINRT_NOTE, "%s has no checkpoint yet, so the run starts from the beginning",
                    self->folder.path);
     }
-    TRY(list.count > 0 ? resume(self, work, &list, &metrics_bytes, error) : job_start(work, error));
-    TRY(out_folder_begin(&self->folder, work->given->overwrites, error));
-    TRY(metrics_open(&self->metrics, path_join(self->folder.path, METRICS_FILE).text, metrics_bytes, error));
+    TRY(out_folder_begin(&self->folder, error));
+    TRY(metrics_open(&self->metrics, out_folder_metrics_path(&self->folder).text, metrics_bytes, error));
     *position = self->saved;
     self->due_at_seconds = clock_seconds() + SAVE_INTERVAL_SECONDS;
-    return warn_if_disk_is_small(self, work, error);
+    return TRAINRT_OK;
 }
 
 /* ---- Saving ---- */
@@ -220,21 +121,27 @@ trainrt_status keeper_start(keeper *self, job *work, run_position *position, tra
 bool keeper_is_due(const keeper *self, const options *given, const run_position *position)
 {
     return given->save_interval_steps ? position->steps % given->save_interval_steps == 0
-                                      : clock_seconds() >= self->due_at_seconds;
+                                      : !self->saves_only_once && clock_seconds() >= self->due_at_seconds;
 }
 
 static trainrt_status write_checkpoint(const keeper *self, const job *work, const run_position *position,
-                                       trainrt_error *error)
+                                       const char *path, trainrt_error *error)
 {
     device_text device;
-    char *note;
-    TRY(describe_device(work, &device, error));
+    TRY(record_device(work, &device, error));
     TRY(metrics_sync(&self->metrics, error));
-    run_record record = {self->settings, device.text, work->steps, self->metrics.bytes, *position, NULL};
+    run_record record = {.settings = self->settings,
+                         .device = device.text,
+                         .template_time = work->given->template_time,
+                         .began_in_first_release = work->given->began_in_first_release,
+                         .test_fingerprint = work->test_fingerprint,
+                         .total_steps = work->steps,
+                         .metrics_bytes = self->metrics.bytes,
+                         .position = *position};
+    char *note;
     TRY(record_to_text(&record, &note, error));
     trainrt_save_options wanted = {.size = sizeof wanted, .note = note, .requires_finite = 1};
-    path_text path = path_join(self->folder.checkpoints.text, name_of(position->steps).text);
-    trainrt_status status = trainrt_trainer_save(work->trainer, path.text, &wanted, error);
+    trainrt_status status = trainrt_trainer_save(work->trainer, path, &wanted, error);
     json_memory_free(note);
     if (status == TRAINRT_INVALID) {
         error_add_context(error, "no checkpoint is saved");
@@ -243,7 +150,6 @@ static trainrt_status write_checkpoint(const keeper *self, const job *work, cons
     return status;
 }
 
-/* Damaged ones go too, whatever their steps. */
 static trainrt_status remove_unless_kept(const char *path, const char *name, void *context,
                                          trainrt_error *error)
 {
@@ -252,27 +158,56 @@ static trainrt_status remove_unless_kept(const char *path, const char *name, voi
     return is_kept ? TRAINRT_OK : files_remove_one(path, error);
 }
 
+/* Damaged ones go too, whatever their steps. */
+static trainrt_status keep_only(const keeper *self, int64_t steps, int64_t other_steps, trainrt_error *error)
+{
+    checkpoint_name kept[] = {name_of(steps), name_of(other_steps)};
+    return files_visit(self->folder.checkpoints.text, CHECKPOINT_FILES, remove_unless_kept, kept, error);
+}
+
+trainrt_status keeper_make_room(const keeper *self, int64_t bytes, trainrt_error *error)
+{
+    bool is_short = self->saved.steps > 0 && disk_room_free_bytes(self->folder.checkpoints.text) < bytes;
+    return is_short ? keep_only(self, self->saved.steps, self->saved.steps, error) : TRAINRT_OK;
+}
+
 trainrt_status keeper_save(keeper *self, const job *work, const run_position *position, trainrt_error *error)
 {
     run_position earlier = self->saved;
-    if (position->steps == earlier.steps && position->test.step == earlier.test.step) {
+    if (position->steps == earlier.steps && batches_is_same_test(&position->test, &earlier.test) &&
+        batches_is_same_test(&position->initial_test, &earlier.initial_test)) {
         return TRAINRT_OK;
     }
     double start_seconds = clock_seconds();
-    TRY(write_checkpoint(self, work, position, error));
+    files_tally present;
+    TRY(keeper_make_room(self, self->needs.checkpoint_bytes, error));
+    TRY(files_measure(self->folder.checkpoints.text, CHECKPOINT_FILES, &present, error));
+    path_text path = out_folder_checkpoint_path(&self->folder, name_of(position->steps).text);
+    TRY(write_checkpoint(self, work, position, path.text, error));
+    if (present.count > 0) {
+        TRY(files_copy_access(path_join(self->folder.checkpoints.text, present.last_name).text, path.text,
+                              error));
+    }
+    if (self->folder.replaces_run) {
+        TRY(out_folder_replace_run(&self->folder, error));
+        self->metrics.path = out_folder_metrics_path(&self->folder);
+    }
     self->saved = *position;
     double now = clock_seconds();
     self->due_at_seconds = now + fmax(SAVE_INTERVAL_SECONDS, (now - start_seconds) / SAVE_TIME_SHARE);
-    if (position->steps == earlier.steps) {
-        return TRAINRT_OK;
-    }
-    checkpoint_name kept[] = {name_of(position->steps), name_of(earlier.steps)};
-    return files_visit(self->folder.checkpoints.text, CHECKPOINT_FILES, remove_unless_kept, kept, error);
+    return position->steps == earlier.steps ? TRAINRT_OK
+                                            : keep_only(self, position->steps, earlier.steps, error);
+}
+
+path_text keeper_saved_path(const keeper *self)
+{
+    return path_join(self->folder.checkpoints.text, name_of(self->saved.steps).text);
 }
 
 void keeper_release(keeper *self)
 {
     metrics_close(&self->metrics);
     json_decref(self->settings);
+    resume_release(&self->stored);
     out_folder_release(&self->folder);
 }

@@ -28,12 +28,14 @@ trainrt_status metrics_open(metrics_file *file, const char *path, int64_t kept_b
 {
     text_append(file->path.text, sizeof file->path.text, "%s", path);
     /* A new run makes a new file, so that it never writes through a link to another. */
-    if (kept_bytes == 0) {
+    struct stat found;
+    if (kept_bytes == 0 && lstat(path, &found) == 0 && S_ISREG(found.st_mode)) {
+        TRY(file_replace(path, "", 0, error));
+    } else if (kept_bytes == 0) {
         unlink(path);
     }
     file->descriptor = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
     file->is_open = file->descriptor >= 0;
-    struct stat found;
     if (!file->is_open || fstat(file->descriptor, &found) != 0) {
         return fail_to_write(file, errno, error);
     }

@@ -1,10 +1,12 @@
 /* Guards the standard descriptors, handles signals and gives Jansson its allocator. */
 #include "cli/process.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stddef.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -32,10 +34,42 @@ static void note_interrupt(int signal_number)
     }
 }
 
+/* What is printed to a terminal that is gone is dropped, so that it cannot fail the run. */
+static void leave_lost_terminal(int descriptor)
+{
+    struct termios settings;
+    int sink = tcgetattr(descriptor, &settings) != 0 && errno == EIO ? open("/dev/null", O_WRONLY) : -1;
+    if (sink >= 0) {
+        dup2(sink, descriptor);
+        close(sink);
+    }
+}
+
+/* A terminal that closes sends this more than once, which is never a user who insists. */
+static void note_hangup(int signal_number)
+{
+    (void)signal_number;
+    int cause = errno;
+    double first = 0;
+    atomic_compare_exchange_strong(&interrupted_at_seconds, &first, clock_seconds());
+    leave_lost_terminal(STDOUT_FILENO);
+    leave_lost_terminal(STDERR_FILENO);
+    errno = cause;
+}
+
 static void handle(int signal_number, void (*handler)(int))
 {
     struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
     sigaction(signal_number, &action, NULL);
+}
+
+/* nohup(1) starts a program with the signal ignored, and so it stays. */
+static void handle_hangup(void (*handler)(int))
+{
+    struct sigaction inherited;
+    if (sigaction(SIGHUP, NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN) {
+        handle(SIGHUP, handler);
+    }
 }
 
 void process_prepare(void)
@@ -52,12 +86,14 @@ void process_prepare(void)
     handle(SIGXFSZ, SIG_IGN);
     handle(SIGINT, exit_at_once);
     handle(SIGTERM, exit_at_once);
+    handle_hangup(exit_at_once);
 }
 
 void process_defer_interrupts(void)
 {
     handle(SIGINT, note_interrupt);
     handle(SIGTERM, note_interrupt);
+    handle_hangup(note_hangup);
 }
 
 bool process_is_interrupted(void)

@@ -6,8 +6,8 @@
 
 enum { EXIT_BAD_USAGE = 2, EXIT_DOES_NOT_FIT = 3, EXIT_INTERRUPTED = 130 };
 
-/* From now on a stream that cannot be written is an error and no signal, and SIGINT and SIGTERM
- * exit at once. */
+/* From now on a stream that cannot be written is an error and no signal, and SIGINT, SIGTERM and SIGHUP
+ * exit at once. A SIGHUP that was ignored when the program started stays ignored. */
 void process_prepare(void);
 /* From now on they are only noted, unless the user insists by sending another a second or more later. */
 void process_defer_interrupts(void);

@@ -1,24 +1,21 @@
 /* Gathers a run's settings, compares them, and turns records into JSON and back. */
 #include "cli/record.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <xxhash.h>
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "cli/files.h"
+#include "cli/sampled_hash.h"
 
-#define FINGERPRINTED_FILES "@(config.json|adapter_config.json|*.safetensors)"
-#define SAMPLES_OF_A_FILE 16
-#define SAMPLE_BYTES (16 * KIB)
+/* Release 0.1 wrote no version. */
+#define RECORD_VERSION 2
+/* The date that release 0.1 gave every chat template. */
+#define FIRST_RELEASE_TEMPLATE_TIME "2024-07-26T00:00:00"
 
 /* Remembers a failure, so that settings are added without checks. */
 typedef struct {
@@ -36,54 +33,16 @@ static void add(setting_list *list, const char *name, const char *format, ...)
     va_end(values);
 }
 
-/* Weights can be too large to read for this alone, but two trained models differ in any sample. */
-static int hash_samples(int descriptor, uint64_t *hash)
-{
-    struct stat file;
-    if (fstat(descriptor, &file) != 0) {
-        return errno;
-    }
-    char sample[SAMPLE_BYTES];
-    int64_t stride_bytes = size_max(file.st_size / SAMPLES_OF_A_FILE, SAMPLE_BYTES);
-    for (int64_t offset = 0; offset < file.st_size; offset += stride_bytes) {
-        int64_t bytes = size_min(file.st_size - offset, SAMPLE_BYTES);
-        int cause = file_read_at(descriptor, sample, bytes, offset);
-        if (cause != 0) {
-            return cause;
-        }
-        *hash = XXH3_64bits_withSeed(sample, (size_t)bytes, *hash);
-    }
-    return 0;
-}
-
-static trainrt_status hash_file(const char *path, const char *name, void *hash, trainrt_error *error)
-{
-    (void)name;
-    int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    int cause = descriptor < 0 ? errno : hash_samples(descriptor, hash);
-    if (descriptor >= 0) {
-        close(descriptor);
-    }
-    return cause == 0 ? TRAINRT_OK
-                      : FAIL(error, file_status_of(cause), "cannot read %s: %s", path, strerror(cause));
-}
-
 /* By content, so that a folder may be moved or named in another way. */
 static trainrt_status add_model(setting_list *list, const job *work, trainrt_error *error)
 {
-    const char *name = work->given->model;
     model_report report = model_describe(&work->network);
-    uint64_t hash = 0;
-    if (!report.folder) {
-        add(list, "--model", "%s", name);
-    } else if (!report.has_weights) {
-        TRY(hash_file(name, name, &hash, error));
-    } else {
-        TRY(files_visit(path_exists(name) ? name : report.folder, FINGERPRINTED_FILES, hash_file, &hash,
-                        error));
-    }
     if (report.folder) {
-        add(list, "--model", "files with the fingerprint %016" PRIx64, hash);
+        uint64_t hash;
+        TRY(model_weights_hash(&work->network, &hash, error));
+        add(list, "--model", "files with the hash %016" PRIx64, hash);
+    } else {
+        add(list, "--model", "%s", work->given->model);
     }
     model_setting_report setting;
     for (int32_t index = 0; model_setting_at(&work->network, index, &setting); index++) {
@@ -130,12 +89,13 @@ static double number_or(optional_number number, double usual)
 }
 
 /* A default counts as its value, which trainrt.h states, so it may be spelled out at a resume. */
-static void add_training(setting_list *list, const options *given)
+static void add_training(setting_list *list, const job *work)
 {
+    const options *given = work->given;
     const char *optimizer = given->optimizer ? given->optimizer : "adamw";
     bool is_sgd = text_equal(optimizer, "sgd");
     add(list, "--optimizer", "%s", is_sgd ? "sgd" : "adamw");
-    add(list, "--lr", "%.15g", number_or(given->learning_rate, 1e-3));
+    add(list, "--lr", "%.15g", work->learning_rate);
     add(list, "--weight-decay", "%.15g", number_or(given->weight_decay, is_sgd ? 0 : 0.01));
     add(list, "--momentum", "%.15g", number_or(given->momentum, 0.9));
     add(list, "--clip", "%.15g", number_or(given->clip, 0));
@@ -150,13 +110,22 @@ static void add_training(setting_list *list, const options *given)
     }
 }
 
+trainrt_status record_device(const job *work, device_text *device, trainrt_error *error)
+{
+    trainrt_trainer_report report = {.size = sizeof report};
+    TRY(trainrt_trainer_describe(work->trainer, &report, error));
+    snprintf(device->text, sizeof device->text, "%s (%s%s)", report.device, report.device_description,
+             work->given->allows_tf32 ? ", --tf32" : "");
+    return TRAINRT_OK;
+}
+
 trainrt_status record_settings(const job *work, json_t **settings, trainrt_error *error)
 {
     setting_list list = {json_object(), false};
     *settings = list.object;
     TRY(add_model(&list, work, error));
     add_frozen(&list, &work->given->frozen);
-    add_training(&list, work->given);
+    add_training(&list, work);
     add_data(&list, work);
     return list.is_short_of_memory ? FAIL_OUT_OF_MEMORY(error) : TRAINRT_OK;
 }
@@ -167,51 +136,124 @@ static const char *value_in(const json_t *settings, const char *name)
     return value ? value : "not given";
 }
 
-static void note_difference(char *text, size_t capacity, const json_t *saved, const json_t *present,
-                            const char *name)
+bool record_number(const run_record *record, const char *name, double *number)
 {
-    if (!text_equal(value_in(saved, name), value_in(present, name))) {
-        text_append(text, capacity, "%s%s was %s, and is now %s", text[0] ? "; " : "", name,
-                    value_in(saved, name), value_in(present, name));
+    const char *text = value_in(record->settings, name);
+    char *end;
+    *number = strtod(text, &end);
+    return end != text && *end == '\0' && isfinite(*number) && *number >= 0;
+}
+
+static void note_difference(char *text, size_t capacity, const char *name, const char *saved,
+                            const char *present)
+{
+    if (!text_equal(saved, present)) {
+        text_append(text, capacity, "%s%s was %s, and is now %s", text[0] ? "; " : "", name, saved, present);
     }
 }
 
-trainrt_status record_compare(const json_t *saved, const json_t *present, trainrt_error *error)
+trainrt_status record_compare(const run_record *saved, const job *work, const json_t *settings,
+                              trainrt_error *error)
 {
+    char sampled_model[64] = "";
+    if (saved->is_of_first_release && model_describe(&work->network).folder) {
+        uint64_t hash;
+        TRY(sampled_hash_of_model(work->given->model, &work->network, &hash, error));
+        text_append(sampled_model, sizeof sampled_model, "files with the fingerprint %016" PRIx64, hash);
+    }
     char text[768] = "";
     const char *name;
     const json_t *value;
-    json_object_foreach((json_t *)present, name, value)
+    json_object_foreach((json_t *)settings, name, value)
     {
-        note_difference(text, sizeof text, saved, present, name);
+        bool is_sampled = sampled_model[0] && text_equal(name, "--model");
+        note_difference(text, sizeof text, name, value_in(saved->settings, name),
+                        is_sampled ? sampled_model : value_in(settings, name));
     }
-    json_object_foreach((json_t *)saved, name, value)
+    json_object_foreach(saved->settings, name, value)
     {
-        if (!json_object_get(present, name)) {
-            note_difference(text, sizeof text, saved, present, name);
+        if (!json_object_get(settings, name)) {
+            note_difference(text, sizeof text, name, value_in(saved->settings, name),
+                            value_in(settings, name));
         }
+    }
+    if (saved->began_in_first_release &&
+        !text_equal(value_in(saved->settings, "--data"), value_in(settings, "--data"))) {
+        text_append(text, sizeof text,
+                    " (trainrt 0.1 began that run, and read some data differently; CHANGELOG.md says what to "
+                    "do if the files are the same)");
     }
     return text[0]
                ? FAIL(error, TRAINRT_INVALID,
-                      "--resume: this is not the run that was saved: %s. Repeat that run's flags, or choose "
-                      "another --out",
-                      text)
+                      "--resume: this is not the run that was saved in %s: %s. Repeat that run's flags and "
+                      "files, or choose another --out",
+                      work->given->out_folder, text)
                : TRAINRT_OK;
+}
+
+/* NULL if memory is short. JSON has no number for a loss that is not finite. */
+static json_t *pack_test(const test_result *test)
+{
+    return json_pack("{sI sI so sf}", "step", (json_int_t)test->step, "targets", (json_int_t)test->targets,
+                     "loss", isfinite(test->loss) ? json_real(test->loss) : json_null(), "accuracy",
+                     test->accuracy);
 }
 
 trainrt_status record_to_text(const run_record *record, char **text, trainrt_error *error)
 {
     const run_position *position = &record->position;
-    /* JSON has no number for a loss that is not finite; such a test is simply made again. */
-    test_result test = isfinite(position->test.loss) ? position->test : (test_result){0};
+    char test_fingerprint[32] = "";
+    text_append(test_fingerprint, sizeof test_fingerprint, "%016" PRIx64, record->test_fingerprint);
+    json_t *test = pack_test(position->doubts_test ? &(test_result){0} : &position->test);
+    json_t *initial_test = pack_test(&position->initial_test);
     json_t *document = json_pack(
-        "{sO ss sI sI sI sf s{sI sI sf sf}}", "settings", record->settings, "device", record->device,
-        "total_steps", (json_int_t)record->total_steps, "metrics_bytes", (json_int_t)record->metrics_bytes,
-        "steps", (json_int_t)position->steps, "loss", position->loss, "test", "step", (json_int_t)test.step,
-        "targets", (json_int_t)test.targets, "loss", test.loss, "accuracy", test.accuracy);
+        "{si sO ss ss sb sI sI sI sf sO sO ss}", "version", RECORD_VERSION, "settings", record->settings,
+        "device", record->device, "template_time", record->template_time, "began_in_first_release",
+        record->began_in_first_release, "total_steps", (json_int_t)record->total_steps, "metrics_bytes",
+        (json_int_t)record->metrics_bytes, "steps", (json_int_t)position->steps, "loss", position->loss,
+        "test", test, "initial_test", initial_test, "test_fingerprint", test_fingerprint);
     *text = json_dumps(document, 0);
     json_decref(document);
+    json_decref(initial_test);
+    json_decref(test);
     return *text ? TRAINRT_OK : FAIL_OUT_OF_MEMORY(error);
+}
+
+static bool unpack_test(json_t *object, test_result *test)
+{
+    json_int_t step;
+    json_int_t targets;
+    json_t *loss;
+    if (json_unpack(object, "{sI sI so sF}", "step", &step, "targets", &targets, "loss", &loss, "accuracy",
+                    &test->accuracy) != 0) {
+        return false;
+    }
+    test->step = step;
+    test->targets = targets;
+    test->loss = json_is_number(loss) ? json_number_value(loss) : NAN;
+    return true;
+}
+
+/* What release 0.1 did not write. */
+static bool unpack_additions(run_record *record)
+{
+    record->is_of_first_release = !json_object_get(record->document, "version");
+    if (record->is_of_first_release) {
+        record->template_time = FIRST_RELEASE_TEMPLATE_TIME;
+        record->began_in_first_release = true;
+        return true;
+    }
+    int began_in_first_release;
+    json_t *initial_test;
+    const char *test_fingerprint;
+    if (json_unpack(record->document, "{ss sb so ss}", "template_time", &record->template_time,
+                    "began_in_first_release", &began_in_first_release, "initial_test", &initial_test,
+                    "test_fingerprint", &test_fingerprint) != 0) {
+        return false;
+    }
+    record->began_in_first_release = began_in_first_release;
+    record->test_fingerprint = strtoull(test_fingerprint, NULL, 16);
+    return unpack_test(initial_test, &record->position.initial_test);
 }
 
 static bool unpack(run_record *record)
@@ -219,21 +261,18 @@ static bool unpack(run_record *record)
     json_int_t total_steps;
     json_int_t metrics_bytes;
     json_int_t steps;
-    json_int_t test_step;
-    json_int_t targets;
+    json_t *test;
     run_position *position = &record->position;
-    if (json_unpack(record->document, "{so ss sI sI sI sF s{sI sI sF sF}}", "settings", &record->settings,
-                    "device", &record->device, "total_steps", &total_steps, "metrics_bytes", &metrics_bytes,
-                    "steps", &steps, "loss", &position->loss, "test", "step", &test_step, "targets", &targets,
-                    "loss", &position->test.loss, "accuracy", &position->test.accuracy) != 0) {
+    if (json_unpack(record->document, "{so ss sI sI sI sF so}", "settings", &record->settings, "device",
+                    &record->device, "total_steps", &total_steps, "metrics_bytes", &metrics_bytes, "steps",
+                    &steps, "loss", &position->loss, "test", &test) != 0) {
         return false;
     }
     record->total_steps = total_steps;
     record->metrics_bytes = metrics_bytes;
     position->steps = steps;
-    position->test.step = test_step;
-    position->test.targets = targets;
-    return json_is_object(record->settings) && metrics_bytes >= 0 && steps > 0;
+    return json_is_object(record->settings) && metrics_bytes >= 0 && steps > 0 &&
+           unpack_test(test, &position->test) && unpack_additions(record);
 }
 
 trainrt_status record_read(const char *path, run_record *record, trainrt_error *error)

@@ -1,4 +1,4 @@
-/* The training loop, with its validations and checkpoints, and its summary. */
+/* The training loop, with its validations and checkpoints. */
 #include "cli/run.h"
 
 #include <inttypes.h>
@@ -7,16 +7,16 @@
 
 #include "base/error.h"
 #include "base/size.h"
-#include "base/text.h"
 #include "cli/commands.h"
-#include "cli/event.h"
+#include "cli/defaults.h"
 #include "cli/output.h"
 #include "cli/process.h"
 #include "cli/progress.h"
-#include "cli/save.h"
+#include "cli/resume_hint.h"
 #include "cli/study/exports.h"
 
 #define TIMED_STEPS 1000
+#define DIVERGENCE_ADVICE "; try a lower --lr, a --warmup or --clip 1"
 
 /* A ring of the latest times, so that memory does not grow with the run. */
 typedef struct {
@@ -71,18 +71,31 @@ static trainrt_status take_step(job *work, run_options wanted, run_position *pos
     position->loss = step->loss;
     TRY(metrics_report_step(targets_of(wanted), step, error));
     if (!isfinite(step->loss)) {
-        return FAIL(error, COMMAND_FAILED,
-                    "the loss is not finite at step %" PRId64 "; try a lower --lr, a --warmup or --clip 1",
+        return FAIL(error, COMMAND_FAILED, "the loss is not finite at step %" PRId64 DIVERGENCE_ADVICE,
                     step->step);
     }
     return print_news(work, step, error);
 }
 
+bool run_is_validated(const run_position *position)
+{
+    return position->test.targets > 0 && position->test.step == position->steps && !position->doubts_test;
+}
+
 static bool is_validation_due(const job *work, const run_position *position)
 {
     int64_t interval = work->given->test_interval_steps;
-    return work->test_batches > 0 && position->test.step != position->steps &&
+    return work->test_batches > 0 && position->steps > 0 && !run_is_validated(position) &&
            (position->steps == work->steps || (interval > 0 && position->steps % interval == 0));
+}
+
+static trainrt_status report_test(const job *work, metrics_targets targets, const test_result *test,
+                                  trainrt_error *error)
+{
+    output_erase_bar();
+    fprintf(stderr, "validate %s step %" PRId64 ": %s\n", test->step > 0 ? "after" : "before",
+            size_max(test->step, 1), metrics_format_test(work, test).text);
+    return metrics_report_test(targets, work, test, error);
 }
 
 static trainrt_status validate_if_due(job *work, run_options wanted, run_position *position,
@@ -96,16 +109,32 @@ static trainrt_status validate_if_due(job *work, run_options wanted, run_positio
     if (test.targets == 0) {
         return TRAINRT_OK;
     }
+    metrics_targets targets = targets_of(wanted);
+    if (batches_is_same_test(&test, &position->test)) {
+        targets.file = NULL; /* it has that line */
+    }
     position->test = test;
-    output_erase_bar();
-    fprintf(stderr, "validate after step %" PRId64 ": %s\n", test.step,
-            metrics_format_test(work, &test).text);
-    TRY(metrics_report_test(targets_of(wanted), work, &test, error));
-    return isfinite(test.loss) ? TRAINRT_OK
-                               : FAIL(error, COMMAND_FAILED,
-                                      "the validation loss is not finite after step %" PRId64
-                                      "; try a lower --lr, a --warmup or --clip 1",
-                                      test.step);
+    position->doubts_test = false;
+    TRY(report_test(work, targets, &test, error));
+    return isfinite(test.loss)
+               ? TRAINRT_OK
+               : FAIL(error, COMMAND_FAILED,
+                      "the validation loss is not finite after step %" PRId64 DIVERGENCE_ADVICE, test.step);
+}
+
+/* A step's loss is of the weights before its update, so only one more pass shows that the update diverged. */
+static trainrt_status check_and_save(job *work, keeper *keeping, const run_position *position,
+                                     trainrt_error *error)
+{
+    bool is_finite = true;
+    if (work->checks_state && !run_is_validated(position)) {
+        TRY(batches_has_finite_loss(work, position->steps - 1, &is_finite, error));
+    }
+    if (!is_finite) {
+        return FAIL(error, COMMAND_FAILED, "the loss is not finite after step %" PRId64 DIVERGENCE_ADVICE,
+                    position->steps);
+    }
+    return keeping ? keeper_save(keeping, work, position, error) : TRAINRT_OK;
 }
 
 /* The last step is timed task by task for the exports. So is the first after each new plan, in case the run
@@ -152,9 +181,10 @@ static trainrt_status train(job *work, run_options wanted, run_result *result, t
             meter_pause(&result->meter);
             TRY(validate_if_due(work, wanted, position, error));
         }
-        if (wanted.keeping && keeper_is_due(wanted.keeping, work->given, position)) {
+        if (wanted.keeping && position->steps < work->steps &&
+            keeper_is_due(wanted.keeping, work->given, position)) {
             meter_pause(&result->meter);
-            TRY(keeper_save(wanted.keeping, work, position, error));
+            TRY(check_and_save(work, wanted.keeping, position, error));
         }
         progress_resume(&bar);
     }
@@ -163,20 +193,56 @@ static trainrt_status train(job *work, run_options wanted, run_result *result, t
         result->step_seconds = median_seconds(&times);
     }
     result->is_cut_short = position->steps < work->steps || is_validation_due(work, position);
-    return wanted.keeping ? keeper_save(wanted.keeping, work, position, error) : TRAINRT_OK;
+    return check_and_save(work, wanted.keeping, position, error);
 }
 
 /* A bad sample or a closed pipe leaves the trainer sound, and then its work is worth saving. */
 static void save_what_is_sound(const job *work, keeper *keeping, const run_position *position,
                                trainrt_status failure)
 {
-    if (failure != COMMAND_FAILED && isfinite(position->loss) && isfinite(position->test.loss)) {
+    bool has_diverged =
+        failure == COMMAND_FAILED || !isfinite(position->loss) || !isfinite(position->test.loss);
+    if (!has_diverged && position->steps > 0) {
         keeper_save(keeping, work, position, NULL);
     }
     if (keeping->saved.steps > 0) {
         output_say(TRAINRT_NOTE, "the last good checkpoint, of step %" PRId64 ", is in %s",
                    keeping->saved.steps, keeping->folder.checkpoints.text);
     }
+    if (keeping->saved.steps > 0 && !has_diverged) {
+        resume_hint_print(work->given);
+    }
+}
+
+static void print_training(const job *work, const keeper *keeping)
+{
+    default_rate usual = defaults_learning_rate(&work->network);
+    if (work->purpose.evaluates && !work->given->learning_rate.is_given) {
+        fprintf(stderr, "rate     %g, the default for %s\n", usual.value, usual.suits);
+    }
+    if (keeping) {
+        output_print(stderr, "out      %s\n", keeping->folder.path);
+    }
+}
+
+/* The first validation needs the model's own weights, so at a resume it comes before the checkpoint's. */
+static trainrt_status start(job *work, run_options wanted, run_position *position, trainrt_error *error)
+{
+    keeper *keeping = wanted.keeping;
+    bool resumes = keeping && keeper_resumes(keeping);
+    bool validates =
+        work->test_batches > 0 && (!resumes || resume_has_other_validation(&keeping->stored, work));
+    TRY(validates || !resumes ? job_start(work, error) : trainrt_trainer_start(work->trainer, error));
+    TRY(keeping ? keeper_check_room(keeping, work, error) : TRAINRT_OK);
+    test_result initial = {.step = 0};
+    TRY(validates ? batches_test(work, &initial, error) : TRAINRT_OK);
+    TRY(keeping ? keeper_begin(keeping, work, position, error) : TRAINRT_OK);
+    if (!validates) {
+        return TRAINRT_OK;
+    }
+    /* It need not be finite: batch norm has no statistics before training. */
+    position->initial_test = initial;
+    return report_test(work, targets_of(wanted), &initial, error);
 }
 
 trainrt_status run_job(job *work, run_options wanted, run_result *result, trainrt_error *error)
@@ -185,9 +251,9 @@ trainrt_status run_job(job *work, run_options wanted, run_result *result, trainr
     TRY(overview_of_job(work, &result->facts, error));
     if (!work->given->is_quiet) {
         overview_print(stderr, work, &result->facts);
+        print_training(work, wanted.keeping);
     }
-    TRY(wanted.keeping ? keeper_start(wanted.keeping, work, &result->position, error)
-                       : job_start(work, error));
+    TRY(start(work, wanted, &result->position, error));
     process_defer_interrupts();
     meter_open(&result->meter, result->facts.device, POWERCAP_FOLDER);
     trainrt_status status = train(work, wanted, result, error);
@@ -199,103 +265,14 @@ trainrt_status run_job(job *work, run_options wanted, run_result *result, trainr
     output_erase_bar();
     if (result->is_cut_short) {
         fprintf(stderr, "interrupted after step %" PRId64 "%s\n", result->position.steps,
-                wanted.keeping ? ", and saved; the same command with --resume goes on" : "");
+                wanted.keeping ? ", and saved" : "");
+    }
+    if (wanted.keeping) {
+        result->checkpoint = keeper_saved_path(wanted.keeping);
+    }
+    if (wanted.keeping && result->is_cut_short) {
+        resume_hint_print(work->given);
     }
     TRY(overview_of_job(work, &result->facts, error));
     return trainrt_trainer_state_hash(work->trainer, result->state_hash, error);
-}
-
-static bool is_validated(const run_position *position)
-{
-    return position->test.targets > 0 && position->test.step == position->steps;
-}
-
-void run_begin_summary(const job *work, const run_result *result)
-{
-    const run_position *position = &result->position;
-    event_begin("summary");
-    event_integer("steps", position->steps);
-    event_text("state_hash", result->state_hash);
-    event_number("loss", position->loss);
-    if (is_validated(position)) {
-        event_number("accuracy", position->test.accuracy);
-        event_number("test_loss", position->test.loss);
-    }
-    if (is_validated(position) && model_reads_tokens(&work->network)) {
-        event_number("perplexity", exp(position->test.loss));
-    }
-    if (process_is_interrupted()) {
-        event_truth("interrupted", true);
-    }
-    if (result->exported_to) {
-        event_text("out", result->exported_to);
-    }
-    if (result->step_seconds > 0) {
-        event_number("step_seconds", result->step_seconds);
-    }
-    double joules = meter_joules_per_step(&result->meter);
-    event_text("energy_meter", result->meter.name);
-    if (!isnan(joules)) {
-        event_number("joules_per_step", joules);
-        event_number("joules_per_sample", joules / (double)(work->batch_size * work->parts));
-    }
-    overview_add_fields(&result->facts);
-}
-
-static void print_energy(const job *work, const energy_meter *meter)
-{
-    double joules = meter_joules_per_step(meter);
-    if (text_equal(meter->name, "none")) {
-        printf("energy   there is no meter: %s\n", meter->note);
-    } else if (isnan(joules)) {
-        printf("energy   the run was too short for its meter, %s\n", meter->note);
-    } else {
-        printf("energy   %s a step and %s a sample, measured by %s\n", format_with_unit(joules, "J").text,
-               format_with_unit(joules / (double)(work->batch_size * work->parts), "J").text, meter->note);
-    }
-}
-
-static void print_result(const job *work, const run_result *result)
-{
-    const run_position *position = &result->position;
-    printf("result   loss %.4f at step %" PRId64, position->loss, position->steps);
-    if (result->step_seconds > 0) {
-        printf("; %s a step", format_seconds(result->step_seconds).text);
-    }
-    if (is_validated(position)) {
-        printf("\n         validation %s", metrics_format_test(work, &position->test).text);
-    }
-    printf("\nstate    %s\n", result->state_hash);
-    print_energy(work, &result->meter);
-    if (result->exported_to) {
-        printf("saved    %s\n", result->exported_to);
-    }
-}
-
-static trainrt_status save_exports(const job *work, const run_result *result, trainrt_error *error)
-{
-    analysis found;
-    trainrt_status status = analysis_of_job(work, &found, error);
-    if (status == TRAINRT_OK) {
-        status = exports_save(&found, &(run_evidence){&result->steps, &result->meter, result->step_seconds},
-                              error);
-    }
-    analysis_release(&found);
-    return status;
-}
-
-trainrt_status run_finish(const job *work, const run_result *result, trainrt_error *error)
-{
-    /* The result of a long run is printed even if a file cannot be saved. */
-    trainrt_status saved = save_trace_and_plan(work->given, trainrt_trainer_trace(work->trainer),
-                                               trainrt_trainer_plan(work->trainer), error);
-    trainrt_status exported =
-        exports_are_wanted(work->given) ? save_exports(work, result, error) : TRAINRT_OK;
-    if (work->given->prints_json) {
-        run_begin_summary(work, result);
-        TRY(event_end(error));
-    } else {
-        print_result(work, result);
-    }
-    return exported != TRAINRT_OK ? exported : saved;
 }

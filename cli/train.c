@@ -1,22 +1,12 @@
-/* `trainrt train`: trains a model, validates it, and with --out keeps the run and exports the result. */
+/* `trainrt train`: trains a model, validates it, keeps the run and exports the result. */
+#include <time.h>
+
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/defaults.h"
 #include "cli/export.h"
-#include "cli/output.h"
+#include "cli/resume_hint.h"
 #include "cli/run.h"
-
-static void advise(const job *work)
-{
-    const options *given = work->given;
-    model_report report = model_describe(&work->network);
-    if (report.has_weights && !given->learning_rate.is_given && report.lora_rank == 0 && !given->resumes) {
-        output_say(TRAINRT_NOTE,
-                   "the default --lr of 1e-3 is high for trained weights; 1e-5 to 1e-4 is usual");
-    }
-    if (report.has_weights && !given->out_folder) {
-        output_say(TRAINRT_NOTE, "without --out FOLDER, nothing is saved");
-    }
-}
 
 static trainrt_status train(job *work, keeper *keeping, trainrt_error *error)
 {
@@ -24,36 +14,59 @@ static trainrt_status train(job *work, keeper *keeping, trainrt_error *error)
         TRY(keeper_check(keeping, work, error));
     }
     TRY(job_plan(work, error));
-    advise(work);
     run_result result;
     TRY(run_job(work, (run_options){.prints_events = work->given->prints_json, .keeping = keeping}, &result,
                 error));
     if (keeping && !result.is_cut_short) {
-        TRY(export_model(work, &keeping->folder, result.state_hash, error));
+        trainrt_status status = export_model(work, keeping, result.state_hash, error);
+        if (status != TRAINRT_OK) {
+            resume_hint_print(work->given);
+            return status;
+        }
         result.exported_to = keeping->folder.path;
     }
     return run_finish(work, &result, error);
 }
 
-/* `keeping` is NULL without --out. */
+/* `keeping` is NULL if the run is not saved. */
 static trainrt_status open_and_train(const options *given, keeper *keeping, trainrt_error *error)
 {
+    /* At a resume, the record decides which data is right. */
+    job_purpose purpose = {
+        .evaluates = true, .needs_data = !(keeping && keeper_resumes(keeping)), .saves_run = keeping != NULL};
     job *work;
-    TRY(job_open(given, (job_purpose){.evaluates = true}, &work, error));
+    TRY(job_open(given, purpose, &work, error));
     trainrt_status status = train(work, keeping, error);
     job_destroy(work);
     return status;
 }
 
+typedef struct {
+    char text[32];
+} time_text;
+
+static time_text local_time_now(void)
+{
+    time_t now = time(NULL);
+    struct tm local = {0};
+    time_text formatted = {""};
+    localtime_r(&now, &local);
+    strftime(formatted.text, sizeof formatted.text, "%Y-%m-%dT%H:%M:%S", &local);
+    return formatted;
+}
+
 trainrt_status train_command(const options *given, trainrt_error *error)
 {
-    if (!given->out_folder) {
-        return open_and_train(given, NULL, error);
+    time_text started = local_time_now();
+    options wanted = *given;
+    wanted.template_time = started.text;
+    if (!defaults_saves_run(given)) {
+        return open_and_train(&wanted, NULL, error);
     }
     keeper keeping;
-    trainrt_status status = keeper_claim(given, &keeping, error);
+    trainrt_status status = keeper_claim(&wanted, &keeping, error);
     if (status == TRAINRT_OK) {
-        status = open_and_train(given, &keeping, error);
+        status = open_and_train(&wanted, &keeping, error);
     }
     keeper_release(&keeping);
     return status;

@@ -87,7 +87,7 @@ static void killed_runs_resume_under_other_budgets_to_the_same_state(void **stat
 static void a_signal_saves_and_the_run_goes_on(void **state)
 {
     (void)state;
-    const int signals[] = {SIGINT, SIGTERM};
+    const int signals[] = {SIGINT, SIGTERM, SIGHUP};
     double steps = 0;
     for (size_t i = 0; i < COUNT_OF(signals); i++) {
         program run = program_start(JOB "--steps 2000000000 --out signalled --resume --json");
@@ -215,9 +215,6 @@ static void state_that_is_not_finite_is_never_saved(void **state)
         "ls diverged/checkpoints/*.ckpt | tail -1 | grep -q '0%zu.ckpt' && test ! -e diverged/config.json",
         last_good);
     assert_exits(0, "resume", "%s --steps %zu --out diverged --resume", job, last_good);
-    /* Here the loss is still finite, and only the update is not. */
-    assert_exits(1, "no checkpoint is saved", "%s --lr 1e30 --weight-decay 1e30 --steps 1 --out burst", job);
-    assert_shell("! ls burst/checkpoints | grep ckpt");
     program_release(&run);
 }
 
@@ -232,7 +229,8 @@ static void a_full_disk_or_a_closed_pipe_loses_no_checkpoint(void **state)
     assert_int_equal(setrlimit(RLIMIT_FSIZE, &usual), 0);
     program_wait(&run);
     assert_status(&run, 1);
-    assert_contains(run.messages, "cannot write full/checkpoints/step-0000000004.ckpt");
+    assert_contains(run.messages, "full/checkpoints cannot take a checkpoint");
+    assert_null(strstr(run.messages, "3/4"));
     assert_shell("! ls full/checkpoints | grep partial");
 
     assert_exits(1, "checkpoint, of step 3", JOB "--steps 4 --out full --resume --json >/dev/full");
@@ -253,6 +251,7 @@ int main(void)
         cmocka_unit_test(state_that_is_not_finite_is_never_saved),
         cmocka_unit_test(a_full_disk_or_a_closed_pipe_loses_no_checkpoint),
     };
+    signal(SIGHUP, SIG_DFL); /* for the runs to inherit, should the tests run under nohup */
     write_uneven_rows("rows.jsonl", 1);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

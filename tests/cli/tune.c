@@ -1,6 +1,5 @@
 /* Tests of fine-tuning from folder to folder: export, eval, accumulation, freezing and LoRA, and the guards
- * of
- * --out. */
+ * of --out. */
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
@@ -34,10 +33,10 @@ static void a_tuned_folder_has_the_loss_that_validation_measured(void **state)
     (void)state;
     program run = program_run_well(TUNE "--steps 12 --validation rows.jsonl --eval-every 5 --out runs/tuned");
     assert_contains(run.messages, "weights  from base");
-    assert_int_equal(event_count(&run, "validation"), 3);
-    assert_true(number_in(event_at(&run, "validation", 1), "step") == 10);
-    assert_shell("test $(grep -c validation runs/tuned/metrics.jsonl) = 3 && test $(wc -l "
-                 "<runs/tuned/metrics.jsonl) = 15");
+    assert_int_equal(event_count(&run, "validation"), 4);
+    assert_true(number_in(event_at(&run, "validation", 2), "step") == 10);
+    assert_shell("test $(grep -c validation runs/tuned/metrics.jsonl) = 4 && test $(wc -l "
+                 "<runs/tuned/metrics.jsonl) = 16");
     double loss = summary_number(&run, "test_loss");
     assert_true(loss < evaluated_loss("base", "") - 0.5);
     assert_true(evaluated_loss("runs/tuned", "--batch 2 --budget 80%") == loss);
@@ -205,7 +204,7 @@ static void samples_that_are_cut_are_counted(void **state)
 {
     (void)state;
     scratch_text("long.jsonl", "{\"input_ids\":[1,2,3]}\n{\"input_ids\":[1,2,3,4,5,6,7,8,9]}\n");
-    program run = program_run_well(TUNE "--data long.jsonl --seq 4");
+    program run = program_run_well("train --model base --device ref --data long.jsonl --seq 4");
     assert_contains(run.messages, "1 sample was cut");
     assert_contains(run.messages, "long.jsonl:2");
     program_release(&run);
@@ -220,10 +219,10 @@ static void other_work_is_never_overwritten_unasked(void **state)
         "base.0");
     assert_exits(2, "holds other work", TUNE "--out theirs");
     assert_exits(2, "holds other work", TUNE "--out theirs --resume");
-    assert_exits(2, "which --data names", TUNE "--out theirs --overwrite --data theirs/metrics.jsonl");
+    assert_exits(2, "which --data reads", TUNE "--out theirs --overwrite --data theirs/metrics.jsonl");
     assert_exits(3, "too small", TUNE "--out theirs --overwrite --budget 100");
-    assert_exits(2, "which --model names", TUNE "--out link/ --overwrite");
-    assert_exits(2, "which --model names", TUNE "--model base/config.json --out base --overwrite");
+    assert_exits(2, "which --model reads", TUNE "--out link/ --overwrite");
+    assert_exits(2, "which --model reads", TUNE "--model base/config.json --out base --overwrite");
     assert_exits(2, "holds an earlier run", "train " TINY_GPT ON_ROWS "--out base");
     assert_exits(2, "absent.jsonl", "train " TINY_GPT " --data absent.jsonl --out base --overwrite");
     assert_shell("diff -r theirs theirs.0 && diff -r base base.0");

@@ -66,6 +66,8 @@ static void bad_usage_exits_with_2_and_names_the_cause(void **state)
         {TRAIN "--swap-dir absent", "--swap-dir: cannot make a file in absent"},
         {TRAIN "--resume", "--resume has no meaning without --out"},
         {TRAIN "--save-every 2", "--save-every has no meaning without --out"},
+        {TRAIN "--out none --resume", "--resume has no meaning with --out none"},
+        {TRAIN "--data notes.txt --overwrite", "--overwrite has no meaning without --out"},
         {TRAIN "--out run --resume --overwrite", "either --resume or --overwrite"},
         {TRAIN "--out run --merge-lora", "--merge-lora needs --lora"},
         {TRAIN "--eval-every 2", "--eval-every needs data to validate on"},

@@ -160,6 +160,45 @@ static void resuming_and_exporting_again_survives(void **state)
                   12, 20);
 }
 
+#define REPLACING                                                                                            \
+    "train " TEXT_MODEL " --device ref --data text.jsonl --tokenizer words --batch 1 --out out --json"
+
+/* Each run has metrics of its own length, by which a mixture of the two would show. */
+static void try_overwrite(void *context, fault_board *board, complaint *wrong)
+{
+    folder_survey *outcomes = context;
+    assert_shell("rm -rf out && cp -r earlier out");
+    program run = program_run_faulty(REPLACING " --steps 1 --seed 1 --overwrite");
+    if (board->wanted.effect == FAULT_NONE) {
+        outcomes[1] = survey_folder("out");
+    }
+    program_release(&run);
+    run = program_run(REPLACING " --steps 1 --seed 1 --resume");
+    bool is_replaced = run.status == 0;
+    if (!is_replaced) {
+        program_release(&run);
+        run = program_run(REPLACING " --steps 3 --resume");
+    }
+    folder_survey found = survey_folder("out");
+    if (run.status != 0 || event_count(&run, "step") > 0) {
+        COMPLAIN(wrong, "it leaves neither run's checkpoint: %.300s", last_line(run.messages));
+    } else if (found.contents != outcomes[is_replaced].contents || found.stray[0] ||
+               found.newest_step != outcomes[is_replaced].newest_step) {
+        COMPLAIN(wrong, "it leaves a mixture of the runs. ");
+    }
+    program_release(&run);
+}
+
+static void overwriting_leaves_one_run_or_the_other(void **state)
+{
+    (void)state;
+    assert_shell("rm -rf out");
+    assert_exits(0, "3/3", REPLACING " --steps 3");
+    folder_survey outcomes[2] = {survey_folder("out")};
+    assert_shell("mv out earlier");
+    sweep((sweep_options){try_overwrite, outcomes, .file_samples = 20, .can_be_killed = true});
+}
+
 static void profiling_survives(void **state)
 {
     (void)state;
@@ -193,6 +232,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(training_on_images_survives),
         cmocka_unit_test(resuming_and_exporting_again_survives),
+        cmocka_unit_test(overwriting_leaves_one_run_or_the_other),
         cmocka_unit_test(profiling_survives),
         cmocka_unit_test(planning_survives),
         cmocka_unit_test(sweeping_survives),

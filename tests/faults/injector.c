@@ -189,6 +189,12 @@ fault_effect injector_effect(const void *caller)
     return self && find_target(caller) ? self->wanted.effect : FAULT_ABSENT;
 }
 
+int64_t injector_free_disk_bytes(void)
+{
+    const fault_board *self = board;
+    return self ? self->free_disk_bytes : 0;
+}
+
 void injector_count_strike(void)
 {
     board->strikes++;

@@ -70,7 +70,8 @@ enum { MOST_PATHS = 16384 };
 typedef struct {
     fault wanted;
     int allocation_depth; /* the frames that tell one allocation's path from another; with 0 none is noted */
-    _Atomic bool is_over; /* nothing more fails */
+    int64_t free_disk_bytes; /* what statvfs reports, unless this is 0 */
+    _Atomic bool is_over;    /* nothing more fails */
 
     _Atomic int64_t counts[CALL_COUNT][2];
     _Atomic int64_t strikes;
@@ -91,6 +92,7 @@ TRAINRT_API void injector_use(fault_board *board);
 bool injector_strikes(call_kind kind, const void *caller);
 /* The effect that is wanted for this caller's calls. */
 fault_effect injector_effect(const void *caller);
+int64_t injector_free_disk_bytes(void);
 void injector_count_strike(void);
 void injector_count_blocks(int change);
 /* The function that the next library has under this name. */

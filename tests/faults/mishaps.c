@@ -72,6 +72,45 @@ static void a_disk_that_is_full_at_the_start_is_found_before_any_step(void **sta
                   "No space left on device; free some space or choose another swap folder", 0);
 }
 
+static program run_with_room(double free_bytes, const char *arguments)
+{
+    board_prepare((fault){.effect = FAULT_NONE})->free_disk_bytes = (int64_t)free_bytes;
+    return program_run_faulty(arguments);
+}
+
+static void assert_refused_for_room(double free_bytes, const char *arguments)
+{
+    program run = run_with_room(free_bytes, arguments);
+    assert_status(&run, 1);
+    assert_contains(run.messages, "out has room for only");
+    assert_int_equal(event_count(&run, "step"), 0);
+    assert_shell("test ! -e out");
+    program_release(&run);
+}
+
+/* With AdamW a checkpoint is three times the model. */
+static void a_disk_without_room_for_a_checkpoint_and_the_export_is_refused(void **state)
+{
+    (void)state;
+    const char *saving_once = "train " JOB "--host-budget 1GiB --out out --json";
+    program planned = program_run_well("plan %s", JOB);
+    double model_bytes = 4 * summary_number(&planned, "parameters");
+    assert_shell("rm -rf out");
+    assert_refused_for_room(2 * model_bytes, saving_once);
+    assert_refused_for_room(3.9 * model_bytes, saving_once);
+    assert_refused_for_room(5.9 * model_bytes, TRAIN "--host-budget 1GiB");
+    program once = run_with_room(5 * model_bytes, saving_once);
+    assert_contains(once.messages, "saves only as it ends");
+    assert_ends_well(once);
+
+    /* The older of two checkpoints gives way to the next, and that one to the export. */
+    assert_shell("rm -rf out");
+    assert_exits(0, "2/2", "%s", TRAIN "--steps 2 --save-every 1");
+    assert_ends_well(run_with_room(model_bytes, TRAIN "--host-budget 1GiB"));
+    assert_shell("test $(ls out/checkpoints/*.ckpt | wc -l) = 1");
+    program_release(&planned);
+}
+
 static void a_disk_that_fills_while_saving_keeps_the_checkpoint_before(void **state)
 {
     (void)state;
@@ -160,6 +199,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_disk_that_is_full_at_the_start_is_found_before_any_step),
+        cmocka_unit_test(a_disk_without_room_for_a_checkpoint_and_the_export_is_refused),
         cmocka_unit_test(a_disk_that_fills_while_saving_keeps_the_checkpoint_before),
         cmocka_unit_test(a_step_that_fails_to_swap_is_not_saved),
         cmocka_unit_test(a_folder_that_cannot_be_written_is_bad_usage),

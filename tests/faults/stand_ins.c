@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/statvfs.h>
 #include <sys/types.h>
 #include <time.h>
 
@@ -106,6 +107,18 @@ FAILING(int, mkdir, CALL_MAKE_FOLDER, -1, (const char *path, mode_t mode), (path
 FAILING(int, rename, CALL_RENAME, -1, (const char *from, const char *to), (from, to))
 FAILING(int, unlink, CALL_REMOVE, -1, (const char *path), (path))
 FAILING(int, rmdir, CALL_REMOVE, -1, (const char *path), (path))
+
+/* As on a network's file system, the size for transfers is far above the one in which blocks are counted. */
+STAND_IN(int, statvfs64, (const char *path, struct statvfs *disk))
+{
+    int result = next_statvfs64()(path, disk);
+    if (result == 0 && injector_free_disk_bytes() > 0) {
+        disk->f_bsize = 1 << 20;
+        disk->f_frsize = 512;
+        disk->f_bavail = (fsblkcnt_t)injector_free_disk_bytes() / disk->f_frsize;
+    }
+    return result;
+}
 
 /* ---- Open files ---- */
 

@@ -42,6 +42,50 @@ static void a_run_of_release_0_1_goes_on(void **state)
     }
 }
 
+/* None names a rate, so each has the 1e-3 of its day. Each was stopped after the first of its three steps. */
+static void a_stopped_run_of_release_0_1_resumes_by_its_own_command(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *job;
+        double third_loss;
+    } stopped[] = {
+        {"--out 0.1/lora --model 0.1/base --data 0.1/notes.txt --lora 2", 4.85686111},
+        {"--out 0.1/synthetic --model 0.1/base --optimizer sgd", 4.85237503},
+        {"--out 0.1/corpus/run --model 0.1/base/config.json --data 0.1/corpus --optimizer sgd", 4.85850716}};
+    for (size_t i = 0; i < COUNT_OF(stopped); i++) {
+        program run = program_run_well("train %s --batch 2 --device ref --steps 3 --resume", stopped[i].job);
+        assert_int_equal(event_count(&run, "step"), 2);
+        assert_true(number_in(event_at(&run, "step", 1), "lr") == 1e-3);
+        assert_true(fabs(summary_number(&run, "loss") - stopped[i].third_loss) < 2e-6);
+        assert_exits(0, "4/4", "train %s --batch 2 --device ref --steps 4 --resume", stopped[i].job);
+        program_release(&run);
+    }
+    assert_shell("head -c 2000 0.1/lora/checkpoints/step-0000000004.ckpt >note && "
+                 "for words in 'files with the hash' 2024-07-26T00:00:00 'began_in_first_release.: true'; do "
+                 "grep -aq \"$words\" note || exit 1; done");
+}
+
+static void a_finished_run_of_release_0_1_keeps_its_model_and_validates_again(void **state)
+{
+    (void)state;
+    const char *job =
+        "train --data 0.1/notes.txt --validation 30% --batch 2 --device ref --out 0.1/tuned --resume";
+    assert_shell("cp -r 0.1/base edited && printf x | dd of=edited/model.safetensors conv=notrunc bs=1 "
+                 "seek=6000 status=none");
+    assert_exits(2, "--model was files with the fingerprint", "%s --model edited --steps 2", job);
+    assert_exits(2, "CHANGELOG.md", "%s --model 0.1/base --steps 2 --validation 50%%", job);
+
+    program same = program_run_well("%s --model 0.1/base --steps 2", job);
+    assert_string_equal(summary_text(&same, "state_hash"), "57569b45a7a319d396c73dbb66b56d08");
+    assert_int_equal(event_count(&same, "validation"), 1);
+    assert_true(fabs(summary_number(&same, "test_loss") - 4.84768613) < 2e-6);
+    program longer = program_run_well("%s --model 0.1/base --steps 3", job);
+    assert_true(fabs(summary_number(&longer, "test_loss") - 4.84426785) < 2e-6);
+    program_release(&same);
+    program_release(&longer);
+}
+
 static void a_trace_and_a_plan_of_release_0_1_mean_the_same(void **state)
 {
     (void)state;
@@ -80,6 +124,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_run_of_release_0_1_goes_on),
+        cmocka_unit_test(a_stopped_run_of_release_0_1_resumes_by_its_own_command),
+        cmocka_unit_test(a_finished_run_of_release_0_1_keeps_its_model_and_validates_again),
         cmocka_unit_test(a_trace_and_a_plan_of_release_0_1_mean_the_same),
         cmocka_unit_test(a_machine_of_release_0_1_is_planned_for),
     };
