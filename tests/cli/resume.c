@@ -11,7 +11,8 @@
 #include "base/text.h"
 #include "tests/cli/program.h"
 
-#define JOB "train " TINY_GPT " --set layers=1 --set dropout=0.1 --device ref --data rows.jsonl --batch 2 "
+#define JOB_WITHOUT_DATA "train " TINY_GPT " --set layers=1 --set dropout=0.1 --device ref --batch 2 "
+#define JOB JOB_WITHOUT_DATA "--data rows.jsonl "
 #define KILLED_JOB                                                                                           \
     JOB "--accumulate 2 --clip 1 --schedule cosine --warmup 3 --validation 20%% --eval-every 4 --steps 48 "
 #define KILLS 12
@@ -195,7 +196,7 @@ static void a_resume_that_would_change_the_result_is_refused_by_name(void **stat
         assert_exits(2, cases[i][1], JOB "--steps 4 --out fixed --resume %s", cases[i][0]);
     }
     assert_shell("cp rows.jsonl moved.jsonl");
-    assert_exits(0, "3/3", JOB "--steps 3 --out fixed --resume --data moved.jsonl --lr 0.001");
+    assert_exits(0, "3/3", JOB_WITHOUT_DATA "--steps 3 --out fixed --resume --data moved.jsonl --lr 0.001");
 #if HAS_CPU_DEVICE
     assert_exits(0, "was on ref", JOB "--steps 4 --out fixed --resume --device cpu --threads 1");
     assert_exits(0, "may round differently", JOB "--steps 5 --out fixed --resume --device cpu --threads 2");
