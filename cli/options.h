@@ -134,21 +134,21 @@ typedef struct {
     const char *report_path;
     const char *csv_path;
     policy_set compared_policies;
+    int64_t shown_samples;
     bool runs; /* a sweep, really */
     bool explains;
-    int64_t shown_samples;
     bool prints_json;
     bool wants_help;
 
     /* Not flags. */
-    const char *template_time; /* "now" in a chat template, as 2025-01-31T09:30:00; NULL for the clock's */
-    const char *command_line;  /* for a report to show */
-    char *const *arguments;    /* those after the command, ended by NULL */
-    bool is_quiet;             /* the job is one of many, and prints neither notes nor progress */
+    bool is_quiet; /* the job is one of many, and prints neither notes nor progress */
     /* It resumes a run that release 0.1 began, so data is read as that release read it. */
     bool began_in_first_release;
     /* LoRA leaves the rows of untrained tokens frozen, as it did in a run that release 0.1 stored. */
     bool trains_no_token_rows;
+    const char *template_time; /* "now" in a chat template, as 2025-01-31T09:30:00; NULL for the clock's */
+    const char *command_line;  /* for a report to show */
+    char *const *arguments;    /* those after the command, ended by NULL */
 } options;
 
 #endif
