@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <utf8proc.h>
 
 #include "base/text.h"
 
@@ -74,25 +75,16 @@ static bool is_control(uint32_t code)
 
 output_character output_read_character(const char *text, size_t bytes)
 {
-    static const uint32_t smallest_code[] = {0, 0, 0x80, 0x800, 0x10000};
-    const uint32_t first = (unsigned char)text[0];
-    const output_character stray_byte = {.code = first, .bytes = 1};
-    size_t length = first < 0x80 ? 1 : first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
-    if ((first >= 0x80 && first < 0xc0) || first >= 0xf8 || length > bytes) {
-        return stray_byte;
+    utf8proc_int32_t code;
+    utf8proc_ssize_t length =
+        utf8proc_iterate((const utf8proc_uint8_t *)text, (utf8proc_ssize_t)bytes, &code);
+    if (length <= 0) {
+        return (output_character){.code = (unsigned char)text[0], .bytes = 1};
     }
-    uint32_t code = length == 1 ? first : first & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80) {
-            return stray_byte;
-        }
-        code = code << 6 | ((unsigned char)text[i] & 0x3fU);
-    }
-    bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
-    if (code < smallest_code[length] || code > 0x10ffff || is_surrogate) {
-        return stray_byte;
-    }
-    return (output_character){.code = code, .bytes = length, .is_utf8 = true, .is_control = is_control(code)};
+    return (output_character){.code = (uint32_t)code,
+                              .bytes = (size_t)length,
+                              .is_utf8 = true,
+                              .is_control = is_control((uint32_t)code)};
 }
 
 static void write_escape(FILE *stream, output_character character)
