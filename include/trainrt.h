@@ -42,7 +42,7 @@ typedef struct trainrt_device_options {
     const char *name;        /* "auto", "cuda", "cuda:N", "cpu" or "ref" */
     int32_t threads;         /* cpu: by default OMP_NUM_THREADS, or one for each core that it may use */
     int32_t allow_tf32;      /* cuda: not 0 lets f32 products round their operands to TF32 */
-    const char *swap_folder; /* cpu: by default $TMPDIR, or else /var/tmp */
+    const char *swap_folder; /* cpu: by default the first on a disk of $TMPDIR, /var/tmp and /tmp */
     double link_bytes_per_s; /* cpu: a cap on the speed of swapping */
     trainrt_log *log;
     void *log_context;

@@ -143,6 +143,7 @@ static trainrt_status begin_draft(checkpoint_writer *writer, const checkpoint_co
     stream->descriptor = open(writer->draft_path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     writer->has_draft = stream->descriptor >= 0;
     TRY(check_write(writer, writer->has_draft ? 0 : errno, error));
+    file_copy_access(stream->path, stream->descriptor);
     TRY(put(writer, &header, sizeof header, error));
     TRY(put(writer, contents->note, header.note_bytes, error));
     TRY(put(writer, contents->index, header.index_bytes, error));

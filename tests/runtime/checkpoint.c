@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #include "base/size.h"
@@ -212,6 +213,20 @@ static void another_model_or_optimizer_is_refused_by_name(void **state)
     trainrt_trainer_destroy(evaluator);
 }
 
+static void a_private_checkpoint_stays_private(void **state)
+{
+    (void)state;
+    trainrt_trainer *trainer = new_classifier(4, (trainrt_trainer_options){0});
+    test_path path = save_as(trainer, "private");
+    assert_int_equal(chmod(path.text, 0600), 0);
+    save_as(trainer, "private");
+    struct stat file;
+    assert_int_equal(stat(path.text, &file), 0);
+    assert_int_equal(file.st_mode & 0777, 0600);
+    assert_int_equal(unlink(path.text), 0);
+    trainrt_trainer_destroy(trainer);
+}
+
 static void a_refused_save_leaves_the_older_file_and_its_note(void **state)
 {
     (void)state;
@@ -300,6 +315,7 @@ int main(void)
         cmocka_unit_test(every_changed_byte_and_every_cut_is_found_and_changes_nothing),
         cmocka_unit_test(a_header_with_a_right_checksum_is_still_held_to_the_limits),
         cmocka_unit_test(another_model_or_optimizer_is_refused_by_name),
+        cmocka_unit_test(a_private_checkpoint_stays_private),
         cmocka_unit_test(a_refused_save_leaves_the_older_file_and_its_note),
         cmocka_unit_test(a_failed_save_leaves_a_whole_checkpoint_and_nothing_else),
         cmocka_unit_test(a_failed_load_changes_nothing_or_breaks_the_trainer),
