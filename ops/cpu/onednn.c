@@ -99,7 +99,7 @@ static dnnl_status_t run_steps(const onednn_product *product, const op_call *cal
         [AT_SCRATCH] =
             product->scratch_bytes > 0 ? workspace + product->staging_bytes + product->addend_bytes : NULL,
     };
-    for (const step *s = product->steps; s < product->steps + product->step_count; s++) {
+    for (const primitive_step *s = product->steps; s < product->steps + product->step_count; s++) {
         for (int i = 0; i < s->argument_count; i++) {
             TRY_DNNL(dnnl_memory_set_data_handle(s->arguments[i].memory, addresses[s->places[i]]));
         }

@@ -50,12 +50,12 @@ static dnnl_status_t describe(builder *b, const tensor_type *type, dnnl_format_t
     return dnnl_success;
 }
 
-static layout_view layout_of(const step *s, int argument)
+static layout_view layout_of(const primitive_step *s, int argument)
 {
     return dnnl_primitive_desc_query_md(s->description, dnnl_query_exec_arg_md, argument);
 }
 
-static dnnl_status_t bind(const builder *b, step *s, int argument, place where)
+static dnnl_status_t bind(const builder *b, primitive_step *s, int argument, place where)
 {
     dnnl_memory_t memory = NULL;
     TRY_DNNL(dnnl_memory_create(&memory, layout_of(s, argument), b->engine, DNNL_MEMORY_NONE));
@@ -66,7 +66,7 @@ static dnnl_status_t bind(const builder *b, step *s, int argument, place where)
 
 /* oneDNN's reference code is slow, and its paths through a general GEMM allocate packing buffers as they run.
  * The rest is generated for the problem. */
-static dnnl_status_t check_tuned(const builder *b, const step *s)
+static dnnl_status_t check_tuned(const builder *b, const primitive_step *s)
 {
     const char *name = NULL;
     TRY_DNNL(dnnl_primitive_desc_query(s->description, dnnl_query_impl_info_str, 0, (void *)&name));
@@ -95,7 +95,7 @@ static dnnl_status_t build_matmul(builder *b, dnnl_format_tag_t first_order, dnn
         tensor_type row = TYPE(TRAINRT_F32, 1, signature->outputs[0].dims[1]);
         TRY_DNNL(describe(b, &row, dnnl_ab, &bias));
     }
-    step *s = &b->product->steps[b->product->step_count++];
+    primitive_step *s = &b->product->steps[b->product->step_count++];
     TRY_DNNL(describe_matmul(&s->description, first, second, bias, output, b->last, b->engine));
     TRY_DNNL(check_tuned(b, s));
     TRY_DNNL(bind(b, s, DNNL_ARG_SRC, AT_FIRST));
@@ -137,7 +137,7 @@ static dnnl_status_t describe_convolution(builder *b, const tensor_type *x, tens
 }
 
 /* The step that moves weights or their gradient between our layout and the one that `convolution` chose. */
-static dnnl_status_t build_reorder(builder *b, step *s, step *convolution, int argument)
+static dnnl_status_t build_reorder(builder *b, primitive_step *s, primitive_step *convolution, int argument)
 {
     TRY_DNNL(check_tuned(b, convolution));
     TRY_DNNL(bind(b, convolution, argument, AT_STAGING));
@@ -156,7 +156,7 @@ static dnnl_status_t build_reorder(builder *b, step *s, step *convolution, int a
 static dnnl_status_t build_conv2d(builder *b)
 {
     const tensor_type *inputs = b->signature->inputs;
-    step *steps = b->product->steps;
+    primitive_step *steps = b->product->steps;
     convolution_terms terms;
     TRY_DNNL(
         describe_convolution(b, &inputs[PRODUCT_X], inputs[PRODUCT_WEIGHT], b->signature->outputs, &terms));
@@ -174,7 +174,7 @@ static dnnl_status_t build_conv2d(builder *b)
 
 static dnnl_status_t build_addition(builder *b, layout_view both)
 {
-    step *s = &b->product->steps[b->product->step_count++];
+    primitive_step *s = &b->product->steps[b->product->step_count++];
     b->product->addend_bytes = size_round_up(type_bytes(b->signature->outputs), STAGING_ALIGNMENT);
     TRY_DNNL(dnnl_reorder_primitive_desc_create(&s->description, both, b->engine, both, b->engine, b->last));
     TRY_DNNL(bind(b, s, DNNL_ARG_FROM, AT_ADDEND));
@@ -191,7 +191,7 @@ static dnnl_status_t build_conv2d_backward_input(builder *b)
     if (has_base && pointwise) {
         return build_linear_backward_input(b);
     }
-    step *steps = b->product->steps;
+    primitive_step *steps = b->product->steps;
     convolution_terms terms;
     TRY_DNNL(describe_convolution(b, b->signature->outputs, *weight, dy, &terms));
     TRY_DNNL(describe_backward_input(&steps[1].description, &terms, b->forward));
@@ -204,7 +204,7 @@ static dnnl_status_t build_conv2d_backward_input(builder *b)
 static dnnl_status_t build_conv2d_backward_weight(builder *b)
 {
     const tensor_type *inputs = b->signature->inputs;
-    step *steps = b->product->steps;
+    primitive_step *steps = b->product->steps;
     convolution_terms terms;
     TRY_DNNL(describe_convolution(b, &inputs[PRODUCT_BACKWARD_OTHER], b->signature->outputs[0],
                                   &inputs[PRODUCT_BACKWARD_DY], &terms));
@@ -249,7 +249,7 @@ static dnnl_status_t build(builder *b, const product_kind *kind)
         TRY_DNNL(dnnl_primitive_attr_set_post_ops(b->last, b->sum));
     }
     TRY_DNNL(kind->build(b));
-    for (step *s = product->steps; s < product->steps + product->step_count; s++) {
+    for (primitive_step *s = product->steps; s < product->steps + product->step_count; s++) {
         int64_t bytes = (int64_t)dnnl_memory_desc_get_size(layout_of(s, DNNL_ARG_SCRATCHPAD));
         product->scratch_bytes = size_max(product->scratch_bytes, bytes);
         if (bytes > 0) {
@@ -289,6 +289,7 @@ static bool is_ragged(const op_signature *signature)
 trainrt_status onednn_product_create(onednn_engine *engine, const op_signature *signature, bool only_tuned,
                                      onednn_product **product, trainrt_error *error)
 {
+    *product = NULL;
     const product_kind *kind = NULL;
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         kind = text_equal(kinds[i].op, signature->op) ? &kinds[i] : kind;
@@ -330,7 +331,7 @@ void onednn_product_destroy(onednn_product *product)
     if (product == NULL) {
         return;
     }
-    for (step *s = product->steps; s < product->steps + MOST_STEPS; s++) {
+    for (primitive_step *s = product->steps; s < product->steps + MOST_STEPS; s++) {
         for (int i = 0; i < s->argument_count; i++) {
             dnnl_memory_destroy(s->arguments[i].memory);
         }

@@ -42,11 +42,11 @@ typedef struct {
     dnnl_exec_arg_t arguments[MOST_ARGUMENTS];
     place places[MOST_ARGUMENTS];
     int argument_count;
-} step;
+} primitive_step;
 
 struct onednn_product {
     onednn_engine *engine;
-    step steps[MOST_STEPS];
+    primitive_step steps[MOST_STEPS];
     int step_count;
     int32_t base_input; /* or -1 */
     int64_t staging_bytes;

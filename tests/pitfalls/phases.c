@@ -23,7 +23,7 @@ static void starting_saving_resuming_exporting_and_importing_stay_near_the_budge
     (void)state;
     assert_within_budgets("train " MODEL TRAINING " --steps 1 --out run");
     assert_within_budgets("train " MODEL TRAINING " --steps 2 --out run --resume");
-    assert_within_budgets("eval --model run" JOB " --steps 1");
+    assert_within_budgets("eval --model run --data synthetic" JOB " --steps 1");
 }
 
 int main(void)
