@@ -1,4 +1,4 @@
-/* Reads `id2label` from a model's configuration. */
+/* Reads `id2label` from a model's configuration, and compares it with the classes of the data. */
 #include "cli/labels.h"
 
 #include <inttypes.h>
@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/out_folder.h"
-#include "cli/output.h"
+#include "models/classes.h"
 
 trainrt_status labels_read(const model *network, label_list *labels, trainrt_error *error)
 {
@@ -31,30 +31,36 @@ trainrt_status labels_read(const model *network, label_list *labels, trainrt_err
     return TRAINRT_OK;
 }
 
-static bool is_label(const label_list *labels, const char *name, int64_t likely_id)
+bool labels_are_renumbered(const label_list *labels)
 {
-    for (int64_t i = 0; i < labels->count; i++) {
-        if (text_equal(labels->names[(likely_id + i) % labels->count], name)) {
+    for (int64_t id = 0; id < labels->count; id++) {
+        if (class_name_is_other_number(labels->names[id], id)) {
             return true;
         }
     }
     return false;
 }
 
-const char *labels_find_stranger(const label_list *labels, const char *const *names)
-{
-    for (int64_t id = 0; id < labels->count; id++) {
-        if (!is_label(labels, names[id], id)) {
-            return names[id];
-        }
-    }
-    return NULL;
-}
-
 void labels_release(label_list *labels)
 {
     memory_free(labels->names);
     json_decref(labels->config);
+}
+
+/* The first of the data's classes that the model has under another name, or -1. */
+static int64_t find_mismatch(const label_list *labels, const dataset_report *data)
+{
+    if (classes_are_imagenet(data->class_names, labels->count, labels->names[0])) {
+        return -1;
+    }
+    for (int64_t id = 0; id < labels->count; id++) {
+        const char *label = labels->names[id];
+        bool is_unnamed = label[0] == '\0' || class_name_is_placeholder(label, id);
+        if (!text_equal(label, data->class_names[id]) && (!is_unnamed || data->has_guessed_labels)) {
+            return id;
+        }
+    }
+    return -1;
 }
 
 /* A head that is only evaluated must stay as it is: the data may lack some of its classes, but add none. */
@@ -70,11 +76,14 @@ static trainrt_status check_classes(const model *network, const dataset_report *
                     " are not among them; train it on them first",
                     network->name, classes, data->layout.classes);
     }
-    const char *stranger = data->class_names ? labels_find_stranger(labels, data->class_names) : NULL;
-    if (stranger) {
-        output_say(TRAINRT_WARNING,
-                   "%s has no class named '%s', so the folders are matched to its classes by order",
-                   network->name, stranger);
+    int64_t id = data->class_names ? find_mismatch(labels, data) : -1;
+    if (id >= 0) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "the data's classes are not those of %s: its class %" PRId64
+                    " is '%s', where the data has '%s'; name the classes as its id2label does or by their "
+                    "numbers there, or train it on them first",
+                    network->name, id, labels->names[id][0] ? labels->names[id] : "unnamed",
+                    data->class_names[id]);
     }
     return TRAINRT_OK;
 }

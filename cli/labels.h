@@ -15,8 +15,9 @@ typedef struct {
 
 /* The model has a folder. Release the list after a failure too. */
 trainrt_status labels_read(const model *network, label_list *labels, trainrt_error *error);
-/* Takes as many names as there are labels. Returns the first that is no label, or NULL. */
-const char *labels_find_stranger(const label_list *labels, const char *const *names);
+/* Whether a class is named by a number that is not its own, so that numbered folders are names to this model.
+ */
+bool labels_are_renumbered(const label_list *labels);
 void labels_release(label_list *labels);
 
 /* Gives a model of images the data's size and, if `kept_labels` is NULL, its classes. */

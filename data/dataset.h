@@ -42,16 +42,27 @@ typedef struct {
 } sample_layout;
 
 typedef enum { RESAMPLE_BILINEAR, RESAMPLE_BICUBIC } image_resampling;
+typedef enum {
+    SIZING_RESIZE,
+    SIZING_CROP, /* without resizing, so no image may be smaller than the input */
+    SIZING_NONE, /* all images have one size, which is the input's */
+} image_sizing;
 
 /* How a stored image becomes the model's input: it is resized, cropped at the centre, and normalised. */
 typedef struct {
     int64_t height; /* of the input; with 0, arrays keep their size and image files take the layout's */
     int64_t width;
-    int64_t shorter_side; /* what that side is resized to before the crop; 0 squashes to height and width */
+    image_sizing sizing;
+    /* Before the crop, an image is resized to this shorter side, or else to this height and width. With
+     * neither, it is squashed to the input's size. */
+    int64_t shorter_side;
+    int64_t resized_height;
+    int64_t resized_width;
     image_resampling resampling;
     /* Of levels from 0 to 1. If the deviations are 0, arrays are measured and image files take ImageNet's. */
     double mean[DATA_COLOUR_CHANNELS];
     double deviation[DATA_COLOUR_CHANNELS];
+    double largest_level; /* by magnitude, in the first images; above 1 only if they are floats */
 } image_preprocessing;
 
 typedef struct {
@@ -70,14 +81,17 @@ typedef struct {
      * It is read only if there is text to encode. With NULL, each byte of text is a token. */
     const char *tokenizer_folder;
 
-    /* If this folder has a preprocessor_config.json, that takes the place of `preprocessing`. Images then
+    /* If this folder has an image processor, that takes the place of `preprocessing`. Images then
      * have the layout's channels. */
     const char *preprocessor_folder;
     image_preprocessing preprocessing;
-    /* The model's classes, `layout.classes` of them, or NULL. If every class folder has one of these names,
-     * the labels are the model's and not the folders' own order. */
+    /* The model's classes, `layout.classes` of them, or NULL. If every class folder has the name or the
+     * number of one of these, the labels are the model's and not the folders' own order. */
     const char *const *known_class_names;
-    bool skips_augmentation; /* which gives training images from files a random resized crop and a flip */
+    /* Runs that version 0.1 began need both of these to find the same samples again. */
+    bool orders_classes_as_text; /* folders that are named by numbers, too */
+    bool checks_only_headers;    /* of image files that are not cut off */
+    bool skips_augmentation;     /* which gives training images from files a random resized crop and a flip */
 
     /* For evaluation: `path` is the test split, unless it has one of its own. There is no training split. */
     bool is_all_test;
@@ -98,6 +112,7 @@ typedef struct {
     sample_layout layout;
     int64_t samples[DATA_SPLIT_COUNT]; /* TRAINRT_UNLIMITED without an end, and 0 for an absent split */
     const char *const *class_names;    /* `layout.classes` of them, or NULL if the classes are only numbers */
+    bool has_guessed_labels;           /* they come only from the order of the folders' names */
     image_preprocessing preprocessing; /* as it is applied, to be saved with the model */
     bool is_costly;                    /* samples are decoded or resized whenever they are read */
     data_notice notices[DATA_LARGEST_NOTICE_COUNT];

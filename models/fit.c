@@ -1,12 +1,17 @@
 /* Fits a model that reads images to the size and the classes of a data set. */
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
 #include "base/size.h"
+#include "base/text.h"
+#include "models/classes.h"
 #include "models/extras.h"
 #include "models/family.h"
+
+#define IMAGENET_CLASSES 1000
 
 static trainrt_status check_weights(const model *self, int64_t height, int64_t width, int64_t channels,
                                     trainrt_error *error)
@@ -54,13 +59,27 @@ trainrt_status model_fit_images(model *self, int64_t height, int64_t width, int6
     return TRAINRT_OK;
 }
 
-/* A number, transformers' "LABEL_7", or a WordNet id such as ImageNet's "n01440764". None can be compared
- * with a name in words. */
-static bool is_only_a_number(const char *name)
+static bool is_number(const char *name)
 {
-    static const char label[] = "LABEL_";
-    name += strncmp(name, label, strlen(label)) == 0 ? strlen(label) : (size_t)(name[0] == 'n');
     return name[0] != '\0' && name[strspn(name, "0123456789")] == '\0';
+}
+
+bool class_name_is_other_number(const char *name, int64_t index)
+{
+    return is_number(name) && strtoll(name, NULL, 10) != index;
+}
+
+bool class_name_is_placeholder(const char *name, int64_t index)
+{
+    char placeholder[32];
+    snprintf(placeholder, sizeof placeholder, "LABEL_%" PRId64, index);
+    return text_equal(name, placeholder);
+}
+
+bool classes_are_imagenet(const char *const *names, int64_t count, const char *first_label)
+{
+    return count == IMAGENET_CLASSES && text_equal(names[0], "n01440764") &&
+           text_equal(names[count - 1], "n15075141") && strncmp(first_label, "tench", strlen("tench")) == 0;
 }
 
 /* Sets `head_rows` if the stored head has a row for each of the data's classes. `rows` is an empty object. */
@@ -89,6 +108,7 @@ static trainrt_status find_head_rows(model_extras *extras, json_t *rows, trainrt
     return TRAINRT_OK;
 }
 
+/* Classes that are not the model's by name may be by number. A head whose classes have no names stays too. */
 static trainrt_status compare_classes(model *self, trainrt_error *error)
 {
     model_extras *extras = self->extras;
@@ -100,12 +120,23 @@ static trainrt_status compare_classes(model *self, trainrt_error *error)
             return status;
         }
     }
-    bool is_same_count = extras->stored_classes == self->settings.classes;
+    bool has_names = false;
+    bool is_numbered = true;
+    for (int32_t i = 0; i < extras->class_names.count; i++) {
+        const char *name = extras->class_names.items[i];
+        const char *label = config_label(extras->config, i);
+        has_names |= label && !class_name_is_placeholder(label, i) &&
+                     (!is_number(label) || class_name_is_other_number(label, i));
+        is_numbered &= is_number(name) && !class_name_is_other_number(name, i) &&
+                       !(label && class_name_is_other_number(label, i));
+    }
     const char *first_label = config_label(extras->config, 0);
-    if (is_same_count && is_only_a_number(extras->class_names.items[0])) {
+    bool is_imagenet = first_label && classes_are_imagenet((const char *const *)extras->class_names.items,
+                                                           extras->class_names.count, first_label);
+    if (extras->stored_classes == self->settings.classes && (is_numbered || is_imagenet)) {
         text_list_clear(&extras->class_names);
     } else {
-        extras->has_other_classes = first_label && !is_only_a_number(first_label);
+        extras->has_other_classes = has_names;
     }
     return TRAINRT_OK;
 }

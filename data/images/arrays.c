@@ -7,10 +7,12 @@
 #include <xxhash.h>
 
 #include "base/text.h"
+#include "data/images/classes.h"
 #include "data/images/decode.h"
 #include "data/images/preprocessing.h"
 
 #define CHUNK_ELEMENTS (DATA_CHUNK_BYTES / DATA_ELEMENT_BYTES)
+#define LARGEST_SCALE_RATIO 16
 
 enum { SAMPLES, ROWS, COLUMNS, CHANNELS };
 
@@ -123,10 +125,11 @@ static trainrt_status check_shapes(const image_arrays *arrays, data_target targe
     return TRAINRT_OK;
 }
 
-static trainrt_status scan_labels(const data_array *labels, sample_layout *layout, uint64_t *hash,
+static trainrt_status scan_labels(const data_array *labels, data_context *context, uint64_t *hash,
                                   trainrt_error *error)
 {
     int32_t chunk[CHUNK_ELEMENTS];
+    int64_t classes = 0;
     int64_t total = labels->dims[SAMPLES] * array_sample_elements(labels);
     for (int64_t first = 0; first < total; first += CHUNK_ELEMENTS) {
         int64_t count = size_min(total - first, CHUNK_ELEMENTS);
@@ -138,13 +141,16 @@ static trainrt_status scan_labels(const data_array *labels, sample_layout *layou
                             labels->source->path, (first + i) / array_sample_elements(labels) + 1,
                             LARGEST_CLASS_COUNT);
             }
-            layout->classes = size_max(layout->classes, chunk[i] + 1);
+            if (chunk[i] < 0 && context->report->layout.target != TARGET_PIXEL_LABELS) {
+                notice_skipped(context->report, "their label is negative", labels->source->path,
+                               first + i + 1);
+            }
+            classes = size_max(classes, chunk[i] + 1);
         }
         *hash = XXH3_64bits_withSeed(chunk, (size_t)count * sizeof *chunk, *hash);
     }
-    return layout->classes > 0
-               ? TRAINRT_OK
-               : FAIL(error, TRAINRT_INVALID, "%s has only negative labels", labels->source->path);
+    return classes > 0 ? classes_take_count(context, labels->source->path, classes, error)
+                       : FAIL(error, TRAINRT_INVALID, "%s has only negative labels", labels->source->path);
 }
 
 static trainrt_status scan_images(const data_array *images, pixel_statistics *statistics, uint64_t *hash,
@@ -184,12 +190,33 @@ static void use_measured_statistics(const image_arrays *arrays, pixel_statistics
     }
 }
 
+static double largest_level(const image_arrays *arrays, pixel_statistics statistics)
+{
+    return fmaxf(-statistics.least, statistics.most) / arrays->brightest;
+}
+
+/* All images are normalised alike, so floats to 255 cannot join levels that end at 1. */
+static trainrt_status check_scale(const image_arrays *arrays, pixel_statistics statistics,
+                                  trainrt_error *error)
+{
+    double first = fmax(arrays->report->preprocessing.largest_level, 1);
+    double own = fmax(largest_level(arrays, statistics), 1);
+    if (fmax(first, own) > LARGEST_SCALE_RATIO * fmin(first, own)) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "the pixels of %s are on another scale than those of the data before it: they reach %g "
+                    "times white, against %g; save all as uint8",
+                    arrays->images.source->path, own, first);
+    }
+    return TRAINRT_OK;
+}
+
 static trainrt_status settle_preprocessing(const image_arrays *arrays, pixel_statistics statistics,
                                            data_context *context, trainrt_error *error)
 {
     dataset_report *report = context->report;
     image_preprocessing *preprocessing = &report->preprocessing;
     const int64_t *dims = arrays->images.dims;
+    preprocessing->largest_level = largest_level(arrays, statistics);
     if (preprocessing->deviation[0] == 0) {
         use_measured_statistics(arrays, statistics, preprocessing);
     } else if (statistics.least < 0 || statistics.most > arrays->brightest) {
@@ -205,7 +232,7 @@ static trainrt_status settle_preprocessing(const image_arrays *arrays, pixel_sta
     report->layout.height = preprocessing->height = dims[ROWS];
     report->layout.width = preprocessing->width = dims[COLUMNS];
     report->layout.channels = dims[CHANNELS];
-    preprocessing->shorter_side = 0;
+    preprocessing->shorter_side = preprocessing->resized_height = preprocessing->resized_width = 0;
     return TRAINRT_OK;
 }
 
@@ -217,11 +244,13 @@ static trainrt_status decide_resizing(image_arrays *arrays, pixel_statistics sta
     const int64_t *dims = arrays->images.dims;
     const char *path = arrays->images.source->path;
     arrays->resizes = dims[ROWS] != layout->height || dims[COLUMNS] != layout->width ||
-                      dims[CHANNELS] != layout->channels || report->preprocessing.shorter_side != 0;
+                      dims[CHANNELS] != layout->channels || report->preprocessing.shorter_side != 0 ||
+                      report->preprocessing.resized_height != 0;
     report->is_costly |= arrays->resizes;
     if (arrays->resizes && context->keeps_image_size) {
-        return FAIL(error, TRAINRT_INVALID, "the images in %s differ in size from those for training", path);
+        return FAIL(error, TRAINRT_INVALID, "the images in %s differ in size from those before them", path);
     }
+    TRY(preprocessing_check_source(&report->preprocessing, path, dims[ROWS], dims[COLUMNS], error));
     if (arrays->resizes && size_max(dims[ROWS], dims[COLUMNS]) > LARGEST_IMAGE_SIDE) {
         return FAIL(error, TRAINRT_INVALID,
                     "%s must be resized for the model, and the limit for a side is %d", path,
@@ -247,9 +276,10 @@ trainrt_status image_arrays_finish(image_arrays *arrays, data_context *context, 
     arrays->report = context->report;
     arrays->brightest = arrays->images.type.kind == ELEMENT_FLOAT ? 1 : UINT8_MAX;
     pixel_statistics statistics;
-    TRY(scan_labels(&arrays->labels, &context->report->layout, &set->fingerprint, error));
+    TRY(scan_labels(&arrays->labels, context, &set->fingerprint, error));
     TRY(scan_images(&arrays->images, &statistics, &set->fingerprint, error));
-    TRY(is_first ? settle_preprocessing(arrays, statistics, context, error) : TRAINRT_OK);
+    TRY(is_first ? settle_preprocessing(arrays, statistics, context, error)
+                 : check_scale(arrays, statistics, error));
     set->count = arrays->images.dims[SAMPLES];
     text_append(set->description, sizeof set->description, "images");
     return decide_resizing(arrays, statistics, context, error);

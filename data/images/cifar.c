@@ -5,6 +5,7 @@
 
 #include "data/folder.h"
 #include "data/images/arrays.h"
+#include "data/images/classes.h"
 #include "data/unicode.h"
 
 #define SIDE 32
@@ -110,7 +111,7 @@ static trainrt_status read_class_names(const data_origin *origin, const cifar_ki
                                        trainrt_error *error)
 {
     path_text path;
-    if (origin->context->class_names->count > 0 || !folder_has_file(origin->path, kind->class_names, &path)) {
+    if (!folder_has_file(origin->path, kind->class_names, &path)) {
         return TRAINRT_OK;
     }
     char text[DATA_CHUNK_BYTES] = {0};
@@ -121,10 +122,14 @@ static trainrt_status read_class_names(const data_origin *origin, const cifar_ki
     TRY(status);
     char *rest;
     char *start = text + utf8_mark_bytes(span_of_text(text));
-    for (char *name = strtok_r(start, "\r\n", &rest); name; name = strtok_r(NULL, "\r\n", &rest)) {
-        TRY(name_list_add(origin->context->class_names, span_of_text(name), error));
+    name_list names = {0};
+    for (char *name = strtok_r(start, "\r\n", &rest); name && status == TRAINRT_OK;
+         name = strtok_r(NULL, "\r\n", &rest)) {
+        status = name_list_add(&names, span_of_text(name), error);
     }
-    return TRAINRT_OK;
+    status = status == TRAINRT_OK ? classes_take_names(origin, &names, error) : status;
+    name_list_clear(&names);
+    return status;
 }
 
 static trainrt_status cifar_open(data_origin *origin, sample_set *set, trainrt_error *error)

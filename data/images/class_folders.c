@@ -1,13 +1,13 @@
-/* A folder with a folder of JPEG and PNG files for each class. Classes and files are in the order of their
+/* A folder with a folder of JPEG and PNG files for each class. The files are in the order of their
  * names. Their paths and labels are kept in scratch files, and an image is decoded whenever it is read. */
 #include <errno.h>
-#include <jansson.h>
 #include <sys/stat.h>
 #include <xxhash.h>
 
 #include "base/file.h"
 #include "base/text.h"
 #include "data/folder.h"
+#include "data/images/classes.h"
 #include "data/images/decode.h"
 #include "data/images/preprocessing.h"
 
@@ -34,7 +34,6 @@ typedef struct {
     image_files *files;
     sample_set *set;
     name_list folder_names;
-    json_t *labels; /* by the name of their class */
     int32_t label;
     int depth;
     const char *image_fault; /* of the last file that was skipped, though it is a JPEG or a PNG */
@@ -115,10 +114,10 @@ static void release_files(void *state)
     data_source_destroy(files->index);
 }
 
-/* Decoding everything would take as long as an epoch, so only a file that does not end as it should is
- * decoded beyond its header. `*fault` is NULL for a good image. */
-static trainrt_status examine_image(FILE *file, const file_ends *ends, const char **fault,
-                                    trainrt_error *error)
+/* Every file is decoded once now, so that a damaged one cannot end the run later. `*fault` is NULL for a good
+ * image. */
+static trainrt_status examine_image(const folder_scan *scan, const file_ends *ends, image_decoding *decoding,
+                                    const char **fault, trainrt_error *error)
 {
     const image_codec *codec = image_codec_find((text_span){ends->head, ends->count});
     if (!codec) {
@@ -127,16 +126,30 @@ static trainrt_status examine_image(FILE *file, const file_ends *ends, const cha
     }
     text_span ending =
         span_from((text_span){ends->tail, ends->count}, size_max(ends->count - codec->ending.bytes, 0));
-    image_decoding decoding = {
-        .file = file, .depth = span_begins_with(ending, codec->ending) ? DECODE_HEADER : DECODE_CHECK};
-    trainrt_status status = codec->decode(&decoding, error);
+    bool is_trusted = scan->context->options->checks_only_headers && span_begins_with(ending, codec->ending);
+    decoding->depth = is_trusted ? DECODE_HEADER : DECODE_CHECK;
+    trainrt_status status = codec->decode(decoding, error);
     *fault = NULL;
     if (status == TRAINRT_INVALID) {
-        *fault = decoding.is_too_large ? "they are beyond the limits of " IMAGE_LIMITS_TEXT
-                                       : "they are damaged or cut off";
+        *fault = decoding->is_too_large ? "they are beyond the limits of " IMAGE_LIMITS_TEXT
+                                        : "they are damaged or cut off";
         return TRAINRT_OK;
     }
     return status;
+}
+
+/* Where images are neither resized nor cropped, the first gives the input its size. */
+static trainrt_status check_size(dataset_report *report, const char *path, image_shape shape,
+                                 trainrt_error *error)
+{
+    int64_t height = image_is_transposed(shape) ? shape.width : shape.height;
+    int64_t width = image_is_transposed(shape) ? shape.height : shape.width;
+    if (report->preprocessing.height == 0) {
+        report->preprocessing.height = height;
+        report->preprocessing.width = width;
+        return preprocessing_apply_size(report, error);
+    }
+    return preprocessing_check_source(&report->preprocessing, path, height, width, error);
 }
 
 static trainrt_status add_file(folder_scan *scan, const char *path, trainrt_error *error)
@@ -147,8 +160,10 @@ static trainrt_status add_file(folder_scan *scan, const char *path, trainrt_erro
     errno = 0;
     FILE *file = stat(path, &status) == 0 && S_ISREG(status.st_mode) ? fopen(path, "rbe") : NULL;
     int cause = file ? read_ends(file, &ends) : errno;
+    image_decoding decoding = {.file = file};
     if (file) {
-        trainrt_status examined = cause == 0 ? examine_image(file, &ends, &fault, error) : TRAINRT_OK;
+        trainrt_status examined =
+            cause == 0 ? examine_image(scan, &ends, &decoding, &fault, error) : TRAINRT_OK;
         cause = ferror(file) ? EIO : cause;
         fclose(file);
         TRY(examined);
@@ -162,6 +177,7 @@ static trainrt_status add_file(folder_scan *scan, const char *path, trainrt_erro
         notice_skipped(scan->context->report, fault, path, 0);
         return TRAINRT_OK;
     }
+    TRY(check_size(scan->context->report, path, decoding.shape, error));
     image_entry entry = {scan->files->paths->bytes, (int32_t)strlen(path) + 1, scan->label};
     scan->set->count++;
     scan->set->fingerprint =
@@ -190,6 +206,11 @@ static trainrt_status note_class_folder(const char *path, void *context, trainrt
 {
     folder_scan *scan = context;
     const char *name = path_base_name(path);
+    bool is_image = path_has_extension(path, ".jpg") || path_has_extension(path, ".jpeg") ||
+                    path_has_extension(path, ".png");
+    if (is_image && path_is_file(path)) {
+        notice_skipped(scan->context->report, "they lie beside the folders of the classes", path, 0);
+    }
     /* macOS puts this folder into archives. */
     if (!path_is_folder(path) || text_equal(name, "__MACOSX")) {
         return TRAINRT_OK;
@@ -201,56 +222,24 @@ static trainrt_status note_class_folder(const char *path, void *context, trainrt
     return name_list_add(&scan->folder_names, span_of_text(name), error);
 }
 
-/* Of names that occur twice, the first counts. Names of folders need not be UTF-8. */
-static trainrt_status index_names(json_t *labels, const char *const *names, int64_t count,
-                                  trainrt_error *error)
+static trainrt_status visit_classes(folder_scan *scan, const data_origin *origin, trainrt_error *error)
 {
-    json_object_clear(labels);
-    for (int64_t i = count - 1; i >= 0; i--) {
-        if (names[i] && json_object_set_new_nocheck(labels, names[i], json_integer(i)) != 0) {
-            return FAIL_OUT_OF_MEMORY(error);
-        }
+    int32_t *labels = NEW_ARRAY(int32_t, scan->folder_names.count);
+    trainrt_status status = labels ? classes_label_folders(origin, &scan->folder_names, labels, error)
+                                   : FAIL_OUT_OF_MEMORY(error);
+    for (int32_t i = 0; i < scan->folder_names.count && status == TRAINRT_OK; i++) {
+        scan->label = labels[i];
+        status = visit_entry(path_join(origin->path, scan->folder_names.items[i]).text, scan, error);
     }
-    return TRAINRT_OK;
+    memory_free(labels);
+    return status;
 }
 
-static trainrt_status choose_classes(const folder_scan *scan, trainrt_error *error)
+static trainrt_status scan_classes(folder_scan *scan, const data_origin *origin, trainrt_error *error)
 {
-    const dataset_options *options = scan->context->options;
-    const name_list *folders = &scan->folder_names;
-    bool are_known = options->known_class_names != NULL;
-    TRY(index_names(scan->labels, options->known_class_names, are_known ? options->layout.classes : 0,
-                    error));
-    for (int32_t i = 0; i < folders->count && are_known; i++) {
-        are_known = json_object_get(scan->labels, folders->items[i]) != NULL;
-    }
-    int64_t count = are_known ? options->layout.classes : folders->count;
-    for (int64_t i = 0; i < count; i++) {
-        const char *name = are_known ? options->known_class_names[i] : folders->items[i];
-        TRY(name_list_add(scan->context->class_names, span_of_text(name ? name : ""), error));
-    }
-    sample_layout *layout = &scan->context->report->layout;
-    layout->classes = size_max(layout->classes, count);
-    return TRAINRT_OK;
-}
-
-static trainrt_status scan_classes(folder_scan *scan, const char *folder, trainrt_error *error)
-{
-    const name_list *classes = scan->context->class_names;
+    const char *folder = origin->path;
     TRY(folder_visit(folder, note_class_folder, scan, error));
-    TRY(classes->count == 0 ? choose_classes(scan, error) : TRAINRT_OK);
-    TRY(index_names(scan->labels, (const char *const *)classes->items, classes->count, error));
-    for (int32_t i = 0; i < scan->folder_names.count; i++) {
-        const char *name = scan->folder_names.items[i];
-        path_text path = path_join(folder, name);
-        const json_t *label = json_object_get(scan->labels, name);
-        if (!label) {
-            return FAIL(error, TRAINRT_INVALID, "%s is a class that the training data does not have",
-                        path.text);
-        }
-        scan->label = (int32_t)json_integer_value(label);
-        TRY(visit_entry(path.text, scan, error));
-    }
+    TRY(visit_classes(scan, origin, error));
     if (scan->set->count == 0 && scan->image_fault) {
         return FAIL(error, TRAINRT_INVALID, "all the images in %s were skipped: %s", folder,
                     scan->image_fault);
@@ -272,7 +261,8 @@ static trainrt_status settle_preprocessing(data_context *context, trainrt_error 
     TRY(preprocessing_begin(context, error));
     const sample_layout *layout = &context->report->layout;
     image_preprocessing *preprocessing = &context->report->preprocessing;
-    if (preprocessing->height == 0) {
+    preprocessing->largest_level = 1;
+    if (preprocessing->height == 0 && preprocessing->sizing == SIZING_RESIZE) {
         preprocessing->height = layout->height;
         preprocessing->width = layout->width;
         preprocessing->shorter_side = size_max(layout->height, layout->width) * 256 / 224;
@@ -298,7 +288,9 @@ static trainrt_status class_folders_open(data_origin *origin, sample_set *set, t
             origin->path);
     }
     TRY(context->has_images ? TRAINRT_OK : settle_preprocessing(context, error));
-    TRY(preprocessing_apply_size(context->report, error));
+    if (context->report->preprocessing.sizing != SIZING_NONE || context->report->preprocessing.height > 0) {
+        TRY(preprocessing_apply_size(context->report, error));
+    }
     image_files *files = NEW(image_files);
     if (!files) {
         return FAIL_OUT_OF_MEMORY(error);
@@ -309,10 +301,8 @@ static trainrt_status class_folders_open(data_origin *origin, sample_set *set, t
     context->report->is_costly = true;
     TRY(data_source_create_scratch(origin->path, context->options->scratch_folder, &files->paths, error));
     TRY(data_source_create_scratch(origin->path, context->options->scratch_folder, &files->index, error));
-    folder_scan scan = {.context = context, .files = files, .set = set, .labels = json_object()};
-    trainrt_status status =
-        scan.labels ? scan_classes(&scan, origin->path, error) : FAIL_OUT_OF_MEMORY(error);
-    json_decref(scan.labels);
+    folder_scan scan = {.context = context, .files = files, .set = set};
+    trainrt_status status = scan_classes(&scan, origin, error);
     name_list_clear(&scan.folder_names);
     return status;
 }

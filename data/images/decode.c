@@ -19,6 +19,7 @@ const image_codec *image_codec_find(text_span head)
 trainrt_status image_decoding_begin(image_decoding *decoding, image_shape shape, int64_t held_bytes,
                                     trainrt_error *error)
 {
+    decoding->shape = shape;
     decoding->is_too_large = size_max(shape.height, shape.width) > LARGEST_IMAGE_SIDE ||
                              shape.height * shape.width > LARGEST_IMAGE_PIXELS ||
                              held_bytes > LARGEST_HELD_IMAGE_BYTES;

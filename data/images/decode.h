@@ -16,7 +16,7 @@
 
 typedef enum {
     DECODE_HEADER, /* only checks that */
-    DECODE_CHECK,  /* goes through the rows too, and drops them */
+    DECODE_CHECK,  /* goes through all the data, and fails at any damage */
     DECODE_TRANSFORM,
 } decode_depth;
 
@@ -25,6 +25,7 @@ typedef struct {
     decode_depth depth;
     image_request request;
     image_transform *transform; /* the result, which the caller destroys, after a failure too */
+    image_shape shape;          /* once the header is read */
     bool is_too_large;          /* as the cause of a failure */
 } image_decoding;
 

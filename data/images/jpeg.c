@@ -16,6 +16,7 @@ typedef struct {
     struct jpeg_progress_mgr progress;
     jmp_buf failure;
     int orientation;
+    bool is_checking;
 } jpeg_reader;
 
 static void jump_back(j_common_ptr jpeg)
@@ -23,10 +24,13 @@ static void jump_back(j_common_ptr jpeg)
     longjmp(((jpeg_reader *)jpeg->client_data)->failure, 1);
 }
 
-/* Of the warnings only a file that ends early matters: libjpeg would go on, and paint the rest grey. */
+/* After these warnings libjpeg would go on, and paint grey or garbled blocks. Its others are harmless. */
 static void take_message(j_common_ptr jpeg, int level)
 {
-    if (level < 0 && jpeg->err->msg_code == JWRN_JPEG_EOF) {
+    int code = jpeg->err->msg_code;
+    bool is_damaged = code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC;
+    if (level < 0 &&
+        (code == JWRN_JPEG_EOF || (is_damaged && ((jpeg_reader *)jpeg->client_data)->is_checking))) {
         jump_back(jpeg);
     }
 }
@@ -106,13 +110,15 @@ static trainrt_status read_image(jpeg_reader *reader, image_decoding *decoding, 
     if (decoding->depth == DECODE_HEADER) {
         return TRAINRT_OK;
     }
+    /* At an eighth of the size all the data is still read, but a block is only one pixel. */
+    jpeg->scale_denom = reader->is_checking ? DCTSIZE : 1;
     jpeg_start_decompress(jpeg);
     JSAMPARRAY row =
         jpeg->mem->alloc_sarray((j_common_ptr)jpeg, JPOOL_IMAGE, jpeg->output_width * CMYK_CHANNELS, 1);
     while (jpeg->output_scanline < jpeg->output_height) {
         jpeg_read_scanlines(jpeg, row, 1);
         if (jpeg->output_components == CMYK_CHANNELS) {
-            convert_cmyk(row[0], shape.width);
+            convert_cmyk(row[0], jpeg->output_width);
         }
         if (decoding->transform) {
             image_transform_add_row(decoding->transform, row[0]);
@@ -137,7 +143,7 @@ static trainrt_status read_guarded(jpeg_reader *reader, image_decoding *decoding
 
 static trainrt_status decode_jpeg(image_decoding *decoding, trainrt_error *error)
 {
-    jpeg_reader reader = {0};
+    jpeg_reader reader = {.is_checking = decoding->depth == DECODE_CHECK};
     reader.jpeg.err = jpeg_std_error(&reader.errors);
     reader.jpeg.client_data = &reader;
     reader.errors.error_exit = jump_back;

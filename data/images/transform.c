@@ -43,8 +43,15 @@ static void plan_centre_crop(const image_preprocessing *wanted, const int64_t si
                              axis_plan plans[AXIS_COUNT])
 {
     int64_t shorter = size_min(sizes[DOWN], sizes[ACROSS]);
-    for (int axis = 0; axis < AXIS_COUNT && wanted->shorter_side > 0; axis++) {
-        plans[axis].resized_count = wanted->shorter_side * sizes[axis] / shorter;
+    const int64_t resized[AXIS_COUNT] = {wanted->resized_height, wanted->resized_width};
+    for (int axis = 0; axis < AXIS_COUNT; axis++) {
+        if (wanted->sizing == SIZING_CROP) {
+            plans[axis].resized_count = size_max(sizes[axis], plans[axis].kept_count);
+        } else if (wanted->shorter_side > 0) {
+            plans[axis].resized_count = wanted->shorter_side * sizes[axis] / shorter;
+        } else if (resized[axis] > 0) {
+            plans[axis].resized_count = resized[axis];
+        }
         plans[axis].kept_first = (plans[axis].resized_count - plans[axis].kept_count) / 2;
     }
 }

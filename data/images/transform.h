@@ -15,6 +15,12 @@ typedef struct {
     int orientation;
 } image_shape;
 
+/* The orientations from 5 on exchange height and width. */
+static inline bool image_is_transposed(image_shape shape)
+{
+    return shape.orientation > 4;
+}
+
 typedef struct {
     const image_preprocessing *preprocessing;
     int64_t channels;

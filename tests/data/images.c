@@ -183,35 +183,37 @@ static void augmentation_follows_the_seed_and_the_epoch(void **state)
     }
 }
 
-static void the_preprocessor_config_sets_size_and_normalisation(void **state)
+static void damage(test_path path, const char *bytes, size_t count)
+{
+    byte_list content = read_whole_file(path.text);
+    memcpy(content.items + content.count - 24, bytes, count);
+    scratch_file(path.text + strlen(scratch_path("").text), content.items, (size_t)content.count);
+    memory_free(content.items);
+}
+
+static void a_file_that_is_damaged_in_the_middle_is_skipped_at_the_start(void **state)
 {
     (void)state;
-    scratch_json("model/preprocessor_config.json",
-                 "{`size`: 7, `crop_pct`: 0.875, `image_mean`: [0, 0.5, 1], `image_std`: 0.25}");
-    test_path model = scratch_path("model");
-    test_path digits = write_idx_folder("digits", (idx_sample){.training_images = 3});
-    dataset_options options = options_for_images(digits.text);
-    options.preprocessor_folder = model.text;
+    image_sample jpeg = {.channels = 3, .is_jpeg = true};
+    write_ramp("worn/a/good.jpg", jpeg);
+    damage(write_ramp("worn/a/garbled.jpg", jpeg), BYTES_OF("\xff\xd3"));
+    damage(write_ramp("worn/a/inflated.png", (image_sample){.channels = 3}), BYTES_OF("junk"));
+    jpeg.is_interlaced = true;
+    damage(write_ramp("worn/a/scans.jpg", jpeg), BYTES_OF("\xff\xc0"));
+    write_ramp("worn/stray.jpg", jpeg);
+    test_path folder = scratch_path("worn");
+    dataset_options options = options_for_levels(folder.text);
     dataset *data = open_data(options);
     const dataset_report *report = dataset_describe(data);
-    assert_true(report->preprocessing.shorter_side == 8 &&
-                report->preprocessing.resampling == RESAMPLE_BICUBIC);
-    float pixels[7 * 7 * 3];
-    assert_int_equal(dataset_element_count(data, DATA_INPUTS), COUNT_OF(pixels));
-    read_batch(data, (data_batch){DATA_TRAINING, 0, 1}, DATA_INPUTS, pixels);
-    assert_memory_equal(pixels + 6 * 7 * 3, ((const float[]){0, -2, -4}), 3 * sizeof(float));
+    assert_int_equal(report->samples[DATA_TEST], 1);
+    assert_contains(report->notices[0].first_place, "stray.jpg");
+    assert_int_equal(report->notices[1].count, 3);
+    assert_contains(report->notices[1].reason, "damaged");
     dataset_destroy(data);
-    static const char *const refusals[][2] = {
-        {"{`resample`: 1}", "preprocessor_config.json: resample 1 is not implemented"},
-        {"{`image_std`: 1e-40}", "make pixels infinite"},
-        {"{`rescale_factor`: NaN}", "its rescale_factor must be a number"},
-        {"{`image_mean`: [0.5, `0.4`, 0.3]}", "its image_mean must be a number or a list"},
-        {"{`do_normalize`: `false`}", "its do_normalize must be true or false"},
-    };
-    for (size_t i = 0; i < COUNT_OF(refusals); i++) {
-        scratch_json("model/preprocessor_config.json", refusals[i][0]);
-        assert_refused(options, refusals[i][1]);
-    }
+    options.checks_only_headers = true;
+    data = open_data(options);
+    assert_int_equal(dataset_describe(data)->samples[DATA_TEST], 4);
+    dataset_destroy(data);
 }
 
 static void cifar_is_planar_with_one_or_two_labels(void **state)
@@ -310,7 +312,7 @@ int main(void)
         cmocka_unit_test(classes_are_sorted_and_bad_files_are_skipped),
         cmocka_unit_test(a_folder_too_large_to_sort_at_once_is_listed_in_order),
         cmocka_unit_test(augmentation_follows_the_seed_and_the_epoch),
-        cmocka_unit_test(the_preprocessor_config_sets_size_and_normalisation),
+        cmocka_unit_test(a_file_that_is_damaged_in_the_middle_is_skipped_at_the_start),
         cmocka_unit_test(cifar_is_planar_with_one_or_two_labels),
         cmocka_unit_test(every_form_of_npy_gives_the_same_images),
         cmocka_unit_test(pixel_labels_come_from_masks),

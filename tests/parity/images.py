@@ -3,6 +3,7 @@
 usage: images.py BUILD_FOLDER [FOLDER_WITH_A_PREPROCESSOR_CONFIG...]
 """
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -77,17 +78,24 @@ def main():
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     Image.Image.resize = resize_across_first
-    processors = {
-        "vit": transformers.ViTImageProcessorPil(size={"height": 48, "width": 64}),
-        "resnet": transformers.ConvNextImageProcessorPil(size={"shortest_edge": 224}),
-        "resnet-384": transformers.ConvNextImageProcessorPil(size={"shortest_edge": 384}),
-        "cropped": transformers.BitImageProcessorPil(size={"shortest_edge": 73}, crop_size=64),
+    processors: dict[str, dict[str, object]] = {
+        "vit": {"image_processor_type": "ViTImageProcessor", "size": {"height": 48, "width": 64}},
+        "vit-nulls": {"feature_extractor_type": "ViTFeatureExtractor", "size": 40, "do_normalize": None},
+        "resnet": {"feature_extractor_type": "ConvNextFeatureExtractor", "size": 224},
+        "resnet-384": {"image_processor_type": "ConvNextImageProcessor"},
+        "deit": {"image_processor_type": "DeiTImageProcessor", "size": [75, 81], "crop_size": 64},
+        "bit": {"image_processor_type": "BitImageProcessor", "size": 73, "crop_size": 64},
+        "clip": {"image_processor_type": "CLIPImageProcessorFast"},
+        "only-cropped": {"image_processor_type": "BitImageProcessor", "do_resize": False, "crop_size": 17},
     }
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         write_images(scratch / "data/class")
         for model, processor in processors.items():
-            processor.save_pretrained(scratch / model)
+            (scratch / model).mkdir()
+            is_nested = model == "clip"
+            path = scratch / model / ("processor_config.json" if is_nested else "preprocessor_config.json")
+            path.write_text(json.dumps({"image_processor": processor} if is_nested else processor))
         for model in [*(scratch / model for model in processors), *map(Path, sys.argv[2:])]:
             compare(Path(sys.argv[1]) / "tests/data/data_dump", model, scratch / "data")
 
