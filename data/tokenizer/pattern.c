@@ -1,14 +1,12 @@
-/* Compiles patterns that were written for Oniguruma with PCRE2, to machine code where the system allows it.
- */
+/* Runs patterns with PCRE2, as machine code where the system allows it, and bounds their work. */
 #include "data/tokenizer/pattern.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
 #include "base/size.h"
+#include "data/tokenizer/translate.h"
 #include "data/unicode.h"
-
-#define HAS_BINARY_PROPERTIES (PCRE2_MAJOR > 10 || PCRE2_MINOR >= 40)
 
 /* A pattern can backtrack without end, and PCRE2 limits only the steps from one place in the text. So a
  * search first has few steps for each place, which ordinary text never needs more than. Any more are paid
@@ -25,20 +23,6 @@ struct pattern {
     int64_t saved_steps;
 };
 
-/* PCRE2's \s also takes U+180E, which Unicode no longer counts as white space. */
-static trainrt_status translate(text_span source, byte_list *translated, trainrt_error *error)
-{
-    while (source.bytes > 0) {
-        text_span item = span_between(source, 0, size_min(source.start[0] == '\\' ? 2 : 1, source.bytes));
-        source = span_from(source, item.bytes);
-        if (HAS_BINARY_PROPERTIES && item.bytes == 2 && (item.start[1] == 's' || item.start[1] == 'S')) {
-            item = span_of_text(item.start[1] == 's' ? "\\p{White_Space}" : "\\P{White_Space}");
-        }
-        TRY(byte_list_append(translated, item, error));
-    }
-    return TRAINRT_OK;
-}
-
 static trainrt_status fail_with_code(int code, const char *what, trainrt_error *error)
 {
     if (code == PCRE2_ERROR_NOMEMORY || code == PCRE2_ERROR_HEAP_FAILED) {
@@ -50,7 +34,7 @@ static trainrt_status fail_with_code(int code, const char *what, trainrt_error *
 }
 
 /* Machine code counts no steps for a choice between alternatives, so a row of such groups could run for
- * years. It is safe if each group is optional or ends its branch, and none is called, as in the usual
+ * years. It is safe if each group is optional or ends its branch, as in the usual
  * patterns. */
 static bool suits_machine_code(text_span source)
 {
@@ -59,7 +43,7 @@ static bool suits_machine_code(text_span source)
             return false;
         }
     }
-    return span_find(source, span_of_text("\\g")) < 0;
+    return true;
 }
 
 static trainrt_status compile(pattern *expression, text_span source, uint32_t options, trainrt_error *error)
@@ -90,12 +74,10 @@ trainrt_status pattern_create(text_span source, bool is_literal, pattern **creat
         return FAIL_OUT_OF_MEMORY(error);
     }
     byte_list translated = {0};
-    trainrt_status status =
-        is_literal ? compile(*created, source, PCRE2_LITERAL, error) : translate(source, &translated, error);
+    trainrt_status status = is_literal ? compile(*created, source, PCRE2_LITERAL, error)
+                                       : pattern_translate(source, &translated, error);
     if (status == TRAINRT_OK && !is_literal) {
-        /* \C would match a part of a character. */
-        status = compile(*created, span_of_list(&translated),
-                         PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C, error);
+        status = compile(*created, span_of_list(&translated), PCRE2_UCP | PCRE2_MULTILINE, error);
     }
     memory_free(translated.items);
     if (status != TRAINRT_OK) {

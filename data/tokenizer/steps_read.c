@@ -35,12 +35,12 @@ static trainrt_status add_rewrite(step_list *steps, text_step step, const char *
     return add_step(steps, step, error);
 }
 
-static trainrt_status add_split(step_list *steps, text_step step, const char *source, bool is_literal,
+static trainrt_status add_split(step_list *steps, text_step step, text_span source, bool is_literal,
                                 trainrt_error *error)
 {
     step.kind = STEP_SPLIT;
     TRY(add_step(steps, step, error));
-    return pattern_create(span_of_text(source), is_literal, &steps->items[steps->count - 1].splitter, error);
+    return pattern_create(source, is_literal, &steps->items[steps->count - 1].splitter, error);
 }
 
 static trainrt_status read_unicode_form(step_list *steps, const json_t *settings, trainrt_error *error)
@@ -77,12 +77,16 @@ static trainrt_status read_split(step_list *steps, const json_t *settings, train
     const char *behaviour = json_text_at(settings, "behavior");
     const json_t *source = json_object_get(settings, "pattern");
     bool is_literal = json_value_at(source, "String") != NULL;
+    if (!json_is_string(json_object_get(source, is_literal ? "String" : "Regex"))) {
+        return FAIL(error, TRAINRT_INVALID, "the pre-tokenizer Split has no pattern");
+    }
     for (size_t i = 0; i < COUNT_OF(behaviours); i++) {
         if (text_equal(behaviour, behaviours[i])) {
             text_step step = {.behaviour = (split_behaviour)i,
                               .inverts = json_is_true(json_object_get(settings, "invert"))};
-            return add_split(steps, step, json_text_at(source, is_literal ? "String" : "Regex"), is_literal,
-                             error);
+            return add_split(steps, step,
+                             span_of_json(json_object_get(source, is_literal ? "String" : "Regex")),
+                             is_literal, error);
         }
     }
     return FAIL(error, TRAINRT_INVALID, "the pre-tokenizer Split with the behavior \"%s\" is not implemented",
@@ -92,7 +96,7 @@ static trainrt_status read_split(step_list *steps, const json_t *settings, train
 static trainrt_status read_digits(step_list *steps, const json_t *settings, trainrt_error *error)
 {
     bool is_individual = json_is_true(json_object_get(settings, "individual_digits"));
-    return add_split(steps, (text_step){0}, is_individual ? "\\p{N}" : "\\p{N}+", false, error);
+    return add_split(steps, (text_step){0}, span_of_text(is_individual ? "\\p{N}" : "\\p{N}+"), false, error);
 }
 
 static trainrt_status read_byte_level(step_list *steps, const json_t *settings, trainrt_error *error)
@@ -104,7 +108,7 @@ static trainrt_status read_byte_level(step_list *steps, const json_t *settings, 
     if (json_is_false(json_object_get(settings, "use_regex"))) {
         return TRAINRT_OK;
     }
-    return add_split(steps, (text_step){0}, BYTE_LEVEL_PATTERN, false, error);
+    return add_split(steps, (text_step){0}, span_of_text(BYTE_LEVEL_PATTERN), false, error);
 }
 
 /* Older files have add_prefix_space in place of prepend_scheme, and always split. */
@@ -121,7 +125,8 @@ static trainrt_status read_metaspace(step_list *steps, const json_t *settings, t
     if (json_is_false(json_object_get(settings, "split"))) {
         return TRAINRT_OK;
     }
-    return add_split(steps, (text_step){.behaviour = SPLIT_MERGED_WITH_NEXT}, mark, true, error);
+    return add_split(steps, (text_step){.behaviour = SPLIT_MERGED_WITH_NEXT}, span_of_text(mark), true,
+                     error);
 }
 
 static const step_reader normalizers[] = {

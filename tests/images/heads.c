@@ -10,13 +10,15 @@
 #define SIDE 4
 #define TRAIN "train --device ref --no-augment --batch 12 "
 
-static const char *const months[MONTH_COUNT] = {"jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"};
+static const char *const months[MONTH_COUNT] = {"jan", "feb", "mar", "apr", "may", "jun",
+                                                "jul", "aug", "sep", "oct", "nov", "dec"};
 
 static void write_class(const char *folder, const char *name, int lit_pixel)
 {
     unsigned char levels[SIDE * SIDE] = {0};
     levels[lit_pixel] = UINT8_MAX;
-    write_image(path_join(path_join(folder, name).text, "a.png").text, (image_sample){.height = SIDE, .width = SIDE, .channels = 1, .levels = levels});
+    write_image(path_join(path_join(folder, name).text, "a.png").text,
+                (image_sample){.height = SIDE, .width = SIDE, .channels = 1, .levels = levels});
 }
 
 static void set_labels(const char *model, const char *const *names)
@@ -26,7 +28,8 @@ static void set_labels(const char *model, const char *const *names)
     for (int id = 0; id < MONTH_COUNT; id++) {
         char key[16];
         snprintf(key, sizeof key, "%d", id);
-        assert_int_equal(json_object_set_new(json_object_get(config, "id2label"), key, json_string(names[id])), 0);
+        assert_int_equal(
+            json_object_set_new(json_object_get(config, "id2label"), key, json_string(names[id])), 0);
     }
     assert_int_equal(json_dump_file(config, path.text, 0), 0);
     json_decref(config);
@@ -57,7 +60,9 @@ static int train_calendar(void **state)
         write_class("months", months[id], id);
         write_class("mixed", id == MONTH_COUNT - 1 ? "other" : number, id);
     }
-    assert_exits(0, "", TRAIN "--model mlp --set layers=1 --set width=32 --set image=4 --set channels=1 --data numbers --steps 60 --lr 1e-2 --out calendar");
+    assert_exits(0, "",
+                 TRAIN "--model mlp --set layers=1 --set width=32 --set image=4 --set channels=1 --data "
+                       "numbers --steps 60 --lr 1e-2 --out calendar");
     assert_label("calendar", "10", "10");
     set_labels("calendar", months);
     return 0;
@@ -77,7 +82,8 @@ static void numbered_folders_keep_the_head_and_its_labels(void **state)
 static void names_that_match_nothing_get_a_new_head(void **state)
 {
     (void)state;
-    assert_exits(2, "its class 0 is 'jan', where the data has '0'", "eval --device ref --model calendar --data mixed");
+    assert_exits(2, "its class 0 is 'jan', where the data has '0'",
+                 "eval --device ref --model calendar --data mixed");
     assert_exits(0, "gets a new head", TRAIN "--model calendar --data mixed --steps 1 --out renamed");
     assert_label("renamed", "2", "10");
     assert_label("renamed", "11", "other");

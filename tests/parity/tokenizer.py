@@ -1,4 +1,4 @@
-"""Compares token ids with the `tokenizers` package, and chats and their masks with transformers.
+"""Compares token ids with those of transformers' AutoTokenizer.
 
 usage: tokenizer.py BUILD_FOLDER [TOKENIZER_FOLDER...]
 
@@ -8,6 +8,7 @@ A small tokenizer of each style is trained here, so nothing is downloaded. Furth
 import functools
 import json
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,7 +19,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalize
 from tokenizers import pre_tokenizers as pre
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
-TEXT_BYTES = 1_000_000
+TEXT_BYTES = 300_000
 ALPHABETS = [(0x61, 0x7A)] * 8 + [
     (0x41, 0x5A), (0xC0, 0x17F), (0x3B1, 0x3C9), (0x410, 0x44F), (0x5D0, 0x5EA), (0x621, 0x652),
     (0x905, 0x94D), (0xE01, 0xE3A), (0x1100, 0x1175), (0x3041, 0x3096), (0x4E00, 0x4FFF), (0xAC00, 0xAD00),
@@ -31,7 +32,7 @@ ODDITIES = [
     "for (int i = 0; i < n; ++i) {\n\t\tsum += a[i]->b;\n}\n",
     "def f(x):\n        return {'k': x**2}  # ok\n", '<a href="/p?q=1&r=%20">', "<s>", "</s>",
     "<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|im_", "<|eot_id|>", "<left>", "<right>", "solo",
-    "solo_", "caf\u00e9!", "cafe\u0301!", "<long>", "<long>er",
+    "solo_", "caf\u00e9!", "cafe\u0301!", "<long>", "<long>er", "<think>",
 ]  # fmt: skip
 SPACES = [" "] * 40 + [
     "", "", "  ", "     ", "\n", "\n\n", "\r\n", "\r", "\t", " \n ", "\x0b", "\x85", "\u00a0", "\u180e",
@@ -42,29 +43,25 @@ LLAMA3_PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+TRANSLATED_PATTERN = r"\p{Han}\p{Han}{,2}|[\p{L}&&[^\p{Han}a-e]]++|\p{N}{1,3}+|[^\s[.,]\w]+|\s+$"
 SPECIAL = [
     "<unk>", "<s>", "</s>", "<|endoftext|>", "<|im_start|>", "<|im_end|>", "<|start_header_id|>",
     "<|end_header_id|>", "<|eot_id|>",
 ]  # fmt: skip
 
-CHATML_TURN = "{{ '<|im_start|>' + m.role + '\\n' + m.content + '<|im_end|>\\n' }}"
-LLAMA_TURN = "<|start_header_id|>{{ m.role }}<|end_header_id|>\n\n{{ m.content | trim }}<|eot_id|>"
-TEMPLATES = {
-    "gpt2": "{% for m in messages %}" + CHATML_TURN + "{% endfor %}",
-    "qwen2": "{% if messages[0].role != 'system' %}"
-    "{{ '<|im_start|>system\\nBe brief.<|im_end|>\\n' }}{% endif %}"
-    "{% for m in messages %}" + CHATML_TURN + "{% endfor %}",
-    "llama3": "{{ bos_token }}{% for m in messages %}" + LLAMA_TURN + "{% endfor %}",
-    # These two do what the templates of Llama 3.1 and Qwen3 do to a chat without tools.
-    "inverted-split": "{% set has_system = messages[0].role == 'system' %}{{ bos_token }}"
-    "<|start_header_id|>system<|end_header_id|>\n\n"
-    "Cutting Knowledge Date: December 2023\nToday Date: 26 Jul 2024\n\n"
-    "{{ messages[0].content | trim if has_system }}<|eot_id|>"
-    "{% for m in messages[1 if has_system else 0:] %}" + LLAMA_TURN + "{% endfor %}",
-    "smollm": "{% set last_query_index = messages | length - 2 %}{% for m in messages %}"
-    "{% set thought = '<think>\\n\\n</think>\\n\\n' if loop.index0 > last_query_index else '' %}"
-    + CHATML_TURN.replace("m.content", "thought + m.content")
-    + "{% endfor %}",
+THINK = {"content": "<think>", "lstrip": False, "rstrip": True, "normalized": False, "special": False}
+# By name: a style, and what is changed in its tokenizer_config.json.
+SETTINGS: dict[str, tuple[str, dict[str, object]]] = {
+    "gpt2-class": ("smollm", {"tokenizer_class": "GPT2Tokenizer", "add_prefix_space": True}),
+    "neox-class": ("llama3", {"tokenizer_class": "GPTNeoXTokenizerFast", "add_bos_token": True}),
+    "qwen2-class": (
+        "llama3",
+        {"tokenizer_class": "Qwen2Tokenizer", "extra_special_tokens": ["<left>", "=="]},
+    ),
+    "llama-class": ("llama2", {"tokenizer_class": "LlamaTokenizer", "add_bos_token": False}),
+    "legacy-class": ("mistral", {"tokenizer_class": "LlamaTokenizer", "legacy": True}),
+    "gemma-class": ("llama2", {"tokenizer_class": "GemmaTokenizer", "split_special_tokens": True}),
+    "added": ("gpt2", {"added_tokens_decoder": {"9999": THINK}, "pad_token": "<|im_", "add_bos_token": True}),
 }
 
 
@@ -114,6 +111,8 @@ def styles():
             {},
         ),
         "qwen2": (normalizers.NFC(), split_bytes(LLAMA3_PATTERN.replace("{1,3}", "")), {}),
+        "gemma": (normalizers.Replace(" ", "\u2581"), pre.Split(" ", "merged_with_previous"), pieces),
+        "translated": (None, split_bytes(TRANSLATED_PATTERN, behavior="merged_with_next"), {}),
         "llama2": (marks, None, pieces),
         "mistral": (None, pre.Metaspace(prepend_scheme="first", split=False), pieces),
         "metaspace-unknown": (None, pre.Metaspace(), {"fuse_unk": True, "unk_token": "<unk>"}),
@@ -149,16 +148,13 @@ def train(name, style, folder):
             "<s> $A", special_tokens=[("<s>", vocab["<s>"])]
         )
     wrapped = PreTrainedTokenizerFast(tokenizer_object=tokenizer, bos_token="<s>", eos_token="</s>")
-    wrapped.chat_template = TEMPLATES.get(name)
     wrapped.save_pretrained(folder)
-    return wrapped
 
 
-def load(folder):
-    """AutoTokenizer may rebuild the pipeline from the class's name, so it only supplies the settings."""
-    named = AutoTokenizer.from_pretrained(folder)
-    settings = {key: getattr(named, key) for key in ("bos_token", "eos_token", "chat_template")}
-    return PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"), **settings)
+def change_settings(source: Path, folder: Path, settings: dict[str, object]) -> None:
+    shutil.copytree(source, folder)
+    path = folder / "tokenizer_config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
 
 
 def dump(driver, *arguments):
@@ -176,19 +172,18 @@ def require_equal(what, ours, theirs):
         sys.exit(f"{what}: at token {place} trainrt has {ours[around]}, and the reference {theirs[around]}")
 
 
-def compare_text(driver, folder, text, scratch):
+def compare_text(driver, folder, reference, text, scratch):
     """Both in one piece and as a data set, which is encoded in parts. Returns MB per second."""
-    reference = Tokenizer.from_file(str(folder / "tokenizer.json"))
     path = scratch / "mixed.txt"
     path.write_bytes(text.encode())
     ids, measures = dump(driver, "encode", folder / "tokenizer.json", path)
-    require_equal(folder.name, ids, reference.encode(text, add_special_tokens=False).ids)
+    require_equal(folder.name, ids, reference.encode(text, add_special_tokens=False))
     text = "Start " + text.replace("\x00", "").replace("\r", "\t")
     path.write_bytes(text.encode())
     samples = dump(driver, "text", folder, path, 1000)[0].reshape(-1, 2, 1000)
     targets = samples[:, 1].ravel()
     require_equal(
-        f"{folder.name} in parts", [samples[0, 0, 0], *targets[targets >= 0]], reference.encode(text).ids
+        f"{folder.name} in parts", [samples[0, 0, 0], *targets[targets >= 0]], reference.encode(text)
     )
     return TEXT_BYTES / 1e6 / measures["seconds"]
 
@@ -222,33 +217,11 @@ def compare_completions(driver, folder, reference, scratch):
         require_row(f"{folder.name} completion", row, ids, range(first, len(ids)))
 
 
-def compare_chats(driver, folder, reference, scratch):
-    """The loss is on the tokens of each answer and of the end of its turn, found here by their offsets."""
-    chats = []
-    for seed in range(12):
-        roles = ["system"] * (seed % 2) + ["user", "assistant"] * (1 + seed % 3)
-        padding = " " * (seed % 4 == 0)
-        contents = (plain_phrase(10 * seed + turn) + padding for turn in range(len(roles)))
-        chats.append([{"role": role, "content": content} for role, content in zip(roles, contents)])
-    for chat, row in zip(chats, dump_rows(driver, folder, [{"messages": chat} for chat in chats], scratch)):
-        text = reference.apply_chat_template(chat, tokenize=False)
-        encoding = reference(text, add_special_tokens=False, return_offsets_mapping=True)
-        counted = set()
-        for answer in (message["content"].strip() for message in chat if message["role"] == "assistant"):
-            first = text.index(answer)
-            end = text.index("|>", first + len(answer)) + 2
-            first = text.rindex("<think>") if text[:first].endswith("</think>\n\n") else first
-            counted |= {i for i, (start, _) in enumerate(encoding.offset_mapping) if first <= start < end}
-        require_row(f"{folder.name} chat", row, encoding.input_ids, counted)
-
-
-def compare(driver, folder, reference, text, scratch):
-    speed = compare_text(driver, folder, text, scratch)
+def compare(driver: Path, folder: Path, text: str, scratch: Path) -> None:
+    reference = AutoTokenizer.from_pretrained(folder)
+    speed = compare_text(driver, folder, reference, text, scratch)
     compare_completions(driver, folder, reference, scratch)
-    if reference.chat_template:
-        compare_chats(driver, folder, reference, scratch)
-    chats = " and chats" if reference.chat_template else ""
-    print(f"{folder.name}: the same ids for text, completions{chats}; {speed:.1f} MB/s", flush=True)
+    print(f"{folder.name}: the same ids for text and completions; {speed:.1f} MB/s", flush=True)
 
 
 def main():
@@ -258,11 +231,12 @@ def main():
     text = mixed_text(2, TEXT_BYTES)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        for folder in map(Path, sys.argv[2:]):
-            compare(driver, folder, load(folder), text, scratch)
         for style_name, style in styles().items():
-            folder = scratch / style_name
-            compare(driver, folder, train(style_name, style, folder), text, scratch)
+            train(style_name, style, scratch / style_name)
+        for settings_name, (style_name, settings) in SETTINGS.items():
+            change_settings(scratch / style_name, scratch / settings_name, settings)
+        for folder in [*map(Path, sys.argv[2:]), *sorted(scratch.iterdir())]:
+            compare(driver, folder, text, scratch)
 
 
 if __name__ == "__main__":

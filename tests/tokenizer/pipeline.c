@@ -1,5 +1,7 @@
 /* Tests of the steps that a tokenizer.json describes. tests/parity/tokenizer.py compares far more ids with
  * those of transformers. */
+#include <stdio.h>
+
 #include "tests/tokenizer/support.h"
 
 static void the_file_says_how_text_is_encoded(void **state)
@@ -64,6 +66,51 @@ static void a_normaliser_and_metaspace_differ_on_leading_spaces(void **state)
     assert_encodes(newer, " ab<s>c??", IDS(SPACE_AB, BOS, 2, LETTER('z')));
 }
 
+/* Where a split comes between "a" and "b", they are not merged. */
+static void assert_splits(const char *behaviour, const char *regex, const char *text, const int32_t *expected,
+                          size_t bytes)
+{
+    char fields[256];
+    snprintf(fields, sizeof fields,
+             "`pre_tokenizer`: {`type`: `Split`, `behavior`: %s, `pattern`: {`Regex`: `%s`}},", behaviour,
+             regex);
+    assert_encodes((tokenizer_sample){.fields = fields}, text, expected, bytes);
+}
+
+static void a_delimiter_goes_where_the_behavior_says(void **state)
+{
+    (void)state;
+    assert_splits("`MergedWithPrevious`", "b", "abab", IDS(AB, AB));
+    assert_splits("`MergedWithPrevious`", "a", "abab", IDS(0, 1, 0, 1));
+    assert_splits("`MergedWithNext`", "a", "aab", IDS(0, AB));
+    assert_splits("`MergedWithNext`, `invert`: true", "a", "aab", IDS(0, 0, 1));
+    assert_splits("`Contiguous`", "[ab]", "abc", IDS(AB, 2));
+    assert_splits("`Removed`, `invert`: true", "ab", "cabc", IDS(AB));
+}
+
+static void a_pattern_means_what_it_does_in_oniguruma(void **state)
+{
+    (void)state;
+    assert_splits("`Isolated`", "[a-c]{1,3}+", "ccab", IDS(2, 2, AB));
+    assert_splits("`Isolated`", "[a-c]{,3}", "ccab", IDS(2, 2, 0, 1));
+    assert_splits("`Isolated`", "x*", "ab", IDS(0, 1));
+    assert_splits("`Removed`", "cx{2}?", "cacxx", IDS(0));
+    assert_splits("`Removed`", "[a-c&&[^b]]", "abcd", IDS(1, 3));
+    assert_splits("`Removed`", "[^a[bc]]", "xabcd", IDS(AB, 2));
+    assert_splits("`Removed`", "[\\u0000-\\\\u0061]", "abc", IDS(1, 2));
+    assert_splits("`Removed`", "\\\\w\\\\b", "ab-cd", IDS(0, 2));
+    static const char *const refused[] = {"\\\\h",       "(a*)+",  "(?m:.)",       "a(?i)b|c", "(?i:ss)",
+                                          "[[:alpha:]]", "\\\\pL", "\\\\p{Alpha}", "a{3,1}"};
+    for (size_t i = 0; i < COUNT_OF(refused); i++) {
+        char fields[256];
+        snprintf(fields, sizeof fields,
+                 "`pre_tokenizer`: {`type`: `Split`, `behavior`: `Isolated`, `pattern`: {`Regex`: `%s`}},",
+                 refused[i]);
+        write_tokenizer("bad", (tokenizer_sample){.fields = fields});
+        assert_folder_refused("bad", "cannot be compiled");
+    }
+}
+
 static void what_is_not_implemented_is_refused_by_name(void **state)
 {
     (void)state;
@@ -76,7 +123,9 @@ static void what_is_not_implemented_is_refused_by_name(void **state)
         {{.model_fields = "`end_of_word_suffix`: `</w>`,"}, "end_of_word_suffix"},
         {{.fields = "`normalizer`: {`type`: `Precompiled`},"}, "the normalizer \"Precompiled\""},
         {{.fields = "`pre_tokenizer`: {`type`: `Whitespace`},"}, "the pre-tokenizer \"Whitespace\""},
-        {{.fields = "`pre_tokenizer`: {`type`: `Split`, `behavior`: `Shuffled`},"}, "\"Shuffled\""},
+        {{.fields =
+              "`pre_tokenizer`: {`type`: `Split`, `behavior`: `Shuffled`, `pattern`: {`String`: `a`}},"},
+         "\"Shuffled\""},
         {{.fields = "`pre_tokenizer`: {`type`: `Split`, `behavior`: `Isolated`, `pattern`: {`Regex`: `(`}},"},
          "cannot be compiled"},
         {{.fields = "`post_processor`: {`type`: `BertProcessing`},"}, "\"BertProcessing\""},
@@ -99,6 +148,8 @@ int main(void)
         cmocka_unit_test(the_longest_added_token_wins),
         cmocka_unit_test(a_long_run_of_spaces_is_not_taken_for_a_runaway_pattern),
         cmocka_unit_test(a_normaliser_and_metaspace_differ_on_leading_spaces),
+        cmocka_unit_test(a_delimiter_goes_where_the_behavior_says),
+        cmocka_unit_test(a_pattern_means_what_it_does_in_oniguruma),
         cmocka_unit_test(what_is_not_implemented_is_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
