@@ -70,9 +70,9 @@ static bool touches_word(text_span text, int64_t first, int64_t end)
            (end < text.bytes && unicode_is_word_character(utf8_character_at(text, end)));
 }
 
-added_match added_list_search(const added_list *list, text_span text, int64_t offset)
+added_match added_list_search(const added_list *list, text_span text, added_match previous)
 {
-    for (int64_t first = offset; first < text.bytes && list->count > 0; first++) {
+    for (int64_t first = previous.spelling_end; first < text.bytes && list->count > 0; first++) {
         bool may_begin = list->is_first_byte[(unsigned char)text.start[first]];
         const added_token *token = may_begin ? longest_at(list, span_from(text, first)) : NULL;
         if (!token) {
@@ -83,15 +83,18 @@ added_match added_list_search(const added_list *list, text_span text, int64_t of
             first = end - 1;
             continue;
         }
-        if (token->strips_before) {
-            first = offset + span_trim_end(span_between(text, offset, first), unicode_is_space).bytes;
+        added_match match = {token->token, first, end, end};
+        if (token->strips_before && first > previous.end) {
+            match.first =
+                previous.end + span_trim_end(span_between(text, previous.end, first), unicode_is_space).bytes;
         }
         if (token->strips_after) {
-            end = text.bytes - span_trim_start(span_from(text, end), unicode_is_space).bytes;
+            match.end = text.bytes -
+                        span_trim_start(span_from(text, size_max(end, previous.end)), unicode_is_space).bytes;
         }
-        return (added_match){token->token, first, end};
+        return match;
     }
-    return (added_match){NO_TOKEN, text.bytes, text.bytes};
+    return (added_match){NO_TOKEN, text.bytes, text.bytes, text.bytes};
 }
 
 void added_list_release(added_list *list)

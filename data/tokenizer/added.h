@@ -27,13 +27,15 @@ typedef struct {
     int32_t token; /* with NO_TOKEN, both bounds are the text's length */
     int64_t first;
     int64_t end;
+    int64_t spelling_end; /* before any white space that it takes along */
 } added_match;
 
 trainrt_status added_list_add(added_list *list, added_token token, text_span spelling, trainrt_error *error);
 /* Comes after the last token is added, and before any search. */
 void added_list_finish(added_list *list);
-/* The leftmost token from `offset` on, and of those the longest. */
-added_match added_list_search(const added_list *list, text_span text, int64_t offset);
+/* The leftmost token after the spelling of `previous`, which starts as zeros, and of those the longest. One
+ * that begins with white space may overlap the white space which `previous` took. */
+added_match added_list_search(const added_list *list, text_span text, added_match previous);
 void added_list_release(added_list *list);
 
 #endif

@@ -13,6 +13,7 @@ typedef struct {
     text_span spelling;
     added_token token;
     bool is_normalised;
+    bool is_numbered;       /* the settings list it with an id */
     bool is_marked_special; /* by its own field "special" */
     bool is_named_special;  /* by a role, or as an extra special token */
 } declared_token;
@@ -22,7 +23,8 @@ typedef struct {
     declared_token *items;
     int32_t count;
     int32_t capacity;
-    vocabulary places; /* in `items`, by spelling */
+    vocabulary places;    /* in `items`, by spelling */
+    int32_t listed_count; /* the first ones, which a role does not change */
     int32_t next_token;
 } token_collector;
 
@@ -111,26 +113,28 @@ static trainrt_status declare_numbered(token_collector *collector, const tokeniz
     qsort(sorted, count, sizeof *sorted, compare_numbered);
     for (size_t i = 0; i < count; i++) {
         declared_token declared = describe(sorted[i].token, false);
-        declared.is_marked_special |= vocabulary_find(&collector->places, declared.spelling) == NO_TOKEN &&
-                                      tokenizer_settings_name(settings, declared.spelling);
+        declared.is_numbered = true;
         TRY(declare(collector, declared, error));
     }
     return TRAINRT_OK;
 }
 
 static trainrt_status declare_special(token_collector *collector, const tokenizer_class *class,
-                                      const json_t *entry, trainrt_error *error)
+                                      const json_t *entry, bool has_role, trainrt_error *error)
 {
     text_span spelling = token_spelling(entry);
     if (spelling.bytes == 0) {
         return TRAINRT_OK;
     }
+    int32_t place = vocabulary_find(&collector->places, spelling);
     if (class->resets_special_tokens) {
         TRY(declare(collector, (declared_token){.spelling = spelling, .is_marked_special = true}, error));
-    } else if (vocabulary_find(&collector->places, spelling) == NO_TOKEN) {
+    } else if (place == NO_TOKEN || place >= collector->listed_count) {
         TRY(declare(collector, describe(entry, true), error));
     }
-    collector->items[vocabulary_find(&collector->places, spelling)].is_named_special = true;
+    declared_token *declared = &collector->items[vocabulary_find(&collector->places, spelling)];
+    declared->is_named_special = true;
+    declared->is_marked_special |= has_role && declared->is_numbered;
     return TRAINRT_OK;
 }
 
@@ -145,12 +149,14 @@ static trainrt_status collect(token_collector *collector, const json_t *listed,
         sorted ? declare_numbered(collector, settings, sorted, error) : FAIL_OUT_OF_MEMORY(error);
     memory_free(sorted);
     TRY(status);
+    collector->listed_count = collector->count;
     json_t *named = settings->named_tokens;
     for (void *item = json_object_iter(named); item; item = json_object_iter_next(named, item)) {
-        TRY(declare_special(collector, settings->class, json_object_iter_value(item), error));
+        TRY(declare_special(collector, settings->class, json_object_iter_value(item), true, error));
     }
     for (size_t i = 0; i < json_array_size(settings->extra_tokens); i++) {
-        TRY(declare_special(collector, settings->class, json_array_get(settings->extra_tokens, i), error));
+        TRY(declare_special(collector, settings->class, json_array_get(settings->extra_tokens, i), false,
+                            error));
     }
     return TRAINRT_OK;
 }

@@ -53,14 +53,15 @@ static trainrt_status encode_word(text_piece word, void *context, trainrt_error 
 static trainrt_status encode_around(encoding *run, text_piece piece, const added_list *added,
                                     step_list *steps, piece_receiver *receive, trainrt_error *error)
 {
-    for (int64_t offset = 0; offset < piece.text.bytes;) {
-        added_match match = added_list_search(added, piece.text, offset);
-        TRY(steps_apply(steps, piece_take(&piece, offset, match.first), receive, run, error));
+    for (added_match match = {0}; match.spelling_end < piece.text.bytes;) {
+        int64_t offset = match.end;
+        match = added_list_search(added, piece.text, match);
+        TRY(steps_apply(steps, piece_take(&piece, offset, size_max(match.first, offset)), receive, run,
+                        error));
         if (match.token != NO_TOKEN) {
             TRY(token_list_append(run->tokens, match.token, error));
             locate_marks(run, piece_take(&piece, match.first, match.end), run->tokens->count - 1, true);
         }
-        offset = match.end;
     }
     return TRAINRT_OK;
 }

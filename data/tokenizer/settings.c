@@ -20,21 +20,6 @@ static bool is_token(const json_t *value)
     return json_is_string(value) || json_is_string(json_object_get(value, "content"));
 }
 
-static bool is_spelled(const json_t *token, text_span spelling)
-{
-    return token_spelling(token).bytes == spelling.bytes && span_begins_with(token_spelling(token), spelling);
-}
-
-bool tokenizer_settings_name(const tokenizer_settings *settings, text_span spelling)
-{
-    for (size_t i = 0; i < COUNT_OF(usual_roles); i++) {
-        if (is_spelled(json_object_get(settings->named_tokens, usual_roles[i]), spelling)) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static trainrt_status check_memory(int jansson_result, trainrt_error *error)
 {
     return jansson_result == 0 ? TRAINRT_OK : FAIL_OUT_OF_MEMORY(error);
@@ -79,6 +64,9 @@ static trainrt_status take_extra_tokens(tokenizer_settings *settings, json_t *fi
 {
     json_t *extra = json_object_get(file, "extra_special_tokens");
     extra = extra ? extra : json_object_get(file, "additional_special_tokens");
+    if (json_object_size(extra) > 0) {
+        return check_memory(json_object_set(settings->config, "model_specific_special_tokens", extra), error);
+    }
     if (!json_is_array(extra)) {
         return TRAINRT_OK;
     }
@@ -193,7 +181,6 @@ static trainrt_status collect_named_tokens(tokenizer_settings *settings, trainrt
         }
     }
     TRY(name_tokens(settings, config, true, error));
-    TRY(name_tokens(settings, json_object_get(config, "extra_special_tokens"), false, error));
     return name_tokens(settings, json_object_get(config, "model_specific_special_tokens"), false, error);
 }
 

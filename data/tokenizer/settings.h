@@ -22,7 +22,5 @@ void tokenizer_settings_release(tokenizer_settings *settings);
 
 /* Is empty for anything but a token. */
 text_span token_spelling(const json_t *token);
-/* Whether a token with a role is spelled so. */
-bool tokenizer_settings_name(const tokenizer_settings *settings, text_span spelling);
 
 #endif

@@ -45,6 +45,9 @@ static void the_config_changes_the_rules_of_a_token(void **state)
     assert_encodes(
         (tokenizer_sample){.config = "{`added_tokens_decoder`: {`35`: {`content`: `</s>`, `rstrip`: true}}}"},
         "</s>\n c", IDS(EOS, 2));
+    assert_encodes((tokenizer_sample){.config = "{`added_tokens_decoder`: {`35`: {`content`: `</s>`, "
+                                                "`rstrip`: true}, `40`: {`content`: ` x`}}}"},
+                   "</s>  x", IDS(EOS, TOKEN_COUNT));
     write_pieces("split", "{`split_special_tokens`: true}");
     assert_folder_encodes("split", "a<s>b", IDS(PIECE_SPACE_A, PIECE_UNKNOWN, PIECE_B));
 }
