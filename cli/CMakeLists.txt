@@ -29,7 +29,7 @@ add_executable(trainrt_cli
   study/analysis.c study/axes.c study/calibrate.c study/comparison.c study/exports.c study/largest.c
   study/machines.c study/page.c study/peak.c study/point.c study/report.c study/timeline.c
   page_script.c page_style.c
-  check.c eval.c models.c plan.c profile.c sweep.c train.c verify.c)
+  check.c data.c eval.c models.c plan.c profile.c sweep.c train.c verify.c)
 target_link_libraries(trainrt_cli PRIVATE trainrt_cli_output trainrt_models trainrt_data trainrt_library
                                           PkgConfig::CLI_JANSSON PkgConfig::CLI_XXHASH Threads::Threads)
 set_target_properties(trainrt_cli PROPERTIES OUTPUT_NAME trainrt RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -6,9 +6,11 @@
 
 static const command commands[] = {
     {"train", COMMAND_TRAIN, train_command, "train or fine-tune a model within a memory budget",
-     "--model ./SmolLM2-135M --data notes.jsonl --lr 5e-5 --budget 1GiB --out ./tuned"},
+     "--model ./SmolLM2-135M-Instruct --data chats.jsonl --budget 1GiB --out ./tuned"},
     {"eval", COMMAND_EVAL, eval_command, "measure a model's loss and accuracy",
      "--model ./tuned --data held-out.jsonl --budget 1GiB"},
+    {"data", COMMAND_DATA, data_command, "show samples as the model will see them, and their lengths",
+     "--model ./SmolLM2-135M-Instruct --data chats.jsonl"},
     {"plan", COMMAND_PLAN, plan_command, "plan a model or a trace without running it",
      "--model llama-7b --machine rtx4090 --batch 4 --seq 2048 --report plan.html"},
     {"profile", COMMAND_PROFILE, profile_command, "measure a few steps and show where the time goes",

@@ -37,6 +37,7 @@ trainrt_status command_find(const char *name, const command **found, trainrt_err
 
 command_function train_command;
 command_function eval_command;
+command_function data_command;
 command_function plan_command;
 command_function profile_command;
 command_function verify_command;

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cli/event.h"
 #include "cli/output.h"
+#include "cli/sources.h"
 #include "cli/study/machines.h"
 
 #define SECONDS_PER_DAY 86400
@@ -120,24 +121,6 @@ static void print_model(FILE *stream, const job *work, const overview *facts)
     }
 }
 
-static void print_data(FILE *stream, const job *work)
-{
-    const dataset_report *data = dataset_describe(work->data);
-    const text_list *paths = &work->given->data;
-    fputs(paths->count > 0 ? "data    " : "data     " DATASET_SYNTHETIC, stream);
-    for (int32_t i = 0; i < paths->count; i++) {
-        output_print(stream, "%s %s", i > 0 ? "," : "", paths->items[i]);
-    }
-    output_print(stream, ": %s\n", data->description);
-    for (int32_t i = 0; i < data->notice_count; i++) {
-        const data_notice *notice = &data->notices[i];
-        output_print(stream, "         %" PRId64 " %s %s: %s (%s%s)\n", notice->count,
-                     notice->count == 1 ? "sample was" : "samples were",
-                     notice->is_skipped ? "skipped" : "cut", notice->reason,
-                     notice->count == 1 ? "" : "first at ", notice->first_place);
-    }
-}
-
 static void print_device(FILE *stream, const options *given, const overview *facts)
 {
     const trainrt_machine_report *machine = &facts->machine;
@@ -246,7 +229,7 @@ void overview_print(FILE *stream, const job *work, const overview *facts)
 {
     if (work) {
         print_model(stream, work, facts);
-        print_data(stream, work);
+        sources_print_data(stream, work->given, work->data);
         print_device(stream, work->given, facts);
     } else {
         const char *name = facts->trace.name;

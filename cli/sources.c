@@ -1,8 +1,11 @@
 /* Opens the data in the form that the model reads. */
 #include "cli/sources.h"
 
+#include <inttypes.h>
+
+#include "base/path.h"
+#include "base/size.h"
 #include "base/text.h"
-#include "cli/files.h"
 #include "cli/labels.h"
 #include "cli/output.h"
 
@@ -27,7 +30,7 @@ static sample_layout layout_for(const options *given, const model *network)
 
 /* Without a tokenizer each byte is a token. That would quietly ruin weights that know a larger vocabulary, so
  * their folder is named all the same, and text is then refused. */
-static const char *tokenizer_folder_for(const options *given, const model *network)
+const char *sources_tokenizer_folder(const options *given, const model *network)
 {
     model_report report = model_describe(network);
     if (given->tokenizer_folder || !report.folder) {
@@ -43,8 +46,15 @@ static trainrt_status open_data(const options *given, bool is_all_test, const la
                                 model *network, dataset **data, trainrt_error *error)
 {
     model_report report = model_describe(network);
-    dataset_options wanted = {.path = given->data.count > 0 ? given->data.items[given->data.count - 1]
-                                                            : DATASET_SYNTHETIC,
+    dataset_options wanted = {.path = given->data.count > 0 ? given->data.items[0] : DATASET_SYNTHETIC,
+                              .further_paths = given->data.items + 1,
+                              .further_path_count = (int32_t)size_max(given->data.count - 1, 0),
+                              .columns = {given->instruction_columns.items, given->instruction_columns.count,
+                                          given->output_column, given->prompt_column,
+                                          given->completion_column, given->messages_column,
+                                          given->text_column},
+                              .template_time = given->template_time,
+                              .token_bits = given->token_bits,
                               .validation_path = given->validation.path,
                               .validation_share = given->validation.share,
                               .is_all_test = is_all_test && given->validation.share == 0,
@@ -52,7 +62,7 @@ static trainrt_status open_data(const options *given, bool is_all_test, const la
                               .seed = (uint64_t)given->seed,
                               .layout = layout_for(given, network),
                               .longest_sequence = report.default_sequence,
-                              .tokenizer_folder = tokenizer_folder_for(given, network),
+                              .tokenizer_folder = sources_tokenizer_folder(given, network),
                               .preprocessor_folder = report.folder,
                               .known_class_names = kept_labels ? kept_labels->names : NULL,
                               .skips_augmentation = given->skips_augmentation};
@@ -61,13 +71,13 @@ static trainrt_status open_data(const options *given, bool is_all_test, const la
         wanted.preprocessing.width = wanted.layout.width;
     }
     TRY(dataset_create(&wanted, data, error));
-    if (files_match("*.[cCtT][sS][vV]?(.gz)", wanted.path)) {
-        output_say(TRAINRT_WARNING,
-                   "%s is read as one plain text, not as a table; for a sample a row, write JSON Lines with "
-                   "prompt and completion",
-                   wanted.path);
+    const dataset_report *found = dataset_describe(*data);
+    if (model_reads_tokens(network)) {
+        model_taught_tokens taught = {found->stop_tokens, found->stop_token_count, found->added_tokens,
+                                      found->added_token_count, given->trains_no_token_rows};
+        return model_fit_tokens(network, &taught, error);
     }
-    return labels_fit_model(network, dataset_describe(*data), kept_labels, error);
+    return labels_fit_model(network, found, kept_labels, error);
 }
 
 trainrt_status sources_open_data(const options *given, bool is_all_test, model *network, dataset **data,
@@ -83,4 +93,21 @@ trainrt_status sources_open_data(const options *given, bool is_all_test, model *
     }
     labels_release(&labels);
     return status;
+}
+
+void sources_print_data(FILE *stream, const options *given, const dataset *data)
+{
+    const dataset_report *report = dataset_describe(data);
+    fputs(given->data.count > 0 ? "data    " : "data     " DATASET_SYNTHETIC, stream);
+    for (int32_t i = 0; i < given->data.count; i++) {
+        output_print(stream, "%s %s", i > 0 ? "," : "", given->data.items[i]);
+    }
+    output_print(stream, ": %s\n", report->description);
+    for (int32_t i = 0; i < report->notice_count; i++) {
+        const data_notice *notice = &report->notices[i];
+        bool is_one = notice->count == 1;
+        output_print(stream, "         %" PRId64 " %s%s %s: %s (%s%s)\n", notice->count, notice->noun,
+                     is_one ? " was" : "s were", notice->fate, notice->reason, is_one ? "" : "first at ",
+                     notice->first_place);
+    }
 }

@@ -2,6 +2,8 @@
 #ifndef CLI_SOURCES_H
 #define CLI_SOURCES_H
 
+#include <stdio.h>
+
 #include "cli/options.h"
 #include "data/dataset.h"
 #include "models/models.h"
@@ -10,5 +12,9 @@
 trainrt_status sources_open_model(const options *given, model *network, trainrt_error *error);
 trainrt_status sources_open_data(const options *given, bool is_all_test, model *network, dataset **data,
                                  trainrt_error *error);
+/* NULL if each byte is a token. */
+const char *sources_tokenizer_folder(const options *given, const model *network);
+/* What the data is, and what became of the samples and files that are not used whole. */
+void sources_print_data(FILE *stream, const options *given, const dataset *data);
 
 #endif

@@ -1,4 +1,4 @@
-# Writes a C file with one array: the given files, one after another, and a zero.
+# Writes a C file with one array: the given files, one after another, and a zero. NAME_bytes is their size.
 # usage: cmake -DNAME=array -DOUTPUT=file.c -DINPUTS=a|b|c -P embed.cmake
 string(REPLACE "|" ";" inputs "${INPUTS}")
 set(bytes "")
@@ -8,4 +8,5 @@ foreach(input IN LISTS inputs)
   string(REPLACE "0x0a," "0x0a,\n" digits "${digits}")
   string(APPEND bytes "${digits}")
 endforeach()
-file(WRITE ${OUTPUT} "const unsigned char ${NAME}[] = {\n${bytes}0};\n")
+file(WRITE ${OUTPUT} "const unsigned char ${NAME}[] = {\n${bytes}0};\n"
+                     "const unsigned long ${NAME}_bytes = sizeof ${NAME} - 1;\n")

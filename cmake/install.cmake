@@ -16,7 +16,7 @@ endfunction()
 
 # ---- The library and the command ----
 
-# The number in the soname. It stays for as long as old programs keep working, which scripts/abi checks.
+# The number in the soname. It rises when a program must be rebuilt, which scripts/abi finds out.
 set(abi_version 0)
 set(version_script ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 set_target_properties(trainrt_library PROPERTIES
@@ -85,7 +85,7 @@ if(TARGET trainrt_manual)
   install(FILES ${made}/trainrt.zsh DESTINATION ${share}/zsh/vendor-completions RENAME _trainrt)
   install(FILES ${made}/trainrt.fish DESTINATION ${share}/fish/vendor_completions.d)
 endif()
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md TYPE DOC)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE PATTERN build EXCLUDE)
 
@@ -99,6 +99,7 @@ set(CPACK_PACKAGE_DESCRIPTION "trainrt trains neural networks within a hard memo
 recomputing tensors. This package has the command, the C library with its\nheaders, and the Python package.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "python3-jinja2")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libdlpack-dev, python3-numpy")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)

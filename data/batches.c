@@ -36,6 +36,12 @@ int64_t dataset_element_count(const dataset *data, data_field field)
     return layout->target == TARGET_PIXEL_LABELS ? layout->height * layout->width : 1;
 }
 
+static int64_t place_in_set(const split_view *split, int64_t sample)
+{
+    sample += split->first;
+    return split->is_scattered ? shuffle_index(0, split->set->count, sample) : sample;
+}
+
 /* Returns false for a row that only fills up a short batch. Such a row repeats another sample. The test split
  * does not depend on the seed, so that its losses can be compared. */
 static bool find_sample(const dataset *data, data_batch batch, int64_t row, sample_part *part)
@@ -50,19 +56,21 @@ static bool find_sample(const dataset *data, data_batch batch, int64_t row, samp
     if (part->is_training && samples != TRAINRT_UNLIMITED) {
         sample = shuffle_index(random_at(random_at(data->seed, ORDER_KEY), epoch), samples, sample);
     }
-    sample += split->first;
-    part->sample = split->is_scattered ? shuffle_index(0, split->set->count, sample) : sample;
+    part->sample = place_in_set(split, sample);
     uint64_t epoch_key = part->is_training ? random_at(random_at(data->seed, SAMPLE_KEY), epoch) : 0;
     part->key = random_at(epoch_key, (uint64_t)part->sample);
     return place < samples;
 }
 
-/* Turns a sample's own tokens into the field that is asked for. */
-static void mask_tokens(const sample_layout *layout, sample_part part, int32_t *tokens)
+/* Turns a sample's own tokens into the field that is asked for. Special tokens are never chosen. */
+static void mask_tokens(const dataset *data, sample_part part, int32_t *tokens)
 {
+    const sample_layout *layout = &data->report.layout;
     for (int64_t i = 0; i < part.count; i++) {
         random_stream stream = {random_at(part.key, (uint64_t)(part.first + i)), 0};
-        bool is_chosen = tokens[i] != DATA_NO_TARGET && random_unit(&stream) < MASKED_SHARE;
+        bool is_chosen = tokens[i] != DATA_NO_TARGET && random_unit(&stream) < MASKED_SHARE &&
+                         tokens[i] != layout->mask_token &&
+                         !taught_tokens_is_special(&data->taught, tokens[i]);
         double treatment = random_unit(&stream);
         if (part.field == DATA_TARGETS) {
             tokens[i] = is_chosen ? tokens[i] : DATA_NO_TARGET;
@@ -74,17 +82,18 @@ static void mask_tokens(const sample_layout *layout, sample_part part, int32_t *
     }
 }
 
-static trainrt_status read_part(const sample_layout *layout, const sample_set *set, sample_part part,
-                                void *elements, trainrt_error *error)
+static trainrt_status read_part(const dataset *data, const sample_set *set, sample_part part, void *elements,
+                                trainrt_error *error)
 {
+    const sample_layout *layout = &data->report.layout;
     sample_part stored = part;
     stored.field = layout->target == TARGET_MASKED_TOKENS ? DATA_INPUTS : part.field;
     TRY(set->read(set->state, stored, elements, error));
     int32_t *tokens = elements;
     if (layout->target == TARGET_MASKED_TOKENS) {
-        mask_tokens(layout, part, tokens);
+        mask_tokens(data, part, tokens);
     }
-    if (layout->kind == DATA_TOKENS && part.field == DATA_INPUTS) {
+    if (layout->kind == DATA_TOKENS && part.field == DATA_INPUTS && !part.is_whole) {
         for (int64_t i = 0; i < part.count; i++) {
             tokens[i] = tokens[i] == DATA_NO_TARGET ? PADDING_TOKEN : tokens[i];
         }
@@ -106,7 +115,7 @@ trainrt_status dataset_read(const dataset *data, data_batch batch, data_field fi
         bool counts = find_sample(data, batch, (first + done) / sample_elements, &part);
         void *place = (char *)elements + done * DATA_ELEMENT_BYTES;
         if (counts || field == DATA_INPUTS) {
-            TRY(read_part(&data->report.layout, data->splits[batch.split].set, part, place, error));
+            TRY(read_part(data, data->splits[batch.split].set, part, place, error));
         } else {
             for (int64_t i = 0; i < part.count; i++) {
                 ((int32_t *)place)[i] = DATA_NO_TARGET;
@@ -115,6 +124,25 @@ trainrt_status dataset_read(const dataset *data, data_batch batch, data_field fi
         done += part.count;
     }
     return TRAINRT_OK;
+}
+
+trainrt_status dataset_read_tokens(const dataset *data, data_split split, int64_t index, int32_t *tokens,
+                                   int32_t *labels, int64_t *count, trainrt_error *error)
+{
+    const split_view *view = &data->splits[split];
+    const sample_layout *layout = &data->report.layout;
+    int64_t shift = layout->target != TARGET_MASKED_TOKENS;
+    sample_part part = {place_in_set(view, index), DATA_INPUTS, .count = layout->sequence + shift,
+                        .is_whole = true};
+    part.key = random_at(0, (uint64_t)part.sample);
+    TRY(read_part(data, view->set, part, tokens, error));
+    for (*count = 0; *count < part.count && tokens[*count] != DATA_NO_TARGET;) {
+        ++*count;
+    }
+    labels[0] = DATA_NO_TARGET;
+    part.field = DATA_TARGETS;
+    part.count = layout->sequence;
+    return read_part(data, view->set, part, labels + shift, error);
 }
 
 trainrt_status dataset_count_targets(const dataset *data, data_batch batch, int64_t first_row,

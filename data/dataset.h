@@ -15,6 +15,8 @@
 #define DATA_ELEMENT_BYTES 4
 /* A target that counts for nothing. */
 #define DATA_NO_TARGET (-1)
+/* How PyTorch spells that, and so how files do. */
+#define DATA_IGNORED_LABEL (-100)
 #define DATA_COLOUR_CHANNELS 3
 
 typedef enum { DATA_TOKENS, DATA_IMAGES } data_kind;
@@ -65,8 +67,23 @@ typedef struct {
     double largest_level; /* by magnitude, in the first images; above 1 only if they are floats */
 } image_preprocessing;
 
+#define DATA_LARGEST_COLUMN_COUNT 16
+
+/* The columns of records, where their names do not tell. At most one of the four kinds is given. */
+typedef struct {
+    const char *const *instructions; /* what the user asks, joined by empty lines */
+    int32_t instruction_count;
+    const char *output; /* and the assistant's answer */
+    const char *prompt;
+    const char *completion;
+    const char *messages;
+    const char *text;
+} data_columns;
+
 typedef struct {
     const char *path;
+    const char *const *further_paths; /* whose samples follow those of `path` */
+    int32_t further_path_count;
     const char *validation_path; /* all of which becomes the test split */
     double validation_share; /* below 1: held out of `path` as the test split, in place of any of its own */
     const char *scratch_folder; /* for unpacked copies, tokens and indices; NULL for the default */
@@ -80,6 +97,9 @@ typedef struct {
     /* Holds tokenizer.json, and maybe tokenizer_config.json, special_tokens_map.json and chat_template.jinja.
      * It is read only if there is text to encode. With NULL, each byte of text is a token. */
     const char *tokenizer_folder;
+    data_columns columns;
+    const char *template_time; /* "now" in a chat template, as 2025-01-31T09:30:00; NULL for the clock's */
+    int64_t token_bits;        /* of a file of tokens without a header: 16 or 32 */
 
     /* If this folder has an image processor, that takes the place of `preprocessing`. Images then
      * have the layout's channels. */
@@ -97,15 +117,17 @@ typedef struct {
     bool is_all_test;
 } dataset_options;
 
-/* Samples that were cut or skipped for one reason. */
+/* Samples or files that met one fate for one reason, as in "3 samples were cut: REASON". */
 typedef struct {
-    bool is_skipped; /* or else cut */
+    const char *noun;
+    const char *fate;
+    bool is_skipped;
     int64_t count;
-    const char *reason;    /* completes "3 samples were cut: " */
+    const char *reason;
     char first_place[256]; /* "notes.jsonl:17", or the path of an image */
 } data_notice;
 
-#define DATA_LARGEST_NOTICE_COUNT 12
+#define DATA_LARGEST_NOTICE_COUNT 40
 
 typedef struct {
     char description[256]; /* for people */
@@ -119,6 +141,13 @@ typedef struct {
     int32_t notice_count;
     /* Of the training samples' content and order, and of the layout. Neither paths nor the seed count. */
     uint64_t fingerprint;
+    uint64_t test_fingerprint; /* likewise; 0 without a test split */
+
+    /* Of the training data: the tokens that end its answers and texts, and all added tokens in it. */
+    const int32_t *stop_tokens;
+    int32_t stop_token_count;
+    const int32_t *added_tokens;
+    int32_t added_token_count;
 } dataset_report;
 
 typedef struct {
@@ -147,6 +176,11 @@ int64_t dataset_element_count(const dataset *data, data_field field);
  * micro-batch: row r begins at r * dataset_element_count(). */
 trainrt_status dataset_read(const dataset *data, data_batch batch, data_field field, int64_t first,
                             int64_t count, void *elements, trainrt_error *error);
+
+/* A sample of tokens, whole and without padding, by its place in the split. Both arrays have room for the
+ * sequence and one more. A label is the token that is to be predicted at its own place, or DATA_NO_TARGET. */
+trainrt_status dataset_read_tokens(const dataset *data, data_split split, int64_t index, int32_t *tokens,
+                                   int32_t *labels, int64_t *count, trainrt_error *error);
 
 /* How many targets of those rows of a batch are not DATA_NO_TARGET. */
 trainrt_status dataset_count_targets(const dataset *data, data_batch batch, int64_t first_row,

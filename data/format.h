@@ -1,14 +1,18 @@
-/* What a data format provides. Each format has a file of its own, and a row in the table in origin.c. */
+/* What a data format provides. A format of images has a file of its own and a row in the table in
+ * image_origin.c; text/corpus.h describes those of text. */
 #ifndef DATA_FORMAT_H
 #define DATA_FORMAT_H
 
 #include "data/buffer.h"
 #include "data/dataset.h"
 #include "data/source.h"
+#include "data/text/taught.h"
 
 #define DATA_HEAD_BYTES 4096
 
 typedef struct text_encoder text_encoder;
+typedef struct chat_writer chat_writer;
+typedef struct python_program python_program;
 
 typedef struct {
     char **items;
@@ -22,8 +26,11 @@ typedef struct {
     /* Outlives the samples. Its layout starts as the one asked for, with the longest sequence allowed. */
     dataset_report *report;
     name_list *class_names;
-    text_encoder *encoder; /* made when text first needs it */
-    bool has_images;       /* so their size and normalisation are settled */
+    taught_tokens *taught;
+    text_encoder *encoder; /* this and the next two are made when they are first needed */
+    chat_writer *chats;
+    python_program *arrow_reader;
+    bool has_images; /* so their size and normalisation are settled */
     bool keeps_image_size;
 } data_context;
 
@@ -46,7 +53,8 @@ typedef struct {
     int64_t first;
     int64_t count;
     bool is_training;
-    uint64_t key; /* for random choices, which differ from sample to sample and from epoch to epoch */
+    bool is_whole; /* the inputs of a row go on to its last token, which the model only predicts */
+    uint64_t key;  /* for random choices, which differ from sample to sample and from epoch to epoch */
 } sample_part;
 
 /* The samples of one file or folder. */
@@ -62,6 +70,20 @@ typedef struct {
     void (*release)(void *state); /* what the state holds; also after an `open` that failed; may be NULL */
 } sample_set;
 
+/* It starts as zeros. A set stays where it is as the list grows. */
+typedef struct {
+    sample_set **items;
+    int32_t count;
+    int32_t capacity;
+} set_list;
+
+void sample_set_release(sample_set *set);
+/* Gives a new set, of zeros. */
+trainrt_status set_list_add(set_list *list, sample_set **set, trainrt_error *error);
+/* Moves the samples of all its sets, in order, into one. The list still needs its release. */
+trainrt_status set_list_join(set_list *list, sample_set *joined, trainrt_error *error);
+void set_list_release(set_list *list);
+
 typedef struct {
     data_kind kind;
     /* Whether the origin is in this format, and has its split. */
@@ -71,9 +93,6 @@ typedef struct {
 } data_format;
 
 extern const data_format synthetic_format; /* is chosen by its name, and is of whichever kind is asked for */
-extern const data_format record_format;
-extern const data_format plain_text_format;
-extern const data_format token_file_format;
 extern const data_format idx_format;
 extern const data_format cifar_format;
 extern const data_format npy_image_format;
@@ -82,6 +101,9 @@ extern const data_format class_folder_format;
 /* `reason` must last as long as the program. A `line` of 0 is none. */
 void notice_cut(dataset_report *report, const char *reason, const char *path, int64_t line);
 void notice_skipped(dataset_report *report, const char *reason, const char *path, int64_t line);
+/* The sample is used, but the model does not see all that its record holds. */
+void notice_incomplete(dataset_report *report, const char *reason, const char *path, int64_t line);
+void notice_unread(dataset_report *report, const char *reason, const char *path);
 
 trainrt_status name_list_add(name_list *list, text_span name, trainrt_error *error);
 void name_list_clear(name_list *list);

@@ -141,9 +141,58 @@ static bool replace_odd_numbers(byte_list *text)
     return has_replaced;
 }
 
-static json_t *parse(byte_list *text, json_error_t *fault)
+/* Returns NULL on a fault. */
+static json_t *parse(text_span text, json_error_t *fault)
 {
-    return json_loadb(span_of_list(text).start, (size_t)text->count, JSON_DECODE_ANY | JSON_ALLOW_NUL, fault);
+    const size_t flags = JSON_DECODE_ANY | JSON_ALLOW_NUL;
+    json_t *value = json_loadb(text.start, (size_t)text.bytes, flags, fault);
+    byte_list copy = {0};
+    if (!value && byte_list_append(&copy, text, NULL) != TRAINRT_OK) {
+        fault->text[0] = '\0';
+    } else if (!value && replace_odd_numbers(&copy)) {
+        value = json_loadb(copy.items, (size_t)copy.count, flags, fault);
+    }
+    memory_free(copy.items);
+    return value;
+}
+
+/* Jansson leaves the text empty when most of its allocations fail. */
+static bool is_shortage(const json_error_t *fault)
+{
+    return fault->text[0] == '\0' || json_error_code(fault) == json_error_out_of_memory;
+}
+
+trainrt_status json_parse(text_span text, json_t **value, trainrt_error *error)
+{
+    json_error_t fault;
+    *value = parse(text, &fault);
+    if (*value) {
+        return TRAINRT_OK;
+    }
+    return is_shortage(&fault) ? FAIL_OUT_OF_MEMORY(error)
+                               : FAIL(error, TRAINRT_INVALID, "this is not valid JSON: %s", fault.text);
+}
+
+typedef struct {
+    byte_list *text;
+    bool is_short_of_memory; /* Jansson goes on after some failed writes */
+} json_output;
+
+static int append_piece(const char *piece, size_t bytes, void *context)
+{
+    json_output *output = context;
+    output->is_short_of_memory |=
+        byte_list_append(output->text, (text_span){piece, (int64_t)bytes}, NULL) != TRAINRT_OK;
+    return output->is_short_of_memory ? -1 : 0;
+}
+
+trainrt_status json_append(byte_list *text, const json_t *value, trainrt_error *error)
+{
+    json_output output = {text, false};
+    return json_dump_callback(value, append_piece, &output, JSON_ENCODE_ANY) == 0 &&
+                   !output.is_short_of_memory
+               ? TRAINRT_OK
+               : FAIL_OUT_OF_MEMORY(error);
 }
 
 trainrt_status json_stream_value(json_stream *stream, json_t **value, trainrt_error *error)
@@ -159,15 +208,11 @@ trainrt_status json_stream_value(json_stream *stream, json_t **value, trainrt_er
     }
     TRY(take_text(stream, error));
     json_error_t fault;
-    *value = parse(&stream->text, &fault);
-    if (!*value && stream->text.count > 0 && replace_odd_numbers(&stream->text)) {
-        *value = parse(&stream->text, &fault);
-    }
+    *value = parse(span_of_list(&stream->text), &fault);
     if (*value) {
         return TRAINRT_OK;
     }
-    /* Jansson leaves the text empty when most of its allocations fail. */
-    if (fault.text[0] == '\0' || json_error_code(&fault) == json_error_out_of_memory) {
+    if (is_shortage(&fault)) {
         return FAIL_OUT_OF_MEMORY(error);
     }
     if (json_error_code(&fault) == json_error_stack_overflow) {

@@ -22,7 +22,7 @@ typedef struct {
     char chunk[DATA_CHUNK_BYTES];
     int64_t chunk_offset;
     int64_t chunk_bytes;
-    byte_list text;
+    byte_list text; /* of the latest value */
 } json_stream;
 
 /* Starts after the byte-order mark, if there is one. Messages of the functions below name file and line. */
@@ -40,6 +40,11 @@ typedef trainrt_status json_visitor(json_stream *stream, const json_t *key, void
 /* Goes through the object or array that comes next. `opening` is '{' or '['. */
 trainrt_status json_stream_visit(json_stream *stream, char opening, json_visitor *visit, void *context,
                                  trainrt_error *error);
+
+/* Parses a text that is one value, as the stream does. The caller frees `*value` with json_decref. */
+trainrt_status json_parse(text_span text, json_t **value, trainrt_error *error);
+/* Appends a value as JSON, in one line. */
+trainrt_status json_append(byte_list *text, const json_t *value, trainrt_error *error);
 
 /* Loads a file of settings, which is one object. `*settings` is NULL if the folder has no such file. */
 trainrt_status json_settings_load(const char *folder, const char *name, json_t **settings,

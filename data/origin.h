@@ -1,13 +1,29 @@
-/* Goes from a user's path to its samples. */
+/* Goes from a user's paths to their samples. */
 #ifndef DATA_ORIGIN_H
 #define DATA_ORIGIN_H
 
 #include "data/format.h"
 
-/* Whether the path is a folder with this split, such as val.bin beside train.bin, or MNIST's t10k files. */
-bool origin_has_split(data_context *context, const char *path, data_split split);
-/* Finds the format from the content. A path without `split` gives what it has. */
-trainrt_status origin_open(data_context *context, const char *path, data_split split, bool is_for_testing,
-                           sample_set *set, trainrt_error *error);
+typedef struct {
+    const char *const *paths;
+    int32_t count;
+    data_split split;
+    bool needs_split; /* a path without the split gives nothing; or else, what it has */
+    bool is_for_testing;
+} origin_request;
+
+/* Whether any path is a folder with the split, such as val.bin beside train.bin, or MNIST's t10k files. */
+trainrt_status origin_has_split(data_context *context, origin_request request, bool *has_split,
+                                trainrt_error *error);
+/* Finds each path's format from its content, and joins their samples in order. */
+trainrt_status origin_open(data_context *context, origin_request request, sample_set *set,
+                           trainrt_error *error);
+
+/* The same for one path of images. */
+bool image_origin_has_split(data_context *context, const char *path, data_split split);
+trainrt_status image_origin_open(data_context *context, const char *path, data_split split,
+                                 bool is_for_testing, sample_set *set, trainrt_error *error);
+/* Whether a folder holds IDX files or arrays of images. */
+bool image_origin_has_arrays(data_context *context, const char *folder);
 
 #endif

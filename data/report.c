@@ -27,12 +27,23 @@ static void add_notice(dataset_report *report, data_notice notice, const char *p
 
 void notice_cut(dataset_report *report, const char *reason, const char *path, int64_t line)
 {
-    add_notice(report, (data_notice){.count = 1, .reason = reason}, path, line);
+    add_notice(report, (data_notice){"sample", "cut", .count = 1, .reason = reason}, path, line);
 }
 
 void notice_skipped(dataset_report *report, const char *reason, const char *path, int64_t line)
 {
-    add_notice(report, (data_notice){.is_skipped = true, .count = 1, .reason = reason}, path, line);
+    add_notice(report, (data_notice){"sample", "skipped", .is_skipped = true, .count = 1, .reason = reason},
+               path, line);
+}
+
+void notice_incomplete(dataset_report *report, const char *reason, const char *path, int64_t line)
+{
+    add_notice(report, (data_notice){"sample", "incomplete", .count = 1, .reason = reason}, path, line);
+}
+
+void notice_unread(dataset_report *report, const char *reason, const char *path)
+{
+    add_notice(report, (data_notice){"file", "not read", .count = 1, .reason = reason}, path, 0);
 }
 
 trainrt_status name_list_add(name_list *list, text_span name, trainrt_error *error)

@@ -16,6 +16,7 @@ struct dataset {
     split_view splits[DATA_SPLIT_COUNT];
     uint64_t seed;
     name_list class_names;
+    taught_tokens taught;
     dataset_report report;
 };
 

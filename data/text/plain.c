@@ -1,8 +1,9 @@
-/* Any text file, as one stream of tokens. A byte-order mark is skipped, and CRLF and CR become LF. */
+/* Any text file, as one stream of tokens. A byte-order mark is skipped, and CRLF and CR become LF.
+ * Each of several files ends with an EOS, as the text of a record does. */
 #include <inttypes.h>
 
+#include "data/text/corpus.h"
 #include "data/text/encoder.h"
-#include "data/text/stream.h"
 #include "data/unicode.h"
 
 #define LONGEST_CHARACTER_BYTES 4
@@ -14,11 +15,6 @@ typedef struct {
     byte_list text; /* read, but not yet encoded */
     token_list tokens;
 } plain_reader;
-
-static bool plain_recognizes(const data_origin *origin)
-{
-    return origin->is_text;
-}
 
 static int64_t count_lines(text_span text)
 {
@@ -74,29 +70,33 @@ static trainrt_status encode_next_part(plain_reader *reader, text_encoder *encod
     return status;
 }
 
-static trainrt_status encode_file(plain_reader *reader, text_encoder *encoder, token_stream *stream,
-                                  trainrt_error *error)
+static trainrt_status encode_file(plain_reader *reader, text_corpus *corpus, trainrt_error *error)
 {
+    text_encoder *encoder;
+    token_stream *stream;
+    TRY(text_encoder_of(corpus->context, &encoder, error));
+    TRY(corpus_stream(corpus, &stream, error));
     TRY(fill(reader, error));
     for (text_position position = TEXT_BEGINS; reader->text.count > 0; position = TEXT_CONTINUES) {
         TRY(encode_next_part(reader, encoder, position, error));
-        TRY(token_stream_append(stream, &reader->tokens, error));
         TRY(fill(reader, error));
+        if (reader->text.count == 0 && corpus->has_several_files) {
+            TRY(corpus_end_text(corpus, &reader->tokens, NULL, error));
+        }
+        TRY(token_stream_append(stream, &reader->tokens, error));
     }
     return TRAINRT_OK;
 }
 
-static trainrt_status plain_open(data_origin *origin, sample_set *set, trainrt_error *error)
+trainrt_status corpus_add_plain_text(text_corpus *corpus, const data_origin *origin, trainrt_error *error)
 {
-    text_encoder *encoder;
-    token_stream *stream;
-    TRY(text_encoder_of(origin->context, &encoder, error));
-    TRY(token_stream_create(origin, set, &stream, error));
     plain_reader reader = {.file = origin->file, .offset = utf8_mark_bytes(origin->head), .line = 1};
-    trainrt_status status = encode_file(&reader, encoder, stream, error);
+    if (corpus->has_several_files && reader.offset == origin->file->bytes) {
+        notice_unread(corpus->context->report, "they are empty", origin->path);
+        return TRAINRT_OK;
+    }
+    trainrt_status status = encode_file(&reader, corpus, error);
     memory_free(reader.text.items);
     memory_free(reader.tokens.items);
-    return status == TRAINRT_OK ? token_stream_finish(stream, origin, set, error) : status;
+    return status;
 }
-
-const data_format plain_text_format = {DATA_TOKENS, plain_recognizes, plain_open};

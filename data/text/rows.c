@@ -1,4 +1,4 @@
-/* Keeps rows in two scratch files: one with each row's inputs and then its targets, and an index into that.
+/* Keeps rows in two scratch files: one with each row's tokens and then its targets, and an index into that.
  */
 #include "data/text/rows.h"
 
@@ -10,13 +10,14 @@
 
 typedef struct {
     int64_t offset;
-    int64_t length; /* of either field */
+    int64_t length; /* of the targets; there is one token more */
 } row_entry;
 
 struct row_store {
     data_source *elements;
     data_source *index;
     dataset_report *report;
+    taught_tokens *taught;
     sample_set *set;
 };
 
@@ -33,6 +34,7 @@ void token_row_release(token_row *row)
 {
     memory_free(row->tokens.items);
     memory_free(row->labels.items);
+    memory_free(row->stops.items);
 }
 
 static trainrt_status read_row(const void *state, sample_part part, void *elements, trainrt_error *error)
@@ -40,11 +42,12 @@ static trainrt_status read_row(const void *state, sample_part part, void *elemen
     const row_store *store = state;
     row_entry entry;
     TRY(data_source_read(store->index, &entry, sizeof entry, part.sample * (int64_t)sizeof entry, error));
-    int64_t present = size_max(size_min(part.count, entry.length - part.first), 0);
+    int64_t length = entry.length + (part.is_whole && part.field == DATA_INPUTS);
+    int64_t present = size_max(size_min(part.count, length - part.first), 0);
     for (int64_t i = present; i < part.count; i++) {
         ((int32_t *)elements)[i] = DATA_NO_TARGET;
     }
-    int64_t first = part.first + (part.field == DATA_TARGETS ? entry.length : 0);
+    int64_t first = part.first + (part.field == DATA_TARGETS ? entry.length + 1 : 0);
     return data_source_read(store->elements, elements, present * DATA_ELEMENT_BYTES,
                             entry.offset + first * DATA_ELEMENT_BYTES, error);
 }
@@ -56,10 +59,10 @@ static void release_rows(void *state)
     data_source_destroy(store->index);
 }
 
-trainrt_status row_store_create(const data_origin *origin, sample_set *set, row_store **store,
-                                trainrt_error *error)
+trainrt_status row_store_create(const data_context *context, const char *name, taught_tokens *taught,
+                                sample_set *set, row_store **store, trainrt_error *error)
 {
-    const dataset_options *options = origin->context->options;
+    const dataset_options *options = context->options;
     if (options->layout.target == TARGET_MASKED_TOKENS) {
         return FAIL(error, TRAINRT_INVALID,
                     "a model that predicts masked tokens needs running text or a file of tokens, not rows");
@@ -68,10 +71,10 @@ trainrt_status row_store_create(const data_origin *origin, sample_set *set, row_
     if (!*store) {
         return FAIL_OUT_OF_MEMORY(error);
     }
-    **store = (row_store){.report = origin->context->report, .set = set};
+    **store = (row_store){.report = context->report, .taught = taught, .set = set};
     *set = (sample_set){.state = *store, .read = read_row, .release = release_rows};
-    TRY(data_source_create_scratch(origin->path, options->scratch_folder, &(*store)->elements, error));
-    return data_source_create_scratch(origin->path, options->scratch_folder, &(*store)->index, error);
+    TRY(data_source_create_scratch(name, options->scratch_folder, &(*store)->elements, error));
+    return data_source_create_scratch(name, options->scratch_folder, &(*store)->index, error);
 }
 
 static trainrt_status check_ids(const token_list *ids, int32_t least, int64_t vocabulary,
@@ -103,7 +106,7 @@ static trainrt_status append_row(row_store *store, const token_row *row, int64_t
     TRY(data_source_append(store->index, &entry, sizeof entry, error));
     const int32_t *const fields[] = {row->tokens.items, row->labels.items + 1};
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
-        TRY(data_source_append(store->elements, fields[i], length * DATA_ELEMENT_BYTES, error));
+        TRY(data_source_append(store->elements, fields[i], (length + (i == 0)) * DATA_ELEMENT_BYTES, error));
         set->fingerprint =
             XXH3_64bits_withSeed(fields[i], (size_t)length * DATA_ELEMENT_BYTES, set->fingerprint);
     }
@@ -112,10 +115,23 @@ static trainrt_status append_row(row_store *store, const token_row *row, int64_t
     return TRAINRT_OK;
 }
 
-trainrt_status row_store_add(row_store *store, token_row *row, int64_t line, trainrt_error *error)
+static trainrt_status note_what_is_taught(taught_tokens *taught, const token_row *row, int64_t length,
+                                          trainrt_error *error)
+{
+    taught_tokens_note(taught, row->tokens.items, length + 1);
+    if (row->is_given) {
+        taught_tokens_note_endings(taught, &row->labels);
+    }
+    for (int32_t i = 0; i < row->stops.count; i++) {
+        TRY(taught_tokens_add_stop(taught, row->stops.items[i], error));
+    }
+    return TRAINRT_OK;
+}
+
+trainrt_status row_store_add(row_store *store, token_row *row, const char *path, int64_t line,
+                             trainrt_error *error)
 {
     dataset_report *report = store->report;
-    const char *path = store->index->path;
     TRY(check_ids(&row->tokens, 0, report->layout.vocabulary, error));
     TRY(check_ids(&row->labels, DATA_NO_TARGET, report->layout.vocabulary, error));
     int64_t length = size_min(row->tokens.count - 1, report->layout.sequence);
@@ -129,22 +145,21 @@ trainrt_status row_store_add(row_store *store, token_row *row, int64_t line, tra
         if (is_cut) {
             notice_cut(report, "they are longer than the sequence", path, line);
         }
+        if (row->omission) {
+            notice_incomplete(report, row->omission, path, line);
+        }
         TRY(append_row(store, row, length, error));
+        TRY(store->taught ? note_what_is_taught(store->taught, row, length, error) : TRAINRT_OK);
     }
-    row->tokens.count = 0;
-    row->labels.count = 0;
+    row->tokens.count = row->labels.count = row->stops.count = 0;
+    row->is_given = false;
+    row->omission = NULL;
     return TRAINRT_OK;
 }
 
 trainrt_status row_store_finish(row_store *store, trainrt_error *error)
 {
     sample_set *set = store->set;
-    const dataset_report *report = store->report;
-    if (set->count == 0) {
-        const data_notice *notice = &report->notices[size_max(report->notice_count - 1, 0)];
-        return FAIL(error, TRAINRT_INVALID, "all the samples in %s were skipped: %s (first at %s)",
-                    store->index->path, notice->reason, notice->first_place);
-    }
     text_append(set->description, sizeof set->description, "row%s of up to %" PRId64 " tokens",
                 set->count == 1 ? "" : "s", set->sequence + 1);
     TRY(data_source_flush(store->elements, error));

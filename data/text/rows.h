@@ -8,6 +8,9 @@
 typedef struct {
     token_list tokens;
     token_list labels;
+    token_list stops;     /* the tokens that end its answers */
+    bool is_given;        /* as ids, so that those are not known */
+    const char *omission; /* NULL, or words for notice_incomplete */
 } token_row;
 
 /* Labels the tokens that have no label yet: with themselves from `first` to `end`, and the others as
@@ -18,12 +21,12 @@ void token_row_release(token_row *row);
 
 typedef struct row_store row_store;
 
-/* Makes the store the set's state. */
-trainrt_status row_store_create(const data_origin *origin, sample_set *set, row_store **store,
-                                trainrt_error *error);
-/* Checks the row, cuts it to the sequence or skips it with a notice, and empties it. `line` is for notices.
- */
-trainrt_status row_store_add(row_store *store, token_row *row, int64_t line, trainrt_error *error);
+/* Makes the store the set's state. `name` is for messages, and `taught` may be NULL. */
+trainrt_status row_store_create(const data_context *context, const char *name, taught_tokens *taught,
+                                sample_set *set, row_store **store, trainrt_error *error);
+/* Checks the row, cuts it to the sequence or skips it with a notice, and empties it. */
+trainrt_status row_store_add(row_store *store, token_row *row, const char *path, int64_t line,
+                             trainrt_error *error);
 trainrt_status row_store_finish(row_store *store, trainrt_error *error);
 
 #endif

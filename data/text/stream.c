@@ -25,14 +25,15 @@ static void release_stream(void *state)
     data_source_destroy(((token_stream *)state)->tokens.source);
 }
 
-static trainrt_status attach(const data_origin *origin, sample_set *set, token_stream **stream,
+static trainrt_status attach(const data_context *context, sample_set *set, token_stream **stream,
                              trainrt_error *error)
 {
     *stream = NEW(token_stream);
     if (!*stream) {
         return FAIL_OUT_OF_MEMORY(error);
     }
-    (*stream)->layout = &origin->context->report->layout;
+    (*stream)->layout = &context->report->layout;
+    (*stream)->set = set;
     *set =
         (sample_set){.is_continuous = true, .state = *stream, .read = read_stream, .release = release_stream};
     return TRAINRT_OK;
@@ -41,22 +42,19 @@ static trainrt_status attach(const data_origin *origin, sample_set *set, token_s
 trainrt_status token_stream_adopt(data_origin *origin, data_array tokens, sample_set *set,
                                   token_stream **stream, trainrt_error *error)
 {
-    TRY(attach(origin, set, stream, error));
+    TRY(attach(origin->context, set, stream, error));
     (*stream)->tokens = tokens;
     origin->file = NULL;
     return TRAINRT_OK;
 }
 
-trainrt_status token_stream_create(const data_origin *origin, sample_set *set, token_stream **stream,
-                                   trainrt_error *error)
+trainrt_status token_stream_create(const data_context *context, const char *name, int64_t vocabulary,
+                                   sample_set *set, token_stream **stream, trainrt_error *error)
 {
-    TRY(attach(origin, set, stream, error));
-    const dataset_options *options = origin->context->options;
+    TRY(attach(context, set, stream, error));
     data_array *tokens = &(*stream)->tokens;
-    tokens->type.bytes = !options->tokenizer_folder                     ? 1
-                         : options->layout.vocabulary <= UINT16_MAX + 1 ? 2
-                                                                        : 4;
-    return data_source_create_scratch(origin->path, options->scratch_folder, &tokens->source, error);
+    tokens->type.bytes = vocabulary <= UINT8_MAX + 1 ? 1 : vocabulary <= UINT16_MAX + 1 ? 2 : 4;
+    return data_source_create_scratch(name, context->options->scratch_folder, &tokens->source, error);
 }
 
 trainrt_status token_stream_append(token_stream *stream, token_list *tokens, trainrt_error *error)
@@ -75,46 +73,69 @@ trainrt_status token_stream_append(token_stream *stream, token_list *tokens, tra
     return data_source_append(stream->tokens.source, narrow, bytes, error);
 }
 
-static trainrt_status check_and_hash(const token_stream *stream, uint64_t *hash, trainrt_error *error)
+/* Reads the tokens from `first` on, as many as the chunk holds. */
+static trainrt_status read_checked(const data_array *tokens, int64_t vocabulary, int64_t first,
+                                   token_list *chunk, trainrt_error *error)
 {
-    int32_t chunk[CHUNK_TOKENS];
-    int64_t vocabulary = stream->layout->vocabulary;
-    for (int64_t first = 0; first < stream->tokens.dims[0]; first += CHUNK_TOKENS) {
-        int64_t count = size_min(stream->tokens.dims[0] - first, CHUNK_TOKENS);
-        TRY(array_read_integers(&stream->tokens, first, count, chunk, error));
-        for (int64_t i = 0; i < count; i++) {
-            if (chunk[i] < 0 || chunk[i] >= vocabulary) {
-                return FAIL(error, TRAINRT_INVALID,
-                            "%s: token %" PRId64 " is %d, which is beyond the model's vocab of %" PRId64
-                            "; is the file made of %d-bit tokens for this model?",
-                            stream->tokens.source->path, first + i + 1, chunk[i], vocabulary,
-                            8 * stream->tokens.type.bytes);
-            }
+    chunk->count = (int32_t)size_min(tokens->dims[0] - first, chunk->capacity);
+    TRY(array_read_integers(tokens, first, chunk->count, chunk->items, error));
+    for (int32_t i = 0; i < chunk->count; i++) {
+        if (chunk->items[i] < 0 || chunk->items[i] >= vocabulary) {
+            return FAIL(error, TRAINRT_INVALID,
+                        "%s: token %" PRId64 " is %d, which is beyond the model's vocab of %" PRId64
+                        "; is the file made of %d-bit tokens for this model?",
+                        tokens->source->path, first + i + 1, chunk->items[i], vocabulary,
+                        8 * tokens->type.bytes);
         }
-        *hash = XXH3_64bits_withSeed(chunk, (size_t)count * sizeof *chunk, *hash);
     }
     return TRAINRT_OK;
 }
 
-trainrt_status token_stream_finish(token_stream *stream, const data_origin *origin, sample_set *set,
-                                   trainrt_error *error)
+trainrt_status token_stream_append_array(token_stream *stream, const data_array *tokens, trainrt_error *error)
+{
+    token_list chunk = {(int32_t[CHUNK_TOKENS]){0}, .capacity = CHUNK_TOKENS};
+    for (int64_t first = 0; first < tokens->dims[0]; first += CHUNK_TOKENS) {
+        TRY(read_checked(tokens, stream->layout->vocabulary, first, &chunk, error));
+        TRY(token_stream_append(stream, &chunk, error));
+    }
+    return TRAINRT_OK;
+}
+
+static trainrt_status check_and_hash(const token_stream *stream, taught_tokens *taught, trainrt_error *error)
+{
+    uint64_t *hash = &stream->set->fingerprint;
+    token_list chunk = {(int32_t[CHUNK_TOKENS]){0}, .capacity = CHUNK_TOKENS};
+    for (int64_t first = 0; first < stream->tokens.dims[0]; first += CHUNK_TOKENS) {
+        TRY(read_checked(&stream->tokens, stream->layout->vocabulary, first, &chunk, error));
+        *hash = XXH3_64bits_withSeed(chunk.items, (size_t)chunk.count * sizeof *chunk.items, *hash);
+        if (taught) {
+            taught_tokens_note(taught, chunk.items, chunk.count);
+        }
+    }
+    return TRAINRT_OK;
+}
+
+trainrt_status token_stream_finish(token_stream *stream, stream_purpose purpose, trainrt_error *error)
 {
     int64_t tokens = stream->tokens.dims[0];
-    const char *unit = origin->is_text && !origin->context->options->tokenizer_folder ? "byte" : "token";
     if (tokens == 0) {
-        return FAIL(error, TRAINRT_INVALID, "%s is empty, so there is nothing to predict", origin->path);
+        return FAIL(error, TRAINRT_INVALID, "%s is empty, so there is nothing to predict", purpose.name);
     }
     if (tokens == 1) {
         return FAIL(error, TRAINRT_INVALID, "%s has only one %s, so there is nothing to predict",
-                    origin->path, unit);
+                    purpose.name, purpose.unit);
     }
     TRY(data_source_flush(stream->tokens.source, error));
-    TRY(check_and_hash(stream, &set->fingerprint, error));
-    int64_t positions = stream->layout->target == TARGET_MASKED_TOKENS ? tokens : tokens - 1;
+    TRY(check_and_hash(stream, purpose.taught, error));
+    /* A model that predicts masked tokens would attend to the padding of a last, short sample. */
+    bool is_masked = stream->layout->target == TARGET_MASKED_TOKENS;
+    int64_t positions = is_masked ? tokens : tokens - 1;
+    sample_set *set = stream->set;
     set->sequence = size_min(stream->layout->sequence, positions);
-    set->count =
-        origin->is_for_testing ? size_divide_up(positions, set->sequence) : positions / set->sequence;
+    set->count = purpose.is_for_testing && !is_masked ? size_divide_up(positions, set->sequence)
+                                                      : positions / set->sequence;
     text_append(set->description, sizeof set->description, "sequence%s from %" PRId64 " %ss",
-                set->count == 1 ? "" : "s", tokens, unit);
+                set->count == 1 ? "" : "s", tokens, purpose.unit);
+    stream->set = NULL;
     return TRAINRT_OK;
 }

@@ -2,8 +2,7 @@
 #include <inttypes.h>
 
 #include "data/folder.h"
-#include "data/text/rows.h"
-#include "data/text/stream.h"
+#include "data/text/corpus.h"
 
 #define LLMC_HEADER_BYTES 1024
 enum { LLMC_MAGIC, LLMC_VERSION, LLMC_COUNT, LLMC_FIELD_COUNT };
@@ -13,11 +12,6 @@ static const struct {
     int32_t version;
     int token_bytes;
 } llmc_kinds[] = {{20240520, 1, 2}, {20240801, 7, 4}};
-
-static bool token_file_recognizes(const data_origin *origin)
-{
-    return origin->file && !origin->is_text;
-}
 
 /* Such text has the form of small tokens, but nearly all of them are printable, in one byte order. */
 static bool looks_like_utf16(text_span head)
@@ -29,6 +23,17 @@ static bool looks_like_utf16(text_span head)
     return 4 * size_max(printable[0], printable[1]) > head.bytes;
 }
 
+/* Read as 16 bits, the 32-bit tokens of a small vocabulary would each be followed by a token 0. */
+static bool looks_like_32_bits(const data_origin *origin)
+{
+    bool has_only_low_halves = origin->file->bytes % 4 == 0 && origin->head.bytes >= 16;
+    for (int64_t i = 2; i < origin->head.bytes; i += 4) {
+        has_only_low_halves =
+            has_only_low_halves && origin->head.start[i] == 0 && origin->head.start[i + 1] == 0;
+    }
+    return has_only_low_halves;
+}
+
 static trainrt_status describe_headerless(const data_origin *origin, data_array *tokens, trainrt_error *error)
 {
     if (!path_has_extension(origin->path, ".bin") && looks_like_utf16(origin->head)) {
@@ -38,15 +43,25 @@ static trainrt_status describe_headerless(const data_origin *origin, data_array 
             "it holds 16-bit tokens",
             origin->path);
     }
-    if (origin->file->bytes % 2 != 0 || path_has_extension(origin->path, ".txt")) {
+    const dataset_options *options = origin->context->options;
+    int bits = options->token_bits ? (int)options->token_bits : 16;
+    if (origin->file->bytes % (bits / 8) != 0 || path_has_extension(origin->path, ".txt") ||
+        path_has_extension(origin->path, ".csv") || path_has_extension(origin->path, ".tsv")) {
         return FAIL(
             error, TRAINRT_INVALID,
             "%s is not text, as it holds zero or control bytes, and by its size or name it is no file of "
-            "16-bit tokens",
-            origin->path);
+            "%d-bit tokens",
+            origin->path, bits);
     }
-    tokens->type.bytes = 2;
-    tokens->dims[0] = origin->file->bytes / 2;
+    if (!options->token_bits && (options->layout.vocabulary > UINT16_MAX + 1 || looks_like_32_bits(origin))) {
+        return FAIL(
+            error, TRAINRT_INVALID,
+            "%s has no header, and its tokens may be of 32 bits, as %s; say which with --token-bits 16 or 32",
+            origin->path,
+            looks_like_32_bits(origin) ? "every other 16 are zero" : "16 do not hold the model's vocab");
+    }
+    tokens->type.bytes = bits / 8;
+    tokens->dims[0] = origin->file->bytes / tokens->type.bytes;
     return TRAINRT_OK;
 }
 
@@ -88,29 +103,31 @@ static trainrt_status add_rows(const data_array *tokens, row_store *store, token
         row->tokens.count = (int32_t)length;
         TRY(array_read_integers(tokens, index * length, length, row->tokens.items, error));
         TRY(token_row_label(row, 0, length, error));
-        trainrt_status status = row_store_add(store, row, index + 1, error);
+        row->is_given = true;
+        trainrt_status status = row_store_add(store, row, tokens->source->path, index + 1, error);
         if (status != TRAINRT_OK) {
             error_add_context(error, "%s: row %" PRId64, tokens->source->path, index + 1);
             return status;
         }
     }
-    return row_store_finish(store, error);
+    return TRAINRT_OK;
 }
 
-static trainrt_status open_rows(data_origin *origin, data_array tokens, sample_set *set, trainrt_error *error)
+static trainrt_status open_rows(text_corpus *corpus, data_origin *origin, data_array tokens,
+                                trainrt_error *error)
 {
     trainrt_status status = array_pack(&tokens, origin->context->options->scratch_folder, error);
     origin->file = tokens.source;
     TRY(status);
     row_store *store;
-    TRY(row_store_create(origin, set, &store, error));
+    TRY(corpus_rows(corpus, &store, error));
     token_row row = {0};
     status = add_rows(&tokens, store, &row, error);
     token_row_release(&row);
     return status;
 }
 
-static trainrt_status token_file_open(data_origin *origin, sample_set *set, trainrt_error *error)
+trainrt_status corpus_add_tokens(text_corpus *corpus, data_origin *origin, trainrt_error *error)
 {
     data_array tokens = {.source = origin->file, .rank = 1};
     TRY(describe(origin, &tokens, error));
@@ -119,11 +136,13 @@ static trainrt_status token_file_open(data_origin *origin, sample_set *set, trai
                     "%s does not hold tokens, which are integers with one or two axes", origin->path);
     }
     if (tokens.rank == 2) {
-        return open_rows(origin, tokens, set, error);
+        return open_rows(corpus, origin, tokens, error);
+    }
+    corpus->has_token_files = true;
+    if (!corpus->has_several_files) {
+        return corpus_adopt_stream(corpus, origin, tokens, error);
     }
     token_stream *stream;
-    TRY(token_stream_adopt(origin, tokens, set, &stream, error));
-    return token_stream_finish(stream, origin, set, error);
+    TRY(corpus_stream(corpus, &stream, error));
+    return token_stream_append_array(stream, &tokens, error);
 }
-
-const data_format token_file_format = {DATA_TOKENS, token_file_recognizes, token_file_open};

@@ -1,8 +1,9 @@
 /* Fails each allocation of opening a data set in turn. */
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "data/loader.h"
-#include "tests/data/files.h"
+#include "tests/data/shown.h"
 #include "tests/support/allocations.h"
 
 static int lowest_free_descriptor(void)
@@ -22,10 +23,11 @@ static trainrt_status use(const dataset *data, data_split split)
     return TRAINRT_OK;
 }
 
-static void fail_each_allocation(dataset_options options)
+/* Passes over the first allocations, and gives how many there are. */
+static int fail_later_allocations(dataset_options options, int passed)
 {
     int descriptor = lowest_free_descriptor();
-    for (int survivors = 0;; survivors++) {
+    for (int survivors = passed;; survivors++) {
         allocations_refuse(survivors + 1);
         dataset *data;
         trainrt_status status = dataset_create(&options, &data, NULL);
@@ -36,10 +38,26 @@ static void fail_each_allocation(dataset_options options)
         assert_int_equal(allocations_live(), 0);
         assert_int_equal(lowest_free_descriptor(), descriptor);
         if (!has_failed) {
-            assert_true(survivors >= 2);
-            return;
+            assert_true(survivors >= passed + 2);
+            return survivors;
         }
     }
+}
+
+static void fail_each_allocation(dataset_options options)
+{
+    fail_later_allocations(options, 0);
+}
+
+/* Python starts for each, so those that a pair makes too are left out. */
+static void a_failed_allocation_in_a_chat_ends_python(void **state)
+{
+    (void)state;
+    int shared =
+        fail_later_allocations(spelled(SHORT_CHATML, "chat.jsonl", "{`prompt`: `a`, `completion`: `b`}"), 0);
+    fail_later_allocations(spelled(SHORT_CHATML, "chat.jsonl", "{`question`: `a`, `answer`: `b`}"),
+                           shared - 10);
+    assert_true(waitpid(-1, NULL, WNOHANG) < 0);
 }
 
 static void a_failed_allocation_is_an_error_and_leaks_nothing(void **state)
@@ -51,11 +69,16 @@ static void a_failed_allocation_is_an_error_and_leaks_nothing(void **state)
     fail_each_allocation(options_for_images(write_idx_folder("images", (idx_sample){4, 2, "-", ".gz"}).text));
 
     test_path words =
-        write_tokenizer("words", (tokenizer_sample){.fields = "`normalizer`: {`type`: `NFC`},",
-                                                    .config = "{`chat_template`: `<|im_start|><|im_end|>`}"});
-    test_path rows = scratch_json("rows.jsonl", "{`prompt`: `a`, `completion`: `b`}\n"
-                                                "{`messages`: [{`role`: `assistant`, `content`: `ab`}]}");
-    fail_each_allocation(options_for_tokenizer(rows.text, words.text, 0));
+        write_tokenizer("words", (tokenizer_sample){.fields = "`normalizer`: {`type`: `NFC`},"});
+    scratch_json("shards/a.jsonl",
+                 "{`prompt`: `a`, `completion`: `b`}\n{`instruction`: `a`, `output`: `b`, `n`: NaN}");
+    scratch_json("shards/b.csv", "input_ids\n`[1, 2]`");
+    test_path prose = scratch_json("prose.md", "ab c");
+    test_path shards = scratch_path("shards");
+    dataset_options several = options_for_tokenizer(shards.text, words.text, 0);
+    several.further_paths = &(const char *){prose.text};
+    several.further_path_count = 1;
+    fail_each_allocation(several);
     fail_each_allocation(
         options_for_tokenizer(scratch_json("text.jsonl", "{`text`: `ab c`}").text, words.text, 0));
 
@@ -73,6 +96,7 @@ static void a_failed_allocation_is_an_error_and_leaks_nothing(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_failed_allocation_is_an_error_and_leaks_nothing)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_failed_allocation_is_an_error_and_leaks_nothing),
+                                       cmocka_unit_test(a_failed_allocation_in_a_chat_ends_python)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

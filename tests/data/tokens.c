@@ -10,7 +10,6 @@
 #define ADDS_BOS                                                                                             \
     "`post_processor`: {`type`: `TemplateProcessing`, `single`: [{`SpecialToken`: {`id`: `<s>`}}, "          \
     "{`Sequence`: {}}], `special_tokens`: {`<s>`: {`ids`: [34]}}},"
-#define CHAT "{`messages`: [{`role`: `user`, `content`: `c`}, {`role`: `assistant`, `content`: `ab`}]}"
 
 /* Of the first sample, with the sequence left to the data. */
 static void assert_field(tokenizer_sample sample, const char *records, data_field field,
@@ -35,7 +34,7 @@ static void texts_are_joined_with_one_bos_and_one_eos(void **state)
     assert_field(sample, "ab\r\nc\r", DATA_TARGETS, IDS(AB, NEW_LINE, 2, NEW_LINE));
 }
 
-static void the_loss_is_on_labels_completions_and_answers(void **state)
+static void the_loss_is_on_labels_and_completions(void **state)
 {
     (void)state;
     tokenizer_sample plain = {0};
@@ -45,15 +44,6 @@ static void the_loss_is_on_labels_completions_and_answers(void **state)
     assert_field(plain, "{`input_ids`: [5, 6]}\n{`input_ids`: [1, 2, 3, 4]}", DATA_TARGETS,
                  IDS(6, NONE, NONE));
     assert_field(plain, "{`prompt`: `xy `, `completion`: `ab`}", DATA_TARGETS, IDS(NONE, SPACE_AB, EOS));
-
-    tokenizer_sample chatml = {.config = "{`chat_template`: `<|im_start|> <|im_end|>`}"};
-    assert_field(chatml, CHAT, DATA_TARGETS,
-                 IDS(NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE, NONE,
-                     NONE, NONE, NONE, NONE, AB, TURN_END, NONE));
-    chatml.config = "{`chat_template`: `'<|im_start|>system\\\\nz<|im_end|>'`}";
-    assert_field(chatml, "{`messages`: [{`role`: `assistant`, `content`: `c`}]}", DATA_INPUTS,
-                 IDS(TURN_START, 18, 24, 18, 19, 4, 12, NEW_LINE, 25, TURN_END, NEW_LINE, TURN_START, 0, 18,
-                     18, 8, 18, 19, 0, 13, 19, NEW_LINE, 2, TURN_END));
 }
 
 static void every_form_of_json_gives_the_same_samples(void **state)
@@ -92,7 +82,7 @@ static void bad_records_are_refused_with_their_line(void **state)
         {"[{`text`: `a`},\n{`text`: `b`}", "bad.jsonl:2: the file ends where"},
         {"{`text`: `\\ud83d`}", "bad.jsonl:1: this is not valid JSON: invalid Unicode"},
         {"{`text`: `\xe9`}", "bad.jsonl:1: this is not valid JSON: unable to decode byte 0xe9"},
-        {"{`question`: `a`, `answer`: `b`}", "this has question, answer"},
+        {"[3]", "a record must be an object"},
         {"[{`text`: `a`},\n]", "bad.jsonl:2: a value is missing before ']'"},
         {"{`text`: 5}", "bad.jsonl:1: its text is not a string"},
         {"{`text`: `a`}\n{`input_ids`: [1, 2]}", "bad.jsonl:2: records with only text"},
@@ -100,7 +90,6 @@ static void bad_records_are_refused_with_their_line(void **state)
         {"{`input_ids`: [1, 2.5]}", "item 2 of its input_ids"},
         {"{`input_ids`: [1, 2], `labels`: [1]}", "2 input_ids but 1 labels"},
         {"{`input_ids`: [1]}", "were skipped: nothing in them counts"},
-        {CHAT, "messages need a chat template"},
         {"\n", "holds no records"},
     };
     test_path words = write_tokenizer("words", (tokenizer_sample){0});
@@ -110,9 +99,6 @@ static void bad_records_are_refused_with_their_line(void **state)
     }
     assert_refused(options_for_tokenizer(scratch_text("latin.txt", "a\nb\xe9 c").text, words.text, 4),
                    "latin.txt:2: the byte 0xe9 is not UTF-8");
-    scratch_json("words/chat_template.jinja", "[INST] {{ message }} [/INST]");
-    assert_refused(options_for_tokenizer(scratch_json("chat.jsonl", CHAT).text, words.text, 4),
-                   "apply the template beforehand");
 }
 
 static void cut_and_skipped_samples_are_counted(void **state)
@@ -184,14 +170,14 @@ static void token_files_give_the_same_stream(void **state)
                    "token 2 is 257");
     assert_refused(options_for_text(scratch_file("unmarked", BYTES_OF("h\0i\0 \0")).text, 3),
                    "looks like UTF-16");
-    assert_refused(options_for_text(scratch_file("table", BYTES_OF("PAR1\0\0")).text, 3), "Parquet");
+    assert_refused(options_for_text(scratch_file("sheet", BYTES_OF("PK\3\4\0\0")).text, 3), ".xlsx");
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(texts_are_joined_with_one_bos_and_one_eos),
-        cmocka_unit_test(the_loss_is_on_labels_completions_and_answers),
+        cmocka_unit_test(the_loss_is_on_labels_and_completions),
         cmocka_unit_test(every_form_of_json_gives_the_same_samples),
         cmocka_unit_test(bad_records_are_refused_with_their_line),
         cmocka_unit_test(cut_and_skipped_samples_are_counted),

@@ -52,6 +52,7 @@ static trainrt_status read_last_batches(const dataset *data, trainrt_error *erro
 static trainrt_status open_and_read(const bundle *files, dataset_options options, trainrt_error *error)
 {
     options.path = bundle_has_option(files, "folder") ? "." : files->names[0];
+    options.scratch_folder = ".";
     options.is_all_test = bundle_has_option(files, "eval");
     options.validation_share = bundle_has_option(files, "share") ? 0.4 : 0;
     dataset *data;
@@ -94,11 +95,19 @@ trainrt_status fuzz_tokenizer(const bundle *files, trainrt_error *error)
     text.bytes = utf8_valid_bytes(text);
     token_list tokens = {0};
     int64_t cut = 0;
-    trainrt_status status = tokenizer_encode(words, text, TEXT_BEGINS, &tokens, error);
-    status = status == TRAINRT_OK ? tokenizer_find_cut(words, text, &cut, error) : status;
-    for (int32_t i = 0; i < tokens.count; i++) {
-        PROMISE(tokens.items[i] >= 0);
+    text_mark marks[] = {{.offset = text.bytes / 3}, {text.bytes - 1, .is_last = true}};
+    trainrt_status status =
+        tokenizer_encode_marked(words, text, TEXT_BEGINS, marks, text.bytes > 0 ? 2 : 0, &tokens, error);
+    for (size_t i = 0; i < COUNT_OF(marks) && status == TRAINRT_OK; i++) {
+        PROMISE(marks[i].bound >= 0 && marks[i].bound <= tokens.count);
     }
+    status = status == TRAINRT_OK ? tokenizer_find_cut(words, text, &cut, error) : status;
+    byte_list spelling = {0};
+    for (int32_t i = 0; i < tokens.count; i++) {
+        PROMISE(tokens.items[i] >= 0 &&
+                tokenizer_decode(words, tokens.items[i], &spelling, NULL) == TRAINRT_OK);
+    }
+    memory_free(spelling.items);
     PROMISE(status != TRAINRT_OK || cut == text.bytes || (cut > 0 && !utf8_is_continuation(text.start[cut])));
     memory_free(tokens.items);
     tokenizer_destroy(words);

@@ -267,13 +267,16 @@ static void text_and_records(void **state)
         {read_text, "long.jsonl", "{`text`: `", "x", 9 * MIB, "`}", "long.jsonl:1: the JSON value"},
         {read_text, "wide.jsonl", "{`input_ids`: [", "1,", MIB, "1]}", "400000 values"},
         {read_text, "many.jsonl", "{`a`: [", "{},", 50000, "1]}", "50000 lists or objects"},
+        {read_text, "long.csv", "text\n`", "x", 9 * MIB, "`",
+         "long.csv:2: the row is longer than the limit of 8 MiB"},
+        {read_text, "wide.csv", "text\n", "x,", MIB, "", "the limit of 16,384 cells"},
         {read_text, "deep.jsonl", "{`a`: ", "[", 3000, "", "deeper than the limit of 2048 levels"},
     };
     assert_limits(samples, COUNT_OF(samples));
 }
 
 #define TOKENIZER "words/tokenizer.json"
-#define MODEL "`model`: {`type`: `BPE`, `vocab`: {`a`: 0, `aa`: 1, `<|im_end|>`: 2}}}"
+#define MODEL "`model`: {`type`: `BPE`, `vocab`: {`a`: 0, `aa`: 1, `<|im_end|>`: 2}, `merges`: []}}"
 #define SPLIT(regex)                                                                                         \
     "{`pre_tokenizer`: {`type`: `Split`, `behavior`: `Isolated`, `pattern`: {`Regex`: `" regex
 #define GROW "{`type`: `Replace`, `pattern`: {`String`: `a`}, `content`: `aaaaaaaaaaaaaaa`},"
@@ -302,9 +305,10 @@ static void tokenizers(void **state)
     assert_limits(samples, COUNT_OF(samples));
     assert_limit(read_tokenizer, write_sparse(TOKENIZER, "{", 1, GIB), "larger than the limit of 64 MiB");
     scratch_json(TOKENIZER, "{" MODEL);
-    scratch_json("chat.jsonl", "{`messages`: []}");
-    const long_file template = {read_tokenizer, "words/chat_template.jinja", "", "<|im_start|>system{", MIB,
-                                "<|im_end|>",   "the limit of 256 KiB"};
+    scratch_json("chat.jsonl", "{`messages`: [{}]}");
+    const long_file template = {
+        read_tokenizer,   "words/chat_template.jinja", "", "<|im_start|>system{", MIB, "<|im_end|>",
+        "of 256 KiB each"};
     assert_limits(&template, 1);
 }
 

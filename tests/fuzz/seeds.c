@@ -125,7 +125,7 @@ static void write_arrays(void)
 static void write_images(void)
 {
     static const char *const preprocessors[] = {
-        "{`size`: {`height`: 4, `width`: 6}, `rescale_factor`: 2, `image_mean`: [0, 1], `image_std`: 2}",
+        "{`size`: {`height`: 4, `width`: 6}, `rescale_factor`: 2, `image_mean`: [0, 1, 0], `image_std`: 2}",
         "{`size`: {`shortest_edge`: 4}, `crop_pct`: 0.8, `image_processor_type`: `ConvNextImageProcessor`}",
         "{`size`: {`shortest_edge`: 7}, `do_center_crop`: true, `crop_size`: [3, 5], `resample`: 3}",
     };

@@ -7,12 +7,14 @@
 /* Targets that share a function differ in their seeds. */
 const fuzz_target fuzz_targets[] = {
     {"arrays", fuzz_images, false},
+    {"chat", fuzz_text, true},
     {"checkpoint", fuzz_checkpoint, false},
     {"config", fuzz_model, true},
     {"images", fuzz_images, true},
     {"machine", fuzz_machine, true},
     {"plan", fuzz_plan, true},
     {"size", fuzz_size, false},
+    {"table", fuzz_text, false},
     {"text", fuzz_text, true},
     {"tokenizer", fuzz_tokenizer, true},
     {"tokens", fuzz_text, false},

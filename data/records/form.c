@@ -1,0 +1,391 @@
+/* The keys that data sets use, and which of them go together. */
+#include "data/records/form.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/text.h"
+#include "data/unicode.h"
+
+#define MESSAGES_KEYS "messages conversations conversation chat"
+#define INSTRUCTION_KEYS "instruction question query prompt problem user human"
+#define INPUT_KEYS "input inputs context"
+#define ANSWER_KEYS "output response answer completion solution assistant target targets"
+/* A chat template is given these. */
+#define CHAT_KEYS "system system_prompt history tools functions documents"
+/* An answer may make no sense without these. */
+#define CONTEXT_KEYS "choices options passage schema"
+#define MEDIA_KEYS "image images audio audios video videos"
+/* Beside `text`, these show that it is only a part of the sample. */
+#define LABEL_KEYS "label labels summary highlights reply translation sentiment answers"
+#define PREFERENCE_KEYS                                                                                      \
+    "chosen rejected chosen_response rejected_response text_chosen text_rejected preferred_output "          \
+    "non_preferred_output response_j response_k"
+#define GOOD_ANSWER_KEYS "label kto_tag"
+
+#define FLAGS_FOR_COLUMNS                                                                                    \
+    "name the columns with --instruction-column and --output-column for a question and its answer, "         \
+    "--prompt-column and --completion-column for two texts to join, --messages-column, or --text-column"
+
+static bool is_same_name(text_span name, text_span other)
+{
+    return name.bytes == other.bytes && strncasecmp(name.start, other.start, (size_t)name.bytes) == 0;
+}
+
+/* Takes the first name off a list. */
+static text_span take_name(const char **names)
+{
+    text_span name = {*names, (int64_t)strcspn(*names, " ")};
+    *names += name.bytes + ((*names)[name.bytes] == ' ');
+    return name;
+}
+
+static bool is_among(text_span name, const char *names)
+{
+    while (*names) {
+        if (is_same_name(name, take_name(&names))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_filled(const json_t *value)
+{
+    if (json_is_string(value)) {
+        text_span text = span_trim_start(span_of_json(value), unicode_is_space);
+        return text.bytes > 0 && !text_equal(text.start, "[]");
+    }
+    return value && !json_is_null(value) && !(json_is_array(value) && json_array_size(value) == 0);
+}
+
+static const char *key_named(const data_record *record, text_span name)
+{
+    const char *found = NULL;
+    const char *key;
+    const json_t *value;
+    json_object_foreach(record->fields, key, value)
+    {
+        if (is_same_name(span_of_text(key), name) && (!found || span_begins_with(span_of_text(key), name))) {
+            found = key;
+        }
+    }
+    return found;
+}
+
+static const json_t *value_at(const data_record *record, const char *key)
+{
+    return key ? json_object_get(record->fields, key) : NULL;
+}
+
+static const char *find_key(const data_record *record, const char *names, bool must_be_filled,
+                            const char *other_than)
+{
+    while (*names) {
+        const char *key = key_named(record, take_name(&names));
+        if (key && key != other_than && (!must_be_filled || is_filled(value_at(record, key)))) {
+            return key;
+        }
+    }
+    return NULL;
+}
+
+const char *record_key(const data_record *record, const char *names)
+{
+    return find_key(record, names, false, NULL);
+}
+
+const char *record_filled_key(const data_record *record, const char *names)
+{
+    return find_key(record, names, true, NULL);
+}
+
+const json_t *record_value(const data_record *record, const char *names)
+{
+    return value_at(record, record_filled_key(record, names));
+}
+
+/* One that is filled, or else one that is there. */
+static const char *likeliest_key(const data_record *record, const char *names)
+{
+    const char *key = record_filled_key(record, names);
+    return key ? key : record_key(record, names);
+}
+
+static record_form named_form(const data_columns *columns)
+{
+    if (columns->output) {
+        record_form form = {FORM_INSTRUCTION, .given_count = columns->instruction_count,
+                            .learnt = columns->output};
+        memcpy(form.given, columns->instructions, (size_t)form.given_count * sizeof *form.given);
+        return form;
+    }
+    if (columns->completion) {
+        return (record_form){FORM_PAIR, {columns->prompt}, 1, .learnt = columns->completion};
+    }
+    return (record_form){columns->messages ? FORM_MESSAGES : FORM_TEXT,
+                         .learnt = columns->messages ? columns->messages : columns->text};
+}
+
+bool form_names_columns(const data_columns *columns)
+{
+    return columns->output || columns->completion || columns->messages || columns->text;
+}
+
+trainrt_status form_check_columns(const data_columns *columns, trainrt_error *error)
+{
+    if ((columns->instruction_count > 0) != (columns->output != NULL)) {
+        return FAIL(error, TRAINRT_INVALID, "--instruction-column and --output-column go together");
+    }
+    if ((columns->prompt != NULL) != (columns->completion != NULL)) {
+        return FAIL(error, TRAINRT_INVALID, "--prompt-column and --completion-column go together");
+    }
+    if (!!columns->output + !!columns->completion + !!columns->messages + !!columns->text > 1) {
+        return FAIL(
+            error, TRAINRT_INVALID,
+            "give only one of --output-column, --completion-column, --messages-column and --text-column");
+    }
+    return columns->instruction_count > DATA_LARGEST_COLUMN_COUNT
+               ? FAIL(error, TRAINRT_INVALID, "at most %d columns make an instruction",
+                      DATA_LARGEST_COLUMN_COUNT)
+               : TRAINRT_OK;
+}
+
+bool form_knows_column(const data_columns *columns, text_span name)
+{
+    if (!form_names_columns(columns)) {
+        return is_among(name, "text input_ids system " MESSAGES_KEYS " " INSTRUCTION_KEYS " " INPUT_KEYS
+                              " " ANSWER_KEYS " " LABEL_KEYS " " PREFERENCE_KEYS);
+    }
+    record_form form = named_form(columns);
+    bool is_known = is_same_name(name, span_of_text(form.learnt));
+    for (int32_t i = 0; i < form.given_count; i++) {
+        is_known |= is_same_name(name, span_of_text(form.given[i]));
+    }
+    return is_known;
+}
+
+typedef struct {
+    char text[200];
+} key_list;
+
+static key_list keys_of(const data_record *record)
+{
+    key_list keys = {""};
+    const char *key;
+    const json_t *value;
+    json_object_foreach(record->fields, key, value)
+    {
+        text_append_item(keys.text, sizeof keys.text, key);
+    }
+    return keys.text[0] ? keys : (key_list){"no keys"};
+}
+
+static trainrt_status respell(const data_record *record, const char **name, trainrt_error *error)
+{
+    const char *key = key_named(record, span_of_text(*name));
+    if (!key) {
+        return FAIL(error, TRAINRT_INVALID, "it has no column %s, but %s", *name, keys_of(record).text);
+    }
+    *name = key;
+    return TRAINRT_OK;
+}
+
+static trainrt_status find_named_form(const data_record *record, const data_columns *columns,
+                                      record_form *form, trainrt_error *error)
+{
+    *form = named_form(columns);
+    for (int32_t i = 0; i < form->given_count; i++) {
+        TRY(respell(record, &form->given[i], error));
+    }
+    return respell(record, &form->learnt, error);
+}
+
+static trainrt_status refuse_beside(const char *key, const char *stranger, trainrt_error *error)
+{
+    return stranger
+               ? FAIL(error, TRAINRT_INVALID,
+                      "it has %s beside %s, so it is not clear what should be learnt; " FLAGS_FOR_COLUMNS,
+                      stranger, key)
+               : TRAINRT_OK;
+}
+
+static bool is_list(const json_t *value)
+{
+    return json_is_array(value) ||
+           span_begins_with(span_trim_start(span_of_json(value), unicode_is_space), span_of_text("["));
+}
+
+/* `text` may stand beside an instruction if it is the whole sample once more, as in Stanford's Alpaca. */
+static trainrt_status check_instruction(const data_record *record, const record_form *form,
+                                        trainrt_error *error)
+{
+    const char *last_given = form->given[form->given_count - 1];
+    const char *text = record_filled_key(record, "text");
+    text_span answer = span_trim_end(span_of_json(value_at(record, form->learnt)), unicode_is_space);
+    bool repeats =
+        span_find(span_of_json(value_at(record, text)), answer) >= 0 &&
+        span_find(span_of_json(value_at(record, text)), span_of_json(value_at(record, form->given[0]))) >= 0;
+    TRY(refuse_beside(form->learnt, repeats ? NULL : text, error));
+    TRY(refuse_beside(form->learnt, find_key(record, ANSWER_KEYS, true, form->learnt), error));
+    TRY(refuse_beside(form->given[0], find_key(record, INSTRUCTION_KEYS, true, form->given[0]), error));
+    TRY(refuse_beside(last_given, find_key(record, INPUT_KEYS, true, last_given), error));
+    return refuse_beside(form->given[0], record_filled_key(record, CONTEXT_KEYS), error);
+}
+
+/* Leaves `learnt` NULL if the record is no pair of either kind. */
+static trainrt_status find_pair(const data_record *record, record_form *form, trainrt_error *error)
+{
+    const char *prompt = record_key(record, "prompt");
+    const char *completion = record_key(record, "completion");
+    if (prompt && completion && record_filled_key(record, "prompt completion")) {
+        *form = (record_form){FORM_PAIR, {prompt}, 1, .learnt = completion};
+        bool is_chat = json_is_array(value_at(record, prompt)) || json_is_array(value_at(record, completion));
+        return refuse_beside(prompt, record_filled_key(record, is_chat ? "context" : "context " CHAT_KEYS),
+                             error);
+    }
+    *form = (record_form){.kind = FORM_INSTRUCTION};
+    const char *const parts[] = {likeliest_key(record, INSTRUCTION_KEYS), likeliest_key(record, INPUT_KEYS)};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        form->given[form->given_count] = parts[i];
+        form->given_count += parts[i] != NULL;
+    }
+    bool is_only_text = record_filled_key(record, "text") &&
+                        !record_filled_key(record, INSTRUCTION_KEYS " " INPUT_KEYS " " ANSWER_KEYS);
+    form->learnt = form->given_count > 0 && !is_only_text ? likeliest_key(record, ANSWER_KEYS) : NULL;
+    return form->learnt ? check_instruction(record, form, error) : TRAINRT_OK;
+}
+
+static bool ends_with_answer(const json_t *messages)
+{
+    const json_t *last = json_array_get(messages, json_array_size(messages) - 1);
+    const char *role = json_text_at(last, json_object_get(last, "role") ? "role" : "from");
+    return !is_among(span_of_text(role), "user human") && role[0];
+}
+
+static trainrt_status find_form(const data_record *record, record_form *form, trainrt_error *error)
+{
+    const char *messages = record_filled_key(record, MESSAGES_KEYS);
+    const char *preference = record_filled_key(record, PREFERENCE_KEYS);
+    bool is_whole_chat = ends_with_answer(value_at(record, messages));
+    if (preference && !is_whole_chat) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "it has %s, so it is preference data, for DPO or a reward model, and trainrt learns from "
+                    "examples. To learn the better answers, " FLAGS_FOR_COLUMNS,
+                    preference);
+    }
+    *form = (record_form){FORM_IDS, .learnt = record_filled_key(record, "input_ids")};
+    if (form->learnt) {
+        return TRAINRT_OK;
+    }
+    if (is_list(value_at(record, messages))) {
+        *form = (record_form){FORM_MESSAGES, .learnt = messages};
+        bool lacks_answer = json_is_array(value_at(record, messages)) && !is_whole_chat;
+        return refuse_beside(messages, lacks_answer ? record_filled_key(record, ANSWER_KEYS) : NULL, error);
+    }
+    TRY(find_pair(record, form, error));
+    if (form->learnt) {
+        return TRAINRT_OK;
+    }
+    *form = (record_form){FORM_TEXT, .learnt = record_key(record, "text")};
+    if (form->learnt) {
+        return refuse_beside(
+            form->learnt,
+            record_filled_key(record, "instruction question query prompt input context system " ANSWER_KEYS
+                                      " " LABEL_KEYS),
+            error);
+    }
+    const char *ids = record_key(record, "input_ids");
+    *form = (record_form){ids ? FORM_IDS : FORM_MESSAGES,
+                          .learnt = ids ? ids : record_key(record, MESSAGES_KEYS)};
+    return form->learnt
+               ? TRAINRT_OK
+               : FAIL(error, TRAINRT_INVALID,
+                      "a record needs text, messages, input_ids, prompt and completion, or instruction "
+                      "and output, and this has %s; " FLAGS_FOR_COLUMNS,
+                      keys_of(record).text);
+}
+
+static bool is_false(const json_t *value)
+{
+    return json_is_false(value) || is_among(span_of_json(value), "false falsch faux falso onwaar");
+}
+
+/* NaN for what is no number. A table's numbers are text. */
+static double number_of(const json_t *value)
+{
+    if (json_is_boolean(value) || json_is_number(value)) {
+        return json_is_boolean(value) ? json_is_true(value) : json_number_value(value);
+    }
+    char *end;
+    text_span text = span_of_json(value);
+    double number = strtod(text.start, &end);
+    return text.bytes > 0 && *end == '\0' ? number : NAN;
+}
+
+/* With named columns, a `label` or a `weight` that is a number may be anything, such as a class or a mass. */
+static trainrt_status read_marks(const data_record *record, bool has_named_columns, record_form *form,
+                                 trainrt_error *error)
+{
+    const char *label = find_key(record, GOOD_ANSWER_KEYS, true, form->learnt);
+    const char *weight =
+        has_named_columns ? NULL : record_filled_key(record, "weight sample_weight loss_weight");
+    if (form->kind != FORM_TEXT && is_false(value_at(record, label))) {
+        form->reason_to_skip = "their label is false, which marks a bad answer";
+    } else if (form->kind != FORM_TEXT && form->kind != FORM_IDS && !has_named_columns &&
+               number_of(value_at(record, label)) <= 0) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "its %s is %g, which may be a class or may mark a bad answer. Write false to have it "
+                    "skipped, or to learn all, " FLAGS_FOR_COLUMNS,
+                    label, number_of(value_at(record, label)));
+    } else if (weight && number_of(value_at(record, weight)) == 0) {
+        form->reason_to_skip = "their weight is 0";
+    } else if (weight && number_of(value_at(record, weight)) != 1) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "its %s is neither 0 nor 1, and weighted samples are not implemented. To learn all "
+                    "alike, " FLAGS_FOR_COLUMNS,
+                    weight);
+    }
+    return TRAINRT_OK;
+}
+
+static const char *find_what_is_missing(const data_record *record, const record_form *form)
+{
+    static const char *const reasons[][2] = {
+        [FORM_TEXT] = {"their text is empty", "their text is null"},
+        [FORM_IDS] = {"their input_ids are empty", "their input_ids are null"},
+        [FORM_PAIR] = {"their completion is empty", "their completion is null"},
+        [FORM_INSTRUCTION] = {"their answer is empty", "their answer is null"},
+        [FORM_MESSAGES] = {"their messages are empty", "their messages are null"},
+    };
+    const json_t *learnt = value_at(record, form->learnt);
+    bool is_empty = json_is_string(learnt) ? json_string_length(learnt) == 0 : !is_filled(learnt);
+    if (is_empty) {
+        return reasons[form->kind][json_is_null(learnt)];
+    }
+    bool is_asked = form->given_count == 0;
+    for (int32_t i = 0; i < form->given_count; i++) {
+        const json_t *given = value_at(record, form->given[i]);
+        is_asked |= form->kind == FORM_PAIR ? !json_is_null(given) : is_filled(given);
+    }
+    return is_asked ? NULL : form->kind == FORM_PAIR ? "their prompt is null" : "their instruction is empty";
+}
+
+trainrt_status form_of_record(const data_record *record, const data_columns *columns, record_form *form,
+                              trainrt_error *error)
+{
+    if (!json_is_object(record->fields)) {
+        return FAIL(error, TRAINRT_INVALID, "a record must be an object, such as {\"text\": \"...\"}");
+    }
+    bool is_named = form_names_columns(columns);
+    TRY(is_named ? find_named_form(record, columns, form, error) : find_form(record, form, error));
+    const char *media = is_named || form->kind == FORM_TEXT ? NULL : record_filled_key(record, MEDIA_KEYS);
+    if (media) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "it has %s, which a model of text cannot be given. To learn without, " FLAGS_FOR_COLUMNS,
+                    media);
+    }
+    form->reason_to_skip = find_what_is_missing(record, form);
+    return read_marks(record, is_named, form, error);
+}

@@ -1,0 +1,43 @@
+/* Decides what a record is, from its keys or from the columns that the user named. Where a key may change
+ * what should be learnt and its meaning is not certain, the record is refused with the flags that settle it.
+ */
+#ifndef DATA_RECORDS_FORM_H
+#define DATA_RECORDS_FORM_H
+
+#include "data/json_stream.h"
+#include "data/records/record.h"
+
+typedef enum {
+    FORM_TEXT,        /* running text */
+    FORM_IDS,         /* tokens, with masks beside them */
+    FORM_PAIR,        /* a prompt and a completion: two texts to be joined, or two lists of messages */
+    FORM_INSTRUCTION, /* a user's words and the assistant's answer, as in Alpaca */
+    FORM_MESSAGES,
+} form_kind;
+
+/* The keys are the record's own, as it spells them. */
+typedef struct {
+    form_kind kind;
+    const char *given[DATA_LARGEST_COLUMN_COUNT]; /* the prompt, or the parts of the instruction */
+    int32_t given_count;
+    const char *learnt;
+    const char *reason_to_skip; /* NULL, or words for notice_skipped */
+} record_form;
+
+trainrt_status form_of_record(const data_record *record, const data_columns *columns, record_form *form,
+                              trainrt_error *error);
+/* Refuses flags that name half of a form, or two forms. */
+trainrt_status form_check_columns(const data_columns *columns, trainrt_error *error);
+bool form_names_columns(const data_columns *columns);
+/* Whether a column of that name has a meaning. */
+bool form_knows_column(const data_columns *columns, text_span name);
+
+/* In all three, `names` are separated by spaces, and letter case does not count. */
+/* The record's key for the first of the names that it has, or NULL. */
+const char *record_key(const data_record *record, const char *names);
+/* Likewise, but only a value that is not null, blank or an empty list counts. */
+const char *record_filled_key(const data_record *record, const char *names);
+/* The value at record_filled_key, or NULL. */
+const json_t *record_value(const data_record *record, const char *names);
+
+#endif

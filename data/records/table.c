@@ -1,0 +1,232 @@
+/* Records as the rows of a CSV or TSV table. The header is the row that names the most known columns, and
+ * the delimiter is the one by which it does, so titles above it and a locale's semicolons do no harm. */
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "data/folder.h"
+#include "data/records/cells.h"
+#include "data/records/form.h"
+#include "data/unicode.h"
+
+#define HEADER_SEARCH_ROWS 20
+
+typedef struct {
+    table_dialect dialect;
+    int64_t line; /* 0 if the file has no row */
+    int32_t cells;
+    int32_t known_cells;
+} table_header;
+
+typedef struct {
+    const data_columns *columns;
+    table_dialect dialect;
+    int rows_left;
+    table_header best;
+} header_search;
+
+typedef struct {
+    const char *path;
+    int64_t header_line;
+    json_t *names; /* of the columns; "" for one without */
+    record_visitor *visit;
+    void *context;
+} table_reader;
+
+static text_span trimmed(text_span cell)
+{
+    bool is_valid = utf8_valid_bytes(cell) == cell.bytes;
+    return is_valid ? span_trim_end(span_trim_start(cell, unicode_is_space), unicode_is_space) : cell;
+}
+
+static trainrt_status consider_header(const cell_row *row, void *context, bool *stops, trainrt_error *error)
+{
+    (void)error;
+    header_search *search = context;
+    table_header header = {search->dialect, row->line, row->count, 0};
+    for (int32_t i = 0; i < row->count; i++) {
+        header.known_cells += form_knows_column(search->columns, trimmed(cell_at(row, i)));
+        /* A header of "prompt, completion" was typed, and so will the rows have a space after each comma. */
+        header.dialect.trims |= i > 0 && span_begins_with(cell_at(row, i), span_of_text(" "));
+    }
+    const table_header *best = &search->best;
+    bool is_wider = best->line == 0 || (header.line <= best->line && header.cells > best->cells);
+    /* Below a header, a row of data may by chance have more known words, but not more cells as well. */
+    bool may_replace = best->known_cells == 0 || header.line <= best->line || header.cells > best->cells;
+    if ((header.known_cells > best->known_cells && may_replace) ||
+        (header.known_cells == best->known_cells && is_wider)) {
+        search->best = header;
+    }
+    *stops = --search->rows_left == 0;
+    return TRAINRT_OK;
+}
+
+static bool is_named_tsv(const data_origin *origin)
+{
+    return path_has_extension(origin->path, ".tsv") || path_has_extension(origin->path, ".tab");
+}
+
+static bool is_named_table(const data_origin *origin)
+{
+    return is_named_tsv(origin) || path_has_extension(origin->path, ".csv");
+}
+
+static trainrt_status find_header(const data_origin *origin, table_header *header, trainrt_error *error)
+{
+    header_search search = {.columns = &origin->context->options->columns};
+    for (const char *delimiter = is_named_tsv(origin) ? "\t,;|" : ",;\t|"; *delimiter; delimiter++) {
+        search.dialect = (table_dialect){*delimiter, .has_quotes = true};
+        search.rows_left = is_named_table(origin) ? HEADER_SEARCH_ROWS : 1;
+        trainrt_status status = cells_visit(origin->file, search.dialect, consider_header, &search, error);
+        /* Quotes make no sense under a wrong delimiter. Under the right one, reading will say so. */
+        TRY(status == TRAINRT_INVALID ? TRAINRT_OK : status);
+    }
+    *header = search.best;
+    header->dialect = header->line > 0 ? header->dialect : (table_dialect){',', .has_quotes = true};
+    return TRAINRT_OK;
+}
+
+/* Excel saves "Unicode text" with tabs as .txt, and a pipe has no name. Prose has no such first line. */
+static trainrt_status recognize_table(const data_origin *origin, bool *is_table, trainrt_error *error)
+{
+    *is_table = origin->is_text && is_named_table(origin);
+    bool has_short_line = memchr(origin->head.start, '\n', (size_t)origin->head.bytes) ||
+                          memchr(origin->head.start, '\r', (size_t)origin->head.bytes);
+    if (origin->is_text && !*is_table && has_short_line) {
+        table_header header;
+        TRY(find_header(origin, &header, error));
+        *is_table = header.known_cells >= (form_names_columns(&origin->context->options->columns) ? 1 : 2);
+    }
+    return TRAINRT_OK;
+}
+
+static trainrt_status ignore_row(const cell_row *row, void *context, bool *stops, trainrt_error *error)
+{
+    (void)row;
+    (void)context;
+    (void)error;
+    *stops = false;
+    return TRAINRT_OK;
+}
+
+/* Spreadsheets quote the cells of a TSV, and scripts do not. Quotes are syntax if all of them can be. */
+static trainrt_status settle_quotes(const data_source *file, table_dialect *dialect, trainrt_error *error)
+{
+    trainrt_status status =
+        dialect->delimiter == '\t' ? cells_visit(file, *dialect, ignore_row, NULL, error) : TRAINRT_OK;
+    dialect->has_quotes = status == TRAINRT_OK;
+    return status == TRAINRT_INVALID ? TRAINRT_OK : status;
+}
+
+static trainrt_status check_encoding(const cell_row *row, trainrt_error *error)
+{
+    for (int32_t i = 0; i < row->count; i++) {
+        text_span cell = cell_at(row, i);
+        int64_t valid_bytes = utf8_valid_bytes(cell);
+        if (valid_bytes < cell.bytes) {
+            return FAIL(
+                error, TRAINRT_INVALID,
+                "the byte 0x%02x is not UTF-8; save the table as UTF-8, which Excel calls \"CSV UTF-8\"",
+                (unsigned char)cell.start[valid_bytes]);
+        }
+    }
+    return TRAINRT_OK;
+}
+
+static trainrt_status read_names(table_reader *reader, const cell_row *row, trainrt_error *error)
+{
+    for (int32_t i = 0; i < row->count; i++) {
+        text_span name = trimmed(cell_at(row, i));
+        if (json_array_append_new(reader->names, json_stringn(name.start, (size_t)name.bytes)) != 0) {
+            return FAIL_OUT_OF_MEMORY(error);
+        }
+    }
+    return TRAINRT_OK;
+}
+
+/* As it is where several tables were joined into one file. */
+static bool repeats_header(const table_reader *reader, const cell_row *row)
+{
+    bool is_same = row->count > 1 && (size_t)row->count == json_array_size(reader->names);
+    for (int32_t i = 0; i < row->count && is_same; i++) {
+        text_span cell = trimmed(span_from(cell_at(row, i), utf8_mark_bytes(cell_at(row, i))));
+        text_span name = span_of_json(json_array_get(reader->names, (size_t)i));
+        is_same = cell.bytes == name.bytes && span_begins_with(cell, name);
+    }
+    return is_same;
+}
+
+static trainrt_status check_cell_count(const table_reader *reader, const cell_row *row, trainrt_error *error)
+{
+    int32_t columns = (int32_t)json_array_size(reader->names);
+    int32_t named = columns;
+    int32_t filled = row->count;
+    while (named > 0 && json_string_length(json_array_get(reader->names, (size_t)named - 1)) == 0) {
+        named--;
+    }
+    while (filled > 0 && trimmed(cell_at(row, filled - 1)).bytes == 0) {
+        filled--;
+    }
+    if (filled > columns || row->count < named) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "the row has %d cell%s, and the header in line %" PRId64
+                    " has %d; a cell with a delimiter or a line break in it needs double quotes",
+                    row->count, row->count == 1 ? "" : "s", reader->header_line, named);
+    }
+    return TRAINRT_OK;
+}
+
+static trainrt_status read_fields(const table_reader *reader, const cell_row *row, json_t *fields,
+                                  trainrt_error *error)
+{
+    TRY(check_cell_count(reader, row, error));
+    for (int32_t i = 0; i < row->count; i++) {
+        const char *name = span_of_json(json_array_get(reader->names, (size_t)i)).start;
+        text_span cell = cell_at(row, i);
+        if (name[0] && json_object_get(fields, name)) {
+            return FAIL(error, TRAINRT_INVALID, "two columns are named %s", name);
+        }
+        if (name[0] && json_object_set_new(fields, name, json_stringn(cell.start, (size_t)cell.bytes)) != 0) {
+            return FAIL_OUT_OF_MEMORY(error);
+        }
+    }
+    return TRAINRT_OK;
+}
+
+static trainrt_status read_row(const cell_row *row, void *context, bool *stops, trainrt_error *error)
+{
+    table_reader *reader = context;
+    *stops = false;
+    if (row->line < reader->header_line) {
+        return TRAINRT_OK;
+    }
+    trainrt_status status = check_encoding(row, error);
+    data_record record = {.line = row->line, .has_only_text = true};
+    if (status == TRAINRT_OK && row->line == reader->header_line) {
+        status = read_names(reader, row, error);
+    } else if (status == TRAINRT_OK && !repeats_header(reader, row)) {
+        record.fields = json_object();
+        status = record.fields ? read_fields(reader, row, record.fields, error) : FAIL_OUT_OF_MEMORY(error);
+    }
+    if (status == TRAINRT_INVALID) {
+        error_add_context(error, "%s:%" PRId64, reader->path, row->line);
+    } else if (status == TRAINRT_OK && record.fields) {
+        status = reader->visit(&record, reader->context, error);
+    }
+    json_decref(record.fields);
+    return status;
+}
+
+static trainrt_status visit_table(const data_origin *origin, record_visitor *visit, void *context,
+                                  trainrt_error *error)
+{
+    table_header header;
+    TRY(find_header(origin, &header, error));
+    TRY(settle_quotes(origin->file, &header.dialect, error));
+    table_reader reader = {origin->path, header.line, json_array(), visit, context};
+    trainrt_status status = reader.names ? cells_visit(origin->file, header.dialect, read_row, &reader, error)
+                                         : FAIL_OUT_OF_MEMORY(error);
+    json_decref(reader.names);
+    return status;
+}
+
+const record_format table_records = {recognize_table, visit_table};
