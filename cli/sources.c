@@ -54,6 +54,7 @@ static trainrt_status open_data(const options *given, bool is_all_test, const la
                                           given->completion_column, given->messages_column,
                                           given->text_column},
                               .template_time = given->template_time,
+                              .is_of_first_release = given->began_in_first_release,
                               .token_bits = given->token_bits,
                               .validation_path = given->validation.path,
                               .validation_share = given->validation.share,

@@ -99,7 +99,10 @@ typedef struct {
     const char *tokenizer_folder;
     data_columns columns;
     const char *template_time; /* "now" in a chat template, as 2025-01-31T09:30:00; NULL for the clock's */
-    int64_t token_bits;        /* of a file of tokens without a header: 16 or 32 */
+    /* For the data of a run that release 0.1 stored. That read a table as plain text, passed over the keys
+     * beside `text` or a pair, and put an EOS after every text that did not end with it. */
+    bool is_of_first_release;
+    int64_t token_bits; /* of a file of tokens without a header: 16 or 32 */
 
     /* If this folder has an image processor, that takes the place of `preprocessing`. Images then
      * have the layout's channels. */

@@ -372,14 +372,26 @@ static const char *find_what_is_missing(const data_record *record, const record_
     return is_asked ? NULL : form->kind == FORM_PAIR ? "their prompt is null" : "their instruction is empty";
 }
 
-trainrt_status form_of_record(const data_record *record, const data_columns *columns, record_form *form,
+/* Release 0.1 read a pair or `text`, whatever stood beside it, as it does now when they are named. */
+static data_columns columns_of_first_release(const data_record *record)
+{
+    if (json_value_at(record->fields, "input_ids") || json_value_at(record->fields, "messages")) {
+        return (data_columns){0};
+    }
+    return json_value_at(record->fields, "prompt") && json_value_at(record->fields, "completion")
+               ? (data_columns){.prompt = "prompt", .completion = "completion"}
+               : (data_columns){.text = "text"};
+}
+
+trainrt_status form_of_record(const data_record *record, const dataset_options *options, record_form *form,
                               trainrt_error *error)
 {
     if (!json_is_object(record->fields)) {
         return FAIL(error, TRAINRT_INVALID, "a record must be an object, such as {\"text\": \"...\"}");
     }
-    bool is_named = form_names_columns(columns);
-    TRY(is_named ? find_named_form(record, columns, form, error) : find_form(record, form, error));
+    data_columns columns = options->is_of_first_release ? columns_of_first_release(record) : options->columns;
+    bool is_named = form_names_columns(&columns);
+    TRY(is_named ? find_named_form(record, &columns, form, error) : find_form(record, form, error));
     const char *media = is_named || form->kind == FORM_TEXT ? NULL : record_filled_key(record, MEDIA_KEYS);
     if (media) {
         return FAIL(error, TRAINRT_INVALID,

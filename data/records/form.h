@@ -24,7 +24,7 @@ typedef struct {
     const char *reason_to_skip; /* NULL, or words for notice_skipped */
 } record_form;
 
-trainrt_status form_of_record(const data_record *record, const data_columns *columns, record_form *form,
+trainrt_status form_of_record(const data_record *record, const dataset_options *options, record_form *form,
                               trainrt_error *error);
 /* Refuses flags that name half of a form, or two forms. */
 trainrt_status form_check_columns(const data_columns *columns, trainrt_error *error);

@@ -88,10 +88,11 @@ static trainrt_status find_header(const data_origin *origin, table_header *heade
 /* Excel saves "Unicode text" with tabs as .txt, and a pipe has no name. Prose has no such first line. */
 static trainrt_status recognize_table(const data_origin *origin, bool *is_table, trainrt_error *error)
 {
-    *is_table = origin->is_text && is_named_table(origin);
+    bool may_be_table = origin->is_text && !origin->context->options->is_of_first_release;
+    *is_table = may_be_table && is_named_table(origin);
     bool has_short_line = memchr(origin->head.start, '\n', (size_t)origin->head.bytes) ||
                           memchr(origin->head.start, '\r', (size_t)origin->head.bytes);
-    if (origin->is_text && !*is_table && has_short_line) {
+    if (may_be_table && !*is_table && has_short_line) {
         table_header header;
         TRY(find_header(origin, &header, error));
         *is_table = header.known_cells >= (form_names_columns(&origin->context->options->columns) ? 1 : 2);

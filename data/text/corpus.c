@@ -1,6 +1,7 @@
 /* Hands each file to its format, and keeps what they make. */
 #include "data/text/corpus.h"
 
+#include "base/text.h"
 #include "data/file_kind.h"
 #include "data/folder.h"
 #include "data/records/form.h"
@@ -100,7 +101,7 @@ trainrt_status corpus_end_text(text_corpus *corpus, token_list *tokens, int32_t 
     TRY(count_without_final_space(corpus, encoder->words, tokens, &count, error));
     int32_t last = count > 0 ? tokens->items[count - 1] : NO_TOKEN;
     bool has_ended =
-        encoder->words && last != NO_TOKEN &&
+        encoder->words && !corpus->context->options->is_of_first_release && last != NO_TOKEN &&
         (last == encoder->end_token || taught_tokens_is_known_stop(corpus->context->taught, last));
     if (!has_ended) {
         TRY(text_encoder_end(encoder, tokens, error));
@@ -117,13 +118,17 @@ trainrt_status corpus_end_text(text_corpus *corpus, token_list *tokens, int32_t 
 static trainrt_status refuse_as_empty(const text_corpus *corpus, trainrt_error *error)
 {
     const dataset_report *report = corpus->context->report;
-    for (int32_t i = report->notice_count - 1; i >= 0; i--) {
-        if (report->notices[i].is_skipped) {
-            return FAIL(error, TRAINRT_INVALID, "all the samples in %s were skipped: %s (first at %s)",
-                        corpus->name, report->notices[i].reason, report->notices[i].first_place);
+    char reasons[700] = "";
+    for (const data_notice *notice = report->notices; notice < report->notices + report->notice_count;
+         notice++) {
+        if (notice->is_skipped) {
+            text_append(reasons, sizeof reasons, "%s%s (first at %s)", reasons[0] ? "; or " : "",
+                        notice->reason, notice->first_place);
         }
     }
-    return FAIL(error, TRAINRT_INVALID, "%s is empty: it holds no records", corpus->name);
+    return reasons[0]
+               ? FAIL(error, TRAINRT_INVALID, "all the samples in %s were skipped: %s", corpus->name, reasons)
+               : FAIL(error, TRAINRT_INVALID, "%s is empty: it holds no records", corpus->name);
 }
 
 trainrt_status corpus_finish(text_corpus *corpus, sample_set *set, trainrt_error *error)

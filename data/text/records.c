@@ -148,7 +148,7 @@ static trainrt_status add_record(record_reader *reader, const data_record *recor
 {
     const data_origin *origin = reader->origin;
     record_form form;
-    TRY(form_of_record(record, &origin->context->options->columns, &form, error));
+    TRY(form_of_record(record, origin->context->options, &form, error));
     reader->has_records = true;
     if (form.reason_to_skip) {
         notice_skipped(origin->context->report, form.reason_to_skip, origin->path, record->line);

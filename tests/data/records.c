@@ -141,6 +141,21 @@ static void every_form_of_table_gives_the_same_samples(void **state)
         "x«y</s>»|");
 }
 
+static void a_run_of_the_first_release_keeps_its_samples(void **state)
+{
+    (void)state;
+    static const char *const cases[][3] = {
+        {"old.jsonl", "{`text`: `ab</s>\\n`, `label`: 1}", "a«b</s>\n</s>»|"},
+        {"old.jsonl", "{`prompt`: `q`, `completion`: `a`, `system`: `S`}", "q«a</s>»|"},
+        {"old.csv", "text\nab", "t«ext\nab»|"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        dataset_options options = spelled(NULL, cases[i][0], cases[i][1]);
+        options.is_of_first_release = true;
+        assert_shows(options, cases[i][2]);
+    }
+}
+
 static void bad_tables_are_refused_with_their_line(void **state)
 {
     (void)state;
@@ -171,6 +186,7 @@ int main(void)
         cmocka_unit_test(what_is_not_clear_is_refused_with_the_flags_that_settle_it),
         cmocka_unit_test(flags_name_the_columns),
         cmocka_unit_test(every_form_of_table_gives_the_same_samples),
+        cmocka_unit_test(a_run_of_the_first_release_keeps_its_samples),
         cmocka_unit_test(bad_tables_are_refused_with_their_line),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
