@@ -71,7 +71,8 @@ TRAINRT_API trainrt_value trainrt_graph_buffer(trainrt_graph *graph, const char 
  *   rms_norm              x, scale                                 epsilon (1e-6)
  *   batch_norm            x, scale, bias, mean and variance        epsilon (1e-5), momentum (0.1), relu (0),
  *                         (two buffers), [residual]                which follows the residual
- *   embedding             ids, table V x C, [residual]
+ *   embedding             ids, table V x C, [residual],            padding_id (none): looking this row up
+ *                         [rows K x C], [redirects V]              gives it no gradient
  *   positions             ids; gives 0, 1, 2... along its last axis
  *   rotary                B x S x C; turns the two halves of each  heads, theta (10000), factor (1), and for
  *                         head by the position                     Llama 3's scaling original_context,
@@ -83,7 +84,12 @@ TRAINRT_API trainrt_value trainrt_graph_buffer(trainrt_graph *graph, const char 
  *                         B x S x H from a zero state, as PyTorch
  *   rnn, gru              the same, with H and 3H for 4H
  *   cross_entropy         logits, targets
- *   linear_cross_entropy  x, weight V x C, targets, [bias]; never holds all the logits
+ *   linear_cross_entropy  x, weight V x C, targets, [bias], [rows K x C], [redirects V]; never holds all the
+ *                         logits
+ *
+ * With `rows`, a few rows of a frozen table or weight can be trained. `redirects` is a buffer with 0 for an
+ * id that keeps its own row, and n for the one id that has the n-th of `rows` in its place. As a padding_id,
+ * that row is V - 1 + n. A head takes either `rows` or a bias.
  *
  * trainrt_graph_define adds more. A residual is added to the result. Both losses ignore negative targets and
  * have three scalar results: the mean loss, the number of right guesses and the number of targets. */

@@ -117,9 +117,14 @@ enum {
  *   there is no such row. */
 enum { EMBEDDING_IDS, EMBEDDING_TABLE, EMBEDDING_BASE };
 
-/* embedding_backward: dy [R, C] T, ids, base? -> dtable [V, C].
+/* embedding_backward: dy [R, C] T, ids, base? -> dtable [V, C]. If `has_padding_id`, the positions that hold
+ *   `padding_id` add nothing.
  * positions: () -> i32 [R] = (`first_row` + r) % `count`. */
 enum { EMBEDDING_BACKWARD_DY, EMBEDDING_BACKWARD_IDS, EMBEDDING_BACKWARD_BASE };
+
+/* redirect_ids: ids i32 [R], redirects [V] -> i32 [R]. An id in [0, V) whose entry is from 1 to `count`
+ *   becomes V - 1 + the entry, rounded down. Every other id stays. */
+enum { REDIRECT_IDS, REDIRECT_TABLE };
 
 /* rotary_table: () -> [S, D]: for each position, the cosines and then the sines of rotary_angle(`rotary`,
  *   position, pair, D / 2).

@@ -21,6 +21,8 @@ typedef struct {
     int64_t relu;
     int64_t start;
     int64_t count;
+    int64_t has_padding_id;
+    int64_t padding_id;
     double value;
     double probability;
     double epsilon;

@@ -71,6 +71,7 @@ static const setting_rule SETTING_RULES[] = {
     {"padding_width", FIELD(padding_width), true, 0, 1025, "a whole number from 0 to 1024"},
     {"start", FIELD(start), true, 0, 1e15, "a whole number from 0"},
     {"count", FIELD(count), true, 1, 1e15, "a whole number from 1"},
+    {"padding_id", FIELD(padding_id), true, 0, 1e15, "a whole number from 0"},
     {"key_heads", FIELD(key_heads), true, 1, 65537, "a whole number from 1 to 65536"},
     {"sliding_window", FIELD(sliding_window), true, 0, 1e15, "a whole number from 0"},
     {"exact", FIELD(function), true, 0, 2, "0 or 1"},

@@ -9,8 +9,9 @@
 #include "ops/ref/kernels.h"
 
 /* These only copy, or touch one number for each row or channel, so the reference kernels are fast enough. */
-static const char *const plain_ops[] = {"concat",        "positions",       "count_targets",
-                                        "cross_entropy", "running_moments", "batch_norm_update"};
+static const char *const plain_ops[] = {"concat",           "positions",     "redirect_ids",
+                                        "count_targets",    "cross_entropy", "running_moments",
+                                        "batch_norm_update"};
 
 typedef struct {
     const cpu_op *own;

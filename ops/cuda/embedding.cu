@@ -67,11 +67,12 @@ KERNEL clear_occurrences_kernel(lookup tokens, occurrences *of_rows)
     }
 }
 
-KERNEL find_occurrences_kernel(lookup tokens, occurrences *of_rows)
+/* The padding's row, which is negative if there is none, is taken not to occur. */
+KERNEL find_occurrences_kernel(lookup tokens, int64_t padding_row, occurrences *of_rows)
 {
     long long position = thread_index();
     int64_t row = position < tokens.id_count ? tokens.table_row(position) : -1;
-    if (row >= 0) {
+    if (row >= 0 && row != padding_row) {
         atomicMin(&of_rows[row].first, position);
         atomicMax(&of_rows[row].last, position);
     }
@@ -111,7 +112,9 @@ static trainrt_status run_embedding_backward(const op_call *call, trainrt_error 
     lookup tokens = lookup_of(call, EMBEDDING_BACKWARD_IDS, table);
     TRY(launch(context, error, clear_occurrences_kernel, thread_for_each(tokens.table_rows), tokens,
                workspace(call)));
-    TRY(launch(context, error, find_occurrences_kernel, thread_for_each(tokens.id_count), tokens,
+    const op_attributes &attributes = call->signature->attributes;
+    int64_t padding_row = attributes.has_padding_id ? attributes.padding_id - attributes.first_class : -1;
+    TRY(launch(context, error, find_occurrences_kernel, thread_for_each(tokens.id_count), tokens, padding_row,
                workspace(call)));
 
     matrix_shape shape = rows_of(table);
@@ -121,6 +124,24 @@ static trainrt_status run_embedding_backward(const op_call *call, trainrt_error 
                   thread_for_each(shape.rows * row_warps * WARP_THREADS), shape, row_warps, tokens,
                   workspace(call), input(call, EMBEDDING_BACKWARD_DY), input(call, EMBEDDING_BACKWARD_BASE),
                   output(call, 0));
+}
+
+KERNEL redirect_ids_kernel(lookup tokens, const float *redirects, int64_t count, int32_t *redirected)
+{
+    int64_t position = thread_index();
+    if (position < tokens.id_count) {
+        int32_t id = tokens.ids[position];
+        float entry = id >= 0 && id < tokens.table_rows ? redirects[id] : 0.0F;
+        bool is_redirected = entry >= 1.0F && entry <= (float)count;
+        redirected[position] = is_redirected ? (int32_t)(tokens.table_rows - 1 + (int64_t)entry) : id;
+    }
+}
+
+static trainrt_status run_redirect_ids(const op_call *call, trainrt_error *error)
+{
+    lookup tokens = lookup_of(call, REDIRECT_IDS, call->signature->inputs[REDIRECT_TABLE]);
+    return launch(context_of(call), error, redirect_ids_kernel, thread_for_each(tokens.id_count), tokens,
+                  input(call, REDIRECT_TABLE), call->signature->attributes.count, output(call, 0));
 }
 
 KERNEL positions_kernel(int64_t rows, int64_t first_row, int64_t count, int32_t *positions)
@@ -141,6 +162,7 @@ static trainrt_status run_positions(const op_call *call, trainrt_error *error)
 const op_kernel cuda_embedding_kernels[] = {
     {"embedding", nullptr, run_embedding, nullptr},
     {"embedding_backward", prepare_embedding_backward, run_embedding_backward, nullptr},
+    {"redirect_ids", nullptr, run_redirect_ids, nullptr},
     {"positions", nullptr, run_positions, nullptr},
     {},
 };

@@ -3,7 +3,48 @@
 
 #include "ops/families/families.h"
 
+/* ---- Replaced rows ----
+ *
+ * To train a few rows of a frozen table, they are kept in a small table of their own, which counts as the
+ * large one's continuation. Their ids are redirected there, so no gradient of the large table is needed. */
+
+enum { MOST_REDIRECTED_ROWS = 1 << 24 }; /* a float holds each of their numbers */
+
+static const op_def REDIRECT = {.name = "redirect_ids", .input_roles = "rs", .output_roles = "r"};
+
+trainrt_status shape_expect_replaced_rows(const shape_query *query, int32_t table_index, int32_t rows_index,
+                                          trainrt_error *error)
+{
+    const tensor_type *table = &query->inputs[table_index];
+    const tensor_type *rows = &query->inputs[rows_index];
+    const tensor_type *redirects = &query->inputs[rows_index + 1];
+    if (type_is_present(rows) != type_is_present(redirects)) {
+        return FAIL(error, TRAINRT_INVALID, "it takes the rows and the redirects together, or neither");
+    }
+    if (type_is_present(rows) && table->dims[0] + rows->dims[0] > MOST_REDIRECTED_ROWS) {
+        return FAIL(error, TRAINRT_INVALID, "the table and the rows may have %d rows together",
+                    MOST_REDIRECTED_ROWS);
+    }
+    if (type_is_present(redirects) && query->kinds[rows_index + 1] != TRAINRT_BUFFER) {
+        return FAIL(error, TRAINRT_INVALID, "the redirects must be a buffer");
+    }
+    TRY(shape_expect(rows, "the rows", TYPE(TRAINRT_F32, rows->dims[0], table->dims[1]), error));
+    return shape_expect(redirects, "the redirects", TYPE(TRAINRT_F32, table->dims[0]), error);
+}
+
+operand layer_redirect_ids(expansion *e, operand ids, int32_t rows_index)
+{
+    operand redirects = layer_input(e, rows_index + 1);
+    if (!is_present(redirects)) {
+        return ids;
+    }
+    op_attributes attributes = {.count = e->model->values[e->layer->inputs[rows_index]].type.dims[0]};
+    return graph_apply(e->graph, &REDIRECT, &attributes, INPUTS(ids, redirects), ids.type);
+}
+
 /* ---- embedding: each slice of the table adds the rows that it holds ---- */
+
+enum { EMBEDDING_ROWS = EMBEDDING_BASE + 1, EMBEDDING_REDIRECTS };
 
 static const op_def EMBEDDING_BACKWARD = {
     .name = "embedding_backward", .input_roles = "rrb", .output_roles = "+"};
@@ -17,6 +58,8 @@ static trainrt_status embedding_shape(shape_query *query, trainrt_error *error)
     if (ids->rank == TRAINRT_MAX_RANK) {
         return FAIL(error, TRAINRT_INVALID, "the ids must have fewer than %d axes", TRAINRT_MAX_RANK);
     }
+    TRY(shape_expect_replaced_rows(query, EMBEDDING_TABLE, EMBEDDING_ROWS, error));
+    query->attributes->has_padding_id = query->attributes->padding_id != SETTING_UNSET;
     tensor_type *y = &query->results[0];
     *y = *ids;
     y->dtype = TRAINRT_F32;
@@ -24,18 +67,32 @@ static trainrt_status embedding_shape(shape_query *query, trainrt_error *error)
     return shape_expect(&query->inputs[EMBEDDING_BASE], "the residual", *y, error);
 }
 
+/* Adds to y what the ids find in an input, whose first row is for the attributes' `first_class`. That is left
+ * past its last row. */
+static operand add_lookups(expansion *e, operand y, operand ids, int32_t index, op_attributes *attributes)
+{
+    operand_list tables = layer_slices(e, index, TRAINRT_F32);
+    tensor_type type = TYPE(e->options->dtype, ids.type.dims[0], tables.items[0].type.dims[1]);
+    for (int32_t i = 0; i < tables.count; i++) {
+        y = graph_apply(e->graph, &OP_EMBEDDING, attributes, INPUTS(ids, tables.items[i], y), type);
+        attributes->first_class += tables.items[i].type.dims[0];
+    }
+    return y;
+}
+
 static void embedding_expand(expansion *e)
 {
-    operand ids = as_vector(layer_input(e, EMBEDDING_IDS));
-    operand y = as_rows(layer_activation(e, EMBEDDING_BASE));
-    operand_list tables = layer_slices(e, EMBEDDING_TABLE, TRAINRT_F32);
-    tensor_type type = TYPE(e->options->dtype, ids.type.dims[0], tables.items[0].type.dims[1]);
+    operand ids = layer_redirect_ids(e, as_vector(layer_input(e, EMBEDDING_IDS)), EMBEDDING_ROWS);
     op_attributes attributes = {0};
-    for (int32_t i = 0; i < tables.count; i++) {
-        y = graph_apply(e->graph, &OP_EMBEDDING, &attributes, INPUTS(ids, tables.items[i], y), type);
-        attributes.first_class += tables.items[i].type.dims[0];
+    if (e->attributes.has_padding_id) {
+        attributes = (op_attributes){.has_padding_id = 1, .padding_id = e->attributes.padding_id};
     }
+    operand y = as_rows(layer_activation(e, EMBEDDING_BASE));
+    y = add_lookups(e, y, ids, EMBEDDING_TABLE, &attributes);
     layer_limit_ids(e, EMBEDDING_IDS, attributes.first_class, true);
+    if (e->layer->inputs[EMBEDDING_ROWS] != NO_VALUE) {
+        y = add_lookups(e, y, ids, EMBEDDING_ROWS, &attributes);
+    }
     layer_set_result(e, 0, y);
 }
 
@@ -55,7 +112,8 @@ static void embedding_gradient(step_graph *g, const graph_node *node)
 const op_def OP_EMBEDDING = {
     .name = "embedding",
     .required_inputs = 2,
-    .most_inputs = 3,
+    .most_inputs = EMBEDDING_REDIRECTS + 1,
+    .settings = (const trainrt_setting[]){{"padding_id", SETTING_UNSET}, {0}},
     .shape = embedding_shape,
     .expand = embedding_expand,
     .input_roles = "rsr",

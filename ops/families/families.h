@@ -40,6 +40,12 @@ product_weights layer_product_weights(expansion *e, int32_t weight_index, int32_
 /* x weight' + bias + base, as rows x columns. */
 operand emit_linear(step_graph *g, operand x, product_weights weights, operand base);
 
+/* For a layer whose table may have replaced rows. They are the input at `rows_index`, and the redirects
+ * follow them. Without them, the ids stay as they are. */
+trainrt_status shape_expect_replaced_rows(const shape_query *query, int32_t table_index, int32_t rows_index,
+                                          trainrt_error *error);
+operand layer_redirect_ids(expansion *e, operand ids, int32_t rows_index);
+
 /* Side by side, as rows x columns. */
 operand emit_concat(step_graph *g, operand_list parts);
 /* Cut along the first axis, and put together again. The slicer turns both into copies, or into nothing. */

@@ -124,7 +124,10 @@ const op_def OP_CROSS_ENTROPY = {
 
 /* ---- linear_cross_entropy ---- */
 
-enum { HEAD_X, HEAD_WEIGHT, HEAD_TARGETS, HEAD_BIAS };
+enum { HEAD_X, HEAD_WEIGHT, HEAD_TARGETS, HEAD_BIAS, HEAD_ROWS, HEAD_REDIRECTS };
+
+/* Its exponential is 0, and its product with the number of any row is finite. */
+#define HIDDEN_LOGIT (-1e30)
 
 static trainrt_status head_shape(shape_query *query, trainrt_error *error)
 {
@@ -132,6 +135,10 @@ static trainrt_status head_shape(shape_query *query, trainrt_error *error)
     tensor_type expected = TYPE(TRAINRT_F32, weight->dims[0], type_last_dim(&query->inputs[HEAD_X]));
     TRY(shape_expect(weight, "the weight", expected, error));
     TRY(shape_expect(&query->inputs[HEAD_BIAS], "the bias", TYPE(TRAINRT_F32, weight->dims[0]), error));
+    TRY(shape_expect_replaced_rows(query, HEAD_WEIGHT, HEAD_ROWS, error));
+    if (type_is_present(&query->inputs[HEAD_ROWS]) && type_is_present(&query->inputs[HEAD_BIAS])) {
+        return FAIL(error, TRAINRT_INVALID, "it takes a bias or replaced rows, not both");
+    }
     return loss_shape(query, HEAD_TARGETS, weight->dims[0], error);
 }
 
@@ -143,6 +150,28 @@ static int64_t tokens_per_chunk(const expansion *e, int64_t classes)
         tokens *= 2;
     }
     return tokens;
+}
+
+/* Rows that replace some of the weight's are classes after its last. A bias hides those that they replace. */
+static product_weights head_weights(expansion *e)
+{
+    step_graph *g = e->graph;
+    product_weights head = layer_product_weights(e, HEAD_WEIGHT, HEAD_BIAS);
+    if (e->layer->inputs[HEAD_ROWS] == NO_VALUE) {
+        return head;
+    }
+    operand redirects = layer_input(e, HEAD_REDIRECTS);
+    operand bias = as_vector(emit_scale(g, as_rows(redirects), HIDDEN_LOGIT));
+    operand_list biases = emit_split(g, bias, head.weights.items[0].type.dims[0]);
+    operand_list rows = layer_slices(e, HEAD_ROWS, e->options->dtype);
+    int32_t own = head.weights.count;
+    int32_t count = own + rows.count;
+    product_weights continued = {{GRAPH_ARRAY(g, operand, count), count}, GRAPH_ARRAY(g, operand, count)};
+    for (int32_t i = 0; i < count; i++) {
+        continued.weights.items[i] = i < own ? head.weights.items[i] : rows.items[i - own];
+        continued.biases[i] = i < own ? biases.items[i] : NO_OPERAND;
+    }
+    return continued;
 }
 
 static operand chunk_statistics(step_graph *g, operand x, product_weights head, operand targets)
@@ -167,8 +196,8 @@ static void head_expand(expansion *e)
 {
     step_graph *g = e->graph;
     operand x = as_rows(layer_activation(e, HEAD_X));
-    operand targets = as_vector(layer_input(e, HEAD_TARGETS));
-    product_weights weights = layer_product_weights(e, HEAD_WEIGHT, HEAD_BIAS);
+    operand targets = layer_redirect_ids(e, as_vector(layer_input(e, HEAD_TARGETS)), HEAD_ROWS);
+    product_weights weights = head_weights(e);
     int64_t classes = e->model->values[e->layer->inputs[HEAD_WEIGHT]].type.dims[0];
     operand_list x_chunks = emit_split(g, x, tokens_per_chunk(e, classes));
     operand_list target_chunks = emit_split(g, targets, tokens_per_chunk(e, classes));
@@ -189,7 +218,7 @@ static void head_expand(expansion *e)
 const op_def OP_LINEAR_CROSS_ENTROPY = {
     .name = "linear_cross_entropy",
     .required_inputs = 3,
-    .most_inputs = 4,
+    .most_inputs = HEAD_REDIRECTS + 1,
     .shape = head_shape,
     .expand = head_expand,
 };

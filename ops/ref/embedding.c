@@ -30,15 +30,31 @@ REF_KERNEL(embedding_backward)
     ref_tensor dy = ref_input(call, EMBEDDING_BACKWARD_DY);
     ref_tensor base = ref_input(call, EMBEDDING_BACKWARD_BASE);
     ref_tensor dtable = ref_output(call, 0);
+    const op_attributes *attributes = &call->signature->attributes;
     double *sums = call->workspace;
     for (int64_t row = 0; row < dtable.rows; row++) {
         ref_get_span(&base, row * dy.columns, sums, dy.columns);
-        for (int64_t position = 0; position < dy.rows; position++) {
+        bool is_padding =
+            attributes->has_padding_id && attributes->first_class + row == attributes->padding_id;
+        for (int64_t position = 0; position < dy.rows && !is_padding; position++) {
             if (table_row(call, call->inputs[EMBEDDING_BACKWARD_IDS], position, &dtable) == row) {
                 ref_add_scaled(sums, 1, &dy, position * dy.columns, dy.columns);
             }
         }
         ref_put_span(&dtable, row * dy.columns, sums, dy.columns);
+    }
+}
+
+REF_KERNEL(redirect_ids)
+{
+    const int32_t *ids = call->inputs[REDIRECT_IDS];
+    ref_tensor redirects = ref_input(call, REDIRECT_TABLE);
+    int32_t *redirected = call->outputs[0];
+    for (int64_t position = 0; position < call->signature->outputs[0].dims[0]; position++) {
+        int32_t id = ids[position];
+        double entry = id >= 0 && id < redirects.elements ? ref_get(&redirects, id) : 0;
+        bool is_redirected = entry >= 1 && entry <= (double)call->signature->attributes.count;
+        redirected[position] = is_redirected ? (int32_t)(redirects.elements - 1 + (int64_t)entry) : id;
     }
 }
 
@@ -54,6 +70,7 @@ REF_KERNEL(positions)
 const op_kernel ref_embedding_kernels[] = {
     {.op = "embedding", .run = run_embedding},
     {.op = "embedding_backward", .prepare = ref_prepare_row_of_sums, .run = run_embedding_backward},
+    {.op = "redirect_ids", .run = run_redirect_ids},
     {.op = "positions", .run = run_positions},
     {.op = NULL},
 };

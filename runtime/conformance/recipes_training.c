@@ -25,7 +25,19 @@ static void embedding_backward(experiment *e)
     operand ids = token_ids(e);
     operand dtable = result(e, F32(DIM(1), DIM(2)), JUDGE_ROUNDED);
     operand base = base_of(e, dtable);
-    CALL("embedding_backward", INPUTS(dy, ids, base), OUTPUTS(dtable));
+    op_attributes *attributes = CALL("embedding_backward", INPUTS(dy, ids, base), OUTPUTS(dtable));
+    attributes->has_padding_id = choose(e);
+    attributes->padding_id = attributes->first_class + DIM(1) / 2;
+}
+
+/* The entries lie below 1, among the rows that they name, and beyond them. */
+static void redirect_ids(experiment *e)
+{
+    e->f32_only = true;
+    operand ids = integers(e, DIM(0), -2, DIM(1) + 1);
+    operand redirects = drawn(e, F32(DIM(1)), CONTENT_UNIFORM, 3, 4);
+    operand redirected = result(e, TYPE(TRAINRT_I32, DIM(0)), JUDGE_EXACT);
+    *CALL("redirect_ids", INPUTS(ids, redirects), OUTPUTS(redirected)) = (op_attributes){.count = 5};
 }
 
 static void positions(experiment *e)
@@ -36,7 +48,7 @@ static void positions(experiment *e)
     *attributes = (op_attributes){.count = DIM(1), .first_row = choose(e) ? (INT64_C(1) << 33) + 5 : 0};
 }
 
-recipe *const embedding_recipes[] = {embedding, embedding_backward, positions, NULL};
+recipe *const embedding_recipes[] = {embedding, embedding_backward, redirect_ids, positions, NULL};
 
 static operand tabulate_angles(experiment *e)
 {

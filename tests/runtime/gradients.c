@@ -147,6 +147,21 @@ static trainrt_value tied_head_case(trainrt_graph *g)
                  NO_SETTINGS);
 }
 
+/* In small slices, the first has only rows that are replaced. */
+#define REDIRECTS "redirects"
+static const float REDIRECTED_ROWS[11] = {3, 1, 2, 6, 0, 0, 5, 0, 0, 0, 4};
+
+static trainrt_value replaced_rows_case(trainrt_graph *g)
+{
+    trainrt_value ids = input(g, TRAINRT_I32, SHAPE(3, 5));
+    trainrt_value table = parameter(g, SHAPE(11, 4), 0.7);
+    trainrt_value own_rows = parameter(g, SHAPE(6, 4), 0.7);
+    trainrt_value redirects = trainrt_graph_buffer(g, REDIRECTS, SHAPE(11), NULL);
+    trainrt_value x = APPLY(g, "embedding", VALUES(ids, table, 0, own_rows, redirects), NO_SETTINGS);
+    trainrt_value targets = input(g, TRAINRT_I32, SHAPE(3, 5));
+    return APPLY(g, "linear_cross_entropy", VALUES(x, table, targets, 0, own_rows, redirects), NO_SETTINGS);
+}
+
 /* Here the head is not the loss itself, and its gradient is not 1. */
 static trainrt_value summed_losses_case(trainrt_graph *g)
 {
@@ -281,6 +296,7 @@ static const struct {
     CASE(attention_case),
     CASE(causal_attention_case),
     CASE(tied_head_case),
+    CASE(replaced_rows_case),
     CASE(summed_losses_case),
     CASE(gated_case),
     CASE(smooth_case),
@@ -313,6 +329,10 @@ static trainrt_trainer *differentiate(size_t index, const char *device_name, tra
                                             .dtype = dtype,
                                             .slice_limit_bytes = slice_bytes}});
     trainrt_graph_destroy(g);
+    if (CASES[index].build == replaced_rows_case) {
+        assert_ok(
+            trainrt_trainer_write(trainer, REDIRECTS, 0, REDIRECTED_ROWS, sizeof REDIRECTED_ROWS, &error));
+    }
     feed(trainer, 1);
     step(trainer);
     return trainer;

@@ -40,8 +40,12 @@ static void gather_gradient_rows(const op_call *call, int64_t first, int64_t end
     } else if (base != dtable) {
         memcpy(dtable + first * columns, base + first * columns, bytes);
     }
+    const op_attributes *attributes = &call->signature->attributes;
     for (int64_t position = 0; position < dims[0]; position++) {
-        int64_t row = ids[position] - call->signature->attributes.first_class;
+        if (attributes->has_padding_id && ids[position] == attributes->padding_id) {
+            continue;
+        }
+        int64_t row = ids[position] - attributes->first_class;
         for (int64_t column = 0; row >= first && row < end && column < columns; column += LANES) {
             int64_t left = columns - column;
             float *sums = dtable + row * columns + column;
