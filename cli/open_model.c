@@ -7,10 +7,11 @@
 #include "cli/sources.h"
 #include "cli/suggest.h"
 
-static trainrt_status open_by_name(const char *name, model *network, trainrt_error *error)
+static trainrt_status open_by_name(const char *name, const char *base_name, model *network,
+                                   trainrt_error *error)
 {
-    trainrt_status status = model_open(name, output_log, NULL, network, error);
-    if (status != TRAINRT_INVALID || strchr(name, '/') || path_exists(name)) {
+    trainrt_status status = model_open_with_base(name, base_name, output_log, NULL, network, error);
+    if (status != TRAINRT_INVALID || strchr(name, '/') || path_exists(name) || model_find(name)) {
         return status;
     }
     suggestion nearest = {.typed = name};
@@ -49,7 +50,7 @@ trainrt_status sources_open_model(const options *given, model *network, trainrt_
         return FAIL(error, TRAINRT_INVALID,
                     "--model is needed: a folder, or one that `trainrt models` lists");
     }
-    TRY(open_by_name(given->model, network, error));
+    TRY(open_by_name(given->model, given->base_model, network, error));
     for (int32_t i = 0; i < given->settings.count; i++) {
         TRY(model_set(network, given->settings.items[i], error));
     }

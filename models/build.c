@@ -58,7 +58,7 @@ static trainrt_status check_pattern(const model *self, const inventory *tensors,
 {
     for (int32_t i = 0; i < tensors->count; i++) {
         const model_tensor *tensor = &tensors->items[i];
-        if (tensor->role != ROLE_STATISTIC && pattern_matches(self, pattern, tensor->name.text)) {
+        if (!is_buffer(tensor->role) && pattern_matches(self, pattern, tensor->name.text)) {
             return TRAINRT_OK;
         }
     }

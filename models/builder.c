@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "models/extras.h"
+#include "models/hub/adapter.h"
 #include "models/hub/names.h"
 
 module child(module parent, const char *name)
@@ -77,18 +78,29 @@ bool pattern_matches(const model *network, const char *pattern, const char *name
     return false;
 }
 
-static bool is_trained(const model *network, const char *name, tensor_role role)
+bool is_frozen_by_pattern(const model *network, const char *name)
 {
-    const model_extras *extras = extras_of(network);
-    for (int32_t i = 0; i < extras->frozen_patterns.count; i++) {
-        if (pattern_matches(network, extras->frozen_patterns.items[i], name)) {
-            return false;
+    const text_list *patterns = &extras_of(network)->frozen_patterns;
+    for (int32_t i = 0; i < patterns->count; i++) {
+        if (pattern_matches(network, patterns->items[i], name)) {
+            return true;
         }
     }
-    if (extras->lora_rank == 0) {
-        return role != ROLE_STATISTIC;
+    return false;
+}
+
+bool is_buffer(tensor_role role)
+{
+    return role == ROLE_STATISTIC || role == ROLE_REDIRECTS;
+}
+
+bool is_trained(const model *network, const char *name, tensor_role role)
+{
+    if (is_buffer(role) || is_frozen_by_pattern(network, name)) {
+        return false;
     }
-    return role == ROLE_ADAPTER || (!model_reads_tokens(network) && is_in_head(network, name));
+    return extras_of(network)->lora_rank == 0 || role == ROLE_ADAPTER || role == ROLE_TOKEN_ROWS ||
+           (!model_reads_tokens(network) && is_in_head(network, name)) || adapter_saves_module(network, name);
 }
 
 static stored_form completed_form(state_description description)
@@ -127,7 +139,7 @@ value declare(module at, const char *name, state_description description)
     trainrt_state_options options = {
         .size = sizeof options, .distribution = first.distribution, .scale = first.scale};
     value declared;
-    if (description.role == ROLE_STATISTIC) {
+    if (is_buffer(description.role)) {
         declared = trainrt_graph_buffer(at.graph, named.path, &description.shape, &options);
     } else {
         options.frozen = !tensor.is_trained;

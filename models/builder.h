@@ -63,5 +63,8 @@ adapter_settings adapter_at(module at);
 
 /* Whether a pattern of model_freeze applies to a tensor of the graph. */
 bool pattern_matches(const model *network, const char *pattern, const char *name);
+bool is_frozen_by_pattern(const model *network, const char *name);
+bool is_buffer(tensor_role role);
+bool is_trained(const model *network, const char *name, tensor_role role);
 
 #endif

@@ -57,6 +57,34 @@ void text_list_clear(text_list *list)
     *list = (text_list){0};
 }
 
+trainrt_status token_list_add(token_list *list, int32_t token, trainrt_error *error)
+{
+    if (!RESERVE(list->items, list->capacity, list->count + 1)) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    list->items[list->count++] = token;
+    return TRAINRT_OK;
+}
+
+int32_t token_list_find(const token_list *list, int64_t token)
+{
+    int32_t place = list->count - 1;
+    while (place >= 0 && list->items[place] != token) {
+        place--;
+    }
+    return place;
+}
+
+const char *token_table_name(const model *self, token_table_kind kind)
+{
+    return kind == TABLE_HEAD ? architecture_of(self)->tied_head : architecture_of(self)->embedding;
+}
+
+token_table_kind token_table_of(const model *self, const char *name)
+{
+    return is_in_head(self, name) ? TABLE_HEAD : TABLE_EMBEDDING;
+}
+
 static bool is_in_module(const char *name, const char *path)
 {
     return path && strncmp(name, path, strlen(path)) == 0 && name[strlen(path)] == '.';
@@ -133,13 +161,16 @@ void model_close(model *self)
     model_extras *extras = self->extras;
     if (extras) {
         memory_free(extras->name);
-        memory_free(extras->base_name);
+        memory_free(extras->adapter_folder);
+        base_origin_clear(&extras->base);
         memory_free(extras->folder);
         json_decref(extras->config);
         json_decref(extras->adapter_config);
         weight_files_destroy(extras->weights);
         text_list_clear(&extras->sources);
-        memory_free(extras->stop_tokens);
+        memory_free(extras->stop_tokens.items);
+        memory_free(extras->token_rows[TABLE_EMBEDDING].tokens.items);
+        memory_free(extras->token_rows[TABLE_HEAD].tokens.items);
         text_list_clear(&extras->frozen_patterns);
         text_list_clear(&extras->class_names);
         memory_free(extras->head_rows);

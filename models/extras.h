@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "models/hub/architecture.h"
+#include "models/hub/location.h"
 #include "models/hub/weight_files.h"
 #include "models/models.h"
 
@@ -17,14 +18,29 @@ typedef struct {
     int32_t capacity;
 } text_list;
 
+typedef struct {
+    int32_t *items; /* for memory_free */
+    int32_t count;
+    int32_t capacity;
+} token_list;
+
+typedef enum { TABLE_EMBEDDING, TABLE_HEAD, TABLE_COUNT } token_table_kind;
+
+/* The rows of a frozen table that an adapter replaces: PEFT's "trainable_token_indices". */
+typedef struct {
+    token_list tokens;
+    int32_t stored_count; /* the first of them come with the adapter, and the others start as the table's */
+} token_rows;
+
 struct model_extras {
     trainrt_log *log;
     void *log_context;
 
     /* All NULL for a built-in model. */
-    char *name;      /* as the user gave it */
-    char *base_name; /* by which another program finds the weights: a hub name or an absolute path */
-    char *folder;
+    char *name;           /* as the user gave it */
+    char *folder;         /* of the tokenizer and the processor */
+    char *adapter_folder; /* only if an adapter was opened */
+    base_origin base;     /* of the whole model's weights */
     const hub_architecture *architecture;
     json_t *config;
     json_t *adapter_config; /* only if an adapter was opened */
@@ -33,8 +49,9 @@ struct model_extras {
     uint64_t weights_hash;
     bool has_weights_hash;
 
-    int32_t *stop_tokens; /* those that the data teaches */
-    int32_t stop_token_count;
+    bool is_tied_by_config; /* the weights may yet give the model a head of its own */
+    token_list stop_tokens; /* those that the data teaches */
+    token_rows token_rows[TABLE_COUNT];
 
     text_list frozen_patterns;
     int64_t lora_rank;
@@ -54,6 +71,15 @@ void model_say(const model *self, trainrt_log_level level, const char *format, .
 
 trainrt_status text_list_add(text_list *list, const char *text, trainrt_error *error);
 void text_list_clear(text_list *list);
+
+trainrt_status token_list_add(token_list *list, int32_t token, trainrt_error *error);
+/* Its last place in the list, or -1. */
+int32_t token_list_find(const token_list *list, int64_t token);
+
+/* The name in the graph of a transformer's table, which for a tied head is not there. */
+const char *token_table_name(const model *self, token_table_kind kind);
+/* The one that a table, its rows or its redirects belong to. */
+token_table_kind token_table_of(const model *self, const char *name);
 
 /* Whether a tensor of the graph belongs to the module that makes the predictions. */
 bool is_in_head(const model *self, const char *name);

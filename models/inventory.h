@@ -22,7 +22,14 @@ typedef enum {
     ROLE_ADAPTED_WEIGHT, /* its module has "lora_A.weight" and "lora_B.weight" as well */
     ROLE_ADAPTER,
     ROLE_STATISTIC,
+    ROLE_ADAPTED_TABLE, /* a table of tokens whose module has the two below as well */
+    ROLE_TOKEN_ROWS,    /* they replace some of that table's */
+    ROLE_REDIRECTS,     /* for each token, which of those rows it has; no file holds them */
 } tensor_role;
+
+/* As PEFT has the rows in its files, within the table's module. */
+#define TOKEN_ROWS_NAME "token_adapter.trainable_tokens_delta"
+#define REDIRECTS_NAME "token_adapter.redirects"
 
 typedef struct {
     tensor_name name; /* in the graph */

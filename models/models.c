@@ -20,8 +20,8 @@
     TRANSFORMER(layer_count, features, head_count, 4 * (features)),                                          \
         .activation = ACTIVATION_GELU, .norm_epsilon = 1e-12, .has_query_bias = true
 #define BERT                                                                                                 \
-    .vocabulary = 30522, .context = 512, .mask_id = 103, .token_types = 2, .dropout = 0.1,                   \
-    .attention_dropout = 0.1
+    .vocabulary = 30522, .context = 512, .mask_id = 103, .has_padding = true, .token_types = 2,              \
+    .dropout = 0.1, .attention_dropout = 0.1
 #define LLAMA .activation = ACTIVATION_SILU, .norm_epsilon = 1e-5
 #define LLAMA_2                                                                                              \
     LLAMA, .vocabulary = 32000, .context = 4096, .has_own_head = true, .rotary = {.theta = 10000, .factor = 1}

@@ -50,7 +50,9 @@ typedef struct {
     int64_t vocabulary;
     int64_t context;
     int64_t mask_id;
-    bool has_own_head; /* else the head is the embedding table */
+    bool has_padding;
+    int64_t padding_id; /* looking this token up gives its row no gradient */
+    bool has_own_head;  /* else the head is the embedding table */
 
     /* Image models */
     int64_t image_height;
@@ -116,6 +118,10 @@ bool model_reads_tokens(const model *self);
  * `log` may be NULL. Later calls use it too. After a failure `self` is all zero. */
 trainrt_status model_open(const char *name, trainrt_log *log, void *log_context, model *self,
                           trainrt_error *error);
+/* The same for an adapter whose base has moved. `base_name` is a folder or a hub name, or NULL for the base
+ * that the adapter names. */
+trainrt_status model_open_with_base(const char *name, const char *base_name, trainrt_log *log,
+                                    void *log_context, model *self, trainrt_error *error);
 /* Takes a model that is all zero, or built in, as well. */
 void model_close(model *self);
 
@@ -156,7 +162,7 @@ trainrt_status model_set(model *self, const char *assignment, trainrt_error *err
  */
 trainrt_status model_freeze(model *self, const char *pattern, trainrt_error *error);
 /* Trains a low-rank update beside each linear layer of a transformer's blocks, and freezes all else but a
- * classifier's head. */
+ * classifier's head, an adapter's "modules_to_save" and the rows of model_fit_tokens. */
 trainrt_status model_use_lora(model *self, int64_t rank, trainrt_error *error);
 
 /* Takes the input size and the classes from a data set. Fails if model_set chose something that conflicts, or
@@ -177,7 +183,8 @@ typedef struct {
 } model_taught_tokens;
 
 /* An export then stops at the stop tokens. With LoRA, the rows of the embedding and the head that these
- * tokens have are trained too, if the weights show that they never were. */
+ * tokens have are trained too, if the weights show that they never were. It fails if model_freeze keeps a
+ * stop token from being learnt. */
 trainrt_status model_fit_tokens(model *self, const model_taught_tokens *taught, trainrt_error *error);
 
 typedef struct {
@@ -206,13 +213,15 @@ trainrt_status model_weights_hash(const model *self, uint64_t *hash, trainrt_err
 
 /* All zero gives the defaults. */
 typedef struct {
-    bool merges_lora;    /* a whole model with the updates added in, in place of a PEFT adapter */
-    trainrt_dtype dtype; /* f32 or bf16 */
-    int64_t shard_bytes; /* the weights are split into files of about this size; 5 GB by default */
+    bool merges_lora;             /* a whole model with the updates added in, in place of a PEFT adapter */
+    trainrt_dtype dtype;          /* f32 or bf16 */
+    int64_t shard_bytes;          /* the weights are split into files of about this size; 5 GB by default */
+    const char *tokenizer_folder; /* its tokenizer and chat templates go in, in place of the model's own */
 } model_export_options;
 
 /* Streams the trainer's weights into `folder`, which exists and is empty, with the configuration and the
- * tokenizer and preprocessor files. Every file is synced. After a failure the caller removes the folder. */
+ * tokenizer, template, processor and generation files. Every file is synced. After a failure the caller
+ * removes the folder. */
 trainrt_status model_export(const model *self, trainrt_trainer *trainer, const char *folder,
                             model_export_options options, trainrt_error *error);
 

@@ -1,17 +1,16 @@
 /* Finds what a model's name stands for, and reads its configuration and the list of its weights. */
 #include <inttypes.h>
-#include <limits.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/memory.h"
 #include "base/text.h"
 #include "models/family.h"
 #include "models/hub/adapter.h"
-#include "models/hub/cache.h"
 #include "models/hub/companions.h"
+#include "models/hub/document.h"
 #include "models/hub/names.h"
+#include "models/hub/other_formats.h"
+#include "models/hub/tying.h"
 
 static trainrt_status keep_text(char **field, const char *text, trainrt_error *error)
 {
@@ -59,67 +58,41 @@ static trainrt_status read_config(model *self, const char *path, trainrt_error *
     return read_mask_id(self, error);
 }
 
+static bool has_weights(const char *folder)
+{
+    return folder_has(folder, SINGLE_WEIGHT_FILE) || folder_has(folder, WEIGHT_INDEX_FILE);
+}
+
 static trainrt_status open_config_alone(model *self, const char *path, trainrt_error *error)
 {
     path_text folder = path_parent(path);
-    if (text_ends_with(path, ".safetensors") || text_ends_with(path, ".bin")) {
-        return FAIL(error, TRAINRT_INVALID, "%s holds only weights; name its folder, %s", path, folder.text);
-    }
+    TRY(other_formats_check_file(path, error));
     TRY(keep_text(&self->extras->folder, folder.text, error));
     TRY(read_config(self, path, error));
-    if (folder_has(folder.text, SINGLE_WEIGHT_FILE) || folder_has(folder.text, WEIGHT_INDEX_FILE)) {
+    if (has_weights(folder.text)) {
         model_say(self, TRAINRT_NOTE, "%s alone starts from random weights; to load those beside it, name %s",
                   path, folder.text);
     }
     return TRAINRT_OK;
 }
 
-/* Where a folder's or a hub model's files are. */
-typedef struct {
-    path_text folder;
-    const char *hub_name; /* NULL for a folder that was named as such */
-} location;
-
-static trainrt_status locate(const char *name, location *found, trainrt_error *error)
-{
-    *found = (location){.folder = {""}};
-    if (path_is_folder(name)) {
-        text_append(found->folder.text, sizeof found->folder.text, "%s", name);
-        return TRAINRT_OK;
-    }
-    if (!is_hub_name(name)) {
-        return FAIL(error, TRAINRT_INVALID, "there is no file or folder %s", name);
-    }
-    found->hub_name = name;
-    if (cache_find(name, &found->folder)) {
-        return TRAINRT_OK;
-    }
-    if (!strchr(name, '/')) {
-        return FAIL(error, TRAINRT_INVALID,
-                    "%s is no built-in model, file or folder; `trainrt models` lists the first", name);
-    }
-    return FAIL(error, TRAINRT_INVALID,
-                "%s is no folder, and is not in the Hugging Face cache at %s; fetch it with: hf download %s",
-                name, cache_root().text, name);
-}
-
 static trainrt_status open_whole_model(model *self, const location *at, trainrt_error *error)
 {
     const char *folder = at->folder.text;
     bool has_config = folder_has(folder, "config.json");
-    bool has_weights = folder_has(folder, SINGLE_WEIGHT_FILE) || folder_has(folder, WEIGHT_INDEX_FILE) ||
-                       folder_has(folder, "pytorch_model.bin");
-    if (at->hub_name && !(has_config && has_weights)) {
+    if (!has_weights(folder)) {
+        TRY(other_formats_check_folder(folder, error));
+    }
+    if (at->hub_name && !(has_config && has_weights(folder))) {
         return FAIL(error, TRAINRT_INVALID,
-                    "the Hugging Face cache has only a part of %s; fetch it with: hf download %s",
-                    at->hub_name, at->hub_name);
+                    "the Hugging Face cache has only a part of %s; fetch it with: hf download %s%s%s",
+                    at->hub_name, at->hub_name, at->revision ? " --revision " : "",
+                    at->revision ? at->revision : "");
     }
     if (!has_config) {
         return FAIL(error, TRAINRT_INVALID, "%s has no config.json, so it is not a model's folder", folder);
     }
-    char absolute[PATH_MAX];
-    const char *base_name = realpath(folder, absolute) ? absolute : folder;
-    TRY(keep_text(&self->extras->base_name, at->hub_name ? at->hub_name : base_name, error));
+    TRY(base_origin_keep(at, &self->extras->base, error));
     TRY(keep_text(&self->extras->folder, folder, error));
     TRY(text_list_add(&self->extras->sources, folder, error));
     if (folder_has(folder, WEIGHT_INDEX_FILE)) {
@@ -130,28 +103,55 @@ static trainrt_status open_whole_model(model *self, const location *at, trainrt_
     return weight_files_create(folder, &self->extras->weights, error);
 }
 
-static trainrt_status open_adapter(model *self, const char *folder, trainrt_error *error)
+/* As in transformers, a whole model in an adapter's folder comes before the base that the adapter names,
+ * unless the adapter was named by its hub name. */
+static trainrt_status find_base(const location *adapter, adapter_base named, location *base,
+                                trainrt_error *error)
 {
-    const char *base_name;
+    const char *folder = adapter->folder.text;
+    if (!adapter->hub_name && folder_has(folder, "config.json") && has_weights(folder)) {
+        *base = *adapter;
+        return TRAINRT_OK;
+    }
+    trainrt_error fault = {.status = TRAINRT_INVALID, .message = "it has no \"base_model_name_or_path\""};
+    if (named.name && location_find_base(folder, named.name, named.revision, base, &fault) == TRAINRT_OK) {
+        return TRAINRT_OK;
+    }
+    return FAIL(error, fault.status, "%s; or say where it is with --base", fault.message);
+}
+
+static trainrt_status open_adapter(model *self, const location *at, const char *base_name,
+                                   trainrt_error *error)
+{
+    const char *folder = at->folder.text;
+    model_extras *extras = self->extras;
+    adapter_base named;
+    TRY(adapter_read_config(folder, extras, &named, error));
+    if (!folder_has(folder, ADAPTER_WEIGHT_FILE) && folder_has(folder, "adapter_model.bin")) {
+        TRY(other_formats_check_folder(folder, error));
+    }
+    TRY(keep_text(&extras->adapter_folder, folder, error));
+    TRY(text_list_add(&extras->sources, folder, error));
+    TRY(text_list_add(&extras->sources, path_join(folder, ADAPTER_CONFIG_FILE).text, error));
     location base;
-    TRY(adapter_read_config(folder, self->extras, &base_name, error));
-    TRY(text_list_add(&self->extras->sources, folder, error));
-    TRY(text_list_add(&self->extras->sources, path_join(folder, ADAPTER_CONFIG_FILE).text, error));
-    trainrt_status status = locate(base_name, &base, error);
+    trainrt_status status =
+        base_name ? location_find(base_name, NULL, &base, error) : find_base(at, named, &base, error);
     status = status == TRAINRT_OK ? open_whole_model(self, &base, error) : status;
     if (status != TRAINRT_OK) {
         error_add_context(error, "the base model of the adapter %s", folder);
         return status;
     }
-    if (folder_has(folder, "tokenizer.json") || folder_has(folder, "preprocessor_config.json")) {
-        TRY(keep_text(&self->extras->folder, folder, error));
+    if (folder_has(folder, "tokenizer.json") || folder_has(folder, "preprocessor_config.json") ||
+        folder_has(folder, "processor_config.json")) {
+        TRY(keep_text(&extras->folder, folder, error));
     }
     path_text path = path_join(folder, ADAPTER_BASE_CONFIG_FILE);
     if (path_is_file(path.text)) {
         TRY(read_config(self, path.text, error));
     }
     path = path_join(folder, ADAPTER_WEIGHT_FILE);
-    return weight_files_add(self->extras->weights, path.text, error);
+    TRY(weight_files_add(extras->weights, path.text, error));
+    return adapter_fit_base(self, error);
 }
 
 static void count_stored_classes(model *self)
@@ -168,7 +168,7 @@ static void count_stored_classes(model *self)
     self->extras->stored_classes = head ? self->settings.classes : 0;
 }
 
-static trainrt_status open_stored(model *self, const char *name, trainrt_error *error)
+static trainrt_status open_stored(model *self, const char *name, const char *base_name, trainrt_error *error)
 {
     TRY(keep_text(&self->extras->name, name, error));
     self->name = self->extras->name;
@@ -176,15 +176,21 @@ static trainrt_status open_stored(model *self, const char *name, trainrt_error *
         return open_config_alone(self, name, error);
     }
     location found;
-    TRY(locate(name, &found, error));
+    TRY(location_find(name, NULL, &found, error));
     bool is_adapter = folder_has(found.folder.text, ADAPTER_CONFIG_FILE);
-    TRY(is_adapter ? open_adapter(self, found.folder.text, error) : open_whole_model(self, &found, error));
+    TRY(is_adapter ? open_adapter(self, &found, base_name, error) : open_whole_model(self, &found, error));
     count_stored_classes(self);
-    return TRAINRT_OK;
+    return tying_follow_weights(self, error);
 }
 
 trainrt_status model_open(const char *name, trainrt_log *log, void *log_context, model *self,
                           trainrt_error *error)
+{
+    return model_open_with_base(name, NULL, log, log_context, self, error);
+}
+
+trainrt_status model_open_with_base(const char *name, const char *base_name, trainrt_log *log,
+                                    void *log_context, model *self, trainrt_error *error)
 {
     *self = (model){0};
     model_extras *extras = NEW(model_extras);
@@ -199,7 +205,11 @@ trainrt_status model_open(const char *name, trainrt_log *log, void *log_context,
         model_say(self, TRAINRT_WARNING, "%s is the built-in model, with random weights; the folder is ./%s",
                   name, name);
     }
-    trainrt_status status = built_in ? TRAINRT_OK : open_stored(self, name, error);
+    trainrt_status status = built_in ? TRAINRT_OK : open_stored(self, name, base_name, error);
+    if (status == TRAINRT_OK && base_name && !extras->adapter_config) {
+        status =
+            FAIL(error, TRAINRT_INVALID, "--base names the base of an adapter, and %s is no adapter", name);
+    }
     if (status != TRAINRT_OK) {
         model_close(self);
     }

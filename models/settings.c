@@ -108,6 +108,7 @@ static void follow_change(model *self, uint32_t changed_key, const model_setting
     }
     if (changed_key == KEY_VOCABULARY) {
         now->mask_id = now->vocabulary - 1;
+        now->has_padding = false;
     }
     if (changed_key == KEY_IMAGE) {
         now->image_width = now->image_height;

@@ -2,10 +2,10 @@
  * the first type, and attends to all others. */
 #include "models/families/transformer.h"
 
-static value embed(module at, value ids, value tokens, const model_settings *settings)
+static value embed(module at, value ids, token_table tokens, const model_settings *settings)
 {
     module types = child(at, "token_type_embeddings");
-    value x = embedding(child(at, "word_embeddings"), ids, tokens, 0);
+    value x = embed_tokens(child(at, "word_embeddings"), ids, tokens, settings);
     x = add_learnt_positions(child(at, "position_embeddings"), x, ids, settings);
     value table =
         embedding_table(types, settings->token_types, settings->width, normal(settings->weight_deviation));
@@ -33,19 +33,21 @@ static value block(module at, value x, const model_settings *settings)
     return join_and_norm(child(at, "output"), inner, x, settings);
 }
 
-static value predict(module at, value x, value tokens, value targets, const model_settings *settings)
+static value predict(module at, value x, token_table tokens, value targets, const model_settings *settings)
 {
     module transform = child(at, "transform");
     linear_options dense = {.features = settings->width, .weight = normal(settings->weight_deviation)};
     x = activate(child(transform, "act"), linear(child(transform, "dense"), x, dense), settings->activation);
     x = layer_norm(child(transform, "LayerNorm"), x, settings->norm_epsilon);
     value bias = parameter(at, "bias", vector(settings->vocabulary), (initializer){0});
-    return linear_cross_entropy(child(at, "decoder"), x, tokens, bias, targets);
+    module decoder = child(at, "decoder");
+    token_table table = settings->has_own_head ? new_token_table(decoder, settings) : tokens;
+    return linear_cross_entropy(decoder, x, table.weight, bias, targets);
 }
 
 static value bert_loss(module root, value ids, value targets, const model_settings *settings)
 {
-    value tokens = token_table(child(root, "embeddings.word_embeddings"), settings);
+    token_table tokens = new_token_table(child(root, "embeddings.word_embeddings"), settings);
     value x = embed(child(root, "embeddings"), ids, tokens, settings);
     for (int64_t index = 0; index < settings->layers; index++) {
         x = block(numbered(child(root, "encoder.layer"), index), x, settings);

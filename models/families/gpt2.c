@@ -41,8 +41,8 @@ static value block(module at, value x, const model_settings *settings)
 
 static value gpt2_loss(module root, value ids, value targets, const model_settings *settings)
 {
-    value tokens = token_table(child(root, "wte"), settings);
-    value x = embedding(child(root, "wte"), ids, tokens, 0);
+    token_table tokens = new_token_table(child(root, "wte"), settings);
+    value x = embed_tokens(child(root, "wte"), ids, tokens, settings);
     x = add_learnt_positions(child(root, "wpe"), x, ids, settings);
     x = dropout(child(root, "drop"), x, settings->embedding_dropout);
     for (int64_t index = 0; index < settings->layers; index++) {

@@ -66,8 +66,8 @@ static value block(module at, value x, attention_reach reach, const model_settin
 
 static value llama_loss(module root, value ids, value targets, const model_settings *settings)
 {
-    value tokens = token_table(child(root, "embed_tokens"), settings);
-    value x = embedding(child(root, "embed_tokens"), ids, tokens, 0);
+    token_table tokens = new_token_table(child(root, "embed_tokens"), settings);
+    value x = embed_tokens(child(root, "embed_tokens"), ids, tokens, settings);
     for (int64_t index = 0; index < settings->layers; index++) {
         attention_reach reach = {true, index >= settings->first_window_layer ? settings->sliding_window : 0};
         x = block(numbered(child(root, "layers"), index), x, reach, settings);

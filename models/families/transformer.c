@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "models/extras.h"
+
 int64_t key_heads_of(const model_settings *settings)
 {
     return settings->key_heads > 0 ? settings->key_heads : settings->heads;
@@ -67,9 +69,38 @@ value encoder_attention(module at, value x, const char *const names[3], const mo
     return attention(at, joined, (attention_reach){.is_causal = false}, settings);
 }
 
-value token_table(module at, const model_settings *settings)
+static const token_list *replaced_tokens(module at)
 {
-    return embedding_table(at, settings->vocabulary, settings->width, normal(settings->weight_deviation));
+    const model *network = at.build->network;
+    return &extras_of(network)->token_rows[token_table_of(network, child(at, "weight").path)].tokens;
+}
+
+token_table new_token_table(module at, const model_settings *settings)
+{
+    int64_t replaced = replaced_tokens(at)->count;
+    token_table table = {
+        declare(at, "weight",
+                (state_description){.shape = matrix(settings->vocabulary, settings->width),
+                                    .first = normal(settings->weight_deviation),
+                                    .role = replaced > 0 ? ROLE_ADAPTED_TABLE : ROLE_WEIGHT}),
+        0, 0};
+    if (replaced > 0) {
+        table.rows = declare(at, TOKEN_ROWS_NAME,
+                             (state_description){matrix(replaced, settings->width), .role = ROLE_TOKEN_ROWS});
+        table.redirects = declare(at, REDIRECTS_NAME,
+                                  (state_description){vector(settings->vocabulary), .role = ROLE_REDIRECTS});
+    }
+    return table;
+}
+
+value embed_tokens(module at, value ids, token_table tokens, const model_settings *settings)
+{
+    int32_t place = token_list_find(replaced_tokens(at), settings->padding_id);
+    trainrt_setting padding = {"padding_id",
+                               (double)(place < 0 ? settings->padding_id : settings->vocabulary + place)};
+    return trainrt_graph_apply(at.graph, "embedding", at.path,
+                               INPUTS(ids, tokens.weight, 0, tokens.rows, tokens.redirects), &padding,
+                               settings->has_padding ? 1 : 0);
 }
 
 value add_learnt_positions(module at, value x, value ids, const model_settings *settings)
@@ -78,9 +109,10 @@ value add_learnt_positions(module at, value x, value ids, const model_settings *
     return embedding(at, positions(child(at, "position_ids"), ids), table, x);
 }
 
-value next_token_loss(module root, value x, value tokens, value targets, const model_settings *settings)
+value next_token_loss(module root, value x, token_table tokens, value targets, const model_settings *settings)
 {
     module head = child(root, "lm_head");
-    value table = settings->has_own_head ? token_table(head, settings) : tokens;
-    return linear_cross_entropy(head, x, table, 0, targets);
+    token_table table = settings->has_own_head ? new_token_table(head, settings) : tokens;
+    return trainrt_graph_apply(head.graph, "linear_cross_entropy", head.path,
+                               INPUTS(x, table.weight, targets, 0, table.rows, table.redirects), NO_SETTINGS);
 }

@@ -23,11 +23,19 @@ value attention(module at, value queries_keys_values, attention_reach reach, con
 /* Attention in both directions, with three projections of the given names. */
 value encoder_attention(module at, value x, const char *const names[3], const model_settings *settings);
 
-/* A new table with a row for each token. */
-value token_table(module at, const model_settings *settings);
+/* A table with a row for each token. An adapter may replace a few of its rows, and else those two are 0. */
+typedef struct {
+    value weight;
+    value rows;
+    value redirects;
+} token_table;
+
+token_table new_token_table(module at, const model_settings *settings);
+value embed_tokens(module at, value ids, token_table tokens, const model_settings *settings);
 /* Adds to x the row of a new table for each position. */
 value add_learnt_positions(module at, value x, value ids, const model_settings *settings);
 /* The loss of the next token. Unless the model has a head of its own, `tokens` serves as one. */
-value next_token_loss(module root, value x, value tokens, value targets, const model_settings *settings);
+value next_token_loss(module root, value x, token_table tokens, value targets,
+                      const model_settings *settings);
 
 #endif

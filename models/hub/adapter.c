@@ -1,15 +1,41 @@
-/* Reads and writes adapter_config.json. */
+/* Reads adapter_config.json, which is PEFT's LoraConfig. Every key is implemented, harmless or refused. */
 #include "models/hub/adapter.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "models/family.h"
 #include "models/hub/document.h"
+#include "models/hub/names.h"
 
 #define USUAL_RANK 8
 #define USUAL_ALPHA 8
+#define DOWN_SUFFIX ".lora_A.weight"
+
+/* Any other key must be empty, as "use_dora", "rank_pattern" and "target_parameters" are when they are off.
+ */
+static const char *const accepted_keys[] = {
+    /* Implemented, or checked below. */
+    "peft_type", "task_type", "auto_mapping", "base_model_name_or_path", "revision", "r", "lora_alpha",
+    "lora_dropout", "use_rslora", "bias", "init_lora_weights", "target_modules", "exclude_modules",
+    "layers_to_transform", "layers_pattern", "modules_to_save", "ensure_weight_tying",
+    "trainable_token_indices",
+    /* PEFT finds this one out for itself, and these say nothing about the mathematics. */
+    "fan_in_fan_out", "peft_version", "inference_mode", "runtime_config",
+    /* These count only with a key that is refused, or for the first values of an adapter. */
+    "megatron_core", "qalora_group_size", "loftq_config", "eva_config", "corda_config"};
+
+static bool is_accepted(const char *key)
+{
+    for (size_t i = 0; i < COUNT_OF(accepted_keys); i++) {
+        if (text_equal(accepted_keys[i], key)) {
+            return true;
+        }
+    }
+    return false;
+}
 
 /* Some ways to start an adapter change the base model's weights too. */
 static void require_plain_start(config file)
@@ -18,6 +44,18 @@ static void require_plain_start(config file)
     if (start && !text_equal(start, "gaussian") && !text_equal(start, "eva") &&
         !text_equal(start, "orthogonal")) {
         config_refuse(file, "init_lora_weights");
+    }
+}
+
+static void require_names(config file, const char *key)
+{
+    const json_t *names = config_get(file, key);
+    bool is_valid = !names || json_is_array(names);
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        is_valid = is_valid && json_is_string(json_array_get(names, i));
+    }
+    if (!is_valid) {
+        config_fail(file, "\"%s\" must be a list of names", key);
     }
 }
 
@@ -33,16 +71,29 @@ static void read_fields(config file, model_extras *extras)
     double rank = (double)extras->lora_rank;
     extras->lora_scale = alpha / (is_rank_stabilised ? sqrt(rank) : rank);
     config_require_text(file, "bias", "none");
-    config_require_flag(file, "lora_bias", false);
-    config_require_flag(file, "use_dora", false);
-    config_require_empty(file, "rank_pattern");
-    config_require_empty(file, "alpha_pattern");
-    config_require_empty(file, "layer_replication");
-    config_require_empty(file, "alora_invocation_tokens");
     require_plain_start(file);
+    require_names(file, "modules_to_save");
+    for (void *at = json_object_iter(file.object); at; at = json_object_iter_next(file.object, at)) {
+        if (!is_accepted(json_object_iter_key(at))) {
+            config_require_empty(file, json_object_iter_key(at));
+        }
+    }
 }
 
-trainrt_status adapter_read_config(const char *folder, model_extras *extras, const char **base_name,
+static const char *optional_text(config file, const char *key)
+{
+    const char *text = config_text(file, key, "");
+    return text[0] ? text : NULL;
+}
+
+static trainrt_status conclude(const char *folder, const trainrt_error *first, trainrt_error *error)
+{
+    return first->status == TRAINRT_OK
+               ? TRAINRT_OK
+               : FAIL(error, first->status, "%s/" ADAPTER_CONFIG_FILE ": %s", folder, first->message);
+}
+
+trainrt_status adapter_read_config(const char *folder, model_extras *extras, adapter_base *base,
                                    trainrt_error *error)
 {
     path_text path = path_join(folder, ADAPTER_CONFIG_FILE);
@@ -50,80 +101,187 @@ trainrt_status adapter_read_config(const char *folder, model_extras *extras, con
     trainrt_error first = {0};
     config file = {.object = extras->adapter_config, .error = &first};
     read_fields(file, extras);
-    *base_name = config_text(file, "base_model_name_or_path", "");
-    if ((*base_name)[0] == '\0') {
-        config_fail(file, "it has no \"base_model_name_or_path\"");
-    }
-    return first.status == TRAINRT_OK ? TRAINRT_OK
-                                      : FAIL(error, first.status, "%s: %s", path.text, first.message);
+    *base = (adapter_base){optional_text(file, "base_model_name_or_path"), optional_text(file, "revision")};
+    return conclude(folder, &first, error);
 }
 
-/* PEFT adapts the modules whose names end with a target. "dense" alone would take in BERT's head. */
-static tensor_name target_of(tensor_name weight)
+/* PEFT has no task for masked tokens or for images, so people give those any task that adds no other head. */
+static void check_task(config file, const model *self)
 {
-    *strrchr(weight.text, '.') = '\0';
-    const char *last = strrchr(weight.text, '.');
-    if (text_equal(last, ".dense")) {
-        last = memrchr(weight.text, '.', (size_t)(last - weight.text));
+    const char *task = config_text(file, "task_type", "FEATURE_EXTRACTION");
+    bool is_own = model_reads_tokens(self)
+                      ? text_equal(task, "CAUSAL_LM")
+                      : text_equal(task, "SEQ_CLS") || text_equal(task, "IMAGE_CLASSIFICATION");
+    if (!is_own && !text_equal(task, "FEATURE_EXTRACTION")) {
+        config_refuse(file, "task_type");
     }
-    tensor_name target = {""};
-    text_append(target.text, sizeof target.text, "%s", last + 1);
-    return target;
+    const char *class_name =
+        json_string_value(json_object_get(config_get(file, "auto_mapping"), "base_model_class"));
+    if (class_name && !architecture_has_class(architecture_of(self), class_name)) {
+        config_fail(file, "\"auto_mapping\" names the class %.80s, whose head trainrt does not implement",
+                    class_name);
+    }
 }
 
-static bool list_has(const json_t *list, const char *text)
+static bool list_names_module(const json_t *list, const char *path)
 {
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        if (text_equal(json_string_value(json_array_get(list, i)), text)) {
+    for (const char *end = path; end; end = strchr(end, '.') ? strchr(end, '.') + 1 : NULL) {
+        if (config_list_has(list, end)) {
             return true;
         }
     }
     return false;
 }
 
-/* These two give NULL if memory is short. */
-static json_t *list_of_targets(const inventory *tensors)
+/* `layers` is a number, a list or NULL. */
+static bool is_in_layers(const json_t *layers, const char *path)
 {
-    json_t *targets = json_array();
-    for (int32_t i = 0; i < tensors->count; i++) {
-        if (tensors->items[i].role != ROLE_ADAPTED_WEIGHT) {
-            continue;
-        }
-        tensor_name target = target_of(tensors->items[i].name);
-        if (!list_has(targets, target.text) &&
-            json_array_append_new(targets, json_string(target.text)) != 0) {
-            json_decref(targets);
-            return NULL;
+    json_int_t layer = -1;
+    for (const char *dot = strchr(path, '.'); dot && layer < 0; dot = strchr(dot + 1, '.')) {
+        layer = dot[1] >= '0' && dot[1] <= '9' ? strtoll(dot + 1, NULL, 10) : -1;
+    }
+    bool is_listed = json_array_size(layers) == 0;
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        is_listed = is_listed || json_integer_value(json_array_get(layers, i)) == layer;
+    }
+    return json_is_integer(layers) ? json_integer_value(layers) == layer : is_listed;
+}
+
+/* The key by which PEFT would leave a module alone, or NULL. A regular expression is taken on trust. */
+static const char *key_against(config file, const char *path)
+{
+    const json_t *targets = config_get(file, "target_modules");
+    if (list_names_module(config_get(file, "exclude_modules"), path)) {
+        return "exclude_modules";
+    }
+    if (!json_is_array(targets) || config_list_has(targets, path)) {
+        return NULL;
+    }
+    if (!list_names_module(targets, path)) {
+        return "target_modules";
+    }
+    return is_in_layers(config_get(file, "layers_to_transform"), path) ? NULL : "layers_to_transform";
+}
+
+/* We adapt the layers that have tensors, and PEFT those that the settings name, so the two must agree. */
+static void check_targets(config file, const weight_files *files)
+{
+    for (int32_t i = 0; i < files->tensor_count; i++) {
+        const stored_tensor *stored = &files->tensors[i];
+        if (is_from_adapter(stored) && text_ends_with(stored->name, DOWN_SUFFIX)) {
+            tensor_name path =
+                name_replace(name_from(stored->name + strlen(ADAPTER_PREFIX)), DOWN_SUFFIX, "");
+            const char *key = key_against(file, path.text);
+            if (key) {
+                config_fail(file, "\"%s\" leaves out %s, for which the adapter has weights", key, path.text);
+            }
         }
     }
-    return targets;
 }
 
-static json_t *new_config(const model *self, const inventory *tensors)
+/* An adapter that was trained with added tokens brings the longer tables. */
+static void follow_vocabulary(model *self)
 {
-    json_int_t rank = extras_of(self)->lora_rank;
-    const char *task = self->family->task == MODEL_NEXT_TOKEN ? "CAUSAL_LM" : NULL;
-    return json_pack("{ss ss? sI sI sf ss sb sb so}", "peft_type", "LORA", "task_type", task, "r", rank,
-                     "lora_alpha", rank, "lora_dropout", 0.0, "bias", "none", "fan_in_fan_out",
-                     architecture_of(self)->stores_linear_transposed, "inference_mode", true,
-                     "target_modules", list_of_targets(tensors));
+    const char *name = architecture_of(self)->embedding;
+    const stored_tensor *table = name ? find_stored(self, name) : NULL;
+    if (is_from_adapter(table) && table->shape.rank == 2 && table->shape.dims[0] > 0 &&
+        table->shape.dims[0] <= MOST_LABELS) {
+        self->settings.vocabulary = table->shape.dims[0];
+    }
 }
 
-trainrt_status adapter_write_config(const model *self, const inventory *tensors, const char *folder,
-                                    trainrt_error *error)
+static void read_tokens(config file, const json_t *list, int64_t vocabulary, token_rows *rows)
 {
-    const model_extras *extras = extras_of(self);
+    bool is_valid = json_is_array(list) && rows->stored_count == 0;
+    for (size_t i = 0; is_valid && i < json_array_size(list) && file.error->status == TRAINRT_OK; i++) {
+        const json_t *item = json_array_get(list, i);
+        json_int_t token = json_is_integer(item) ? json_integer_value(item) : -1;
+        is_valid = token >= 0 && token < vocabulary;
+        if (is_valid && token_list_add(&rows->tokens, (int32_t)token, file.error) == TRAINRT_OK) {
+            rows->stored_count++;
+        }
+    }
+    if (!is_valid) {
+        config_fail(file, "\"trainable_token_indices\" must have one list of the model's tokens for a table");
+    }
+}
+
+/* TABLE_COUNT if the name ends that of neither. */
+static token_table_kind table_named(const model *self, const char *name)
+{
+    token_table_kind kind = 0;
+    while (
+        kind < TABLE_COUNT &&
+        !text_ends_with(module_of(spell(self, token_table_name(self, kind), SPELLING_MODULE)).text, name)) {
+        kind++;
+    }
+    return kind;
+}
+
+static void read_token_rows(config file, model *self)
+{
+    static const char key[] = "trainable_token_indices";
+    json_t *indices = config_get(file, key);
+    token_rows *rows = self->extras->token_rows;
+    if (self->family->task != MODEL_NEXT_TOKEN || !architecture_of(self)->embedding) {
+        config_require_empty(file, key);
+        return;
+    }
+    if (indices && !json_is_object(indices)) {
+        read_tokens(file, indices, self->settings.vocabulary, &rows[TABLE_EMBEDDING]);
+    }
+    for (void *at = json_object_iter(indices); at; at = json_object_iter_next(indices, at)) {
+        token_table_kind kind = table_named(self, json_object_iter_key(at));
+        if (kind == TABLE_COUNT) {
+            config_refuse(file, key);
+        } else {
+            read_tokens(file, json_object_iter_value(at), self->settings.vocabulary, &rows[kind]);
+        }
+    }
+}
+
+trainrt_status adapter_fit_base(model *self, trainrt_error *error)
+{
     trainrt_error first = {0};
-    config file = {extras->adapter_config ? json_deep_copy(extras->adapter_config)
-                                          : new_config(self, tensors),
-                   .is_writing = true, .error = &first};
-    config_put(file, "base_model_name_or_path", json_string_nocheck(extras->base_name));
-    if (!model_reads_tokens(self)) {
-        config_put(file, "modules_to_save", json_pack("[s]", self->family->head));
+    config file = {.object = self->extras->adapter_config, .error = &first};
+    check_task(file, self);
+    check_targets(file, self->extras->weights);
+    follow_vocabulary(self);
+    read_token_rows(file, self);
+    return conclude(self->extras->adapter_folder, &first, error);
+}
+
+/* PEFT takes each module whose name ends with one of the list's, whether or not at a dot. */
+static bool lies_in_any(const json_t *modules, tensor_name name)
+{
+    while (strchr(name.text, '.')) {
+        name = module_of(name);
+        for (size_t i = 0; i < json_array_size(modules); i++) {
+            if (text_ends_with(name.text, json_string_value(json_array_get(modules, i)))) {
+                return true;
+            }
+        }
     }
-    path_text path = path_join(folder, ADAPTER_CONFIG_FILE);
-    trainrt_status status =
-        first.status == TRAINRT_OK ? document_save(path.text, file.object, error) : FAIL_OUT_OF_MEMORY(error);
-    json_decref(file.object);
-    return status;
+    return false;
+}
+
+bool adapter_saves_module(const model *self, const char *name)
+{
+    const json_t *modules = json_object_get(extras_of(self)->adapter_config, "modules_to_save");
+    if (json_array_size(modules) == 0) {
+        return false;
+    }
+    const hub_architecture *architecture = architecture_of(self);
+    if (architecture->head_bias && text_equal(name, architecture->head_bias)) {
+        name = architecture->tied_bias;
+    }
+    return lies_in_any(modules, spell(self, name, SPELLING_MODULE)) ||
+           lies_in_any(modules, spell(self, name, SPELLING_STORED));
+}
+
+bool adapter_ensures_tying(const model *self)
+{
+    const json_t *settings = extras_of(self)->adapter_config;
+    return json_is_true(json_object_get(settings, "ensure_weight_tying")) &&
+           config_list_has(json_object_get(settings, "modules_to_save"), "embed_tokens");
 }

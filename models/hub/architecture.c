@@ -1,6 +1,8 @@
 /* The table of architectures, and the choice among them. */
 #include "models/hub/architecture.h"
 
+#include <fnmatch.h>
+
 #include "base/text.h"
 #include "models/extras.h"
 #include "models/family.h"
@@ -36,27 +38,29 @@ static const renaming vit_names[] = {
 static const renaming older_bert_names[] = {
     {"LayerNorm.weight", "LayerNorm.gamma"},
     {"LayerNorm.bias", "LayerNorm.beta"},
-    {"predictions.bias", "predictions.decoder.bias"},
     {0},
 };
 
+#define LLAMA_CLASSES "@(*ForCausalLM|@(Llama|Mistral|Qwen[23])Model)"
 #define LLAMA_NAMES .prefix = "model.", .embedding = "embed_tokens.weight", .tied_head = "lm_head.weight"
 
 /* The last one serves all other families. */
 static const hub_architecture architectures[] = {
-    {"gpt2", "GPT2LMHeadModel", &gpt2_family, gpt2_fields, .prefix = "transformer.",
+    {"gpt2", "GPT2LMHeadModel", "GPT2?(LMHead)Model", &gpt2_family, gpt2_fields, .prefix = "transformer.",
      .embedding = "wte.weight", .tied_head = "lm_head.weight", .stores_linear_transposed = true},
-    {"llama", "LlamaForCausalLM", &llama_family, llama_fields, LLAMA_NAMES},
-    {"mistral", "MistralForCausalLM", &llama_family, mistral_fields, LLAMA_NAMES},
-    {"qwen2", "Qwen2ForCausalLM", &llama_family, qwen2_fields, LLAMA_NAMES},
-    {"qwen3", "Qwen3ForCausalLM", &llama_family, qwen3_fields, LLAMA_NAMES},
-    {"bert", "BertForMaskedLM", &bert_family, bert_fields, .prefix = "bert.", .older_names = older_bert_names,
-     .embedding = "embeddings.word_embeddings.weight", .tied_head = "cls.predictions.decoder.weight"},
-    {"resnet", "ResNetForImageClassification", &resnet_family, resnet_fields, .prefix = "resnet.",
-     .stored_names = resnet_names},
-    {"vit", "ViTForImageClassification", &vit_family, vit_fields, .prefix = "vit.",
-     .stored_names = vit_names},
-    {"trainrt", NULL, NULL, native_fields, .prefix = ""},
+    {"llama", "LlamaForCausalLM", LLAMA_CLASSES, &llama_family, llama_fields, LLAMA_NAMES},
+    {"mistral", "MistralForCausalLM", LLAMA_CLASSES, &llama_family, mistral_fields, LLAMA_NAMES},
+    {"qwen2", "Qwen2ForCausalLM", LLAMA_CLASSES, &llama_family, qwen2_fields, LLAMA_NAMES},
+    {"qwen3", "Qwen3ForCausalLM", LLAMA_CLASSES, &llama_family, qwen3_fields, LLAMA_NAMES},
+    {"bert", "BertForMaskedLM", "Bert@(ForMaskedLM|ForPreTraining|Model)", &bert_family, bert_fields,
+     .prefix = "bert.", .older_names = older_bert_names, .embedding = "embeddings.word_embeddings.weight",
+     .tied_head = "cls.predictions.decoder.weight", .head_bias = "cls.predictions.bias",
+     .tied_bias = "cls.predictions.decoder.bias"},
+    {"resnet", "ResNetForImageClassification", "ResNet@(ForImageClassification|Backbone|Model)",
+     &resnet_family, resnet_fields, .prefix = "resnet.", .stored_names = resnet_names},
+    {"vit", "ViTForImageClassification", "ViT@(ForImageClassification|ForMaskedImageModeling|Model)",
+     &vit_family, vit_fields, .prefix = "vit.", .stored_names = vit_names},
+    {"trainrt", NULL, "*", NULL, native_fields, .prefix = ""},
 };
 
 const hub_architecture *architecture_for_family(const model_family *family)
@@ -66,6 +70,11 @@ const hub_architecture *architecture_for_family(const model_family *family)
         architecture++;
     }
     return architecture;
+}
+
+bool architecture_has_class(const hub_architecture *architecture, const char *class_name)
+{
+    return fnmatch(architecture->trained_classes, class_name, FNM_EXTMATCH) == 0;
 }
 
 static const hub_architecture *find_architecture(config file)
@@ -103,6 +112,52 @@ static void start_from_built_in(config file, model *self)
     self->summary = found->summary;
 }
 
+static void check_classes(config file, const hub_architecture *architecture)
+{
+    const json_t *classes = config_get(file, "architectures");
+    const char *other = json_string_value(classes);
+    for (size_t i = 0; i < json_array_size(classes); i++) {
+        other = json_string_value(json_array_get(classes, i));
+        if (other && architecture_has_class(architecture, other)) {
+            return;
+        }
+    }
+    if (other && !architecture_has_class(architecture, other)) {
+        config_fail(
+            file,
+            "\"architectures\" names %.80s, whose head trainrt does not implement; it trains a %s as %s",
+            other, architecture->model_type, architecture->class_name);
+    }
+}
+
+/* A tokenizer or a processor with its own code does not change the model. */
+static void refuse_own_code(config file)
+{
+    json_t *classes = config_get(file, "auto_map");
+    for (void *at = json_object_iter(classes); at; at = json_object_iter_next(classes, at)) {
+        if (fnmatch("Auto*@(Tokenizer|Processor|FeatureExtractor)", json_object_iter_key(at), FNM_EXTMATCH) !=
+            0) {
+            config_fail(
+                file,
+                "\"auto_map\" gives %.60s the model's own Python code, which trainrt cannot follow; if "
+                "that code changes nothing, remove the key",
+                json_object_iter_key(at));
+        }
+    }
+}
+
+/* The keys by which transformers changes a model of any architecture. Each architecture's own are in its list
+ * of fields. Any other key is one that transformers does not read, or reads only for another task. */
+static void check_common_keys(config file, const hub_architecture *architecture)
+{
+    check_classes(file, architecture);
+    refuse_own_code(file);
+    config_refuse(file, "quantization_config");
+    config_require_empty(file, "per_layer_config");
+    config_require_empty(file, "configuration_files");
+    config_require_text(file, "transformers_weights", SINGLE_WEIGHT_FILE);
+}
+
 trainrt_status architecture_read(model *self, trainrt_error *error)
 {
     trainrt_error first = {0};
@@ -115,8 +170,9 @@ trainrt_status architecture_read(model *self, trainrt_error *error)
         if (!architecture->family) {
             start_from_built_in(file, self);
         }
-        config_refuse(file, "quantization_config");
+        check_common_keys(file, architecture);
         architecture->fields(file, &self->settings);
+        self->extras->is_tied_by_config = architecture->embedding && !self->settings.has_own_head;
     }
     return first.status == TRAINRT_OK ? TRAINRT_OK : FAIL(error, first.status, "%s", first.message);
 }

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "models/family.h"
+#include "models/hub/document.h"
 
 #define USUAL_CLASSES 2
 
@@ -51,6 +52,11 @@ typedef struct {
 static shown_value show(const json_t *found)
 {
     shown_value shown = {0};
+    const char *special = json_string_value(json_object_get(found, SPECIAL_FLOAT_KEY));
+    if (special) {
+        text_append(shown.text, sizeof shown.text, "%s", special);
+        return shown;
+    }
     size_t room = sizeof shown.text - 1;
     size_t bytes = json_dumpb(found, shown.text, room, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
     return bytes > 0 && bytes <= room ? shown : (shown_value){"set"};
@@ -136,7 +142,7 @@ void config_positive(config file, const char *key, double *field, double usual)
     config_real(file, key, field, usual);
     if (!(*field > 0)) {
         const json_t *found = config_get(file, key);
-        config_fail(file, "\"%s\" is %s, but must be a number above 0", key,
+        config_fail(file, "\"%s\" is %s, but must be a finite number above 0", key,
                     found ? show(found).text : "missing");
     }
 }
@@ -214,10 +220,24 @@ void config_require_text(config file, const char *key, const char *implemented)
 void config_require_empty(config file, const char *key)
 {
     const json_t *found = config_get(file, key);
-    bool is_collection = json_is_object(found) || json_is_array(found);
-    if (!is_collection || json_object_size(found) + json_array_size(found) > 0) {
+    if (json_is_true(found) || json_number_value(found) != 0 ||
+        json_string_length(found) + json_object_size(found) + json_array_size(found) > 0) {
         config_refuse(file, key);
     }
+}
+
+/* PyTorch counts a negative id from the end. An id beyond the vocabulary is never looked up. */
+void config_padding(config file, model_settings *settings, int64_t usual)
+{
+    static const char key[] = "pad_token_id";
+    const json_t *found = config_get(file, key);
+    if (file.is_writing) {
+        return;
+    }
+    int64_t id = found ? read_whole(file, key, found, -MOST_LABELS, MOST_LABELS) : usual;
+    settings->padding_id = id < 0 ? settings->vocabulary + id : id;
+    settings->has_padding = (found || (usual >= 0 && !json_object_get(file.object, key))) &&
+                            settings->padding_id >= 0 && settings->padding_id < settings->vocabulary;
 }
 
 void config_classes(config file, int64_t *classes)
@@ -234,4 +254,23 @@ const char *config_label(const json_t *object, int64_t index)
     char key[24];
     snprintf(key, sizeof key, "%" PRId64, index);
     return json_string_value(json_object_get(json_object_get(object, "id2label"), key));
+}
+
+bool config_list_has(const json_t *list, const char *text)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const char *item = json_string_value(json_array_get(list, i));
+        if (item && text_equal(item, text)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool config_is_text(const char *text)
+{
+    json_t *string = json_string(text);
+    bool is_valid = string != NULL;
+    json_decref(string);
+    return is_valid;
 }

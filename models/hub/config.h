@@ -40,12 +40,19 @@ const char *config_text(config file, const char *key, const char *usual);
 void config_refuse(config file, const char *key);
 void config_require_flag(config file, const char *key, bool implemented);
 void config_require_text(config file, const char *key, const char *implemented);
-/* An empty list or object passes too. */
+/* What Python takes for false passes: also 0, and an empty string, list or object. */
 void config_require_empty(config file, const char *key);
 
+/* Only reads "pad_token_id", once the vocabulary is known. `usual` is negative for none. */
+void config_padding(config file, model_settings *settings, int64_t usual);
 /* Only reads: the number of labels, as transformers finds it. */
 void config_classes(config file, int64_t *classes);
 /* NULL if the configuration does not name it. */
 const char *config_label(const json_t *object, int64_t index);
+
+/* False for anything but a list. */
+bool config_list_has(const json_t *list, const char *text);
+/* A name that is not UTF-8, as a folder's may be, cannot go into JSON. */
+bool config_is_text(const char *text);
 
 #endif

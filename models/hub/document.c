@@ -1,6 +1,7 @@
 /* Reads and writes JSON documents, on Jansson and the files of base/. */
 #include "models/hub/document.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -9,6 +10,8 @@
 
 #define PIECE_BYTES (16 * KIB)
 #define EARLY_BYTES MIB
+/* A number of more digits may not fit 64 bits. */
+#define SAFE_DIGITS 18
 
 static bool starts_with(const char *text, int64_t bytes, const char *prefix)
 {
@@ -92,6 +95,84 @@ static trainrt_status read_start(const char *path, int64_t most_bytes, char **te
     return status;
 }
 
+/* Counts the bytes that are put, and stores them if there is a `text`. */
+typedef struct {
+    char *text;
+    int64_t bytes;
+} text_output;
+
+static void put(text_output *output, const char *text, size_t bytes)
+{
+    if (output->text) {
+        memcpy(output->text + output->bytes, text, bytes);
+    }
+    output->bytes += (int64_t)bytes;
+}
+
+/* The bytes of the string, or of the number or word, that begins the text; else 1. */
+static int64_t token_bytes(const char *text, int64_t bytes)
+{
+    int64_t end = 0;
+    if (text[0] == '"') {
+        for (end = 1; end < bytes && text[end] != '"'; end++) {
+            end += text[end] == '\\';
+        }
+        return size_min(end + 1, bytes);
+    }
+    while (end < bytes && (isalnum((unsigned char)text[end]) || (text[end] && strchr("+-.", text[end])))) {
+        end++;
+    }
+    return size_max(end, 1);
+}
+
+static bool is_word(const char *token, int64_t bytes, const char *word)
+{
+    return (size_t)bytes == strlen(word) && starts_with(token, bytes, word);
+}
+
+static bool is_long_integer(const char *token, int64_t bytes)
+{
+    int64_t digits = 0;
+    for (int64_t i = token[0] == '-'; i < bytes && isdigit((unsigned char)token[i]); i++) {
+        digits++;
+    }
+    return digits > SAFE_DIGITS && digits + (token[0] == '-') == bytes;
+}
+
+static void put_strict_json(text_output *output, const char *text, int64_t bytes)
+{
+    static const char opening[] = "{\"" SPECIAL_FLOAT_KEY "\":\"";
+    for (int64_t at = 0, length; at < bytes; at += length) {
+        const char *token = text + at;
+        length = token_bytes(token, bytes - at);
+        bool is_special = is_word(token, length, "Infinity") || is_word(token, length, "-Infinity") ||
+                          is_word(token, length, "NaN");
+        const char *closing = is_special ? "\"}" : is_long_integer(token, length) ? ".0" : "";
+        put(output, opening, is_special ? strlen(opening) : 0);
+        put(output, token, (size_t)length);
+        put(output, closing, strlen(closing));
+    }
+}
+
+/* Replaces `*text`, which is for memory_free, if Jansson would not take its numbers. */
+static trainrt_status make_strict(char **text, int64_t *bytes, trainrt_error *error)
+{
+    text_output output = {0};
+    put_strict_json(&output, *text, *bytes);
+    if (output.bytes == *bytes) {
+        return TRAINRT_OK;
+    }
+    output = (text_output){.text = NEW_ARRAY(char, output.bytes)};
+    if (!output.text) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    put_strict_json(&output, *text, *bytes);
+    memory_free(*text);
+    *text = output.text;
+    *bytes = output.bytes;
+    return TRAINRT_OK;
+}
+
 trainrt_status document_load(const char *path, json_t **object, trainrt_error *error)
 {
     *object = NULL;
@@ -102,6 +183,7 @@ trainrt_status document_load(const char *path, json_t **object, trainrt_error *e
         status = FAIL(error, TRAINRT_INVALID, "%s is too large: the limit for a model's JSON files is %s",
                       path, size_format(LARGEST_DOCUMENT_BYTES).text);
     }
+    status = status == TRAINRT_OK ? make_strict(&text, &bytes, error) : status;
     status = status == TRAINRT_OK ? document_parse(path, text, bytes, 0, object, error) : status;
     memory_free(text);
     return status;

@@ -15,7 +15,11 @@
 #define MOST_DOCUMENT_VALUES 600000
 #define MOST_DOCUMENT_CONTAINERS 300000
 
-/* Both give an object, for json_decref. Messages name `path`. */
+/* The one key of the object that stands for Infinity or NaN, as transformers 5 writes them. */
+#define SPECIAL_FLOAT_KEY "__float__"
+
+/* Both give an object, for json_decref. Messages name `path`. document_load also takes what Python writes
+ * beyond JSON: Infinity and NaN become such objects, and an integer beyond 64 bits becomes a real. */
 trainrt_status document_parse(const char *path, const char *text, int64_t bytes, size_t jansson_flags,
                               json_t **object, trainrt_error *error);
 trainrt_status document_load(const char *path, json_t **object, trainrt_error *error);

@@ -1,13 +1,13 @@
 /* Exports a model: chooses its tensors, deals them into shards, and carries its other files along. */
 #include <stdio.h>
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "models/hub/adapter.h"
 #include "models/hub/companions.h"
 #include "models/hub/document.h"
 #include "models/hub/export_config.h"
+#include "models/hub/generation.h"
 #include "models/hub/import.h"
 #include "models/hub/names.h"
 #include "models/hub/shard.h"
@@ -92,15 +92,25 @@ static trainrt_status write_indexed(const exporter *work, int32_t shard_count, t
     return status;
 }
 
+static void add_item(exporter *work, tensor_name name, const model_tensor *tensor)
+{
+    work->items[work->item_count++] = (exported_tensor){name, .tensor = tensor};
+}
+
 static trainrt_status write_whole_model(exporter *work, trainrt_error *error)
 {
     const model *self = work->source.network;
     TRY(list_counters(work, error));
     for (int32_t i = 0; i < work->tensors.count; i++) {
         const model_tensor *tensor = &work->tensors.items[i];
-        if (tensor->role != ROLE_ADAPTER) {
-            work->items[work->item_count++] =
-                (exported_tensor){spell(self, tensor->name.text, SPELLING_STORED), .tensor = tensor};
+        if (tensor->role != ROLE_ADAPTER && tensor->role != ROLE_TOKEN_ROWS &&
+            tensor->role != ROLE_REDIRECTS) {
+            add_item(work, spell(self, tensor->name.text, SPELLING_STORED), tensor);
+        }
+        /* With the head's weight untied, transformers unties its bias too. */
+        const char *tied = tied_name_of(self, tensor->name.text);
+        if (tied && self->settings.has_own_head) {
+            add_item(work, spell(self, tied, SPELLING_STORED), tensor);
         }
     }
     int32_t shard_count = 0;
@@ -116,17 +126,22 @@ static trainrt_status write_whole_model(exporter *work, trainrt_error *error)
 
 static bool belongs_to_adapter(const model *self, const model_tensor *tensor)
 {
-    bool is_classifier_head = !model_reads_tokens(self) && is_in_head(self, tensor->name.text);
-    return tensor->role == ROLE_ADAPTER || is_classifier_head ||
-           is_from_adapter(find_stored(self, tensor->name.text));
+    const char *name = tensor->name.text;
+    return tensor->role == ROLE_ADAPTER || tensor->role == ROLE_TOKEN_ROWS ||
+           (!model_reads_tokens(self) && is_in_head(self, name)) || adapter_saves_module(self, name) ||
+           is_from_adapter(find_stored(self, name));
 }
 
-/* An adapter that was opened keeps its names, which go with the targets in its configuration. */
-static tensor_name name_in_adapter(const model *self, const model_tensor *tensor)
+/* An adapter that was opened keeps its names, which go with the targets in its configuration. `name` is the
+ * tensor's own or its tied one. */
+static tensor_name name_in_adapter(const model *self, const model_tensor *tensor, const char *name)
 {
-    const stored_tensor *stored = find_stored(self, tensor->name.text);
-    return is_from_adapter(stored) ? name_from(stored->name)
-                                   : spell_for_adapter(self, tensor->name.text, SPELLING_MODULE);
+    tensor_name usual = spell_for_adapter(self, name, SPELLING_MODULE);
+    if (tensor->role == ROLE_ADAPTED_TABLE) {
+        return name_replace(usual, ".weight", WRAPPED_TABLE_SUFFIX);
+    }
+    const stored_tensor *stored = find_in_adapter(self, name);
+    return stored ? name_from(stored->name) : usual;
 }
 
 static trainrt_status write_adapter(exporter *work, trainrt_error *error)
@@ -134,9 +149,12 @@ static trainrt_status write_adapter(exporter *work, trainrt_error *error)
     const model *self = work->source.network;
     for (int32_t i = 0; i < work->tensors.count; i++) {
         const model_tensor *tensor = &work->tensors.items[i];
+        const char *tied = tied_name_of(self, tensor->name.text);
         if (belongs_to_adapter(self, tensor)) {
-            work->items[work->item_count++] =
-                (exported_tensor){name_in_adapter(self, tensor), .tensor = tensor};
+            add_item(work, name_in_adapter(self, tensor, tensor->name.text), tensor);
+        }
+        if (tied && find_in_adapter(self, tied)) {
+            add_item(work, name_in_adapter(self, tensor, tied), tensor);
         }
     }
     path_text path = path_join(work->folder, ADAPTER_WEIGHT_FILE);
@@ -148,17 +166,21 @@ static trainrt_status write_adapter(exporter *work, trainrt_error *error)
     return adapter_write_config(self, &work->tensors, work->folder, error);
 }
 
-static trainrt_status write_folder(exporter *work, bool merges_lora, trainrt_error *error)
+static trainrt_status write_folder(exporter *work, model_export_options options, trainrt_error *error)
 {
     const model *self = work->source.network;
     const model_extras *extras = extras_of(self);
-    bool wants_adapter = extras->lora_rank > 0 && !merges_lora;
+    bool wants_adapter = extras->lora_rank > 0 && !options.merges_lora;
     if (wants_adapter && !extras->weights) {
         model_say(self, TRAINRT_NOTE, "%s has no stored weights for an adapter to go with, so LoRA is merged",
                   self->name);
     }
-    TRY(wants_adapter && extras->weights ? write_adapter(work, error) : write_whole_model(work, error));
-    return companions_copy(extras->folder, work->folder, error);
+    work->source.is_adapter = wants_adapter && extras->weights;
+    TRY(work->source.is_adapter ? write_adapter(work, error) : write_whole_model(work, error));
+    TRY(generation_export(self, work->folder, work->source.is_adapter, error));
+    const char *tokenizer_folder = options.tokenizer_folder ? options.tokenizer_folder : extras->folder;
+    TRY(companions_copy(tokenizer_folder, COMPANIONS_OF_TOKENIZER, work->folder, error));
+    return companions_copy(extras->folder, COMPANIONS_OF_PROCESSOR, work->folder, error);
 }
 
 trainrt_status model_export(const model *self, trainrt_trainer *trainer, const char *folder,
@@ -167,13 +189,12 @@ trainrt_status model_export(const model *self, trainrt_trainer *trainer, const c
     if (options.dtype != TRAINRT_F32 && options.dtype != TRAINRT_BF16) {
         return FAIL(error, TRAINRT_INVALID, "weights are exported as f32 or bf16");
     }
-    exporter work = {.source = {self, trainer, options.dtype},
+    exporter work = {.source = {self, trainer, .dtype = options.dtype},
                      .folder = folder,
                      .shard_bytes = options.shard_bytes > 0 ? options.shard_bytes : USUAL_SHARD_BYTES};
     TRY(model_take_inventory(self, &work.tensors, error));
     work.items = NEW_ARRAY(exported_tensor, 2 * work.tensors.count);
-    trainrt_status status =
-        work.items ? write_folder(&work, options.merges_lora, error) : FAIL_OUT_OF_MEMORY(error);
+    trainrt_status status = work.items ? write_folder(&work, options, error) : FAIL_OUT_OF_MEMORY(error);
     memory_free(work.items);
     memory_free(work.tensors.items);
     return status;

@@ -7,15 +7,7 @@
 #include "models/extras.h"
 #include "models/family.h"
 #include "models/hub/document.h"
-
-/* A name that is not UTF-8, as a folder's may be, cannot go into JSON. */
-static bool is_json_text(const char *text)
-{
-    json_t *string = json_string(text);
-    bool is_valid = string != NULL;
-    json_decref(string);
-    return is_valid;
-}
+#include "models/hub/generation.h"
 
 static void put_named_labels(config file, const text_list *names, int64_t classes)
 {
@@ -26,7 +18,8 @@ static void put_named_labels(config file, const text_list *names, int64_t classe
         char unnamed[32];
         snprintf(key, sizeof key, "%" PRId64, id);
         snprintf(unnamed, sizeof unnamed, "LABEL_%" PRId64, id);
-        const char *label = id < names->count && is_json_text(names->items[id]) ? names->items[id] : unnamed;
+        const char *label =
+            id < names->count && config_is_text(names->items[id]) ? names->items[id] : unnamed;
         config_put(by_id, key, json_string(label));
         config_put(by_label, label, json_integer(id));
     }
@@ -70,6 +63,10 @@ static void put_fields(config file, const model *self, trainrt_dtype dtype)
     for (size_t i = 0; (self->chosen_keys & KEY_VOCABULARY) && i < COUNT_OF(special_tokens); i++) {
         config_put(file, special_tokens[i], json_null());
     }
+    generation_add_stop_tokens(self, file);
+    /* These say where the source lay, on the machine that saved it. */
+    json_object_del(file.object, "_name_or_path");
+    json_object_del(file.object, "name_or_path");
 }
 
 trainrt_status export_config(const model *self, trainrt_dtype dtype, const char *path, trainrt_error *error)

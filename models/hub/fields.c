@@ -61,6 +61,7 @@ static void encoder_fields(config file, model_settings *settings, double usual_d
     config_probability(file, "hidden_dropout_prob", &settings->dropout, usual_dropout);
     config_probability(file, "attention_probs_dropout_prob", &settings->attention_dropout, usual_dropout);
     config_require_flag(file, "is_decoder", false);
+    config_require_flag(file, "is_causal", false);
     refuse_other_attention(file);
 }
 
@@ -73,7 +74,10 @@ void bert_fields(config file, model_settings *settings)
     int64_t last_id = settings->vocabulary - 1;
     config_index(file, "mask_token_id", &settings->mask_id, size_min(USUAL_MASK_ID, last_id), last_id);
     config_require_text(file, "position_embedding_type", "absolute");
-    config_require_flag(file, "tie_word_embeddings", true);
+    bool is_tied = !settings->has_own_head;
+    config_flag(file, "tie_word_embeddings", &is_tied, true);
+    settings->has_own_head = !is_tied;
+    config_padding(file, settings, 0);
     settings->has_query_bias = true;
 }
 

@@ -7,6 +7,8 @@
 
 /* Fails unless the model's files have every tensor that will be loaded, in its shape and as floats. */
 trainrt_status import_check(const model *self, const inventory *tensors, trainrt_error *error);
+/* Says which stored tensors are left out, and what becomes of a classifier's head. */
+trainrt_status import_explain(const model *self, const inventory *tensors, trainrt_error *error);
 /* The value of a scalar of I64, such as a batch norm's count of batches; 0 for NULL or any other tensor. */
 trainrt_status import_counter(const stored_tensor *stored, int64_t *count, trainrt_error *error);
 

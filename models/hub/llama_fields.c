@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "models/families/transformer.h"
 #include "models/hub/architecture.h"
+#include "models/hub/document.h"
 
 #define USUAL_THETA 10000
 #define USUAL_WINDOW 4096
@@ -39,19 +40,32 @@ static void require_whole_rotation(config file)
     }
 }
 
-/* transformers 4 has "rope_theta" and "rope_scaling"; 5 has both in "rope_parameters". */
-static void read_rotary(config file, model_settings *settings)
+/* Settings that differ by the kind of layer are objects of their own. */
+static void require_one_rotation(config file, const char *key)
 {
-    const char *key = config_get(file, "rope_scaling") ? "rope_scaling" : "rope_parameters";
-    config scaling = {.object = config_get(file, key), .error = file.error};
-    config parameters = {.object = config_get(file, "rope_parameters"), .error = file.error};
-    if (scaling.object && !json_is_object(scaling.object)) {
+    json_t *found = config_get(file, key);
+    bool is_one = json_is_object(found);
+    for (void *at = json_object_iter(found); at; at = json_object_iter_next(found, at)) {
+        const json_t *item = json_object_iter_value(at);
+        is_one = is_one && (!json_is_object(item) || json_object_get(item, SPECIAL_FLOAT_KEY));
+    }
+    if (!is_one) {
         config_refuse(file, key);
     }
+}
+
+/* transformers 4 has "rope_theta" and "rope_scaling"; 5 has both in "rope_parameters", which a "rope_scaling"
+ * that is not empty replaces. */
+static void read_rotary(config file, model_settings *settings)
+{
+    const json_t *older = config_get(file, "rope_scaling");
+    bool has_older = older && (!json_is_object(older) || json_object_size(older) > 0);
+    const char *key = has_older ? "rope_scaling" : "rope_parameters";
+    config scaling = {.object = config_get(file, key), .error = file.error};
+    require_one_rotation(file, key);
     rotary_settings *rotary = &settings->rotary;
     *rotary = (rotary_settings){.factor = 1};
     config_positive(file, "rope_theta", &rotary->theta, USUAL_THETA);
-    config_positive(parameters, "rope_theta", &rotary->theta, rotary->theta);
     config_positive(scaling, "rope_theta", &rotary->theta, rotary->theta);
     const char *kind = config_text(scaling, "rope_type", config_text(scaling, "type", "default"));
     if (!text_equal(kind, "default") && !text_equal(kind, "linear") && !text_equal(kind, "llama3")) {
@@ -61,9 +75,12 @@ static void read_rotary(config file, model_settings *settings)
             key, kind);
     }
     scaling_fields(scaling, kind, settings);
+    if (rotary->original_context > 0) {
+        config_count(file, "original_max_position_embeddings", &rotary->original_context,
+                     rotary->original_context, MOST_POSITIONS);
+    }
     require_whole_rotation(file);
     require_whole_rotation(scaling);
-    config_require_flag(file, "rope_interleaved", false);
 }
 
 static void write_rotary(config file, model_settings *settings)
@@ -103,6 +120,7 @@ static void shared_fields(config file, model_settings *settings, model_settings 
     config_probability(file, "attention_dropout", &settings->attention_dropout, 0);
     config_flag(file, "tie_word_embeddings", &is_tied, false);
     config_require_flag(file, "is_causal", true);
+    config_padding(file, settings, -1);
     settings->has_own_head = !is_tied;
     settings->dropout = settings->attention_dropout;
     (file.is_writing ? write_rotary : read_rotary)(file, settings);

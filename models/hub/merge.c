@@ -1,5 +1,5 @@
 /* W += scale * B A, for the rows of W in one piece. A and B are read in blocks, since either may be larger
- * than a piece. */
+ * than a piece. The trained rows of tokens simply take the place of a table's. */
 #include "models/hub/merge.h"
 
 #include "base/size.h"
@@ -70,6 +70,22 @@ trainrt_status merge_adapter(const model *self, trainrt_trainer *trainer, const 
         for (int64_t k = 0; k < extras->lora_rank; k += down.rows) {
             TRY(read_block(trainer, &down, k, extras->lora_rank, error));
             add_product(values + (row - first_row) * inputs, &up, &down, (float)extras->lora_scale);
+        }
+    }
+    return TRAINRT_OK;
+}
+
+trainrt_status merge_token_rows(const model *self, trainrt_trainer *trainer, const model_tensor *table,
+                                piece part, float *values, trainrt_error *error)
+{
+    const token_list *tokens = &extras_of(self)->token_rows[token_table_of(self, table->name.text)].tokens;
+    tensor_name rows = name_replace(table->name, "weight", TOKEN_ROWS_NAME);
+    int64_t width = table->form.columns;
+    int64_t row_bytes = width * (int64_t)sizeof(float);
+    for (int32_t i = 0; i < tokens->count; i++) {
+        int64_t place = tokens->items[i] * width - part.first;
+        if (place >= 0 && place < part.count) {
+            TRY(trainrt_trainer_read(trainer, rows.text, i * row_bytes, values + place, row_bytes, error));
         }
     }
     return TRAINRT_OK;

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "models/extras.h"
+#include "models/hub/adapter.h"
 
 static tensor_name name_joined(const char *first, const char *second)
 {
@@ -28,6 +29,12 @@ tensor_name name_replace(tensor_name name, const char *from, const char *to)
     text_append(replaced.text, sizeof replaced.text, "%.*s%s%s", (int)(found - name.text), name.text, to,
                 found + strlen(from));
     return replaced;
+}
+
+tensor_name module_of(tensor_name name)
+{
+    *strrchr(name.text, '.') = '\0';
+    return name;
 }
 
 static tensor_name renamed(tensor_name name, const renaming *rules)
@@ -71,19 +78,68 @@ static const stored_tensor *find_spelt(const model *self, const char *name,
     return found;
 }
 
-const stored_tensor *find_stored(const model *self, const char *name)
+static bool is_named(const char *name, const char *candidate)
 {
-    const model_extras *extras = extras_of(self);
-    if (!extras->weights) {
+    return candidate && text_equal(name, candidate);
+}
+
+const char *tied_name_of(const model *self, const char *name)
+{
+    const hub_architecture *architecture = architecture_of(self);
+    if (is_named(name, architecture->head_bias)) {
+        return architecture->tied_bias;
+    }
+    return is_named(name, architecture->embedding) && !self->settings.has_own_head ? architecture->tied_head
+                                                                                   : NULL;
+}
+
+const stored_tensor *find_in_base(const model *self, const char *name)
+{
+    return find_spelt(self, name, spell);
+}
+
+const stored_tensor *find_in_adapter(const model *self, const char *name)
+{
+    if (!extras_of(self)->adapter_config) {
         return NULL;
     }
-    const stored_tensor *found = extras->adapter_config ? find_spelt(self, name, spell_for_adapter) : NULL;
-    found = found ? found : find_spelt(self, name, spell);
-    /* Of two tied tensors, a file may keep either. */
-    const hub_architecture *architecture = extras->architecture;
-    if (!found && architecture->embedding && !self->settings.has_own_head &&
-        text_equal(name, architecture->embedding)) {
-        return weight_files_find(extras->weights, architecture->tied_head);
+    const stored_tensor *found = find_spelt(self, name, spell_for_adapter);
+    tensor_name wrapped = name_replace(name_from(name), ".weight", WRAPPED_TABLE_SUFFIX);
+    return found ? found : find_spelt(self, wrapped.text, spell_for_adapter);
+}
+
+/* Of the two tables that a configuration ties, a file may keep either. NULL for any other tensor. */
+static const char *other_table(const model *self, const char *name)
+{
+    const hub_architecture *architecture = architecture_of(self);
+    if (!extras_of(self)->is_tied_by_config) {
+        return NULL;
+    }
+    if (is_named(name, architecture->embedding)) {
+        return architecture->tied_head;
+    }
+    return is_named(name, architecture->tied_head) ? architecture->embedding : NULL;
+}
+
+const stored_tensor *find_stored(const model *self, const char *name)
+{
+    if (!extras_of(self)->weights) {
+        return NULL;
+    }
+    const hub_architecture *architecture = architecture_of(self);
+    const char *other = other_table(self, name);
+    /* Of a head's two biases, the one that counts has the tied name. */
+    const char *preferred = is_named(name, architecture->head_bias) ? architecture->tied_bias : NULL;
+    /* A module that an adapter saves is a copy, to which nothing is tied. */
+    const char *const in_adapter[] = {preferred, name,
+                                      other && !adapter_saves_module(self, other) ? other : NULL};
+    const char *const in_base[] = {preferred, name, other};
+    const stored_tensor *found = NULL;
+    for (size_t i = 0; !found && i < COUNT_OF(in_adapter); i++) {
+        found = in_adapter[i] ? find_in_adapter(self, in_adapter[i]) : NULL;
+    }
+    for (size_t i = 0; !found && i < COUNT_OF(in_base); i++) {
+        found = in_base[i] ? find_in_base(self, in_base[i]) : NULL;
     }
     return found;
 }

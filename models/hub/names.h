@@ -7,6 +7,8 @@
 
 /* PEFT puts this before the names in an adapter. */
 #define ADAPTER_PREFIX "base_model.model."
+/* Where an adapter replaces rows of a table and holds the table too, the table's name ends so. */
+#define WRAPPED_TABLE_SUFFIX ".token_adapter.base_layer.weight"
 
 enum {
     SPELLING_STORED, /* as an export has it */
@@ -20,10 +22,18 @@ enum {
 tensor_name name_from(const char *text);
 /* With the first `from` in it replaced, if there is one. */
 tensor_name name_replace(tensor_name name, const char *from, const char *to);
+/* Without its last part. It must have a dot. */
+tensor_name module_of(tensor_name name);
 tensor_name spell(const model *self, const char *name, int32_t spelling);
 tensor_name spell_for_adapter(const model *self, const char *name, int32_t spelling);
 
-/* Under any spelling, and an adapter's before the base model's. NULL if the model's files lack it. */
+/* The second name that PyTorch has for a tensor of the graph, because two modules share it; or NULL. */
+const char *tied_name_of(const model *self, const char *name);
+
+/* These look under any spelling, and give NULL if the files lack it. */
+const stored_tensor *find_in_base(const model *self, const char *name);
+const stored_tensor *find_in_adapter(const model *self, const char *name);
+/* What is loaded into a tensor: an adapter's before the base model's, under its own name or a tied one. */
 const stored_tensor *find_stored(const model *self, const char *name);
 bool is_from_adapter(const stored_tensor *stored);
 /* Whether model_load fills this tensor. */

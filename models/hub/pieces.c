@@ -1,6 +1,8 @@
 /* Pieces of tensors, and their transposition. */
 #include "models/hub/pieces.h"
 
+#include <string.h>
+
 #include "base/size.h"
 
 #define TILE 16
@@ -12,6 +14,11 @@ int64_t shape_elements(const trainrt_shape *shape)
         elements *= shape->dims[axis];
     }
     return elements;
+}
+
+bool shape_equal(const trainrt_shape *a, const trainrt_shape *b)
+{
+    return a->rank == b->rank && memcmp(a->dims, b->dims, (size_t)a->rank * sizeof *a->dims) == 0;
 }
 
 static piece single_run(int64_t first, int64_t count, int64_t rows, int64_t columns)

@@ -22,6 +22,7 @@ typedef struct {
 } piece;
 
 int64_t shape_elements(const trainrt_shape *shape);
+bool shape_equal(const trainrt_shape *a, const trainrt_shape *b);
 /* The piece that begins at `first`, where the one before it ended. At the end its count is 0. */
 piece piece_at(const stored_form *form, int64_t first);
 

@@ -11,6 +11,7 @@
 #include "base/memory.h"
 #include "base/size.h"
 #include "models/hub/merge.h"
+#include "models/hub/reader.h"
 #include "models/hub/safetensors.h"
 
 /* Readers that map the file want its data aligned, so spaces pad the header. */
@@ -21,6 +22,7 @@ typedef struct {
     const char *path;
     int descriptor;
     int64_t offset_bytes; /* of the next tensor */
+    int64_t cached_bytes; /* written since the cache was last dropped */
     float *buffer;        /* three pieces long */
 } shard_writer;
 
@@ -73,11 +75,29 @@ static trainrt_status fail_to_write(const shard_writer *writer, int cause, train
     return FAIL(error, TRAINRT_IO_ERROR, "cannot write %s: %s", writer->path, strerror(cause));
 }
 
-static trainrt_status write_at(const shard_writer *writer, const void *data, int64_t bytes,
-                               int64_t offset_bytes, trainrt_error *error)
+static trainrt_status write_at(shard_writer *writer, const void *data, int64_t bytes, int64_t offset_bytes,
+                               trainrt_error *error)
 {
     int cause = file_write_at(writer->descriptor, data, bytes, offset_bytes);
+    writer->cached_bytes += bytes;
     return cause == 0 ? TRAINRT_OK : fail_to_write(writer, cause, error);
+}
+
+/* Only clean pages can be dropped. So this waits for those that it sent to the disk the last time, drops
+ * them, and sends the newer ones. Waiting takes a write error away from the later fsync, so it is reported
+ * here. */
+static trainrt_status drop_written(shard_writer *writer, trainrt_error *error)
+{
+    if (writer->cached_bytes < CACHED_WEIGHT_BYTES) {
+        return TRAINRT_OK;
+    }
+    writer->cached_bytes = 0;
+    if (sync_file_range(writer->descriptor, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE) != 0 &&
+        (errno == EIO || errno == ENOSPC || errno == EDQUOT)) {
+        return fail_to_write(writer, errno, error);
+    }
+    posix_fadvise(writer->descriptor, 0, 0, POSIX_FADV_DONTNEED);
+    return TRAINRT_OK;
 }
 
 static trainrt_status write_header(shard_writer *writer, const json_t *header, trainrt_error *error)
@@ -99,7 +119,7 @@ static trainrt_status write_header(shard_writer *writer, const json_t *header, t
     return status;
 }
 
-static trainrt_status write_piece(const shard_writer *writer, const exported_tensor *item, piece part,
+static trainrt_status write_piece(shard_writer *writer, const exported_tensor *item, piece part,
                                   trainrt_error *error)
 {
     const export_source *source = writer->source;
@@ -107,9 +127,11 @@ static trainrt_status write_piece(const shard_writer *writer, const exported_ten
     float *spare = writer->buffer + PIECE_ELEMENTS;
     TRY(trainrt_trainer_read(source->trainer, item->tensor->name.text, part.first * float_bytes,
                              writer->buffer, part.count * float_bytes, error));
-    if (item->tensor->role == ROLE_ADAPTED_WEIGHT) {
+    if (!source->is_adapter && item->tensor->role == ROLE_ADAPTED_WEIGHT) {
         TRY(merge_adapter(source->network, source->trainer, item->tensor, part, writer->buffer, spare,
                           error));
+    } else if (!source->is_adapter && item->tensor->role == ROLE_ADAPTED_TABLE) {
+        TRY(merge_token_rows(source->network, source->trainer, item->tensor, part, writer->buffer, error));
     }
     float *values = piece_to_stored_order(part, writer->buffer, spare);
     if (source->dtype == TRAINRT_BF16) {
@@ -122,11 +144,11 @@ static trainrt_status write_piece(const shard_writer *writer, const exported_ten
         TRY(write_at(writer, (const char *)values + run * run_bytes, run_bytes,
                      writer->offset_bytes + first * element_bytes, error));
     }
-    return TRAINRT_OK;
+    /* Where there are several runs, those of the next piece lie between them, on the same pages. */
+    return part.run_count == 1 ? drop_written(writer, error) : TRAINRT_OK;
 }
 
-static trainrt_status write_tensor(const shard_writer *writer, const exported_tensor *item,
-                                   trainrt_error *error)
+static trainrt_status write_tensor(shard_writer *writer, const exported_tensor *item, trainrt_error *error)
 {
     if (!item->tensor) {
         return write_at(writer, &item->count, sizeof item->count, writer->offset_bytes, error);
@@ -135,7 +157,7 @@ static trainrt_status write_tensor(const shard_writer *writer, const exported_te
     for (piece part = piece_at(form, 0); part.count > 0; part = piece_at(form, part.first + part.count)) {
         TRY(write_piece(writer, item, part, error));
     }
-    return TRAINRT_OK;
+    return drop_written(writer, error);
 }
 
 static trainrt_status write_all(shard_writer *writer, const exported_tensor *items, int32_t count,
@@ -164,6 +186,7 @@ trainrt_status shard_write(const export_source *source, const char *path, const 
     trainrt_status status =
         writer.buffer ? write_all(&writer, items, count, error) : FAIL_OUT_OF_MEMORY(error);
     memory_free(writer.buffer);
+    posix_fadvise(writer.descriptor, 0, 0, POSIX_FADV_DONTNEED);
     close(writer.descriptor);
     return status;
 }

@@ -15,10 +15,11 @@ typedef struct {
     const model *network;
     trainrt_trainer *trainer;
     trainrt_dtype dtype;
+    bool is_adapter; /* else what an adapter changes is merged into the weights */
 } export_source;
 
 int64_t exported_bytes(const export_source *source, const exported_tensor *item);
-/* Makes a new file, and syncs it. A weight that has an adapter is written with the update added in. */
+/* Makes a new file, and syncs it. It leaves none of it in the page cache. */
 trainrt_status shard_write(const export_source *source, const char *path, const exported_tensor *items,
                            int32_t count, trainrt_error *error);
 

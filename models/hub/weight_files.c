@@ -158,13 +158,6 @@ static trainrt_status list_folder(weight_files *files, const char *folder, train
         json_decref(index);
         return status;
     }
-    if (folder_has(folder, "pytorch_model.bin") || folder_has(folder, "pytorch_model.bin.index.json")) {
-        return FAIL(
-            error, TRAINRT_INVALID,
-            "%s has its weights only as pytorch_model.bin, a pickle; load the model in transformers and "
-            "call save_pretrained, which writes safetensors",
-            folder);
-    }
     return FAIL(error, TRAINRT_INVALID,
                 "%s has neither %s nor %s; to start without weights, name its config.json", folder,
                 SINGLE_WEIGHT_FILE, WEIGHT_INDEX_FILE);

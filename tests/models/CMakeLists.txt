@@ -5,7 +5,7 @@ target_link_libraries(test_model_support PUBLIC test_support trainrt_models PkgC
 target_compile_definitions(test_model_support PUBLIC HAS_CPU_DEVICE=$<BOOL:${TRAINRT_CPU}>)
 
 trainrt_test(models SOURCES models.c LIBRARIES test_model_support)
-foreach(name training configs weights exports heads sources shortage)
+foreach(name training configs weights exports adapters tokens heads sources shortage)
   trainrt_test(models_${name} SOURCES ${name}.c LIBRARIES test_model_support)
 endforeach()
 target_link_libraries(test_models_shortage PRIVATE test_allocations)

@@ -1,6 +1,5 @@
 /* Tests of finding a model by its name, and of the forms of config.json. */
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/size.h"
@@ -46,6 +45,9 @@ static void rotary_settings_are_read_in_every_spelling(void **state)
         "'rope_theta': 5e5, 'rope_scaling': {'type': 'llama3', " LLAMA3 "}",
         "'rope_parameters': {'rope_type': 'llama3', 'rope_theta': 500000.0, " LLAMA3 "}",
         "'rope_scaling': null, 'rope_parameters': {'type': 'llama3', 'rope_theta': 5e5, " LLAMA3 "}",
+        "'rope_scaling': {}, 'rope_parameters': {'type': 'llama3', 'rope_theta': 5e5, " LLAMA3 "}",
+        "'original_max_position_embeddings': 64, 'rope_theta': 5e5, 'rope_scaling': {'type': "
+        "'llama3', " LLAMA3 ", 'original_max_position_embeddings': 32}",
     };
     for (size_t i = 0; i < COUNT_OF(spellings); i++) {
         rotary_settings rotary = settings_of("llama", spellings[i]).rotary;
@@ -140,6 +142,21 @@ static void what_is_not_implemented_or_is_wrong_is_refused_by_name(void **state)
         {"resnet", "'layer_type': 'preactivation'", "\"layer_type\""},
         {"resnet", "'depths': [1, 1]", "differ in length"},
         {"resnet", "'depths': [1, 1, 1, 1, 1]", "a list of 1 to 4"},
+        {"llama", "'architectures': ['LlamaForSequenceClassification']",
+         "names LlamaForSequenceClassification"},
+        {"qwen2", "'architectures': ['Qwen2ForRewardModel']", "names Qwen2ForRewardModel"},
+        {"gpt2", "'architectures': ['GPT2DoubleHeadsModel']", "names GPT2DoubleHeadsModel"},
+        {"bert", "'architectures': ['BertForTokenClassification']", "names BertForTokenClassification"},
+        {"bert", "'is_causal': true", "\"is_causal\" is true"},
+        {"llama", "'auto_map': {'AutoModelForCausalLM': 'own.Model'}",
+         "\"auto_map\" gives AutoModelForCausalLM"},
+        {"llama", "'per_layer_config': {'0': {'intermediate_size': 8}}", "\"per_layer_config\""},
+        {"llama", "'transformers_weights': 'other.safetensors'", "\"transformers_weights\""},
+        {"qwen3", "'rope_parameters': {'full_attention': {'rope_theta': 5}}", "\"rope_parameters\" is {"},
+        {"llama", "'pad_token_id': [0]", "\"pad_token_id\" is [0]"},
+        {"llama", "'rope_theta': Infinity", "\"rope_theta\" is Infinity, but must be a finite number"},
+        {"gpt2", "'n_layer': NaN", "\"n_layer\" is NaN"},
+        {"mamba2", "'time_step_limit': [0.0, Infinity]", "\"mamba2\", which trainrt does not implement"},
         {"trainrt", "'model': 'gpt2'", "a built-in model that transformers lacks"},
         {"gpt2", "\n'n_embd' 1", "config.json is not valid JSON: line 2"},
     };
@@ -147,6 +164,19 @@ static void what_is_not_implemented_or_is_wrong_is_refused_by_name(void **state)
         test_path path = config_of(cases[i][0], cases[i][1]);
         assert_refused(path.text, cases[i][2]);
     }
+}
+
+static void keys_that_change_nothing_are_kept(void **state)
+{
+    (void)state;
+    test_path path = config_of("llama", TINY ", 'architectures': ['LlamaModel'], 'rope_interleaved': true, "
+                                             "'auto_map': {'AutoTokenizer': ['own.Tokenizer', null]}, "
+                                             "'limits': [-Infinity, 'a \\' NaN'], 'is_llama_config': true, "
+                                             "'model_max_length': 1000000000000000019884624838656");
+    json_t *config = read_json(path_in(saved_model(path.text, ""), "config.json"));
+    assert_json(config, "limits", "[{'__float__': '-Infinity'}, 'a \\' NaN']");
+    assert_json(config, "model_max_length", "1e30");
+    json_decref(config);
 }
 
 static void encodings_of_a_configuration(void **state)
@@ -208,8 +238,7 @@ static void the_mask_comes_from_the_tokenizer(void **state)
 static test_path make_folders(test_path folder, const char *const *names)
 {
     for (; *names; names++) {
-        folder = path_in(folder, *names);
-        mkdir(folder.text, 0777);
+        folder = make_folder(folder, *names);
     }
     return folder;
 }
@@ -263,6 +292,7 @@ int main(void)
         cmocka_unit_test(sliding_windows_follow_their_architecture),
         cmocka_unit_test(dropout_is_honoured_and_can_be_set),
         cmocka_unit_test(what_is_not_implemented_or_is_wrong_is_refused_by_name),
+        cmocka_unit_test(keys_that_change_nothing_are_kept),
         cmocka_unit_test(encodings_of_a_configuration),
         cmocka_unit_test(exports_have_both_spellings_and_keep_other_keys),
         cmocka_unit_test(the_mask_comes_from_the_tokenizer),

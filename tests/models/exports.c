@@ -1,5 +1,7 @@
 /* Tests of exports: shards, tensors larger than a piece, adapters and merging. */
+#include <fcntl.h>
 #include <math.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -137,16 +139,6 @@ static void wide_weights_are_merged_and_transposed_by_blocks(void **state)
     model_close(&network);
 }
 
-static float loss_of(test_path folder)
-{
-    model network = open_model(folder.text, "");
-    trainrt_trainer *trainer = trainer_of(&network);
-    float loss = evaluate(trainer);
-    trainrt_trainer_destroy(trainer);
-    model_close(&network);
-    return loss;
-}
-
 static test_path trained_adapter(test_path base, const char *assignments)
 {
     model network = open_model(base.text, assignments);
@@ -159,7 +151,7 @@ static test_path trained_adapter(test_path base, const char *assignments)
     test_path adapter = export_of(&network, trainer, (model_export_options){0});
     assert_false(folder_has(adapter.text, "config.json") || folder_has(adapter.text, "model.safetensors"));
     assert_reloads(adapter, trainer);
-    assert_true(fabsf(loss_of(export_of(&network, trainer, (model_export_options){.merges_lora = true})) -
+    assert_true(fabsf(stored_loss(export_of(&network, trainer, (model_export_options){.merges_lora = true})) -
                       loss) < 1e-5);
     trainrt_trainer_destroy(trainer);
     model_close(&network);
@@ -186,39 +178,101 @@ static void adapters_open_again_and_equal_their_merge(void **state)
     }
 }
 
-static void change_adapter(test_path adapter, const char *key, json_t *setting)
-{
-    test_path path = path_in(adapter, "adapter_config.json");
-    json_t *config = read_json(path);
-    json_object_set_new(config, key, setting);
-    assert_int_equal(json_dump_file(config, path.text, 0), 0);
-    json_decref(config);
-}
-
-static void other_adapters_are_followed_or_refused(void **state)
+static void an_adapter_has_its_own_scale_and_dropout(void **state)
 {
     (void)state;
     test_path adapter = trained_adapter(saved_model("gpt2", TINY_LANGUAGE_MODEL), "");
-    float unscaled_loss = loss_of(adapter);
-    change_adapter(adapter, "lora_alpha", json_integer(8));
-    change_adapter(adapter, "lora_dropout", json_real(0.5));
+    float unscaled_loss = stored_loss(adapter);
+    change_json(path_in(adapter, "adapter_config.json"), "lora_alpha", "8");
+    change_json(path_in(adapter, "adapter_config.json"), "lora_dropout", "0.5");
     model network = open_model(adapter.text, "dropout=0");
     assert_fails(model_use_lora(&network, 4, &error), TRAINRT_INVALID, "an adapter of rank 2");
     trainrt_trainer *trainer = trainer_of(&network);
     float loss = evaluate(trainer);
     assert_true(fabsf(loss - unscaled_loss) > 1e-3);
-    assert_true(fabsf(loss_of(export_of(&network, trainer, (model_export_options){.merges_lora = true})) -
+    assert_true(fabsf(stored_loss(export_of(&network, trainer, (model_export_options){.merges_lora = true})) -
                       loss) < 1e-5);
     assert_true((float)train(trainer, 1) == loss);
     trainrt_trainer_destroy(trainer);
     model_close(&network);
+}
 
-    change_adapter(adapter, "base_model_name_or_path", json_string("./gone"));
-    assert_fails(model_open(adapter.text, NULL, NULL, &network, &error), TRAINRT_INVALID,
-                 "the base model of the adapter");
-    change_adapter(adapter, "use_dora", json_true());
-    assert_fails(model_open(adapter.text, NULL, NULL, &network, &error), TRAINRT_INVALID,
-                 "\"use_dora\" is true");
+static void every_file_of_a_tokenizer_or_a_processor_is_carried_along(void **state)
+{
+    (void)state;
+    static const char *const names[] = {"tokenizer.json",
+                                        "tokenizer.4.0.0.json",
+                                        "tokenizer.model.v3",
+                                        "tekken.json",
+                                        "added_tokens.json",
+                                        "chat_template.json",
+                                        "additional_chat_templates/tool_use.jinja",
+                                        "processor_config.json",
+                                        "generation_config.json"};
+    enum { OF_TOKENIZER = 7 };
+    test_path source = saved_model("gpt2", TINY_LANGUAGE_MODEL);
+    make_folder(source, "additional_chat_templates");
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        write_json(path_in(source, names[i]), "{}");
+    }
+    test_path other = new_folder();
+    write_json(path_in(other, "vocab.txt"), "");
+    model network = open_model(source.text, "");
+    trainrt_trainer *trainer = trainer_of(&network);
+    test_path own = export_of(&network, trainer, (model_export_options){0});
+    test_path mixed = export_of(&network, trainer, (model_export_options){.tokenizer_folder = other.text});
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        require(folder_has(own.text, names[i]), "%s is missing", names[i]);
+        assert_int_equal(folder_has(mixed.text, names[i]), i >= OF_TOKENIZER);
+    }
+    assert_true(folder_has(mixed.text, "vocab.txt"));
+    trainrt_trainer_destroy(trainer);
+    model_close(&network);
+}
+
+static int64_t cached_bytes(test_path path)
+{
+    int descriptor = open(path.text, O_RDONLY | O_CLOEXEC);
+    size_t bytes = (size_t)lseek(descriptor, 0, SEEK_END);
+    int64_t page_bytes = sysconf(_SC_PAGESIZE);
+    int64_t pages = size_divide_up((int64_t)bytes, page_bytes);
+    unsigned char *is_cached = NEW_ARRAY(unsigned char, pages);
+    void *mapped = mmap(NULL, bytes, PROT_READ, MAP_SHARED, descriptor, 0);
+    require(is_cached && mapped != MAP_FAILED && mincore(mapped, bytes, is_cached) == 0, "cannot map %s",
+            path.text);
+    int64_t cached = 0;
+    for (int64_t i = 0; i < pages; i++) {
+        cached += (is_cached[i] & 1) * page_bytes;
+    }
+    munmap(mapped, bytes);
+    memory_free(is_cached);
+    close(descriptor);
+    return cached;
+}
+
+static void weights_leave_the_page_cache(void **state)
+{
+    (void)state;
+    test_path probe = scratch_text("probe", "some file systems never give a page up");
+    int descriptor = open(probe.text, O_RDONLY | O_CLOEXEC);
+    assert_int_equal(fsync(descriptor) + posix_fadvise(descriptor, 0, 0, POSIX_FADV_DONTNEED), 0);
+    close(descriptor);
+    if (cached_bytes(probe) > 0) {
+        skip();
+    }
+    model network = open_model("llama-7b", "layers=1 width=64 heads=1 vocab=20000 context=8");
+    assert_ok(model_use_lora(&network, 1, &error));
+    trainrt_trainer *trainer = trainer_of(&network);
+    test_path folder = export_of(&network, trainer, (model_export_options){0});
+    trainrt_trainer_destroy(trainer);
+    model_close(&network);
+    test_path weights = path_in(folder, "model.safetensors"); /* 10 MB */
+    assert_true(cached_bytes(weights) < MIB);
+    network = open_model(folder.text, "");
+    uint64_t hash;
+    assert_ok(model_weights_hash(&network, &hash, &error));
+    assert_true(cached_bytes(weights) < MIB);
+    model_close(&network);
 }
 
 int main(void)
@@ -228,7 +282,9 @@ int main(void)
         cmocka_unit_test(large_exports_are_sharded_with_their_companions),
         cmocka_unit_test(wide_weights_are_merged_and_transposed_by_blocks),
         cmocka_unit_test(adapters_open_again_and_equal_their_merge),
-        cmocka_unit_test(other_adapters_are_followed_or_refused),
+        cmocka_unit_test(an_adapter_has_its_own_scale_and_dropout),
+        cmocka_unit_test(every_file_of_a_tokenizer_or_a_processor_is_carried_along),
+        cmocka_unit_test(weights_leave_the_page_cache),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -77,7 +77,7 @@ static void known_classes_keep_their_rows(void **state)
     assert_head(*state, CLASSES("cat", "dog", "eel"), "012", stored_labels);
     assert_head(*state, CLASSES("eel", "cat", "dog"), "201", "{'0': 'eel', '1': 'cat', '2': 'dog'}");
     assert_head(*state, CLASSES("dog", "eel"), "12", "{'0': 'dog', '1': 'eel'}");
-    assert_head(*state, CLASSES("n01", "n02", "n03"), "012", stored_labels);
+    assert_head(*state, CLASSES("0", "1", "2"), "012", stored_labels);
     assert_head(*state, NULL, 3, "012", stored_labels);
 }
 

@@ -4,10 +4,14 @@
 
 static trainrt_status adapt(model *network, const char *folder, trainrt_error *error)
 {
+    static const int32_t tokens[] = {1, 2};
     static const char *const classes[] = {"b", "a", "c"};
     TRY(model_open(folder, NULL, NULL, network, error));
-    TRY(model_freeze(network, "embeddings", error));
     TRY(model_use_lora(network, 2, error));
+    if (model_reads_tokens(network)) {
+        return model_fit_tokens(network, &(model_taught_tokens){tokens, 1, tokens, 2, false}, error);
+    }
+    TRY(model_freeze(network, "embeddings", error));
     return model_fit_classes(network, classes, COUNT_OF(classes), error);
 }
 
@@ -23,11 +27,8 @@ static trainrt_status load_and_export(model *network, const char *folder, trainr
                         (model_export_options){.merges_lora = true, .shard_bytes = 1000}, error);
 }
 
-static void every_failed_allocation_is_an_error(void **state)
+static void fail_each_allocation(test_path folder)
 {
-    (void)state;
-    test_path folder = saved_model("vit-base", "layers=1 width=4 heads=1 image=2 patch=2 classes=3");
-    write_json(path_in(folder, "preprocessor_config.json"), "{}");
     model network;
     assert_ok(adapt(&network, folder.text, &error));
     trainrt_trainer *trainer = trainer_of(&network);
@@ -44,6 +45,19 @@ static void every_failed_allocation_is_an_error(void **state)
     }
     assert_true(failures > 50);
     trainrt_trainer_destroy(trainer);
+}
+
+static void every_failed_allocation_is_an_error(void **state)
+{
+    (void)state;
+    test_path folder = saved_model("vit-base", "layers=1 width=4 heads=1 image=2 patch=2 classes=3");
+    write_json(path_in(folder, "preprocessor_config.json"), "{}");
+    fail_each_allocation(folder);
+
+    /* With one feature, every row is close to another, and so counts as untrained. */
+    folder = saved_model("gpt2", "layers=1 width=1 heads=1 vocab=200 context=8");
+    write_json(path_in(folder, "generation_config.json"), "{'top_p': NaN}");
+    fail_each_allocation(saved_adapter(folder.text));
 }
 
 int main(void)

@@ -1,6 +1,7 @@
 /* Opens, trains and exports tiny models for tests. */
 #include "tests/models/support.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -121,6 +122,16 @@ float evaluate(trainrt_trainer *trainer)
     return element_of(trainer, MODEL_LOSS, 0);
 }
 
+float stored_loss(test_path folder)
+{
+    model network = open_model(folder.text, "");
+    trainrt_trainer *trainer = trainer_of(&network);
+    float loss = evaluate(trainer);
+    trainrt_trainer_destroy(trainer);
+    model_close(&network);
+    return loss;
+}
+
 tensor_copy read_tensor(trainrt_trainer *trainer, const char *name)
 {
     trainrt_tensor_report report = find_tensor(trainer, name);
@@ -172,6 +183,13 @@ test_path new_folder(void)
 test_path path_in(test_path folder, const char *name)
 {
     text_append(folder.text, sizeof folder.text, "/%s", name);
+    return folder;
+}
+
+test_path make_folder(test_path parent, const char *name)
+{
+    test_path folder = path_in(parent, name);
+    assert_true(mkdir(folder.text, 0777) == 0 || errno == EEXIST);
     return folder;
 }
 

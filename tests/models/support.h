@@ -26,6 +26,8 @@ trainrt_trainer *trainer_of(const model *network);
 /* Gives the loss of the last step. */
 double train(trainrt_trainer *trainer, int steps);
 float evaluate(trainrt_trainer *trainer);
+/* Opens a model and evaluates it. */
+float stored_loss(test_path folder);
 
 typedef struct {
     trainrt_shape shape;
@@ -41,6 +43,7 @@ void assert_same_weights(trainrt_trainer *a, trainrt_trainer *b);
 
 /* A scratch folder that is new and empty. */
 test_path new_folder(void);
+test_path make_folder(test_path parent, const char *name);
 test_path path_in(test_path folder, const char *name);
 void write_file(test_path path, const void *data, size_t bytes);
 /* With ' for ", so that JSON reads well in C. */

@@ -160,15 +160,26 @@ static void half_floats_keep_their_special_values(void **state)
     assert_true(ties[0] == 1 && ties[1] == 1 + 0x4p-8F && ties[2] == 1 + 0x2p-8F && isnan(ties[3]));
 }
 
-static void the_configuration_decides_whether_the_head_is_tied(void **state)
+static void a_head_is_tied_unless_the_configuration_or_its_values_differ(void **state)
 {
     (void)state;
     const entry head = {"lm_head.weight", "5,2", 10};
     draft file = whole_gpt2();
     assert_refused(folder_with(CONFIG ", 'tie_word_embeddings': false}", &file), "lack lm_head.weight");
+    add(&file, "", head, "BF16", 1);
+    model network = open_model(folder_with(CONFIG "}", &file).text, "");
+    assert_false(network.settings.has_own_head);
+    model_close(&network);
+
+    file = whole_gpt2();
     add(&file, "", head, "F32", -1);
-    assert_loads(folder_with(CONFIG "}", &file), "wte.weight", 0, 1);
-    assert_string_equal(logged(), "");
+    test_path folder = folder_with(CONFIG "}", &file);
+    assert_loads(folder, "wte.weight", 0, 1);
+    assert_loads(folder, "lm_head.weight", 0, -1);
+    assert_contains(logged(), "the stored lm_head.weight differs");
+    json_t *config = read_json(path_in(saved_model(folder.text, ""), "config.json"));
+    assert_json(config, "tie_word_embeddings", "false");
+    json_decref(config);
     assert_loads(folder_with(CONFIG ", 'tie_word_embeddings': false}", &file), "lm_head.weight", 0, -1);
     file = part_of_gpt2(1, COUNT_OF(gpt2), "", "F32");
     add(&file, "", head, "F32", -1);
@@ -289,6 +300,49 @@ static void other_files_in_place_of_weights_get_their_cure(void **state)
     assert_refused(path_in(folder, "model.safetensors"), "name its folder");
 }
 
+static void other_formats_are_named(void **state)
+{
+    (void)state;
+    static const char *const cases[][3] = {
+        {"tiny-q4.gguf", "GGUF\x03", "is a GGUF file"},
+        {"step-5.ckpt", "TRTCKPT\n", "is a checkpoint"},
+        {"weights.pt", "PK\x03\x04", "as torch.save writes"},
+        {"model.onnx", "\x08\x07", "is an ONNX file"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        test_path folder = new_folder();
+        write_json(path_in(folder, cases[i][0]), cases[i][1]);
+        assert_refused(path_in(folder, cases[i][0]), cases[i][2]);
+        assert_refused(folder, cases[i][2]);
+    }
+    assert_refused(scratch_text("sha256-1234", "GGUF\x03"), "is a GGUF file");
+    test_path run = new_folder();
+    write_json(path_in(make_folder(run, "checkpoints"), "step-5.ckpt"), "");
+    assert_refused(run, "has a run's checkpoints but no exported model");
+}
+
+/* Gives every tensor of the head another name of the same length. */
+static void remove_head(test_path weights)
+{
+    char header[8192];
+    int descriptor = open(weights.text, O_RDWR | O_CLOEXEC);
+    assert_int_equal(file_read_at(descriptor, header, sizeof header, 0), 0);
+    for (char *name; (name = memmem(header, sizeof header, "\"cls.", strlen("\"cls.")));) {
+        name[1] = 'x';
+    }
+    assert_int_equal(file_write_at(descriptor, header, sizeof header, 0), 0);
+    close(descriptor);
+}
+
+static void a_bare_encoder_is_named(void **state)
+{
+    (void)state;
+    test_path folder = saved_model("bert-base", TINY_LANGUAGE_MODEL);
+    change_json(path_in(folder, "config.json"), "architectures", "['BertModel']");
+    remove_head(path_in(folder, "model.safetensors"));
+    assert_refused(folder, "those of a bare encoder, with no head that predicts tokens");
+}
+
 static void a_file_that_shrinks_after_it_was_opened_is_an_error(void **state)
 {
     (void)state;
@@ -308,12 +362,14 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_float_loads_unaligned_with_or_without_a_prefix),
         cmocka_unit_test(half_floats_keep_their_special_values),
-        cmocka_unit_test(the_configuration_decides_whether_the_head_is_tied),
+        cmocka_unit_test(a_head_is_tied_unless_the_configuration_or_its_values_differ),
         cmocka_unit_test(tensors_without_a_place_are_reported),
         cmocka_unit_test(only_the_shards_of_the_index_count),
         cmocka_unit_test(a_shard_of_fifty_gibibytes_is_read_only_where_it_is_needed),
         cmocka_unit_test(bad_entries_are_refused),
         cmocka_unit_test(other_files_in_place_of_weights_get_their_cure),
+        cmocka_unit_test(other_formats_are_named),
+        cmocka_unit_test(a_bare_encoder_is_named),
         cmocka_unit_test(a_file_that_shrinks_after_it_was_opened_is_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

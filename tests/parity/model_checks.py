@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Callable
+from typing import Any, Callable
 
 import model_data
 import peft
@@ -27,6 +27,7 @@ from safetensors.torch import load_file, save_file
 AUXILIARY_WEIGHT = 0.4
 CALMING_BIAS = 2.0
 LORA_RANK = 4
+SPECIAL_TOKENS = [7, 100]  # the random data always has these
 DROPOUTS = [
     "attention_dropout",
     "attention_probs_dropout_prob",
@@ -139,10 +140,15 @@ def check_lora(program: Program, subject: Subject, scratch: Path) -> Errors:
     return check_adapter(program, subject, scratch, scratch / "first")
 
 
-def check_peft_adapter(program: Program, subject: Subject, scratch: Path) -> Errors:
+def check_peft_adapter(program: Program, subject: Subject, scratch: Path, **settings: Any) -> Errors:
     """Goes on with an adapter that PEFT made: scaled, and on some layers only."""
-    config = peft.LoraConfig(r=2, lora_alpha=6, target_modules=["q_proj", "v_proj"], init_lora_weights=False)
-    peft.get_peft_model(load_pretrained(subject.folder), config).save_pretrained(scratch / "first")
+    settings = {"target_modules": ["q_proj", "v_proj"], **settings}
+    config = peft.LoraConfig(r=2, lora_alpha=6, init_lora_weights=False, **settings)
+    model = peft.get_peft_model(load_pretrained(subject.folder), config)
+    for parameter in model.parameters():
+        if parameter.requires_grad:  # so that a copy differs from what it was copied from
+            parameter.data += 0.02 * torch.randn_like(parameter)
+    model.save_pretrained(scratch / "first")
     return check_adapter(program, replace(subject, name=str(scratch / "first")), scratch, scratch / "first")
 
 
@@ -172,9 +178,8 @@ def random_data(folder: Path, scratch: Path, side: int = 0, batch: int = 4) -> D
         labels = torch.randint(classes, shape)
         labels[0] = classes - 1  # the data's classes are counted from its largest label
         return model_data.images(scratch, folder, labels, side)
-    # The lookup of the padding token has no gradient in transformers, and has one in trainrt.
-    first_id = (config.get("pad_token_id") or 0) + 1
-    rows = torch.randint(first_id, config["vocab_size"], (batch, 25)).tolist()
+    rows = torch.randint(config["vocab_size"], (batch, 25)).tolist()
+    rows[0][1:4] = [config.get("pad_token_id") or 0, *SPECIAL_TOKENS]
     if config["model_type"] == "bert":
         return model_data.masked_tokens(scratch, rows, config["vocab_size"], config.get("mask_token_id", 103))
     return model_data.next_tokens(scratch, [row[: len(row) - 3 * index] for index, row in enumerate(rows)])

@@ -14,13 +14,14 @@ import tempfile
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Callable
+from typing import Any, Callable
 
 import huggingface_hub
 import torch
 import torchvision
 import transformers
 from model_checks import (
+    SPECIAL_TOKENS,
     Errors,
     Subject,
     auto_class,
@@ -31,8 +32,10 @@ from model_checks import (
     perturb,
     random_data,
 )
+from model_keys import check_adapter_keys, check_model_keys
 from model_references import UNet, WordModel
 from model_runs import TOLERANCE, Mismatch, Optimizer, Program
+from safetensors.torch import load_file, save_file
 
 ADAMW = Optimizer("adamw", 1e-4)
 # Deep networks with batch norm turn the rounding of one step into large changes of the next.
@@ -76,6 +79,20 @@ def tiny(model_type: str, dtype: torch.dtype = torch.float32, shard: str = "5GB"
     return create
 
 
+def claims_tying(model_type: str, **settings: Any) -> Callable:
+    """A model with a head of its own, whose configuration says that it has none."""
+
+    def create(program: Program, folder: Path) -> None:
+        tiny(model_type, **settings, tie_word_embeddings=False)(program, folder)
+        config = json.loads((folder / "config.json").read_text())
+        (folder / "config.json").write_text(json.dumps({**config, "tie_word_embeddings": True}))
+        weights = load_file(folder / "model.safetensors")
+        weights.pop("cls.predictions.decoder.bias", None)  # BERT's bias stays tied
+        save_file(weights, folder / "model.safetensors", {"format": "pt"})
+
+    return create
+
+
 def built_in(name: str, settings: str) -> Callable:
     """A built-in model, as trainrt exports it."""
 
@@ -115,7 +132,7 @@ def real(name: str) -> Case:
 BLOCKS = {"num_hidden_layers": 2, "hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 4}
 BLOCKS["initializer_range"] = 0.1
 TOKENS = {"vocab_size": 131, "max_position_embeddings": 64, "bos_token_id": 1, "eos_token_id": 2}
-LLAMA = {**BLOCKS, **TOKENS, "num_key_value_heads": 2}
+LLAMA = {**BLOCKS, **TOKENS, "num_key_value_heads": 2, "pad_token_id": 3}
 LLAMA_3_ROTARY = {
     "rope_type": "llama3",
     "rope_theta": 500.0,
@@ -143,6 +160,7 @@ CASES = {
         tiny("gpt2", **GPT2), partial(check_whole, frozen=("transformer.wte", "transformer.h.0"))
     ),
     "gpt2 lora": Case(tiny("gpt2", **GPT2), check_lora),
+    "gpt2 keys": Case(tiny("gpt2", **GPT2), check_model_keys),
     "gpt2 built in": Case(built_in("gpt2", TINY_LANGUAGE)),
     "llama 2 sharded": Case(tiny("llama", shard="20KB", **BLOCKS, **TOKENS)),
     "llama 2 biased": Case(
@@ -152,6 +170,16 @@ CASES = {
     "llama adamw": Case(tiny("llama", **LLAMA), optimizer=ADAMW),
     "llama lora": Case(tiny("llama", **LLAMA), check_lora),
     "llama peft adapter": Case(tiny("llama", **LLAMA), check_peft_adapter),
+    "llama saved modules": Case(
+        tiny("llama", **LLAMA, tie_word_embeddings=True),
+        partial(check_peft_adapter, modules_to_save=["embed_tokens", "norm"]),
+    ),
+    "llama token rows": Case(
+        tiny("llama", **LLAMA, tie_word_embeddings=True),
+        partial(check_peft_adapter, trainable_token_indices=[*SPECIAL_TOKENS, 3]),
+    ),
+    "llama keys": Case(tiny("llama", **LLAMA, rope_parameters=LLAMA_3_ROTARY), check_model_keys),
+    "llama adapter keys": Case(tiny("llama", **LLAMA), check_adapter_keys),
     "llama built in": Case(built_in("llama-1b", TINY_LANGUAGE)),
     "smollm tied": Case(tiny("llama", **LLAMA, tie_word_embeddings=True)),
     "mistral window": Case(tiny("mistral", **LLAMA, sliding_window=5)),
@@ -161,6 +189,7 @@ CASES = {
     ),
     "qwen3": Case(tiny("qwen3", **LLAMA, head_dim=12, tie_word_embeddings=True)),
     "bert": Case(tiny("bert", **BLOCKS, **TOKENS)),
+    "bert head differs": Case(claims_tying("bert", **BLOCKS, **TOKENS)),
     "bert lora": Case(tiny("bert", **BLOCKS, **TOKENS), check_lora),
     "bert built in": Case(built_in("bert-base", TINY_LANGUAGE)),
     "vit": Case(tiny("vit", **VIT)),
