@@ -104,8 +104,8 @@ typedef struct {
     bool is_of_first_release;
     int64_t token_bits; /* of a file of tokens without a header: 16 or 32 */
 
-    /* If this folder has an image processor, that takes the place of `preprocessing`. Images then
-     * have the layout's channels. */
+    /* The model's own folder, or NULL. If it has an image processor, that takes the place of `preprocessing`.
+     * Images then have the layout's channels. */
     const char *preprocessor_folder;
     image_preprocessing preprocessing;
     /* The model's classes, `layout.classes` of them, or NULL. If every class folder has the name or the

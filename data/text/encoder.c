@@ -38,7 +38,8 @@ static trainrt_status find_chat_template(text_encoder *encoder, const json_t *co
     return text && !encoder->chat_template ? FAIL_OUT_OF_MEMORY(error) : TRAINRT_OK;
 }
 
-static trainrt_status load(text_encoder *encoder, const char *folder, trainrt_error *error)
+static trainrt_status load(text_encoder *encoder, const char *folder, const char *model_folder,
+                           trainrt_error *error)
 {
     path_text path = path_join(folder, "tokenizer.json");
     if (!path_is_file(path.text)) {
@@ -51,7 +52,7 @@ static trainrt_status load(text_encoder *encoder, const char *folder, trainrt_er
     if (!encoder->folder) {
         return FAIL_OUT_OF_MEMORY(error);
     }
-    TRY(tokenizer_create(path.text, &encoder->words, error));
+    TRY(tokenizer_create_for_model(path.text, model_folder, &encoder->words, error));
     encoder->begin_token = tokenizer_leading_token(encoder->words);
     encoder->end_token = tokenizer_end_token(encoder->words);
     encoder->special_tokens = tokenizer_special_tokens(encoder->words);
@@ -79,7 +80,7 @@ trainrt_status text_encoder_of(data_context *context, text_encoder **encoder, tr
     **encoder = (text_encoder){
         .vocabulary = context->options->layout.vocabulary, .begin_token = NO_TOKEN, .end_token = '\n'};
     const char *folder = context->options->tokenizer_folder;
-    return folder ? load(*encoder, folder, error) : TRAINRT_OK;
+    return folder ? load(*encoder, folder, context->options->preprocessor_folder, error) : TRAINRT_OK;
 }
 
 void text_encoder_destroy(text_encoder *encoder)

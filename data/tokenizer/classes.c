@@ -7,7 +7,7 @@
 #include "data/json_stream.h"
 
 #define SPACE_MARK "▁"
-#define FILE_CLASS "TokenizersBackend"
+#define FILE_CLASS "PreTrainedTokenizerFast"
 #define FEWEST_MISTRAL_FIX_TOKENS 100001
 
 #define CONTRACTIONS "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
@@ -128,7 +128,7 @@ static json_t *build_gemma(const json_t *config)
 }
 
 static const tokenizer_class classes[] = {
-    {.name = FILE_CLASS, .default_tokens = "{}"},
+    {.name = "TokenizersBackend", .default_tokens = "{}"},
     {.name = "PreTrainedTokenizer", .default_tokens = "{}"},
     {.name = "BloomTokenizer", .default_tokens = "{}"},
     {"GPT2Tokenizer", GPT2_TOKENS, build_gpt2, .is_byte_level = true},
@@ -173,29 +173,41 @@ static bool is_known_to_name_a_wrong_class(const char *folder)
            strcasestr(folder, "models--deepseek-ai--deepseek-coder-");
 }
 
-static const char *class_name(const json_t *config, const json_t *model_config)
+static const char *class_of_model(const json_t *model_config, bool must_overrule)
 {
-    const char *name = json_text_at(config, "tokenizer_class");
-    name = name[0] != '\0' ? name : json_text_at(model_config, "tokenizer_class");
     for (size_t i = 0; i < COUNT_OF(model_classes); i++) {
         if (text_equal(json_text_at(model_config, "model_type"), model_classes[i].model_type) &&
-            (name[0] == '\0' || model_classes[i].overrules)) {
+            (model_classes[i].overrules || !must_overrule)) {
             return model_classes[i].class_name;
         }
     }
-    return name[0] != '\0' ? name : FILE_CLASS;
+    return NULL;
 }
 
-trainrt_status tokenizer_class_choose(const char *folder, const json_t *config, const json_t *model_config,
-                                      const tokenizer_class **chosen, trainrt_error *error)
+const char *tokenizer_class_forced_by(const json_t *model_config)
 {
-    const char *name = is_known_to_name_a_wrong_class(folder) ? FILE_CLASS : class_name(config, model_config);
+    return class_of_model(model_config, true);
+}
+
+const char *tokenizer_class_name(const char *folder, const json_t *config, const json_t *model_config)
+{
+    if (is_known_to_name_a_wrong_class(folder)) {
+        return FILE_CLASS;
+    }
+    const char *named = json_text_at(config, "tokenizer_class");
+    named = named[0] != '\0' ? named : json_text_at(model_config, "tokenizer_class");
+    const char *usual = class_of_model(model_config, named[0] != '\0');
+    return usual ? usual : named[0] != '\0' ? named : FILE_CLASS;
+}
+
+trainrt_status tokenizer_class_find(const char *name, const tokenizer_class **found, trainrt_error *error)
+{
     char known[256] = "";
     for (size_t i = 0; i < COUNT_OF(classes); i++) {
         size_t length = strlen(classes[i].name);
         if (strncmp(name, classes[i].name, length) == 0 &&
             (name[length] == '\0' || text_equal(name + length, "Fast"))) {
-            *chosen = &classes[i];
+            *found = &classes[i];
             return TRAINRT_OK;
         }
         text_append_item(known, sizeof known, classes[i].name);

@@ -20,9 +20,11 @@ typedef struct {
     enum { LEADING_AS_IN_FILE, LEADING_NONE, LEADING_BOS } leading_token;
 } tokenizer_class;
 
-/* Chooses as AutoTokenizer does, from tokenizer_config.json and config.json. Either may be NULL. */
-trainrt_status tokenizer_class_choose(const char *folder, const json_t *config, const json_t *model_config,
-                                      const tokenizer_class **chosen, trainrt_error *error);
+/* The name that AutoTokenizer goes by, from tokenizer_config.json and config.json. Either may be NULL. */
+const char *tokenizer_class_name(const char *folder, const json_t *config, const json_t *model_config);
+/* The class that a model of this type has whatever its files say, or NULL. */
+const char *tokenizer_class_forced_by(const json_t *model_config);
+trainrt_status tokenizer_class_find(const char *name, const tokenizer_class **found, trainrt_error *error);
 
 /* Whether transformers replaces the split pattern of a tokenizer that has this many tokens. */
 bool mistral_fix_applies(const json_t *config, const json_t *model_config, int64_t token_count);

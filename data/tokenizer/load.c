@@ -146,11 +146,11 @@ static trainrt_status assemble(tokenizer *words, json_t *fields, const tokenizer
     return read_frame(words, fields, settings, error);
 }
 
-static trainrt_status load(tokenizer *words, const char *path, json_t **fields, tokenizer_settings *settings,
-                           trainrt_error *error)
+static trainrt_status load(tokenizer *words, const char *path, const char *model_folder, json_t **fields,
+                           tokenizer_settings *settings, trainrt_error *error)
 {
     TRY(tokenizer_file_read(path, &words->model, fields, error));
-    TRY(tokenizer_settings_load(settings, path_parent(path).text, *fields, error));
+    TRY(tokenizer_settings_load(settings, path_parent(path).text, model_folder, *fields, error));
     trainrt_status status = assemble(words, *fields, settings, error);
     if (status == TRAINRT_INVALID) {
         error_add_context(error, "%s", path);
@@ -160,11 +160,17 @@ static trainrt_status load(tokenizer *words, const char *path, json_t **fields, 
 
 trainrt_status tokenizer_create(const char *path, tokenizer **created, trainrt_error *error)
 {
+    return tokenizer_create_for_model(path, NULL, created, error);
+}
+
+trainrt_status tokenizer_create_for_model(const char *path, const char *model_folder, tokenizer **created,
+                                          trainrt_error *error)
+{
     *created = NEW(tokenizer);
     json_t *fields = NULL;
     tokenizer_settings settings = {0};
     trainrt_status status =
-        *created ? load(*created, path, &fields, &settings, error) : FAIL_OUT_OF_MEMORY(error);
+        *created ? load(*created, path, model_folder, &fields, &settings, error) : FAIL_OUT_OF_MEMORY(error);
     tokenizer_settings_release(&settings);
     json_decref(fields);
     if (status != TRAINRT_OK) {

@@ -3,8 +3,13 @@
 
 #include <stdio.h>
 
+#include "base/file.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "data/json_stream.h"
+#include "data/tokenizer/tokenizer.h"
+
+#define CONFIG_NAME "tokenizer_config.json"
 
 /* Special tokens that the vocabulary lacks get their ids in this order. */
 static const char *const usual_roles[] = {"bos_token", "eos_token", "unk_token", "sep_token",
@@ -187,23 +192,43 @@ static trainrt_status collect_named_tokens(tokenizer_settings *settings, trainrt
 static trainrt_status in_config(const char *folder, trainrt_status status, trainrt_error *error)
 {
     if (status == TRAINRT_INVALID) {
-        error_add_context(error, "%s/tokenizer_config.json", folder);
+        error_add_context(error, "%s/" CONFIG_NAME, folder);
     }
     return status;
 }
 
-trainrt_status tokenizer_settings_load(tokenizer_settings *settings, const char *folder, const json_t *fields,
-                                       trainrt_error *error)
+/* An adapter that trainrt exported has its base's config.json under another name. */
+static trainrt_status load_model_config(const char *folder, json_t **config, trainrt_error *error)
 {
-    TRY(json_settings_load(folder, "config.json", &settings->model_config, error));
-    TRY(json_settings_load(folder, "tokenizer_config.json", &settings->config, error));
+    return json_settings_load(folder, folder_has(folder, "config.json") ? "config.json" : "base_config.json",
+                              config, error);
+}
+
+static trainrt_status load_configs(tokenizer_settings *settings, const char *folder, trainrt_error *error)
+{
+    TRY(load_model_config(folder, &settings->model_config, error));
+    TRY(json_settings_load(folder, CONFIG_NAME, &settings->config, error));
     settings->config = settings->config ? settings->config : json_object();
-    TRY(check_memory(!settings->config, error));
+    return check_memory(!settings->config, error);
+}
+
+static trainrt_status choose_class(tokenizer_settings *settings, const char *folder, const char *model_folder,
+                                   trainrt_error *error)
+{
+    json_t *model_config = NULL;
+    TRY(model_folder ? load_model_config(model_folder, &model_config, error) : TRAINRT_OK);
+    const char *name = tokenizer_class_forced_by(model_config);
+    json_decref(model_config);
+    name = name ? name : tokenizer_class_name(folder, settings->config, settings->model_config);
+    return in_config(folder, tokenizer_class_find(name, &settings->class, error), error);
+}
+
+trainrt_status tokenizer_settings_load(tokenizer_settings *settings, const char *folder,
+                                       const char *model_folder, const json_t *fields, trainrt_error *error)
+{
+    TRY(load_configs(settings, folder, error));
     TRY(in_config(folder, check_keys(settings->config, error), error));
-    TRY(in_config(
-        folder,
-        tokenizer_class_choose(folder, settings->config, settings->model_config, &settings->class, error),
-        error));
+    TRY(choose_class(settings, folder, model_folder, error));
     TRY(take_extra_tokens(settings, settings->config, error));
     settings->added_tokens = json_incref(json_object_get(settings->config, "added_tokens_decoder"));
     if (!settings->added_tokens) {
@@ -220,4 +245,41 @@ void tokenizer_settings_release(tokenizer_settings *settings)
     json_decref(settings->added_tokens);
     json_decref(settings->named_tokens);
     json_decref(settings->extra_tokens);
+}
+
+static int append_json(const char *text, size_t bytes, void *list)
+{
+    return byte_list_append(list, (text_span){text, (int64_t)bytes}, NULL) == TRAINRT_OK ? 0 : -1;
+}
+
+static trainrt_status save_class(const char *name, json_t *config, const char *folder, trainrt_error *error)
+{
+    byte_list text = {0};
+    int failure = json_object_set_new(config, "tokenizer_class", json_string(name)) ||
+                  json_dump_callback(config, append_json, &text, JSON_INDENT(2));
+    trainrt_status status =
+        failure ? FAIL_OUT_OF_MEMORY(error)
+                : file_replace(path_join(folder, CONFIG_NAME).text, text.items, text.count, error);
+    memory_free(text.items);
+    return status;
+}
+
+trainrt_status tokenizer_keep_class(const char *source_folder, const char *copy_folder, trainrt_error *error)
+{
+    if (!folder_has(copy_folder, "tokenizer.json")) {
+        return TRAINRT_OK;
+    }
+    tokenizer_settings source = {0};
+    json_t *model_config = NULL;
+    trainrt_status status = load_configs(&source, source_folder, error);
+    status =
+        status == TRAINRT_OK ? json_settings_load(copy_folder, "config.json", &model_config, error) : status;
+    const char *name = tokenizer_class_name(source_folder, source.config, source.model_config);
+    if (status == TRAINRT_OK && !text_equal(name, tokenizer_class_name("", source.config, model_config))) {
+        status = save_class(name, source.config, copy_folder, error);
+    }
+    json_decref(model_config);
+    tokenizer_settings_release(&source);
+    /* Settings that cannot be read have played no part in the run, and are no reason to lose its export. */
+    return status == TRAINRT_INVALID ? TRAINRT_OK : status;
 }

@@ -15,9 +15,9 @@ typedef struct {
     json_t *extra_tokens; /* a list of the special tokens that have no role; may be NULL */
 } tokenizer_settings;
 
-/* `fields` are those of the tokenizer.json. */
-trainrt_status tokenizer_settings_load(tokenizer_settings *settings, const char *folder, const json_t *fields,
-                                       trainrt_error *error);
+/* `fields` are those of the tokenizer.json. `model_folder` may be NULL. */
+trainrt_status tokenizer_settings_load(tokenizer_settings *settings, const char *folder,
+                                       const char *model_folder, const json_t *fields, trainrt_error *error);
 void tokenizer_settings_release(tokenizer_settings *settings);
 
 /* Is empty for anything but a token. */

@@ -27,6 +27,10 @@ typedef struct {
 /* `path` names the tokenizer.json. Its folder may also hold tokenizer_config.json, special_tokens_map.json,
  * added_tokens.json and the model's config.json. */
 trainrt_status tokenizer_create(const char *path, tokenizer **created, trainrt_error *error);
+/* The same for the model in another folder, or NULL. transformers reads the tokenizer of some types of model
+ * by a class of their own, and so will read this one once it is exported with that model. */
+trainrt_status tokenizer_create_for_model(const char *path, const char *model_folder, tokenizer **created,
+                                          trainrt_error *error);
 void tokenizer_destroy(tokenizer *words);
 
 /* The id of a token as the file spells it, or NO_TOKEN. */
@@ -62,5 +66,9 @@ trainrt_status tokenizer_find_cut(tokenizer *words, text_span text, int64_t *cut
 /* Appends the bytes that a token stands for, which may be part of a character. An id that the tokenizer lacks
  * appends nothing. */
 trainrt_status tokenizer_decode(const tokenizer *words, int32_t token, byte_list *text, trainrt_error *error);
+
+/* For a tokenizer whose files were copied beside another config.json, or none: if that would change its
+ * class, names the class in the copy's tokenizer_config.json. */
+trainrt_status tokenizer_keep_class(const char *source_folder, const char *copy_folder, trainrt_error *error);
 
 #endif

@@ -155,6 +155,51 @@ static void the_model_type_can_choose_the_class(void **state)
     }
 }
 
+static void a_tokenizer_keeps_its_ids_beside_another_model(void **state)
+{
+    (void)state;
+    tokenizer_sample sample = {.config = "{`add_prefix_space`: true}"};
+    test_path source = write_tokenizer("source", sample);
+    test_path copy = write_tokenizer("copy", sample);
+    scratch_json("copy/config.json", "{`model_type`: `gpt2`}");
+    assert_folder_encodes("copy", "ab", IDS(SPACE_AB));
+    assert_ok(tokenizer_keep_class(source.text, copy.text, &error));
+    assert_folder_encodes("copy", "ab", IDS(AB));
+
+    scratch_json("copy/config.json", "{`model_type`: `qwen2`}");
+    tokenizer *words;
+    assert_ok(
+        tokenizer_create_for_model(scratch_path("source/tokenizer.json").text, copy.text, &words, &error));
+    assert_string_equal(json_string_value(json_object_get(tokenizer_special_tokens(words), "pad_token")),
+                        "<|endoftext|>");
+    tokenizer_destroy(words);
+}
+
+/* transformers makes the fix only for more than 100,000 tokens. The fixed pattern ends a word at a capital.
+ */
+static void fix_mistral_regex_replaces_the_pattern(void **state)
+{
+    (void)state;
+    byte_list json = {0};
+    assert_ok(
+        byte_list_append(&json,
+                         span_of_text("{\"pre_tokenizer\": {\"type\": \"ByteLevel\"}, \"model\": "
+                                      "{\"merges\": [\"a B\"], \"vocab\": {\"a\": 0, \"B\": 1, \"aB\": 2"),
+                         &error));
+    for (int token = 3; token <= 100000; token++) {
+        char entry[32];
+        snprintf(entry, sizeof entry, ",\"%d\":%d%s", token, token, token == 100000 ? "}}}" : "");
+        assert_ok(byte_list_append(&json, span_of_text(entry), &error));
+    }
+    scratch_json("large/tokenizer_config.json", "{`fix_mistral_regex`: true}");
+    scratch_file("large/tokenizer.json", json.items, (size_t)json.count);
+    memory_free(json.items);
+    scratch_json("large/config.json", "{`model_type`: `mistral`, `transformers_version`: `4.50.0`}");
+    assert_folder_encodes("large", "aB", IDS(0, 1));
+    scratch_json("large/config.json", "{`model_type`: `mistral`, `transformers_version`: `5.1.0`}");
+    assert_folder_encodes("large", "aB", IDS(2));
+}
+
 static void settings_that_are_not_implemented_are_refused_by_name(void **state)
 {
     (void)state;
@@ -192,6 +237,8 @@ int main(void)
         cmocka_unit_test(the_eos_comes_from_any_file_that_names_it),
         cmocka_unit_test(a_class_rebuilds_the_pipeline),
         cmocka_unit_test(the_model_type_can_choose_the_class),
+        cmocka_unit_test(a_tokenizer_keeps_its_ids_beside_another_model),
+        cmocka_unit_test(fix_mistral_regex_replaces_the_pattern),
         cmocka_unit_test(settings_that_are_not_implemented_are_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
