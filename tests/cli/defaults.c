@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "tests/cli/program.h"
+#include "tests/data/shown.h"
 
 #define ON_ROWS " --device ref --data rows.jsonl --batch 2 "
 #define TUNE "train --model base" ON_ROWS
@@ -155,13 +156,18 @@ static void an_interrupted_run_names_a_command_that_goes_on(void **state)
     assert_shell("test -f it*odd/config.json && ! grep -q \"$(printf '\\033')\" hint.log");
 }
 
-static void the_time_of_a_chat_template_outlasts_a_resume(void **state)
+/* These two zones never have the same date, and other text would give the data another fingerprint. */
+static void the_date_in_a_chat_template_outlasts_a_resume(void **state)
 {
     (void)state;
-    const char *time_in = "grep -aoh 'template_time.: .[-0-9]*T[0-9:]*' timed/checkpoints";
-    assert_shell("TZ=EAST-12 '" PROGRAM_PATH "' " TUNE "--steps 1 --out timed >/dev/null 2>&1");
-    assert_shell("TZ=WEST+12 '" PROGRAM_PATH "' " TUNE "--steps 2 --out timed --resume >/dev/null 2>&1");
-    assert_shell("%s/*1.ckpt >first && %s/*2.ckpt | cmp first", time_in, time_in);
+    const char *job = "'" PROGRAM_PATH "' train " TINY_GPT " --set layers=1 --set vocab=260 --set context=64 "
+                      "--device ref --tokenizer speller --data chat.jsonl --json 2>/dev/null";
+    spelled("{{ strftime_now('%F') }}" SHORT_CHATML, "chat.jsonl",
+            "{`messages`: [{`role`: `user`, `content`: `a`}, {`role`: `assistant`, `content`: `b`}]}");
+    assert_shell("TZ=EAST-13 %s --steps 1 --out dated >east", job);
+    assert_shell("TZ=WEST+12 %s --steps 1 --out none >west", job);
+    assert_shell("test \"$(grep -o 'state_hash[^,]*' east)\" != \"$(grep -o 'state_hash[^,]*' west)\"");
+    assert_shell("TZ=WEST+12 %s --steps 2 --out dated --resume >west", job);
 }
 
 int main(void)
@@ -174,7 +180,7 @@ int main(void)
         cmocka_unit_test(the_new_folder_is_never_inside_the_data),
         cmocka_unit_test(trained_weights_need_data),
         cmocka_unit_test(an_interrupted_run_names_a_command_that_goes_on),
-        cmocka_unit_test(the_time_of_a_chat_template_outlasts_a_resume),
+        cmocka_unit_test(the_date_in_a_chat_template_outlasts_a_resume),
     };
     return cmocka_run_group_tests(tests, write_base_model, NULL);
 }

@@ -97,7 +97,7 @@ static void eval_matches_class_folders_to_the_model_by_name(void **state)
     assert_shell("mv some/cow some/yak");
     assert_exits(2, "zoo has 3 classes", "eval --model zoo --device ref --data some");
     assert_shell("cp -r animals/ant some");
-    assert_exits(0, "no class named 'yak'", "eval --model zoo --device ref --data some");
+    assert_exits(2, "where the data has 'yak'", "eval --model zoo --device ref --data some");
     program_release(&augmented);
     program_release(&plain);
     program_release(&test);

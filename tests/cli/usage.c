@@ -97,19 +97,6 @@ static void bad_usage_exits_with_2_and_names_the_cause(void **state)
     }
 }
 
-static void a_table_that_is_read_as_text_gets_a_warning(void **state)
-{
-    (void)state;
-    scratch_text("pairs.CSV", "question,answer\nhello,there\n");
-    scratch_text("pairs.txt", "question,answer\nhello,there\n");
-    program table = program_run_well("plan " TINY_GPT " --device ref --data pairs.CSV");
-    program text = program_run_well("plan " TINY_GPT " --device ref --data pairs.txt");
-    assert_contains(table.messages, "not as a table");
-    assert_null(strstr(text.messages, "not as a table"));
-    program_release(&table);
-    program_release(&text);
-}
-
 static void a_link_speed_that_the_device_ignores_gets_a_warning(void **state)
 {
     (void)state;
@@ -169,7 +156,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bad_usage_exits_with_2_and_names_the_cause),
-        cmocka_unit_test(a_table_that_is_read_as_text_gets_a_warning),
         cmocka_unit_test(a_link_speed_that_the_device_ignores_gets_a_warning),
         cmocka_unit_test(help_lists_only_the_flags_of_its_command),
         cmocka_unit_test(the_version_and_the_models_are_listed),

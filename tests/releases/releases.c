@@ -52,7 +52,11 @@ static void a_stopped_run_of_release_0_1_resumes_by_its_own_command(void **state
     } stopped[] = {
         {"--out 0.1/lora --model 0.1/base --data 0.1/notes.txt --lora 2", 4.85686111},
         {"--out 0.1/synthetic --model 0.1/base --optimizer sgd", 4.85237503},
-        {"--out 0.1/corpus/run --model 0.1/base/config.json --data 0.1/corpus --optimizer sgd", 4.85850716}};
+        {"--out 0.1/corpus/run --model 0.1/base/config.json --data 0.1/corpus --optimizer sgd", 4.85850716},
+        /* Its template asks for the date. */
+        {"--out 0.1/chat --model 0.1/base/config.json --set context=128 --tokenizer 0.1/words "
+         "--data 0.1/chats.jsonl --optimizer sgd",
+         4.87070084}};
     for (size_t i = 0; i < COUNT_OF(stopped); i++) {
         program run = program_run_well("train %s --batch 2 --device ref --steps 3 --resume", stopped[i].job);
         assert_int_equal(event_count(&run, "step"), 2);
