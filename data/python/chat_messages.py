@@ -14,7 +14,7 @@ ROLES = {
     **dict.fromkeys(("user", "human", "prompter"), "user"),
     **dict.fromkeys(("assistant", "gpt", "chatgpt", "model", "bot", "ai", "function_call"), "assistant"),
     **dict.fromkeys(("tool", "observation"), "tool"),
-    "system": "system",
+    **{role: role for role in ("system", "developer", "function", "ipython", "environment")},
 }
 REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 CONTENT_KEYS = ("tool_calls", "function_call", "function_calls", "tool_responses", "tools", "functions")
@@ -218,9 +218,6 @@ def read_chat(record: dict[str, Any], form: dict[str, Any]) -> Chat:
     stored, prompt_count = stored_messages(record, form, others)
     messages = [read_message(each, f"message {index + 1}") for index, each in enumerate(stored)]
     marks = [is_learnt(each, f"message {i + 1}") and i >= prompt_count for i, each in enumerate(messages)]
-    strangers = sorted({message["role"] for message in messages} - set(ROLES.values()))
-    if strangers and not any(message["role"] == "assistant" for message in messages):
-        raise Refusal(f"it has the role {' and '.join(strangers[:2])}, and none that is assistant or gpt")
     system = text_of(others.get("system") or others.get("system_prompt"), "system")
     if system.strip() and messages and messages[0]["role"] == "system":
         if messages[0].get("content") != system:

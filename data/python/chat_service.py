@@ -22,7 +22,7 @@ from typing import Any
 
 from chat_delimiters import CONTROL
 from chat_dialects import Dialect
-from chat_messages import REASONING_KEYS, Chat, function_of, read_chat
+from chat_messages import REASONING_KEYS, ROLES, Chat, function_of, read_chat
 from chat_template import ChatTemplate, Range, TemplateFault
 from chat_turns import TurnFinder
 from refusal import Refusal
@@ -168,6 +168,14 @@ class ChatService:
             self.layouts[name] = Layout(template)
         return self.layouts[name]
 
+    def check_roles(self, chat: Chat) -> None:
+        """Many templates print any role, so a misspelt assistant would be shown and not learnt."""
+        for index, role in enumerate(message["role"] for message in chat.messages):
+            if role not in ROLES and not any(
+                f"'{role}'" in source or f'"{role}"' in source for source in self.setup["templates"].values()
+            ):
+                raise Refusal(f"message {index + 1} has the role {role}, not system, user, assistant or tool")
+
     def answer(self, request: dict[str, Any]) -> bytes:
         if "templates" in request:
             now = datetime.fromisoformat(request["now"]) if request["now"] else datetime.now()
@@ -176,6 +184,7 @@ class ChatService:
         signal.setitimer(signal.ITIMER_PROF, CHAT_CPU_SECONDS)
         try:
             chat = read_chat(request["record"], request["form"])
+            self.check_roles(chat)
             reply = self.layout_for(chat).lay_out(chat) if any(chat.is_learnt) else {}
             return json.dumps(reply, ensure_ascii=False).encode()
         except MemoryError:

@@ -207,7 +207,7 @@ static void bad_chats_are_refused_with_their_line(void **state)
     (void)state;
     static const char *const cases[][2] = {
         {CHAT("{`role`: `Ann`, `content`: `q`}, {`role`: `Bo`, `content`: `a`}"),
-         "the role Ann and Bo, and none"},
+         "message 1 has the role Ann, not system"},
         {CHAT(USER("q") ", {`role`: `assistant`, `content`: null}"),
          "chats.jsonl:1: message 2's content is null"},
         {CHAT("{`role`: `user`, `content`: [{`type`: `image_url`}]}," ANSWER("a")),
