@@ -11,6 +11,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "data/tokenizer/tokenizer.h"
 
 /* How a preprocessor's configuration names them. */
 enum { PILLOW_BILINEAR = 2, PILLOW_BICUBIC = 3 };
@@ -41,11 +42,6 @@ static bool has_receipt(const char *path, const receipt *expected)
         fclose(file);
     }
     return is_equal;
-}
-
-static trainrt_status copy_into(const char *path, const char *name, void *folder, trainrt_error *error)
-{
-    return file_copy(path, path_join(folder, name).text, error);
 }
 
 /* A model that came without one must still be shown its images as it was in training. */
@@ -89,12 +85,13 @@ static trainrt_status stage(const job *work, char *staging, trainrt_error *error
     if (mkdir(staging, 0700) != 0) {
         return FAIL(error, TRAINRT_IO_ERROR, "cannot make %s: %s", staging, strerror(errno));
     }
-    model_export_options wanted = {.merges_lora = given->merges_lora, .dtype = given->saved_dtype};
+    model_export_options wanted = {.merges_lora = given->merges_lora,
+                                   .dtype = given->saved_dtype,
+                                   .tokenizer_folder = given->tokenizer_folder};
     TRY(model_export(&work->network, work->trainer, staging, wanted, error));
-    if (given->tokenizer_folder) {
-        TRY(out_folder_remove_files(staging, TOKENIZER_FILES, error));
-        TRY(files_visit(given->tokenizer_folder, TOKENIZER_FILES, copy_into, staging, error));
-    }
+    const char *tokenizer_folder =
+        given->tokenizer_folder ? given->tokenizer_folder : model_describe(&work->network).folder;
+    TRY(tokenizer_folder ? tokenizer_keep_class(tokenizer_folder, staging, error) : TRAINRT_OK);
     const dataset_report *data = dataset_describe(work->data);
     path_text preprocessor = path_join(staging, PREPROCESSOR_FILE);
     bool is_normalised = data->layout.kind == DATA_IMAGES && data->layout.channels <= DATA_COLOUR_CHANNELS &&

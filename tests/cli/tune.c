@@ -106,7 +106,8 @@ static void eval_matches_class_folders_to_the_model_by_name(void **state)
 static void a_tokenizer_goes_with_the_model_and_is_never_missed_silently(void **state)
 {
     (void)state;
-    write_tokenizer("words", (tokenizer_sample){0});
+    /* Beside GPT-2's configuration it would be of another class, which obeys that setting. */
+    write_tokenizer("words", (tokenizer_sample){.config = "{`add_prefix_space`: true}"});
     scratch_text("text.jsonl", "{\"text\":\"ab ab c\"}\n{\"text\":\"ab c ab ab\"}\n");
     program run = program_run_well("train " TINY_GPT
                                    " --set vocab=300 --device ref --data text.jsonl --tokenizer words "
@@ -117,6 +118,21 @@ static void a_tokenizer_goes_with_the_model_and_is_never_missed_silently(void **
     assert_exits(2, "tokenizer.json", "eval --model worded --device ref --data text.jsonl");
     program_release(&run);
     program_release(&test);
+}
+
+static void an_export_replaces_the_named_chat_templates_of_the_one_before(void **state)
+{
+    (void)state;
+    const char *job = TUNE "--steps 1 --tokenizer tooled --out templated --overwrite";
+    write_tokenizer("tooled", (tokenizer_sample){0});
+    assert_shell(
+        "mkdir tooled/additional_chat_templates && echo a >tooled/additional_chat_templates/old.jinja");
+    assert_exits(0, "1/1", "%s", job);
+    assert_shell("cd tooled/additional_chat_templates && mv old.jinja new.jinja");
+    assert_exits(0, "1/1", "%s", job);
+    assert_shell("test $(ls templated/additional_chat_templates) = new.jinja");
+    assert_exits(0, "1/1", TUNE "--steps 1 --out templated --overwrite");
+    assert_shell("test ! -e templated/additional_chat_templates");
 }
 
 static void assert_same_losses(const program *a, const program *b)
@@ -252,6 +268,7 @@ int main(void)
         cmocka_unit_test(an_image_model_keeps_its_normalisation),
         cmocka_unit_test(eval_matches_class_folders_to_the_model_by_name),
         cmocka_unit_test(a_tokenizer_goes_with_the_model_and_is_never_missed_silently),
+        cmocka_unit_test(an_export_replaces_the_named_chat_templates_of_the_one_before),
         cmocka_unit_test(accumulation_equals_one_large_batch_with_uneven_targets),
         cmocka_unit_test(freezing_trains_less_in_less_memory),
         cmocka_unit_test(features_combine_with_a_resume_under_a_tight_budget),
