@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/out_folder.h"
 #include "models/classes.h"
+#include "models/hub/document.h"
 
 trainrt_status labels_read(const model *network, label_list *labels, trainrt_error *error)
 {
@@ -16,11 +17,11 @@ trainrt_status labels_read(const model *network, label_list *labels, trainrt_err
         path = path_join(folder, "config.json");
     }
     int64_t count = network->settings.classes;
-    /* A configuration that cannot be read here names no classes, which the caller reports. */
-    *labels = (label_list){NEW_ARRAY(const char *, count), count, json_load_file(path.text, 0, NULL)};
+    *labels = (label_list){.names = NEW_ARRAY(const char *, count), .count = count};
     if (!labels->names) {
         return FAIL_OUT_OF_MEMORY(error);
     }
+    TRY(path_exists(path.text) ? document_load(path.text, &labels->config, error) : TRAINRT_OK);
     const json_t *by_id = json_object_get(labels->config, "id2label");
     for (int64_t id = 0; id < count; id++) {
         char key[24];

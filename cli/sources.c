@@ -41,10 +41,12 @@ const char *sources_tokenizer_folder(const options *given, const model *network)
                                                                                            : NULL;
 }
 
-/* `kept_labels` is NULL if the model is to take its classes from the data. */
-static trainrt_status open_data(const options *given, bool is_all_test, const label_list *kept_labels,
+/* `labels` are those of a stored classifier, or NULL. It keeps them if it is only evaluated, and otherwise
+ * takes its classes from the data. */
+static trainrt_status open_data(const options *given, bool is_all_test, const label_list *labels,
                                 model *network, dataset **data, trainrt_error *error)
 {
+    const label_list *kept_labels = is_all_test ? labels : NULL;
     model_report report = model_describe(network);
     dataset_options wanted = {.path = given->data.count > 0 ? given->data.items[0] : DATASET_SYNTHETIC,
                               .further_paths = given->data.items + 1,
@@ -66,6 +68,7 @@ static trainrt_status open_data(const options *given, bool is_all_test, const la
                               .tokenizer_folder = sources_tokenizer_folder(given, network),
                               .preprocessor_folder = report.folder,
                               .known_class_names = kept_labels ? kept_labels->names : NULL,
+                              .orders_classes_as_text = labels && labels_are_renumbered(labels),
                               .skips_augmentation = given->skips_augmentation};
     if (report.fixes_image_size) {
         wanted.preprocessing.height = wanted.layout.height;
@@ -84,7 +87,7 @@ static trainrt_status open_data(const options *given, bool is_all_test, const la
 trainrt_status sources_open_data(const options *given, bool is_all_test, model *network, dataset **data,
                                  trainrt_error *error)
 {
-    if (!is_all_test || model_reads_tokens(network) || !model_describe(network).has_weights) {
+    if (model_reads_tokens(network) || !model_describe(network).has_weights) {
         return open_data(given, is_all_test, NULL, network, data, error);
     }
     label_list labels;

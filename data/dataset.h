@@ -111,10 +111,9 @@ typedef struct {
     /* The model's classes, `layout.classes` of them, or NULL. If every class folder has the name or the
      * number of one of these, the labels are the model's and not the folders' own order. */
     const char *const *known_class_names;
-    /* Runs that version 0.1 began need both of these to find the same samples again. */
-    bool orders_classes_as_text; /* folders that are named by numbers, too */
-    bool checks_only_headers;    /* of image files that are not cut off */
-    bool skips_augmentation;     /* which gives training images from files a random resized crop and a flip */
+    /* Class folders that are named by numbers count as any others, as they do with `is_of_first_release`. */
+    bool orders_classes_as_text;
+    bool skips_augmentation; /* which gives training images from files a random resized crop and a flip */
 
     /* For evaluation: `path` is the test split, unless it has one of its own. There is no training split. */
     bool is_all_test;

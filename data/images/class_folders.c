@@ -114,8 +114,8 @@ static void release_files(void *state)
     data_source_destroy(files->index);
 }
 
-/* Every file is decoded once now, so that a damaged one cannot end the run later. `*fault` is NULL for a good
- * image. */
+/* Every file is decoded once now, so that a damaged one cannot end the run later. Release 0.1 trusted a file
+ * that ends as it should. `*fault` is NULL for a good image. */
 static trainrt_status examine_image(const folder_scan *scan, const file_ends *ends, image_decoding *decoding,
                                     const char **fault, trainrt_error *error)
 {
@@ -126,7 +126,7 @@ static trainrt_status examine_image(const folder_scan *scan, const file_ends *en
     }
     text_span ending =
         span_from((text_span){ends->tail, ends->count}, size_max(ends->count - codec->ending.bytes, 0));
-    bool is_trusted = scan->context->options->checks_only_headers && span_begins_with(ending, codec->ending);
+    bool is_trusted = scan->context->options->is_of_first_release && span_begins_with(ending, codec->ending);
     decoding->depth = is_trusted ? DECODE_HEADER : DECODE_CHECK;
     trainrt_status status = codec->decode(decoding, error);
     *fault = NULL;

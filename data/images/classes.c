@@ -122,16 +122,17 @@ static trainrt_status label_folders(const data_origin *origin, const name_list *
     if (!stranger) {
         return TRAINRT_OK;
     }
+    bool orders_as_text = options->orders_classes_as_text || options->is_of_first_release;
     /* Numbers that would leave most classes empty, such as years, are only names. */
     bool may_add = count == 0 || !origin->is_for_testing;
     int64_t largest_count = may_add ? size_max(options->layout.classes, 2 * (count + folders->count)) : count;
-    int64_t needed = options->orders_classes_as_text && may_add ? 0 : count_by_numbers(folders);
+    int64_t needed = orders_as_text && may_add ? 0 : count_by_numbers(folders);
     if (needed > 0 && needed <= largest_count &&
         agrees_with_numbers(classes, options->known_class_names != NULL)) {
         match_numbers(folders, labels);
         return extend_by_numbers(classes, size_max(needed, count), error);
     }
-    if (count > 0 && needed == 0 && agrees_with_numbers(classes, false) && !options->orders_classes_as_text) {
+    if (count > 0 && needed == 0 && agrees_with_numbers(classes, false) && !orders_as_text) {
         return FAIL(error, TRAINRT_INVALID,
                     "%s/%s is a class with a name, but the data before it only numbers its classes",
                     origin->path, stranger);

@@ -1,46 +1,15 @@
-/* Loads a tokenizer with its special tokens and its chat template, and encodes texts of any length. */
+/* Loads a tokenizer with its special tokens, and encodes texts of any length. */
 #include "data/text/encoder.h"
 
 #include <inttypes.h>
 
 #include "base/path.h"
 #include "base/text.h"
-#include "data/json_stream.h"
 #include "data/unicode.h"
 
-static trainrt_status read_template_file(text_encoder *encoder, const char *path, trainrt_error *error)
+static trainrt_status load(text_encoder *encoder, const dataset_options *options, trainrt_error *error)
 {
-    data_source *file;
-    TRY(data_source_create(path, NULL, &file, error));
-    int64_t bytes = size_min(file->bytes, LARGEST_TEMPLATE_BYTES + 1);
-    encoder->chat_template = NEW_ARRAY(char, bytes + 1);
-    trainrt_status status = encoder->chat_template
-                                ? data_source_read(file, encoder->chat_template, bytes, 0, error)
-                                : FAIL_OUT_OF_MEMORY(error);
-    data_source_destroy(file);
-    return status;
-}
-
-static trainrt_status find_chat_template(text_encoder *encoder, const json_t *config, trainrt_error *error)
-{
-    path_text path = path_join(encoder->folder, "chat_template.jinja");
-    if (path_is_file(path.text)) {
-        return read_template_file(encoder, path.text, error);
-    }
-    const json_t *given = json_object_get(config, "chat_template");
-    const char *text = json_string_value(given);
-    for (size_t i = 0; i < json_array_size(given); i++) {
-        if (text_equal(json_text_at(json_array_get(given, i), "name"), "default")) {
-            text = json_text_at(json_array_get(given, i), "template");
-        }
-    }
-    encoder->chat_template = text ? text_duplicate(text) : NULL;
-    return text && !encoder->chat_template ? FAIL_OUT_OF_MEMORY(error) : TRAINRT_OK;
-}
-
-static trainrt_status load(text_encoder *encoder, const char *folder, const char *model_folder,
-                           trainrt_error *error)
-{
+    const char *folder = options->tokenizer_folder;
     path_text path = path_join(folder, "tokenizer.json");
     if (!path_is_file(path.text)) {
         return FAIL(error, TRAINRT_INVALID,
@@ -52,19 +21,12 @@ static trainrt_status load(text_encoder *encoder, const char *folder, const char
     if (!encoder->folder) {
         return FAIL_OUT_OF_MEMORY(error);
     }
-    TRY(tokenizer_create_for_model(path.text, model_folder, &encoder->words, error));
+    tokenizer_options how = {options->preprocessor_folder, options->is_of_first_release};
+    TRY(tokenizer_create_with(path.text, how, &encoder->words, error));
     encoder->begin_token = tokenizer_leading_token(encoder->words);
     encoder->end_token = tokenizer_end_token(encoder->words);
     encoder->special_tokens = tokenizer_special_tokens(encoder->words);
-    encoder->begin_spelling = text_duplicate(json_text_at(encoder->special_tokens, "bos_token"));
-    if (!encoder->begin_spelling) {
-        return FAIL_OUT_OF_MEMORY(error);
-    }
-    json_t *config;
-    TRY(json_settings_load(folder, "tokenizer_config.json", &config, error));
-    trainrt_status status = find_chat_template(encoder, config, error);
-    json_decref(config);
-    return status;
+    return TRAINRT_OK;
 }
 
 trainrt_status text_encoder_of(data_context *context, text_encoder **encoder, trainrt_error *error)
@@ -79,8 +41,7 @@ trainrt_status text_encoder_of(data_context *context, text_encoder **encoder, tr
     }
     **encoder = (text_encoder){
         .vocabulary = context->options->layout.vocabulary, .begin_token = NO_TOKEN, .end_token = '\n'};
-    const char *folder = context->options->tokenizer_folder;
-    return folder ? load(*encoder, folder, context->options->preprocessor_folder, error) : TRAINRT_OK;
+    return context->options->tokenizer_folder ? load(*encoder, context->options, error) : TRAINRT_OK;
 }
 
 void text_encoder_destroy(text_encoder *encoder)
@@ -91,8 +52,6 @@ void text_encoder_destroy(text_encoder *encoder)
     tokenizer_destroy(encoder->words);
     memory_free(encoder->folder);
     memory_free(encoder->marks);
-    memory_free(encoder->begin_spelling);
-    memory_free(encoder->chat_template);
     memory_free(encoder);
 }
 

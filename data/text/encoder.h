@@ -8,8 +8,6 @@
 
 /* A long text is encoded in parts of about this size. */
 #define ENCODER_PART_BYTES (64 * KIB)
-/* Of a longer file, one byte more than this is read. */
-#define LARGEST_TEMPLATE_BYTES (256 * KIB)
 
 struct text_encoder {
     tokenizer *words; /* NULL if the tokens are bytes */
@@ -21,8 +19,6 @@ struct text_encoder {
     json_t *special_tokens;
     text_mark *marks; /* room to work in */
     int32_t mark_capacity;
-    char *begin_spelling; /* of the BOS, which a chat template may add where texts get none */
-    char *chat_template;  /* this and that may be NULL */
 };
 
 /* Of bytes. */

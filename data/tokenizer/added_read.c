@@ -150,7 +150,7 @@ static trainrt_status collect(token_collector *collector, const json_t *listed,
     memory_free(sorted);
     TRY(status);
     collector->listed_count = collector->count;
-    json_t *named = settings->named_tokens;
+    json_t *named = settings->is_of_first_release ? NULL : settings->named_tokens;
     for (void *item = json_object_iter(named); item; item = json_object_iter_next(named, item)) {
         TRY(declare_special(collector, settings->class, json_object_iter_value(item), true, error));
     }
@@ -196,8 +196,10 @@ trainrt_status added_tokens_read(tokenizer *words, const json_t *listed, const t
                                  trainrt_error *error)
 {
     token_collector collector = {.words = words, .next_token = (int32_t)words->model.tokens.count};
-    trainrt_status status = collect(&collector, listed, settings, error);
-    if (status == TRAINRT_OK && collector.count > 0) {
+    trainrt_status status = RESERVE(collector.items, collector.capacity, 1)
+                                ? collect(&collector, listed, settings, error)
+                                : FAIL_OUT_OF_MEMORY(error);
+    if (status == TRAINRT_OK) {
         qsort(collector.items, (size_t)collector.count, sizeof *collector.items, compare_declared);
     }
     bool splits_special = json_is_true(json_object_get(settings->config, "split_special_tokens"));

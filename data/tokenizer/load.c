@@ -80,8 +80,13 @@ static trainrt_status read_frame(tokenizer *words, const json_t *fields, const t
     if (settings->class->leading_token == LEADING_AS_IN_FILE) {
         TRY(read_post_processor(json_value_at(fields, "post_processor"), &frame, error));
     }
-    words->leading_token =
-        settings->class->leading_token == LEADING_BOS ? named_token(words, "bos_token") : frame.leading;
+    bool begins_with_bos = settings->class->leading_token == LEADING_BOS;
+    if (settings->is_of_first_release) {
+        begins_with_bos =
+            frame.leading == NO_TOKEN && json_is_true(json_object_get(settings->config, "add_bos_token"));
+        frame.trailing = NO_TOKEN;
+    }
+    words->leading_token = begins_with_bos ? named_token(words, "bos_token") : frame.leading;
     int32_t end = named_token(words, "eos_token");
     if (end != NO_TOKEN && frame.trailing != NO_TOKEN && frame.trailing != end) {
         return FAIL(error, TRAINRT_INVALID,
@@ -146,11 +151,11 @@ static trainrt_status assemble(tokenizer *words, json_t *fields, const tokenizer
     return read_frame(words, fields, settings, error);
 }
 
-static trainrt_status load(tokenizer *words, const char *path, const char *model_folder, json_t **fields,
+static trainrt_status load(tokenizer *words, const char *path, tokenizer_options options, json_t **fields,
                            tokenizer_settings *settings, trainrt_error *error)
 {
     TRY(tokenizer_file_read(path, &words->model, fields, error));
-    TRY(tokenizer_settings_load(settings, path_parent(path).text, model_folder, *fields, error));
+    TRY(tokenizer_settings_load(settings, path_parent(path).text, options, *fields, error));
     trainrt_status status = assemble(words, *fields, settings, error);
     if (status == TRAINRT_INVALID) {
         error_add_context(error, "%s", path);
@@ -160,17 +165,17 @@ static trainrt_status load(tokenizer *words, const char *path, const char *model
 
 trainrt_status tokenizer_create(const char *path, tokenizer **created, trainrt_error *error)
 {
-    return tokenizer_create_for_model(path, NULL, created, error);
+    return tokenizer_create_with(path, (tokenizer_options){0}, created, error);
 }
 
-trainrt_status tokenizer_create_for_model(const char *path, const char *model_folder, tokenizer **created,
-                                          trainrt_error *error)
+trainrt_status tokenizer_create_with(const char *path, tokenizer_options options, tokenizer **created,
+                                     trainrt_error *error)
 {
     *created = NEW(tokenizer);
     json_t *fields = NULL;
     tokenizer_settings settings = {0};
     trainrt_status status =
-        *created ? load(*created, path, model_folder, &fields, &settings, error) : FAIL_OUT_OF_MEMORY(error);
+        *created ? load(*created, path, options, &fields, &settings, error) : FAIL_OUT_OF_MEMORY(error);
     tokenizer_settings_release(&settings);
     json_decref(fields);
     if (status != TRAINRT_OK) {

@@ -7,7 +7,6 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "data/json_stream.h"
-#include "data/tokenizer/tokenizer.h"
 
 #define CONFIG_NAME "tokenizer_config.json"
 
@@ -223,12 +222,30 @@ static trainrt_status choose_class(tokenizer_settings *settings, const char *fol
     return in_config(folder, tokenizer_class_find(name, &settings->class, error), error);
 }
 
+static trainrt_status read_as_first_release(tokenizer_settings *settings, const char *folder,
+                                            trainrt_error *error)
+{
+    settings->is_of_first_release = true;
+    json_object_del(settings->config, "split_special_tokens");
+    json_object_del(settings->config, "fix_mistral_regex");
+    json_t *map;
+    TRY(json_settings_load(folder, "special_tokens_map.json", &map, error));
+    int failure = map ? json_object_update_missing(settings->config, map) : 0;
+    json_decref(map);
+    TRY(check_memory(failure, error));
+    TRY(tokenizer_class_find("TokenizersBackend", &settings->class, error));
+    return in_config(folder, collect_named_tokens(settings, error), error);
+}
+
 trainrt_status tokenizer_settings_load(tokenizer_settings *settings, const char *folder,
-                                       const char *model_folder, const json_t *fields, trainrt_error *error)
+                                       tokenizer_options options, const json_t *fields, trainrt_error *error)
 {
     TRY(load_configs(settings, folder, error));
+    if (options.is_of_first_release) {
+        return read_as_first_release(settings, folder, error);
+    }
     TRY(in_config(folder, check_keys(settings->config, error), error));
-    TRY(choose_class(settings, folder, model_folder, error));
+    TRY(choose_class(settings, folder, options.model_folder, error));
     TRY(take_extra_tokens(settings, settings->config, error));
     settings->added_tokens = json_incref(json_object_get(settings->config, "added_tokens_decoder"));
     if (!settings->added_tokens) {

@@ -24,13 +24,19 @@ typedef struct {
     int32_t bound;  /* the result: its token's place in the list, or with `is_last` the place after that */
 } text_mark;
 
+typedef struct {
+    /* Of the model that it will be exported with, or NULL. Some types of model decide the tokenizer's class.
+     */
+    const char *model_folder;
+    /* For a run that release 0.1 began, which followed tokenizer.json and, of the settings, add_bos_token. */
+    bool is_of_first_release;
+} tokenizer_options;
+
 /* `path` names the tokenizer.json. Its folder may also hold tokenizer_config.json, special_tokens_map.json,
  * added_tokens.json and the model's config.json. */
 trainrt_status tokenizer_create(const char *path, tokenizer **created, trainrt_error *error);
-/* The same for the model in another folder, or NULL. transformers reads the tokenizer of some types of model
- * by a class of their own, and so will read this one once it is exported with that model. */
-trainrt_status tokenizer_create_for_model(const char *path, const char *model_folder, tokenizer **created,
-                                          trainrt_error *error);
+trainrt_status tokenizer_create_with(const char *path, tokenizer_options options, tokenizer **created,
+                                     trainrt_error *error);
 void tokenizer_destroy(tokenizer *words);
 
 /* The id of a token as the file spells it, or NO_TOKEN. */

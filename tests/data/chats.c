@@ -23,42 +23,41 @@ static void assert_chat(const char *template, const char *records, const char *e
 static void the_text_is_the_templates_own_and_the_answers_are_learnt(void **state)
 {
     (void)state;
-    static const char *const cases[][2] =
-        {
-            {"{% set intro = 'Be kind.' %}<[>system:{{ intro }}<]>" EACH(TURN),
-             "<[>system:Be kind.<]><[>user:q<]><[>assistant:« a\n<]>»<[>user:r<]><[>assistant:«b<]>»|"},
-            {"{% if tools %}{{ tools[0].name | trim }}{% endif %}" EACH(TURN),
-             "<[>user:q<]><[>assistant:« a\n<]>»<[>user:r<]><[>assistant:«b<]>»|"},
-            /* As Mistral's. */
-            {"{{ bos_token }}" EACH("{{ '[INST] ' + m.content + ' [/INST]' if m.role == 'user' else ' ' + "
-                                    "m.content | trim + eos_token }}"),
-             "<s>[INST] q [/INST]« a</s>»[INST] r [/INST]« b</s>»|"},
-            /* As Phi's, with an EOS that no turn owns; and one that always prompts. */
-            {EACH(TURN "\n") "{{ '<[>assistant:' if add_generation_prompt else eos_token }}",
-             "<[>user:q<]>\n<[>assistant:« a\n<]>»\n<[>user:r<]>\n<[>assistant:«b<]>»\n</s>|"},
-            {EACH(TURN) "<[>assistant:",
-             "<[>user:q<]><[>assistant:« a\n<]>»<[>user:r<]><[>assistant:«b<]>»<[>assistant:|"},
-            /* As OLMo's, whose last turn ends in another way. */
-            {EACH("<[>{{ m.role }}:{{ m.content }}{{ eos_token if loop.last else '<]>' }}"),
-             "<[>user:q<]><[>assistant:« a\n<]>»<[>user:r<]><[>assistant:«b</s>»|"},
-            /* Earlier turns are rewritten, turns are numbered, and the text is made in a variable. */
-            {EACH("<[>{{ m.role }}:{{ '<think></think>' + m.content if loop.last else m.content | upper "
-                  "}}<]>") "{{ '<[>assistant:' if add_generation_prompt }}",
-             "<[>user:Q<]><[>assistant:« A\n<]>»<[>user:R<]><[>assistant:«<think></think>b<]>»|"},
-            {EACH("{{ m.role }} {{ loop.index }}: {{ m.content | trim }}</s>"),
-             "user 1: q</s>assistant 2: «a</s>»user 3: r</s>assistant 4: «b</s>»|"},
-            {"{% set ns = namespace(text='') %}" EACH(
-                 "{% set ns.text = ns.text + m.role[0] + ': ' + m.content.strip() + '\n' %}") "{{ ns.text }}",
-             "u: q\na: «a\n»u: r\na: «b\n»|"},
-            {EACH("{{ m.content }}{{ eos_token }}"), "q</s>« a\n</s>»r</s>«b</s>»|"},
-            /* Tags say what is learnt. */
-            {EACH("<[>{{ m.role }}:{% if m.role == 'assistant' %}{% generation %}{{ m.content }}<]>;{% "
-                  "endgeneration %}{% else %}{{ m.content }}<]>{% endif %}"),
-             "<[>user:q<]><[>assistant:« a\n<]>;»<[>user:r<]><[>assistant:«b<]>;»|"},
-            {"\xef\xbb\xbf{% for m in messages %}\r\n  {% if loop.index > 2 %}{% break %}{% endif %}\r\n" TURN
-             "\r\n{% endfor %}\r\n",
-             "<[>user:q<]>\n<[>assistant:« a\n<]>»\n|"},
-        };
+    static const char *const cases[][2] = {
+        {"{% set intro = 'Be kind.' %}<[>system:{{ intro }}<]>" EACH(TURN),
+         "<[>system:Be kind.<]><[>user:q<]><[>assistant:« a\n<]>»<[>user:r<]><[>assistant:«b<]>»|"},
+        {"{% if tools %}{{ tools[0].name | trim }}{% endif %}" EACH(TURN),
+         "<[>user:q<]><[>assistant:« a\n<]>»<[>user:r<]><[>assistant:«b<]>»|"},
+        /* As Mistral's. */
+        {"{{ bos_token }}" EACH("{{ '[INST] ' + m.content + ' [/INST]' if m.role == 'user' else ' ' + "
+                                "m.content | trim + eos_token }}"),
+         "<s>[INST] q [/INST]« a</s>»[INST] r [/INST]« b</s>»|"},
+        /* As Phi's, with an EOS that no turn owns; and one that always prompts. */
+        {EACH(TURN "\n") "{{ '<[>assistant:' if add_generation_prompt else eos_token }}",
+         "<[>user:q<]>\n<[>assistant:« a\n<]>»\n<[>user:r<]>\n<[>assistant:«b<]>»\n</s>|"},
+        {EACH(TURN) "<[>assistant:",
+         "<[>user:q<]><[>assistant:« a\n<]>»<[>user:r<]><[>assistant:«b<]>»<[>assistant:|"},
+        /* As OLMo's, whose last turn ends in another way. */
+        {EACH("<[>{{ m.role }}:{{ m.content }}{{ eos_token if loop.last else '<]>' }}"),
+         "<[>user:q<]><[>assistant:« a\n<]>»<[>user:r<]><[>assistant:«b</s>»|"},
+        /* Earlier turns are rewritten, turns are numbered, and the text is made in a variable. */
+        {EACH("<[>{{ m.role }}:{{ '<think></think>' + m.content if loop.last else m.content | upper "
+              "}}<]>") "{{ '<[>assistant:' if add_generation_prompt }}",
+         "<[>user:Q<]><[>assistant:« A\n<]>»<[>user:R<]><[>assistant:«<think></think>b<]>»|"},
+        {EACH("{{ m.role }} {{ loop.index }}: {{ m.content | trim }}</s>"),
+         "user 1: q</s>assistant 2: «a</s>»user 3: r</s>assistant 4: «b</s>»|"},
+        {"{% set ns = namespace(text='') %}" EACH(
+             "{% set ns.text = ns.text + m.role[0] + ': ' + m.content.strip() + '\n' %}") "{{ ns.text }}",
+         "u: q\na: «a\n»u: r\na: «b\n»|"},
+        {EACH("{{ m.content }}{{ eos_token }}"), "q</s>« a\n</s>»r</s>«b</s>»|"},
+        /* Tags say what is learnt. */
+        {EACH("<[>{{ m.role }}:{% if m.role == 'assistant' %}{% generation %}{{ m.content }}<]>;{% "
+              "endgeneration %}{% else %}{{ m.content }}<]>{% endif %}"),
+         "<[>user:q<]><[>assistant:« a\n<]>;»<[>user:r<]><[>assistant:«b<]>;»|"},
+        {"\xef\xbb\xbf{% for m in messages %}\r\n  {% if loop.index > 2 %}{% break %}{% endif %}\r\n" TURN
+         "\r\n{% endfor %}\r\n",
+         "<[>user:q<]>\n<[>assistant:« a\n<]>»\n|"},
+    };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         assert_chat(cases[i][0], TWO_TURNS, cases[i][1]);
     }

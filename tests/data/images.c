@@ -210,7 +210,7 @@ static void a_file_that_is_damaged_in_the_middle_is_skipped_at_the_start(void **
     assert_int_equal(report->notices[1].count, 3);
     assert_contains(report->notices[1].reason, "damaged");
     dataset_destroy(data);
-    options.checks_only_headers = true;
+    options.is_of_first_release = true;
     data = open_data(options);
     assert_int_equal(dataset_describe(data)->samples[DATA_TEST], 4);
     dataset_destroy(data);

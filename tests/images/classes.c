@@ -55,8 +55,8 @@ static outcome open_all(dataset_options options, const char *const *paths)
     trainrt_status status = TRAINRT_OK;
     for (; *paths && status == TRAINRT_OK; paths++) {
         sample_set set = {0};
-        status = origin_open(&context, scratch_path(*paths).text, DATA_TRAINING, options.is_all_test, &set,
-                             &error);
+        status = image_origin_open(&context, scratch_path(*paths).text, DATA_TRAINING, options.is_all_test,
+                                   &set, &error);
         for (int64_t sample = 0; sample < set.count && status == TRAINRT_OK; sample++) {
             int32_t label;
             status = set.read(set.state, (sample_part){.sample = sample, .field = DATA_TARGETS, .count = 1},

@@ -89,11 +89,35 @@ static void names_that_match_nothing_get_a_new_head(void **state)
     assert_label("renamed", "11", "other");
 }
 
+/* As transformers' imagefolder numbers them. */
+static void a_model_whose_labels_are_numbers_in_another_order_keeps_its_head(void **state)
+{
+    (void)state;
+    assert_shell("cp -r calendar shifted && mkdir from1 && for n in $(seq 12); do cp -r numbers/$((n - 1)) "
+                 "from1/$n; done");
+    set_labels("shifted",
+               (const char *const[]){"1", "2", "3", "4", "5", "6", "7", "8", "9", "10", "11", "12"});
+    assert_knows("shifted", "from1");
+    assert_exits(0, "", TRAIN "--model shifted --data from1 --steps 1 --lr 1e-6 --out kept");
+    assert_knows("kept", "from1");
+}
+
+static void several_paths_train_one_head(void **state)
+{
+    (void)state;
+    assert_shell("mkdir late early && cp -r months/dec months/jan late && cp -r months/jan months/feb early");
+    assert_exits(0, "4 images in 3 classes",
+                 TRAIN "--model calendar --data late --data early --steps 1 --lr 1e-6 --out winter");
+    assert_knows("winter", "early --data late");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(numbered_folders_keep_the_head_and_its_labels),
         cmocka_unit_test(names_that_match_nothing_get_a_new_head),
+        cmocka_unit_test(a_model_whose_labels_are_numbers_in_another_order_keeps_its_head),
+        cmocka_unit_test(several_paths_train_one_head),
     };
     return cmocka_run_group_tests(tests, train_calendar, NULL);
 }

@@ -168,10 +168,30 @@ static void a_tokenizer_keeps_its_ids_beside_another_model(void **state)
 
     scratch_json("copy/config.json", "{`model_type`: `qwen2`}");
     tokenizer *words;
-    assert_ok(
-        tokenizer_create_for_model(scratch_path("source/tokenizer.json").text, copy.text, &words, &error));
+    assert_ok(tokenizer_create_with(scratch_path("source/tokenizer.json").text,
+                                    (tokenizer_options){.model_folder = copy.text}, &words, &error));
     assert_string_equal(json_string_value(json_object_get(tokenizer_special_tokens(words), "pad_token")),
                         "<|endoftext|>");
+    tokenizer_destroy(words);
+}
+
+static void a_run_of_the_first_release_keeps_its_ids(void **state)
+{
+    (void)state;
+    write_tokenizer(
+        "old",
+        (tokenizer_sample){
+            .config = "{`tokenizer_class`: `GPT2Tokenizer`, `add_prefix_space`: true, `add_bos_token`: true, "
+                      "`bos_token`: `<s>`, `pad_token`: `ab`, `added_tokens_decoder`: {}}"});
+    tokenizer *words;
+    token_list tokens = {0};
+    assert_ok(tokenizer_create_with(scratch_path("old/tokenizer.json").text,
+                                    (tokenizer_options){.is_of_first_release = true}, &words, &error));
+    assert_ok(tokenizer_encode(words, span_of_text("c ab</s>"), TEXT_BEGINS, &tokens, &error));
+    assert_int_equal(tokens.count, 3);
+    assert_memory_equal(tokens.items, ((const int32_t[]){2, SPACE_AB, EOS}), 3 * sizeof(int32_t));
+    assert_int_equal(tokenizer_leading_token(words), BOS);
+    memory_free(tokens.items);
     tokenizer_destroy(words);
 }
 
@@ -238,6 +258,7 @@ int main(void)
         cmocka_unit_test(a_class_rebuilds_the_pipeline),
         cmocka_unit_test(the_model_type_can_choose_the_class),
         cmocka_unit_test(a_tokenizer_keeps_its_ids_beside_another_model),
+        cmocka_unit_test(a_run_of_the_first_release_keeps_its_ids),
         cmocka_unit_test(fix_mistral_regex_replaces_the_pattern),
         cmocka_unit_test(settings_that_are_not_implemented_are_refused_by_name),
     };
