@@ -56,7 +56,11 @@ static void a_stopped_run_of_release_0_1_resumes_by_its_own_command(void **state
         /* Its template asks for the date. */
         {"--out 0.1/chat --model 0.1/base/config.json --set context=128 --tokenizer 0.1/words "
          "--data 0.1/chats.jsonl --optimizer sgd",
-         4.87070084}};
+         4.87070084},
+        /* Its classes are the folders 0 to 10, in the order of their names as text. */
+        {"--out 0.1/images --model mlp --set layers=1 --set width=4 --set image=4 --data 0.1/numbered "
+         "--optimizer sgd",
+         2.77703834}};
     for (size_t i = 0; i < COUNT_OF(stopped); i++) {
         program run = program_run_well("train %s --batch 2 --device ref --steps 3 --resume", stopped[i].job);
         assert_int_equal(event_count(&run, "step"), 2);
