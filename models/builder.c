@@ -100,7 +100,8 @@ bool is_trained(const model *network, const char *name, tensor_role role)
         return false;
     }
     return extras_of(network)->lora_rank == 0 || role == ROLE_ADAPTER || role == ROLE_TOKEN_ROWS ||
-           (!model_reads_tokens(network) && is_in_head(network, name)) || adapter_saves_module(network, name);
+           (!model_reads_tokens(network) && is_in_head(network, name)) ||
+           (adapter_saves_module(network, name) && !extras_of(network)->freezes_saved_modules);
 }
 
 static stored_form completed_form(state_description description)

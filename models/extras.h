@@ -57,6 +57,7 @@ struct model_extras {
     int64_t lora_rank;
     double lora_scale;
     double lora_dropout;
+    bool freezes_saved_modules; /* an adapter's "modules_to_save" */
 
     int64_t stored_classes; /* 0 if the weights have no head */
     text_list class_names;  /* empty: the configuration's stand, if their number is right */

@@ -179,7 +179,9 @@ typedef struct {
     int32_t stop_token_count;
     const int32_t *special_tokens; /* all added tokens that occur, as inputs or as targets */
     int32_t special_token_count;
-    bool trains_no_token_rows; /* for a stored run whose state has none */
+    /* For a run that version 0.1 stored. Its state has no such rows, and no moments for the modules that an
+     * adapter holds whole, so those stay frozen. */
+    bool trains_no_token_rows;
 } model_taught_tokens;
 
 /* An export then stops at the stop tokens. With LoRA, the rows of the embedding and the head that these

@@ -133,7 +133,7 @@ static trainrt_status open_adapter(model *self, const location *at, const char *
     TRY(keep_text(&extras->adapter_folder, folder, error));
     TRY(text_list_add(&extras->sources, folder, error));
     TRY(text_list_add(&extras->sources, path_join(folder, ADAPTER_CONFIG_FILE).text, error));
-    location base;
+    location base = {.hub_name = NULL};
     trainrt_status status =
         base_name ? location_find(base_name, NULL, &base, error) : find_base(at, named, &base, error);
     status = status == TRAINRT_OK ? open_whole_model(self, &base, error) : status;

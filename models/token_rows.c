@@ -94,6 +94,7 @@ trainrt_status model_fit_tokens(model *self, const model_taught_tokens *taught, 
 {
     REQUIRE_ARGUMENT(self->extras, error);
     model_extras *extras = self->extras;
+    extras->freezes_saved_modules = taught->trains_no_token_rows;
     if (self->family->task != MODEL_NEXT_TOKEN) {
         return TRAINRT_OK;
     }

@@ -184,7 +184,7 @@ static void follow_vocabulary(model *self)
 {
     const char *name = architecture_of(self)->embedding;
     const stored_tensor *table = name ? find_stored(self, name) : NULL;
-    if (is_from_adapter(table) && table->shape.rank == 2 && table->shape.dims[0] > 0 &&
+    if (table && is_from_adapter(table) && table->shape.rank == 2 && table->shape.dims[0] > 0 &&
         table->shape.dims[0] <= MOST_LABELS) {
         self->settings.vocabulary = table->shape.dims[0];
     }

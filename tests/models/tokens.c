@@ -174,6 +174,17 @@ static void trained_tokens_and_older_runs_get_no_rows(void **state)
     assert_true(tensor_count_of(adapted(base, (model_taught_tokens){TOKENS(STOP), NULL, 0, false})) > plain);
 }
 
+static void an_older_run_keeps_saved_modules_frozen(void **state)
+{
+    (void)state;
+    test_path adapter = saved_adapter(saved_model(UNTIED, TINY_LANGUAGE_MODEL).text);
+    const model_taught_tokens older = {.trains_no_token_rows = true};
+    int32_t plain = tensor_count_of(adapted(adapter, older));
+    change_json(path_in(adapter, "adapter_config.json"), "modules_to_save", "['lm_head']");
+    assert_int_equal(tensor_count_of(adapted(adapter, older)), plain);
+    assert_true(tensor_count_of(adapted(adapter, (model_taught_tokens){0})) > plain);
+}
+
 static void freezing_the_row_of_an_untrained_stop_is_refused(void **state)
 {
     (void)state;
@@ -272,6 +283,7 @@ int main(void)
         cmocka_unit_test(untrained_rows_are_trained_beside_an_adapter),
         cmocka_unit_test(an_adapter_keeps_its_rows_and_gains_others),
         cmocka_unit_test(trained_tokens_and_older_runs_get_no_rows),
+        cmocka_unit_test(an_older_run_keeps_saved_modules_frozen),
         cmocka_unit_test(freezing_the_row_of_an_untrained_stop_is_refused),
         cmocka_unit_test(an_export_stops_at_the_taught_tokens),
         cmocka_unit_test(looking_up_the_padding_token_teaches_nothing),
