@@ -22,10 +22,10 @@ static const struct {
     {".markdown", SHARD_DOCUMENTS}, {".rst", SHARD_DOCUMENTS},
 };
 
-/* What the hub, the `datasets` package and editors leave beside the data. */
+/* What the hub, the `datasets` package, editors and our own runs leave beside the data. */
 #define NO_DATA                                                                                              \
     "@(dataset_info?(s).json|dataset_dict.json|state.json|meta?(data).json|?(*_)config.json|tokenizer.json|" \
-    "cache-*.arrow|licen[cs]e?(.*)|~$*|__*|thumbs.db|desktop.ini)"
+    "cache-*.arrow|licen[cs]e?(.*)|~$*|__*|trainrt-runs|thumbs.db|desktop.ini)"
 #define HUB_SHARD "*-+([0-9])-of-+([0-9])*"
 
 typedef struct {
@@ -73,7 +73,7 @@ static shard_name name_in(const char *path, size_t bytes)
 static trainrt_status walk_entry(const char *path, void *context, trainrt_error *error)
 {
     folder_walk walk = *(folder_walk *)context;
-    if (matches(NO_DATA, path_base_name(path))) {
+    if (matches(NO_DATA, path_base_name(path)) || folder_has(path, "checkpoints/trainrt.lock")) {
         return TRAINRT_OK;
     }
     if (path_is_folder(path)) {

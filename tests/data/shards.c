@@ -90,6 +90,9 @@ static void shards_are_read_once_each(void **state)
     scratch_json("shards/part-1.csv", "prompt,completion\nq,b\n");
     scratch_json("shards/part-2.jsonl", "");
     scratch_json("shards/.hidden.jsonl", PAIR("x"));
+    scratch_json("shards/trainrt-runs/gpt2-1/metrics.jsonl", "{}");
+    scratch_json("shards/tuned/metrics.jsonl", "{}");
+    scratch_json("shards/tuned/checkpoints/trainrt.lock", "");
     scratch_json("shards/notes.txt", "x");
     dataset_options options = write_speller(NULL, "shards");
     assert_shows(options, SHOWN("a") SHOWN("b"));

@@ -44,6 +44,21 @@ def shell(line, folder):
     return subprocess.run(["bash", "-c", line], cwd=folder, timeout=600, **captured)
 
 
+def make_chat_stand_ins(folder):
+    model = shutil.copytree(folder / "base", folder / "SmolLM2-135M-Instruct")
+    vocabulary = {f"<0x{byte:02X}>": byte for byte in range(256)}
+    words = {"model": {"type": "BPE", "byte_fallback": True, "vocab": vocabulary, "merges": []}}
+    (model / "tokenizer.json").write_text(json.dumps(words))
+    (model / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "PreTrainedTokenizerFast"}))
+    (model / "chat_template.jinja").write_text(
+        "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}"
+    )
+    chats = [
+        [{"role": "user", "content": f"{n}"}, {"role": "assistant", "content": f"{2 * n}"}] for n in range(40)
+    ]
+    (folder / "chats.jsonl").write_text("\n".join(json.dumps({"messages": chat}) for chat in chats))
+
+
 def make_stand_ins(folder):
     folder.mkdir()
     records = [json.dumps({"prompt": f"{n} doubled is", "completion": f" {2 * n}."}) for n in range(40)]
@@ -51,6 +66,7 @@ def make_stand_ins(folder):
         (folder / name).write_text("\n".join(records))
     made = shell(f"trainrt train {TINY_LLAMA} --steps 1 --out base && cp -r base SmolLM2-135M", folder)
     assert made.returncode == 0, made.stdout
+    make_chat_stand_ins(folder)
     shutil.copy(folder / "base/config.json", folder)
     for name in "step.json", "resnet18.json.gz":
         shutil.copy(ROOT / "tests/releases/0.1/trace.json", folder / name)
