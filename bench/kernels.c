@@ -14,8 +14,8 @@
 
 #include "base/size.h"
 #include "base/text.h"
-#include "ops/cpu/kernels.h"
-#include "ops/numerics.h"
+#include "ops/kernels/cpu/kernels.h"
+#include "ops/kernels/numerics.h"
 
 enum { MOST_OPERANDS = 8, RUNS = 7, ALIGNMENT = 4096 };
 #define ARENA_BYTES (512 * MIB)

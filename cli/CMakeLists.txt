@@ -4,12 +4,12 @@ pkg_check_modules(CLI_UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 find_package(Threads REQUIRED)
 
 # Apart from the program, so that tests can link it.
-add_library(trainrt_cli_output STATIC event.c files.c output.c study/history.c study/meter.c study/table.c)
+add_library(trainrt_cli_output STATIC output/event.c ../job/files.c output/output.c ../study/history.c ../study/meter.c ../study/report/table.c)
 target_link_libraries(trainrt_cli_output PUBLIC trainrt_base PkgConfig::CLI_UTF8PROC m ${CMAKE_DL_LIBS})
 
 # embed(NAME files...) makes NAME.c, with those files of page/ in one array.
 function(embed name)
-  list(TRANSFORM ARGN PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/page/ OUTPUT_VARIABLE paths)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/study/report/page/ OUTPUT_VARIABLE paths)
   list(JOIN paths "|" inputs)
   set(script ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
   add_custom_command(OUTPUT ${name}.c DEPENDS ${paths} ${script} VERBATIM
@@ -21,15 +21,15 @@ embed(page_script format.js elements.js axes.js chart.js plots.js table.js step.
       figures.js report.js sweep.js main.js)
 
 add_executable(trainrt_cli
-  arguments.c commands.c flags.c help.c json_memory.c main.c process.c spinning.c suggest.c values.c
-  metrics.c overview.c progress.c resume_hint.c summary.c
-  batches.c defaults.c job.c labels.c open_model.c run.c sources.c traces.c
-  disk_room.c export.c keeper.c record.c resume.c sampled_hash.c
-  inputs.c out_folder.c out_guard.c out_name.c save.c
-  study/analysis.c study/axes.c study/calibrate.c study/comparison.c study/exports.c study/largest.c
-  study/machines.c study/page.c study/peak.c study/point.c study/report.c study/timeline.c
+  flags/arguments.c commands/commands.c flags/flags.c flags/help.c json_memory.c main.c process.c spinning.c flags/suggest.c flags/values.c
+  ../job/metrics.c output/overview.c output/progress.c output/resume_hint.c output/summary.c
+  ../job/batches.c ../job/defaults.c ../job/job.c ../job/labels.c ../job/open_model.c ../job/run.c ../job/sources.c ../study/traces.c
+  ../job/store/disk_room.c ../job/store/export.c ../job/store/checkpoint_manager.c ../job/store/record.c ../job/store/resume.c ../job/store/sampled_hash.c
+  ../job/inputs.c ../job/store/out_folder.c ../job/store/out_guard.c ../job/store/out_name.c ../job/save.c
+  ../study/analysis.c ../study/axes.c ../study/calibrate.c ../study/comparison.c ../study/report/exports.c ../study/largest.c
+  ../study/machines.c ../study/report/page.c ../study/peak.c ../study/point.c ../study/report/report.c ../study/report/timeline.c
   page_script.c page_style.c
-  check.c data.c eval.c models.c plan.c profile.c sweep.c train.c verify.c)
+  commands/check.c commands/data.c commands/eval.c commands/models.c commands/plan.c commands/profile.c commands/sweep.c commands/train.c commands/verify.c)
 target_link_libraries(trainrt_cli PRIVATE trainrt_cli_output trainrt_models trainrt_data trainrt_library
                                           PkgConfig::CLI_JANSSON PkgConfig::CLI_XXHASH Threads::Threads)
 set_target_properties(trainrt_cli PROPERTIES OUTPUT_NAME trainrt RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -4,10 +4,10 @@
 
 #include "base/processors.h"
 #include "base/text.h"
-#include "cli/arguments.h"
-#include "cli/event.h"
-#include "cli/help.h"
-#include "cli/output.h"
+#include "cli/flags/arguments.h"
+#include "cli/flags/help.h"
+#include "cli/output/event.h"
+#include "cli/output/output.h"
 #include "cli/process.h"
 #include "cli/spinning.h"
 

@@ -5,7 +5,7 @@
 
 #include "data/buffer.h"
 #include "data/dataset.h"
-#include "data/source.h"
+#include "data/files/source.h"
 #include "data/text/taught.h"
 
 #define DATA_HEAD_BYTES 4096

@@ -11,7 +11,7 @@
 #include "base/memory.h"
 #include "base/size.h"
 #include "base/thread.h"
-#include "data/source.h"
+#include "data/files/source.h"
 
 #define SLOT_COUNT 2
 #define SLOT_BYTES (DATA_LOADER_BYTES / 4)

@@ -1,12 +1,12 @@
 add_library(trainrt_ops STATIC
-  autodiff.c custom.c custom_nodes.c cuts.c expand.c graph.c model.c model_layers.c op.c optimizer.c partition.c
-  program.c shape.c slice.c
-  families/activation.c families/attention.c families/elementwise.c families/embedding.c
-  families/layout.c families/loss.c families/norm.c families/pool.c families/product.c
-  families/recurrent.c)
+  compile/autodiff.c graph/custom.c compile/custom_nodes.c slice/cuts.c compile/expand.c graph/graph.c graph/model.c graph/model_layers.c graph/op.c compile/optimizer.c slice/partition.c
+  compile/program.c graph/shape.c slice/slice.c
+  layers/activation.c layers/attention.c layers/elementwise.c layers/embedding.c
+  layers/layout.c layers/loss.c layers/norm.c layers/pool.c layers/product.c
+  layers/recurrent.c)
 target_link_libraries(trainrt_ops PUBLIC trainrt_base)
 
-add_subdirectory(ref)
+add_subdirectory(kernels/ref)
 if(TRAINRT_CPU)
-  add_subdirectory(cpu)
+  add_subdirectory(kernels/cpu)
 endif()

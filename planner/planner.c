@@ -4,9 +4,9 @@
 
 #include "base/error.h"
 #include "base/size.h"
-#include "planner/bound.h"
-#include "planner/explain.h"
 #include "planner/refusal.h"
+#include "planner/verify/bound.h"
+#include "planner/verify/explain.h"
 
 static trainrt_status finish(const planning_problem *problem, const planning_policy *policy,
                              trainrt_plan *plan, trainrt_error *error)

@@ -2,7 +2,7 @@
 #ifndef PLANNER_PLANNER_H
 #define PLANNER_PLANNER_H
 
-#include "planner/plan.h"
+#include "planner/format/plan.h"
 
 typedef enum { EFFORT_NORMAL, EFFORT_HIGH, EFFORT_LOW } planner_effort;
 

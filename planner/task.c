@@ -3,7 +3,7 @@
 
 #include "base/size.h"
 #include "base/text.h"
-#include "planner/overrides.h"
+#include "planner/schedule/overrides.h"
 
 enum { PLAIN_PACK_WORK_PER_USE = 3000 };
 

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "cli/commands.h"
-#include "cli/flags.h"
+#include "cli/commands/commands.h"
+#include "cli/flags/flags.h"
 #include "cli/manual/manual.h"
 #include "models/models.h"
 #include "trainrt_study.h"

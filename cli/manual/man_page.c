@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "cli/commands.h"
-#include "cli/flags.h"
+#include "cli/commands/commands.h"
+#include "cli/flags/flags.h"
 #include "cli/manual/manual.h"
 #include "trainrt_study.h"
 

@@ -3,7 +3,7 @@
 #ifndef DATA_IMAGES_ARRAYS_H
 #define DATA_IMAGES_ARRAYS_H
 
-#include "data/array.h"
+#include "data/files/array.h"
 #include "data/format.h"
 
 #define LARGEST_CLASS_COUNT 1000000

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "data/folder.h"
+#include "data/files/folder.h"
 #include "data/images/arrays.h"
 #include "data/images/classes.h"
 #include "data/unicode.h"

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "data/folder.h"
+#include "data/files/folder.h"
 #include "data/images/classes.h"
 #include "data/images/decode.h"
 #include "data/images/preprocessing.h"

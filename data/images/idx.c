@@ -5,7 +5,7 @@
  * elements. */
 #include <stdio.h>
 
-#include "data/folder.h"
+#include "data/files/folder.h"
 #include "data/images/arrays.h"
 
 #define UNSIGNED_BYTE_TYPE 0x08

@@ -2,7 +2,7 @@
  * y_train.npy. The path is their folder, or the file of images. */
 #include <stdio.h>
 
-#include "data/folder.h"
+#include "data/files/folder.h"
 #include "data/images/arrays.h"
 
 /* With channels first, their axis is at most this long. */

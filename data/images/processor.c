@@ -6,7 +6,7 @@
 #include <math.h>
 
 #include "base/text.h"
-#include "data/json_stream.h"
+#include "data/files/json_stream.h"
 
 #define PILLOW_BILINEAR 2
 #define PILLOW_BICUBIC 3

@@ -15,7 +15,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "data/json_stream.h"
+#include "data/files/json_stream.h"
 #include "data/unicode.h"
 
 extern const unsigned char python_archive[];

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "data/folder.h"
+#include "data/files/folder.h"
 #include "data/python/program.h"
 #include "data/records/record.h"
 

@@ -4,7 +4,7 @@
 #include <csv.h>
 #include <inttypes.h>
 
-#include "data/json_stream.h"
+#include "data/files/json_stream.h"
 #include "data/unicode.h"
 
 #define STRICT_OPTIONS (CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL)

@@ -3,7 +3,7 @@
 #define DATA_RECORDS_CELLS_H
 
 #include "data/buffer.h"
-#include "data/source.h"
+#include "data/files/source.h"
 
 #define LARGEST_CELL_COUNT 16384
 

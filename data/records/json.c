@@ -1,6 +1,6 @@
 /* Records as JSON Lines, or as one JSON array. */
-#include "data/folder.h"
-#include "data/json_stream.h"
+#include "data/files/folder.h"
+#include "data/files/json_stream.h"
 #include "data/records/record.h"
 #include "data/unicode.h"
 

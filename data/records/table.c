@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "data/folder.h"
+#include "data/files/folder.h"
 #include "data/records/cells.h"
 #include "data/records/form.h"
 #include "data/unicode.h"

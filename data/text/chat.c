@@ -3,7 +3,7 @@
 #include "data/text/chat.h"
 
 #include "base/text.h"
-#include "data/folder.h"
+#include "data/files/folder.h"
 #include "data/python/program.h"
 #include "data/text/encoder.h"
 #include "data/unicode.h"

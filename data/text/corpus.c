@@ -2,8 +2,8 @@
 #include "data/text/corpus.h"
 
 #include "base/text.h"
-#include "data/file_kind.h"
-#include "data/folder.h"
+#include "data/files/file_kind.h"
+#include "data/files/folder.h"
 #include "data/records/form.h"
 #include "data/text/encoder.h"
 

@@ -2,7 +2,7 @@
 #ifndef DATA_TEXT_SHARDS_H
 #define DATA_TEXT_SHARDS_H
 
-#include "data/folder.h"
+#include "data/files/folder.h"
 #include "data/format.h"
 
 #define DEEPEST_DATA_FOLDER 8

@@ -2,7 +2,7 @@
 #ifndef DATA_TEXT_STREAM_H
 #define DATA_TEXT_STREAM_H
 
-#include "data/array.h"
+#include "data/files/array.h"
 #include "data/format.h"
 
 typedef struct {

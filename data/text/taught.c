@@ -5,8 +5,8 @@
 
 #include "base/text.h"
 #include "data/dataset.h"
-#include "data/folder.h"
-#include "data/json_stream.h"
+#include "data/files/folder.h"
+#include "data/files/json_stream.h"
 
 /* A special token that ends this share of the learnt stretches is what ends an answer. Others end a few by
  * chance, where a row was cut. */

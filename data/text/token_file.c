@@ -1,7 +1,7 @@
 /* Files of tokens: llm.c's, nanoGPT's, and .npy arrays with one stream or with a row for each sample. */
 #include <inttypes.h>
 
-#include "data/folder.h"
+#include "data/files/folder.h"
 #include "data/text/corpus.h"
 
 #define LLMC_HEADER_BYTES 1024

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/random.h"
-#include "data/json_stream.h"
+#include "data/files/json_stream.h"
 #include "data/unicode.h"
 
 #define SOFT_HYPHEN 0xad

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "data/json_stream.h"
+#include "data/files/json_stream.h"
 #include "data/tokenizer/parts.h"
 #include "data/unicode.h"
 

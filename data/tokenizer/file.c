@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "data/json_stream.h"
+#include "data/files/json_stream.h"
 
 #define LARGEST_TOKENIZER_BYTES (64 * MIB)
 #define LARGEST_TOKEN_COUNT 600000

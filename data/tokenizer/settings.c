@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "data/json_stream.h"
+#include "data/files/json_stream.h"
 
 #define CONFIG_NAME "tokenizer_config.json"
 

@@ -1,7 +1,7 @@
 /* Choosing swaps as a cache does. */
 #include "planner/policies/policy.h"
 
-#include "planner/ranking.h"
+#include "base/ranking.h"
 
 typedef struct {
     run_schedule *schedule;

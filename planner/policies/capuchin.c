@@ -4,8 +4,8 @@
  * its passive mode, which evicts on demand. */
 #include <math.h>
 
+#include "base/ranking.h"
 #include "planner/policies/policy.h"
-#include "planner/ranking.h"
 
 /* A long list of candidates is priced again only this many times. */
 enum { MOST_PRICINGS = 400, DEEPEST_REPLAY = 200, FEEDBACK_ROUNDS = 4 };

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/ranking.h"
 #include "planner/policies/policy.h"
-#include "planner/ranking.h"
 
 /* An op whose name says nothing is heavy if it takes this many times the median time for each byte. */
 enum { HEAVY_FACTOR = 4 };

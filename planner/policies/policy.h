@@ -2,7 +2,7 @@
 #ifndef PLANNER_POLICIES_POLICY_H
 #define PLANNER_POLICIES_POLICY_H
 
-#include "planner/realize.h"
+#include "planner/lower/realize.h"
 
 typedef void policy_function(plan_contest *contest);
 

@@ -1,6 +1,6 @@
 /* Turning a policy's choice of tensors into a schedule. */
+#include "base/ranking.h"
 #include "planner/policies/policy.h"
-#include "planner/ranking.h"
 
 /* Beyond these, a tensor is kept rather than made again. */
 enum { DEEPEST_REPLAY = 2000, MOST_RUNS_PER_OP = 12 };

@@ -2,7 +2,7 @@
 #ifndef PLANNER_SEARCH_ANNEAL_H
 #define PLANNER_SEARCH_ANNEAL_H
 
-#include "planner/realize.h"
+#include "planner/lower/realize.h"
 
 typedef struct {
     int64_t limit_bytes;

@@ -2,7 +2,7 @@
 #ifndef PLANNER_SEARCH_ORDER_H
 #define PLANNER_SEARCH_ORDER_H
 
-#include "planner/schedule.h"
+#include "planner/schedule/schedule.h"
 
 /* The trace's order, except that an op which frees more than it takes runs as soon as it can. So an update
  * follows its gradient. */

@@ -5,11 +5,11 @@
 #include <math.h>
 
 #include "base/size.h"
-#include "planner/overrides.h"
 #include "planner/policies/policy.h"
+#include "planner/schedule/overrides.h"
 #include "planner/search/anneal.h"
+#include "planner/search/baselines.h"
 #include "planner/search/order.h"
-#include "planner/search/rivals.h"
 
 /* Normal effort grows with the square of the ops up to a plateau, and in proportion once that is more. */
 #define LEAST_WORK 5e6

@@ -4,7 +4,7 @@
 #ifndef PLANNER_SEARCH_TIMELINE_H
 #define PLANNER_SEARCH_TIMELINE_H
 
-#include "planner/schedule.h"
+#include "planner/schedule/schedule.h"
 
 typedef struct {
     int64_t label; /* grows along the list */

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/growable.h"
-#include "runtime/conformance/conformance.h"
+#include "runtime/check/conformance/conformance.h"
 
 void report_finding(const finding_sink *sink, const char *name, trainrt_verdict verdict, double value,
                     const char *format, ...)

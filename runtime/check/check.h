@@ -4,7 +4,7 @@
 #define RUNTIME_CHECK_CHECK_H
 
 #include "base/error.h"
-#include "runtime/device.h"
+#include "runtime/devices/device.h"
 
 typedef struct {
     trainrt_finding_handler *handler;

@@ -6,9 +6,9 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/random.h"
-#include "ops/contracts.h"
+#include "ops/kernels/contracts.h"
 #include "runtime/check/check.h"
-#include "runtime/conformance/conformance.h"
+#include "runtime/check/conformance/conformance.h"
 
 /* The arena holds what goes out, what comes in, and the three matrices of a product. The slow tier holds the
  * other ends of the two copies, at the same offsets. */

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "runtime/check/check.h"
-#include "runtime/conformance/conformance.h"
+#include "runtime/check/conformance/conformance.h"
 
 /* A fault that ruins the device fails every later case, and the first few say all there is to say. */
 #define MOST_FAILURES_SHOWN 4

@@ -1,10 +1,10 @@
 find_package(Threads REQUIRED)
 
-add_library(trainrt_devices STATIC builtin.c open.c queues.c ref.c swap_file.c system.c)
+add_library(trainrt_devices STATIC builtin.c open.c queues.c ref/ref.c cpu/swap_file.c system.c)
 target_link_libraries(trainrt_devices PUBLIC trainrt_base trainrt_ops_ref Threads::Threads ${CMAKE_DL_LIBS})
 
 if(TARGET trainrt_ops_cpu)
-  target_sources(trainrt_devices PRIVATE cpu.c)
+  target_sources(trainrt_devices PRIVATE cpu/cpu.c)
   target_compile_definitions(trainrt_devices PUBLIC TRAINRT_WITH_CPU)
   target_link_libraries(trainrt_devices PUBLIC trainrt_ops_cpu)
 endif()

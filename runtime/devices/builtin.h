@@ -2,7 +2,7 @@
 #ifndef RUNTIME_DEVICES_BUILTIN_H
 #define RUNTIME_DEVICES_BUILTIN_H
 
-#include "runtime/device.h"
+#include "runtime/devices/device.h"
 
 device_opener ref_device_open;
 device_opener cpu_device_open;

@@ -2,7 +2,7 @@
 #ifndef RUNTIME_DEVICES_QUEUES_H
 #define RUNTIME_DEVICES_QUEUES_H
 
-#include "runtime/device.h"
+#include "runtime/devices/device.h"
 
 /* Does one task, on its queue's thread. */
 typedef trainrt_status task_runner(void *context, const device_task *task, trainrt_error *error);

@@ -1,11 +1,11 @@
 /* Tests that users' text stays text: events are valid JSON, and a terminal gets no control characters. */
-#include "cli/event.h"
+#include "cli/output/event.h"
 
 #include <math.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/output.h"
+#include "cli/output/output.h"
 #include "tests/cli/program.h"
 
 static json_t *print_and_parse(const char *text, double number)

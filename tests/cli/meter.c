@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/study/history.h"
-#include "cli/study/meter.h"
+#include "study/history.h"
+#include "study/meter.h"
 #include "tests/cli/mock_nvidia.h"
 #include "tests/support/testing.h"
 

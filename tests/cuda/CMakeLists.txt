@@ -30,7 +30,7 @@ target_link_options(trainrt_cuda_emulated PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/emulator/exports.map)
 set_target_properties(trainrt_cuda_emulated PROPERTIES OUTPUT_NAME trainrt-cuda-emulated)
 
-add_library(trainrt_cuda_emulated_gate MODULE ${PROJECT_SOURCE_DIR}/runtime/cuda/gate.c)
+add_library(trainrt_cuda_emulated_gate MODULE ${PROJECT_SOURCE_DIR}/runtime/devices/cuda/gate.c)
 target_link_libraries(trainrt_cuda_emulated_gate PRIVATE trainrt_cuda_driver gpu_emulator)
 target_compile_definitions(trainrt_cuda_emulated_gate PRIVATE BACK_END="$<TARGET_FILE_NAME:trainrt_cuda_emulated>")
 target_link_options(trainrt_cuda_emulated_gate PRIVATE LINKER:--exclude-libs,ALL)

@@ -2,7 +2,7 @@
 #ifndef TESTS_CUDA_SUPPORT_H
 #define TESTS_CUDA_SUPPORT_H
 
-#include "runtime/conformance/conformance.h"
+#include "runtime/check/conformance/conformance.h"
 #include "tests/cuda/emulator/emulator.h"
 #include "tests/support/testing.h"
 

@@ -14,7 +14,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "data/dataset.h"
-#include "data/source.h"
+#include "data/files/source.h"
 #include "data/tokenizer/tokenizer.h"
 
 #define LONGEST_ROW 4096

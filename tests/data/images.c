@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/size.h"
-#include "data/folder.h"
+#include "data/files/folder.h"
 #include "tests/data/files.h"
 
 #define SIDE 16

@@ -7,7 +7,7 @@
 
 #include "base/size.h"
 #include "base/text.h"
-#include "cli/files.h"
+#include "job/files.h"
 
 program program_run_faulty(const char *arguments)
 {

@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "data/folder.h"
+#include "data/files/folder.h"
 #include "tests/data/files.h"
 #include "tests/fuzz/seeds.h"
 #include "tests/fuzz/targets.h"

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "data/folder.h"
+#include "data/files/folder.h"
 #include "tests/data/files.h"
 #include "tests/fuzz/targets.h"
 #include "tests/models/support.h"

@@ -1,9 +1,9 @@
 /* The reference kernels against values small enough to work out on paper. */
 #include <math.h>
 
-#include "ops/contracts.h"
-#include "ops/numerics.h"
-#include "ops/ref/kernels.h"
+#include "ops/kernels/contracts.h"
+#include "ops/kernels/numerics.h"
+#include "ops/kernels/ref/kernels.h"
 #include "tests/support/testing.h"
 
 enum { MOST_OPERANDS = 8, MOST_VALUES = 16 };

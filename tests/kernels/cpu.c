@@ -5,8 +5,8 @@
 #include <sys/mman.h>
 
 #include "base/memory.h"
-#include "ops/cpu/kernels.h"
-#include "ops/numerics.h"
+#include "ops/kernels/cpu/kernels.h"
+#include "ops/kernels/numerics.h"
 #include "tests/support/testing.h"
 
 static int clear_settings(void **state)

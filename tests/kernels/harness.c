@@ -4,10 +4,10 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "ops/contracts.h"
-#include "ops/ref/kernels.h"
-#include "ops/ref/tensor.h"
-#include "runtime/conformance/conformance.h"
+#include "ops/kernels/contracts.h"
+#include "ops/kernels/ref/kernels.h"
+#include "ops/kernels/ref/tensor.h"
+#include "runtime/check/conformance/conformance.h"
 #include "tests/support/testing.h"
 
 /* Runs the call, badly. */

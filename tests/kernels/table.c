@@ -1,6 +1,6 @@
 /* Runs the conformance table on the ref device, and on the cpu device in each of its configurations. */
 #include "base/text.h"
-#include "runtime/conformance/conformance.h"
+#include "runtime/check/conformance/conformance.h"
 #include "tests/support/testing.h"
 
 typedef struct {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/random.h"
-#include "planner/trace.h"
+#include "planner/format/trace.h"
 
 enum { LAYERS = 8 };
 

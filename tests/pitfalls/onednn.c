@@ -1,7 +1,7 @@
 /* oneDNN 3.4 and later promise the same bits from run to run only for primitives that ask for it. */
-#include "ops/cpu/onednn.h"
+#include "ops/kernels/cpu/onednn.h"
 
-#include "ops/cpu/onednn_internal.h"
+#include "ops/kernels/cpu/onednn_internal.h"
 #include "tests/runtime/support.h"
 
 #if DNNL_VERSION_MAJOR * 100 + DNNL_VERSION_MINOR >= 304

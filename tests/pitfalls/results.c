@@ -4,7 +4,7 @@
 
 #include "base/size.h"
 #include "base/text.h"
-#include "ops/numerics.h"
+#include "ops/kernels/numerics.h"
 #include "tests/runtime/support.h"
 
 enum { STEPS = 4, BATCH = 16, TOKENS = 8, WIDTH = 32, LAYERS = 3 };

@@ -6,8 +6,8 @@
 
 #include "base/memory.h"
 #include "base/random.h"
-#include "planner/plan.h"
-#include "planner/ranking.h"
+#include "base/ranking.h"
+#include "planner/format/plan.h"
 #include "tests/support/testing.h"
 
 /* Sets are bit masks. It has no padding, so it can be compared and hashed as bytes. */

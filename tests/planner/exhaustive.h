@@ -2,7 +2,7 @@
 #ifndef TESTS_PLANNER_EXHAUSTIVE_H
 #define TESTS_PLANNER_EXHAUSTIVE_H
 
-#include "planner/trace.h"
+#include "planner/format/trace.h"
 
 /* It tries every order, replay, copy and home for state, at every moment. It counts bytes and ignores
  * addresses, so no plan is faster, and there may be none as fast.

@@ -1,7 +1,7 @@
 /* Packing, on puzzles that are made by cutting up a full rectangle, so that a perfect packing is known to
  * exist. */
 #include "base/random.h"
-#include "planner/pack/pack.h"
+#include "planner/lower/pack/pack.h"
 #include "tests/support/testing.h"
 
 enum { MOST_BLOCKS = 256, MOMENT_COUNT = 24, CAPACITY_BYTES = 1000 };

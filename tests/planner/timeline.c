@@ -1,6 +1,6 @@
 /* The search's running sums against the same figures worked out afresh. */
 #include "base/size.h"
-#include "planner/pace.h"
+#include "planner/schedule/pace.h"
 #include "planner/search/estimate.h"
 #include "planner/search/moves.h"
 #include "tests/planner/traces.h"

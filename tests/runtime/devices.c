@@ -11,8 +11,8 @@
 #include "base/file.h"
 #include "base/size.h"
 #include "base/text.h"
+#include "runtime/devices/cpu/swap_file.h"
 #include "runtime/devices/queues.h"
-#include "runtime/devices/swap_file.h"
 #include "tests/runtime/support.h"
 
 #define FILE_BYTES (3 * MIB)

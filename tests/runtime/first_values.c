@@ -1,5 +1,5 @@
 /* First values have the distribution that was asked for, wherever a draw begins. */
-#include "runtime/first_values.h"
+#include "runtime/trainer/initializers.h"
 
 #include <math.h>
 

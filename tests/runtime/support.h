@@ -3,7 +3,7 @@
 #define TESTS_RUNTIME_SUPPORT_H
 
 #include "base/random.h"
-#include "runtime/trainer.h"
+#include "runtime/trainer/trainer.h"
 #include "tests/support/testing.h"
 
 #define LENGTH_OF(type, ...) ((int32_t)(sizeof((type[]){__VA_ARGS__}) / sizeof(type)))

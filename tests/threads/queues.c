@@ -5,7 +5,7 @@
 #include "base/random.h"
 #include "base/size.h"
 #include "runtime/devices/queues.h"
-#include "runtime/waits.h"
+#include "runtime/execute/waits.h"
 #include "tests/support/testing.h"
 
 enum { TASKS = 120, CELLS = 12, LISTS = 30, RUNS = 6, NO_FAILURE = -1 };

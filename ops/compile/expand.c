@@ -1,0 +1,190 @@
+/* Maps a model's values to a graph's tensors, and asks each layer for its nodes. */
+#include "ops/compile/expand.h"
+
+#include <inttypes.h>
+
+#include "base/size.h"
+#include "ops/kernels/numerics.h"
+#include "ops/layers/layers.h"
+
+/* Slices are about equal, and where there is room a multiple of 64 rows, which suits the product kernels. A
+ * vector is never sliced. */
+static int64_t rows_per_slice(const tensor_type *type, int64_t limit_bytes)
+{
+    int64_t rows = type->dims[0];
+    if (type->rank == 1 || type_bytes(type) <= limit_bytes) {
+        return rows;
+    }
+    int64_t most_rows = size_max(limit_bytes / (type_bytes(type) / rows), 1);
+    int64_t multiple = most_rows >= 64 ? 64 : 1;
+    int64_t count = size_divide_up(rows, most_rows / multiple * multiple);
+    return size_round_up(size_divide_up(rows, count), multiple);
+}
+
+static void declare_named(expansion *e, int32_t id)
+{
+    step_graph *g = e->graph;
+    const model_value *value = &e->model->values[id];
+    int64_t rows = value->type.dims[0];
+    int64_t step =
+        value->kind == TRAINRT_INPUT ? rows : rows_per_slice(&value->type, e->options->slice_limit_bytes);
+    int64_t count = size_divide_up(rows, step);
+    operand *parts = GRAPH_ARRAY(g, operand, count);
+    named_tensor named = {.name = graph_text(g, "%s", value->name),
+                          .kind = value->kind,
+                          .type = value->type,
+                          .slices = {GRAPH_ARRAY(g, tensor_slice, count), (int32_t)count},
+                          .state = value->state,
+                          .id_limit = INT64_MAX};
+    int64_t first = 0;
+    for (int32_t i = 0; i < count; i++) {
+        tensor_type type = value->type;
+        type.dims[0] = size_min(step, rows - i * step);
+        const char *name = count == 1 ? named.name : graph_text(g, "%s#%d", named.name, i);
+        parts[i] = graph_add_tensor(g, name, value->kind, type);
+        graph_tensor *tensor = g->tensors[parts[i].tensor];
+        tensor->constant =
+            value->kind != TRAINRT_INPUT &&
+            (e->options->frozen || (value->kind == TRAINRT_PARAMETER && value->state.frozen != 0));
+        tensor->needs_gradient =
+            value->kind == TRAINRT_PARAMETER && !tensor->constant && program_trains(e->options);
+        named.slices.items[i] = (tensor_slice){parts[i].tensor, first, tensor->elements};
+        first += tensor->elements;
+    }
+    e->values[id] = (operand_list){parts, (int32_t)count};
+    e->named[id] = graph_add_named(g, &named);
+}
+
+expansion *expansion_begin(step_graph *g, const trainrt_graph *model, const program_options *options)
+{
+    expansion *e = GRAPH_ARRAY(g, expansion, 1);
+    *e = (expansion){.graph = g, .model = model, .options = options};
+    e->values = GRAPH_ARRAY(g, operand_list, model->value_count);
+    e->named = GRAPH_ARRAY(g, named_tensor *, model->value_count);
+    g->controls =
+        graph_add_tensor(g, "controls", TRAINRT_INPUT, TYPE(TRAINRT_U8, sizeof(step_controls))).tensor;
+    g->loss_share = options->accumulates
+                        ? graph_add_tensor(g, "loss_share", TRAINRT_INPUT, TYPE(TRAINRT_F32, 1)).tensor
+                        : NO_TENSOR;
+    for (int32_t id = 0; id < model->value_count; id++) {
+        if (model->values[id].name != NULL) {
+            declare_named(e, id);
+        }
+    }
+    return e;
+}
+
+static operand whole_value(expansion *e, int32_t id)
+{
+    if (id == NO_VALUE) {
+        return NO_OPERAND;
+    }
+    const model_value *value = &e->model->values[id];
+    return viewed_as(emit_join(e->graph, e->values[value->storage]), value->type);
+}
+
+/* An output is a copy, so that nothing else decides how long it lives or where. */
+static void declare_output(expansion *e, const model_output *output)
+{
+    step_graph *g = e->graph;
+    g->layer = graph_text(g, "%s", output->name);
+    const tensor_type *type = &e->model->values[output->value].type;
+    operand x = as_rows(whole_value(e, output->value));
+    operand copy = x.type.dtype == type->dtype ? graph_apply(g, &OP_CONCAT, NULL, INPUTS(x), x.type)
+                                               : emit_convert(g, x, type->dtype);
+    g->tensors[copy.tensor]->kind = TRAINRT_OUTPUT;
+    g->tensors[copy.tensor]->name = g->layer;
+    tensor_slice *slice = GRAPH_ARRAY(g, tensor_slice, 1);
+    *slice = (tensor_slice){copy.tensor, 0, type_elements(type)};
+    graph_add_named(
+        g, &(named_tensor){.name = g->layer, .kind = TRAINRT_OUTPUT, .type = *type, .slices = {slice, 1}});
+}
+
+operand expansion_run(expansion *e)
+{
+    step_graph *g = e->graph;
+    for (int32_t i = 0; i < e->model->layer_count; i++) {
+        e->layer = &e->model->layers[i];
+        e->attributes = e->layer->attributes;
+        e->attributes.stream = i;
+        g->layer = graph_text(g, "%s", e->layer->name);
+        e->layer->op->expand(e);
+    }
+    for (int32_t i = 0; i < e->model->output_count; i++) {
+        declare_output(e, &e->model->outputs[i]);
+    }
+    return whole_value(e, e->model->loss);
+}
+
+operand layer_input(expansion *e, int32_t index)
+{
+    return whole_value(e, e->layer->inputs[index]);
+}
+
+operand layer_activation(expansion *e, int32_t index)
+{
+    return emit_convert(e->graph, layer_input(e, index), e->options->dtype);
+}
+
+/* A weight is cast once a step. Its gradient is made in f32, and goes straight to the master. */
+static operand cast_weight(step_graph *g, operand weight, trainrt_dtype dtype)
+{
+    graph_tensor *master = g->tensors[weight.tensor];
+    if (master->dtype == dtype || master->dtype != TRAINRT_F32) {
+        return emit_convert(g, weight, dtype);
+    }
+    if (master->cast == NO_TENSOR) {
+        master->cast = emit_convert(g, weight, dtype).tensor;
+        g->tensors[master->cast]->master = weight.tensor;
+        g->tensors[master->cast]->name = graph_text(g, "%s.cast", master->name);
+    }
+    weight.type.dtype = dtype;
+    return (operand){master->cast, weight.type};
+}
+
+operand_list layer_slices(expansion *e, int32_t index, trainrt_dtype dtype)
+{
+    step_graph *g = e->graph;
+    int32_t id = e->layer->inputs[index];
+    operand_list stored = e->named[id] != NULL ? e->values[id] : graph_list_of(g, whole_value(e, id));
+    operand_list slices = {GRAPH_ARRAY(g, operand, stored.count), stored.count};
+    for (int32_t i = 0; i < stored.count; i++) {
+        slices.items[i] = cast_weight(g, stored.items[i], dtype);
+    }
+    return slices;
+}
+
+void layer_limit_ids(expansion *e, int32_t index, int64_t limit, bool is_looked_up)
+{
+    int32_t storage = e->model->values[e->layer->inputs[index]].storage;
+    named_tensor *input = e->named[storage];
+    if (input != NULL) {
+        input->id_limit = size_min(input->id_limit, limit);
+        input->is_looked_up = input->is_looked_up || is_looked_up;
+        return;
+    }
+    /* Positions are the only ids that a layer makes. */
+    int64_t count = type_last_dim(&e->model->values[storage].type);
+    if (count > limit) {
+        graph_fail(e->graph, TRAINRT_INVALID,
+                   "%s has %" PRId64 " entries, too few for a sequence of %" PRId64, e->layer->name, limit,
+                   count);
+    }
+}
+
+bool layer_is_trained_loss(const expansion *e)
+{
+    return program_trains(e->options) && e->model->values[e->model->loss].storage == e->layer->first_result;
+}
+
+tensor_type layer_result_type(const expansion *e)
+{
+    tensor_type type = e->model->values[e->layer->first_result].type;
+    type.dtype = e->options->dtype;
+    return type;
+}
+
+void layer_set_result(expansion *e, int32_t index, operand result)
+{
+    e->values[e->layer->first_result + index] = graph_list_of(e->graph, result);
+}

@@ -1,0 +1,28 @@
+/* Optimizers: their settings, their state, and the nodes that apply a gradient. */
+#ifndef OPS_COMPILE_OPTIMIZER_H
+#define OPS_COMPILE_OPTIMIZER_H
+
+#include "ops/graph/graph.h"
+
+typedef struct optimizer_def optimizer_def;
+
+typedef struct {
+    const optimizer_def *def;
+    op_attributes settings; /* `value` is the learning rate */
+} optimizer;
+
+/* A NULL name is the default. */
+trainrt_status optimizer_choose(const char *name, const trainrt_setting *settings, int32_t setting_count,
+                                optimizer *chosen, trainrt_error *error);
+
+typedef struct optimizer_pass optimizer_pass;
+
+/* Declares state for each parameter of the graph that is not frozen, sliced as it is. If it `accumulates`,
+ * gradients are added to sums, which are state too, and only if it `updates` are those applied. */
+optimizer_pass *optimizer_begin(step_graph *g, const optimizer *chosen, bool accumulates, bool updates);
+/* Says that `x` gets no more gradient and is read no more. If it is a trained weight it is updated now, so
+ * that its gradient dies young. With clipping it has to wait for optimizer_finish. */
+void optimizer_take_gradient(optimizer_pass *pass, operand x);
+void optimizer_finish(optimizer_pass *pass);
+
+#endif

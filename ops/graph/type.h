@@ -1,0 +1,69 @@
+/* The element type and shape under which an op sees a tensor. */
+#ifndef OPS_GRAPH_TYPE_H
+#define OPS_GRAPH_TYPE_H
+
+#include <stdbool.h>
+
+#include "trainrt.h"
+
+/* A rank of 0 marks an optional operand that is absent. Dimensions past the rank are 0. */
+typedef struct {
+    trainrt_dtype dtype;
+    int32_t rank;
+    int64_t dims[TRAINRT_MAX_RANK];
+} tensor_type;
+
+static inline int64_t dtype_bytes(trainrt_dtype dtype)
+{
+    switch (dtype) {
+    case TRAINRT_U8:
+        return 1;
+    case TRAINRT_BF16:
+        return 2;
+    case TRAINRT_F64:
+        return 8;
+    default:
+        return 4;
+    }
+}
+
+static inline bool type_is_present(const tensor_type *type)
+{
+    return type->rank > 0;
+}
+
+static inline int64_t type_elements(const tensor_type *type)
+{
+    int64_t elements = type_is_present(type) ? 1 : 0;
+    for (int32_t axis = 0; axis < type->rank; axis++) {
+        elements *= type->dims[axis];
+    }
+    return elements;
+}
+
+static inline int64_t type_bytes(const tensor_type *type)
+{
+    return type_elements(type) * dtype_bytes(type->dtype);
+}
+
+static inline int64_t type_last_dim(const tensor_type *type)
+{
+    return type->dims[type->rank - 1];
+}
+
+static inline trainrt_shape type_shape(const tensor_type *type)
+{
+    trainrt_shape shape = {type->rank, {0}};
+    for (int32_t axis = 0; axis < type->rank; axis++) {
+        shape.dims[axis] = type->dims[axis];
+    }
+    return shape;
+}
+
+/* TYPE(TRAINRT_F32, rows, columns), in C only. */
+#define TYPE(element_type, ...)                                                                              \
+    ((tensor_type){.dtype = (element_type),                                                                  \
+                   .rank = (int32_t)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)),                    \
+                   .dims = {__VA_ARGS__}})
+
+#endif

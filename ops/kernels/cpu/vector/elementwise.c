@@ -1,0 +1,157 @@
+/* Kernels in which each output element comes from one element of each input. */
+#include "ops/kernels/cpu/vector/vector.h"
+
+/* Each defines the op `name` from the function that does a range of its elements or of its rows. */
+#define BY_ELEMENTS(name)                                                                                    \
+    static void name(const op_call *call)                                                                    \
+    {                                                                                                        \
+        cpu_for_ranges(call, type_elements(call->signature->outputs), 1, name##_range);                      \
+    }
+#define BY_ROWS(name)                                                                                        \
+    static void name(const op_call *call)                                                                    \
+    {                                                                                                        \
+        for_rows_of(call, call->signature->outputs, name##_rows);                                            \
+    }
+
+static void fill_range(const op_call *call, int64_t first, int64_t end)
+{
+    array y = output_array(call, 0);
+    floats value = splat((float)call->signature->attributes.value);
+    for (int64_t at = first; at < end; at += LANES) {
+        store(y, at, end - at, value);
+    }
+}
+
+static void convert_range(const op_call *call, int64_t first, int64_t end)
+{
+    array x = input_array(call, 0);
+    array y = output_array(call, 0);
+    for (int64_t at = first; at < end; at += LANES) {
+        store(y, at, end - at, load(x, at, end - at));
+    }
+}
+
+static void add_range(const op_call *call, int64_t first, int64_t end)
+{
+    array a = input_array(call, 0);
+    array b = input_array(call, 1);
+    array y = output_array(call, 0);
+    for (int64_t at = first; at < end; at += LANES) {
+        store(y, at, end - at, load(a, at, end - at) + load(b, at, end - at));
+    }
+}
+
+static void multiply_range(const op_call *call, int64_t first, int64_t end)
+{
+    array a = input_array(call, 0);
+    array b = input_array(call, 1);
+    array y = output_array(call, 0);
+    for (int64_t at = first; at < end; at += LANES) {
+        store(y, at, end - at, load(a, at, end - at) * load(b, at, end - at));
+    }
+}
+
+static void relu_rows(const op_call *call, int64_t first, int64_t end)
+{
+    array x = input_array(call, 0);
+    array y = output_array(call, 0);
+    uint8_t *mask = call->outputs[1];
+    int64_t columns = call->signature->outputs[0].dims[1];
+    for (int64_t row = first; row < end; row++) {
+        for (int64_t column = 0; column < columns; column += LANES) {
+            int64_t left = columns - column;
+            floats values = load(x, row * columns + column, left);
+            store(y, row * columns + column, left, rectify(values));
+            if (mask != NULL) {
+                store_mask(mask + row * mask_row_bytes(columns), column, left, values > 0);
+            }
+        }
+    }
+}
+
+static void relu_backward_rows(const op_call *call, int64_t first, int64_t end)
+{
+    array dy = input_array(call, 0);
+    const uint8_t *mask = call->inputs[1];
+    array dx = output_array(call, 0);
+    int64_t columns = call->signature->outputs[0].dims[1];
+    for (int64_t row = first; row < end; row++) {
+        for (int64_t column = 0; column < columns; column += LANES) {
+            int64_t left = columns - column;
+            integers passed = load_mask(mask + row * mask_row_bytes(columns), column, left);
+            store(dx, row * columns + column, left, keep(passed, load(dy, row * columns + column, left)));
+        }
+    }
+}
+
+/* (1 + tanh(u)) / 2 is the logistic function of 2u, which takes one exponential and one division. These are
+ * the coefficients of 2u in x and x^3. */
+#define GELU_LINEAR 1.5957691216057308F
+#define GELU_CUBIC (GELU_LINEAR * 0.044715F)
+
+INLINE floats gelu_denominator(floats x)
+{
+    return 1 + exponential(x * (x * x * -GELU_CUBIC - GELU_LINEAR));
+}
+
+static void gelu_range(const op_call *call, int64_t first, int64_t end)
+{
+    array x = input_array(call, 0);
+    array y = output_array(call, 0);
+    for (int64_t at = first; at < end; at += LANES) {
+        floats values = load(x, at, end - at);
+        store(y, at, end - at, values / gelu_denominator(values));
+    }
+}
+
+/* The logistic function s has the slope s (1 - s). */
+static void gelu_backward_range(const op_call *call, int64_t first, int64_t end)
+{
+    array dy = input_array(call, 0);
+    array x = input_array(call, 1);
+    array dx = output_array(call, 0);
+    for (int64_t at = first; at < end; at += LANES) {
+        floats values = load(x, at, end - at);
+        floats s = 1 / gelu_denominator(values);
+        floats inner_slope = values * values * (3 * GELU_CUBIC) + GELU_LINEAR;
+        store(dx, at, end - at, load(dy, at, end - at) * (s + s * (1 - s) * values * inner_slope));
+    }
+}
+
+static void dropout_rows(const op_call *call, int64_t first, int64_t end)
+{
+    const op_attributes *attributes = &call->signature->attributes;
+    array x = input_array(call, DROPOUT_X);
+    array y = output_array(call, 0);
+    int64_t columns = call->signature->outputs[0].dims[1];
+    uint32_t threshold = dropout_threshold(attributes->probability);
+    float factor = (float)(1 / (1 - attributes->probability));
+    for (int64_t row = first; row < end; row++) {
+        uint64_t key =
+            dropout_row_key(call->inputs[DROPOUT_CONTROLS], attributes->stream, attributes->first_row + row);
+        for (int64_t column = 0; column < columns; column += LANES) {
+            int64_t at = row * columns + column;
+            integers kept = dropout_keeps(splat_word((uint32_t)key), splat_word((uint32_t)(key >> 32)),
+                                          (words)lane_numbers() + (uint32_t)column, threshold);
+            store(y, at, columns - column, keep(kept, load(x, at, columns - column) * factor));
+        }
+    }
+}
+
+BY_ELEMENTS(fill)
+BY_ELEMENTS(convert)
+BY_ELEMENTS(add)
+BY_ELEMENTS(multiply)
+BY_ELEMENTS(gelu)
+BY_ELEMENTS(gelu_backward)
+BY_ROWS(relu)
+BY_ROWS(relu_backward)
+BY_ROWS(dropout)
+
+const cpu_op PER_VARIANT(elementwise_ops)[] = {
+    CPU_OP("fill", fill),         CPU_OP("convert", convert),
+    CPU_OP("add", add),           CPU_OP("dropout", dropout),
+    CPU_OP("relu", relu),         CPU_OP("relu_backward", relu_backward),
+    CPU_OP("gelu", gelu),         CPU_OP("gelu_backward", gelu_backward),
+    CPU_OP("multiply", multiply), END_OF_OPS,
+};

@@ -1,0 +1,64 @@
+/* Arithmetic on which every back end must agree to the bit. It compiles as C, C++ and CUDA. */
+#ifndef OPS_KERNELS_NUMERICS_H
+#define OPS_KERNELS_NUMERICS_H
+
+#include <string.h>
+
+#include "base/random.h"
+
+/* What varies from step to step. It is an input tensor, so that a plan never changes. */
+typedef struct {
+    uint64_t random_key;
+    float learning_rate;
+    float first_correction;  /* AdamW's 1 - beta1^step */
+    float second_correction; /* and 1 - beta2^step */
+    int32_t keeps_sums;      /* not 0: earlier parts of this batch have left their gradients */
+} step_controls;
+
+SHARED_INLINE float bf16_to_float(uint16_t value)
+{
+    uint32_t bits = (uint32_t)value << 16;
+    float result;
+    memcpy(&result, &bits, sizeof result);
+    return result;
+}
+
+/* Rounds to the nearest, and ties to even. */
+SHARED_INLINE uint16_t bf16_from_float(float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    if ((bits & 0x7fffffffU) > 0x7f800000U) {
+        return (uint16_t)((bits >> 16) | 0x40U); /* rounding could turn a NaN into infinity */
+    }
+    return (uint16_t)((bits + 0x7fffU + ((bits >> 16) & 1U)) >> 16);
+}
+
+/* Dropout is a function of seed and step (the controls), node (the stream), row and column, so a replay draws
+ * the same mask. Rows are those of the logical tensor. The 64-bit work is done once a row, which leaves
+ * 32-bit arithmetic that vectorises. */
+SHARED_INLINE uint64_t dropout_row_key(const step_controls *controls, int64_t stream, int64_t row)
+{
+    return random_at(random_at(controls->random_key, (uint64_t)stream), (uint64_t)row);
+}
+
+#define DROPOUT_COLUMN_STEP 0x9e3779b9U
+#define DROPOUT_FIRST_FACTOR 0x7feb352dU
+#define DROPOUT_SECOND_FACTOR 0x846ca68bU
+
+SHARED_INLINE uint32_t dropout_bits(uint64_t row_key, uint32_t column)
+{
+    uint32_t bits = (uint32_t)row_key + column * DROPOUT_COLUMN_STEP;
+    bits = (bits ^ (bits >> 16)) * DROPOUT_FIRST_FACTOR;
+    bits ^= (uint32_t)(row_key >> 32);
+    bits = (bits ^ (bits >> 15)) * DROPOUT_SECOND_FACTOR;
+    return bits ^ (bits >> 16);
+}
+
+/* An element is kept if its bits are at least this. The probability is below 1. */
+SHARED_INLINE uint32_t dropout_threshold(double probability)
+{
+    return (uint32_t)(probability * 4294967296.0);
+}
+
+#endif

@@ -1,0 +1,198 @@
+/* Reference kernels in which each output element comes from one element of each input. */
+#include <math.h>
+
+#include "base/size.h"
+#include "ops/kernels/ref/families.h"
+
+REF_KERNEL(fill)
+{
+    ref_tensor y = ref_output(call, 0);
+    for (int64_t i = 0; i < y.elements; i++) {
+        ref_put(&y, i, call->signature->attributes.value);
+    }
+}
+
+REF_KERNEL(convert)
+{
+    ref_tensor x = ref_input(call, 0);
+    ref_tensor y = ref_output(call, 0);
+    for (int64_t i = 0; i < y.elements; i++) {
+        ref_put(&y, i, ref_get(&x, i));
+    }
+}
+
+REF_KERNEL(add)
+{
+    ref_tensor a = ref_input(call, 0);
+    ref_tensor b = ref_input(call, 1);
+    ref_tensor y = ref_output(call, 0);
+    for (int64_t i = 0; i < y.elements; i++) {
+        ref_put(&y, i, ref_get(&a, i) + ref_get(&b, i));
+    }
+}
+
+REF_KERNEL(multiply)
+{
+    ref_tensor a = ref_input(call, 0);
+    ref_tensor b = ref_input(call, 1);
+    ref_tensor y = ref_output(call, 0);
+    for (int64_t i = 0; i < y.elements; i++) {
+        ref_put(&y, i, ref_get(&a, i) * ref_get(&b, i));
+    }
+}
+
+REF_KERNEL(concat)
+{
+    ref_tensor y = ref_output(call, 0);
+    int64_t element_bytes = dtype_bytes(y.dtype);
+    int64_t place = -call->signature->attributes.start; /* the column of y at which the input begins */
+    for (int32_t input = 0; input < call->signature->input_count; input++) {
+        ref_tensor x = ref_input(call, input);
+        int64_t first = size_max(place, 0);
+        int64_t count = size_min(place + x.columns, y.columns) - first;
+        for (int64_t row = 0; count > 0 && row < y.rows; row++) {
+            memcpy((char *)y.data + (row * y.columns + first) * element_bytes,
+                   (const char *)x.data + (row * x.columns + first - place) * element_bytes,
+                   (size_t)(count * element_bytes));
+        }
+        place += x.columns;
+    }
+}
+
+/* The slope is 0 or 1, so one bit an element is all that backward needs. */
+REF_KERNEL(relu)
+{
+    ref_tensor x = ref_input(call, 0);
+    ref_tensor y = ref_output(call, 0);
+    ref_tensor mask = ref_output(call, 1);
+    for (int64_t row = 0; row < y.rows; row++) {
+        for (int64_t column = 0; column < y.columns; column++) {
+            double value = ref_get(&x, row * y.columns + column);
+            ref_put(&y, row * y.columns + column, value <= 0 ? 0 : value);
+            ref_put_bit(&mask, row, column, value > 0);
+        }
+    }
+}
+
+REF_KERNEL(relu_backward)
+{
+    ref_tensor dy = ref_input(call, 0);
+    ref_tensor mask = ref_input(call, 1);
+    ref_tensor dx = ref_output(call, 0);
+    for (int64_t row = 0; row < dx.rows; row++) {
+        for (int64_t column = 0; column < dx.columns; column++) {
+            int64_t at = row * dx.columns + column;
+            ref_put(&dx, at, ref_get_bit(&mask, row, column) ? ref_get(&dy, at) : 0);
+        }
+    }
+}
+
+/* GELU is x times the normal distribution function at x. GPT-2 approximates that function by
+ * (1 + tanh(u)) / 2, where u is a cubic in x. */
+#define GELU_SCALE 0.79788456080286535588 /* sqrt(2 / pi) */
+#define GELU_CUBIC 0.044715
+
+static double gelu_tanh(double x)
+{
+    return tanh(GELU_SCALE * (x + GELU_CUBIC * x * x * x));
+}
+
+REF_KERNEL(gelu)
+{
+    ref_tensor x = ref_input(call, 0);
+    ref_tensor y = ref_output(call, 0);
+    for (int64_t i = 0; i < y.elements; i++) {
+        double value = ref_get(&x, i);
+        ref_put(&y, i, value / 2 * (1 + gelu_tanh(value)));
+    }
+}
+
+/* By the product rule, with tanh' = 1 - tanh^2. */
+REF_KERNEL(gelu_backward)
+{
+    ref_tensor dy = ref_input(call, 0);
+    ref_tensor x = ref_input(call, 1);
+    ref_tensor dx = ref_output(call, 0);
+    for (int64_t i = 0; i < dx.elements; i++) {
+        double value = ref_get(&x, i);
+        double t = gelu_tanh(value);
+        double cubic_slope = GELU_SCALE * (1 + 3 * GELU_CUBIC * value * value);
+        ref_put(&dx, i, ref_get(&dy, i) * ((1 + t) / 2 + value / 2 * (1 - t * t) * cubic_slope));
+    }
+}
+
+typedef struct {
+    double value;
+    double slope;
+} tangent;
+
+static tangent function_at(const op_attributes *attributes, double x)
+{
+    double sigmoid = 1 / (1 + exp(-x));
+    switch (attributes->function) {
+    case FUNCTION_SCALE:
+        return (tangent){attributes->value * x, attributes->value};
+    case FUNCTION_EXACT_GELU: {
+        double distribution = erfc(-x * M_SQRT1_2) / 2;
+        return (tangent){x * distribution, distribution + x * exp(-x * x / 2) / sqrt(2 * M_PI)};
+    }
+    case FUNCTION_SILU:
+        return (tangent){x * sigmoid, sigmoid * (1 + x * (1 - sigmoid))};
+    case FUNCTION_SIGMOID:
+        return (tangent){sigmoid, sigmoid * (1 - sigmoid)};
+    default:
+        return (tangent){tanh(x), 1 - tanh(x) * tanh(x)};
+    }
+}
+
+REF_KERNEL(activation)
+{
+    ref_tensor x = ref_input(call, 0);
+    ref_tensor y = ref_output(call, 0);
+    for (int64_t i = 0; i < y.elements; i++) {
+        ref_put(&y, i, function_at(&call->signature->attributes, ref_get(&x, i)).value);
+    }
+}
+
+REF_KERNEL(activation_backward)
+{
+    ref_tensor dy = ref_input(call, 0);
+    ref_tensor x = ref_input(call, 1);
+    ref_tensor dx = ref_output(call, 0);
+    for (int64_t i = 0; i < dx.elements; i++) {
+        ref_put(&dx, i, ref_get(&dy, i) * function_at(&call->signature->attributes, ref_get(&x, i)).slope);
+    }
+}
+
+/* Scaling what is kept leaves the mean as it was, so evaluation can simply skip the op. */
+REF_KERNEL(dropout)
+{
+    const op_attributes *attributes = &call->signature->attributes;
+    ref_tensor x = ref_input(call, DROPOUT_X);
+    ref_tensor y = ref_output(call, 0);
+    for (int64_t row = 0; row < y.rows; row++) {
+        uint64_t key =
+            dropout_row_key(call->inputs[DROPOUT_CONTROLS], attributes->stream, attributes->first_row + row);
+        for (int64_t column = 0; column < y.columns; column++) {
+            int64_t at = row * y.columns + column;
+            double factor = ref_dropout_factor(key, column, attributes->probability);
+            ref_put(&y, at, factor > 0 ? ref_get(&x, at) * factor : 0);
+        }
+    }
+}
+
+const op_kernel ref_elementwise_kernels[] = {
+    {.op = "fill", .run = run_fill},
+    {.op = "convert", .run = run_convert},
+    {.op = "add", .run = run_add},
+    {.op = "concat", .run = run_concat},
+    {.op = "relu", .run = run_relu},
+    {.op = "relu_backward", .run = run_relu_backward},
+    {.op = "gelu", .run = run_gelu},
+    {.op = "gelu_backward", .run = run_gelu_backward},
+    {.op = "dropout", .run = run_dropout},
+    {.op = "multiply", .run = run_multiply},
+    {.op = "activation", .run = run_activation},
+    {.op = "activation_backward", .run = run_activation_backward},
+    {.op = NULL},
+};

@@ -1,0 +1,210 @@
+/* Plan files. */
+#include <inttypes.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "planner/format/json_file.h"
+#include "planner/format/plan.h"
+
+static const char *const step_names[STEP_KIND_COUNT] = {"run", "out", "in"};
+
+static trainrt_status check_bytes(const char *key, int64_t bytes, trainrt_error *error)
+{
+    if (bytes < 0) {
+        return FAIL(error, TRAINRT_INVALID, "\"%s\" holds %" PRId64 ", which is negative", key, bytes);
+    }
+    return TRAINRT_OK;
+}
+
+static trainrt_status field_bytes(const json_t *object, const char *key, field_need need, int64_t *bytes,
+                                  trainrt_error *error)
+{
+    int64_t found = 0;
+    TRY(field_whole(object, key, need, &found, error));
+    TRY(check_bytes(key, found, error));
+    *bytes = json_is_number(json_object_get(object, key)) ? found : *bytes;
+    return TRAINRT_OK;
+}
+
+typedef struct {
+    plan_place **places;
+    int32_t *count;
+    int32_t capacity;
+} place_list;
+
+static trainrt_status read_place(const json_t *record, void *target, trainrt_error *error)
+{
+    place_list *list = target;
+    plan_place place = {0};
+    TRY(field_index(record, "tensor", &place.tensor, error));
+    TRY(field_bytes(record, "at", FIELD_REQUIRED, &place.at, error));
+    if (!RESERVE(*list->places, list->capacity, *list->count + 1)) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    (*list->places)[(*list->count)++] = place;
+    return TRAINRT_OK;
+}
+
+static trainrt_status read_run(const json_t *record, trainrt_plan *plan, trainrt_error *error)
+{
+    int32_t op = 0;
+    int64_t workspace_at = NO_OFFSET;
+    const json_t *offsets = NULL;
+    TRY(field_index(record, "op", &op, error));
+    TRY(field_bytes(record, "workspace", FIELD_OPTIONAL, &workspace_at, error));
+    TRY(field_list(record, "at", FIELD_OPTIONAL, &offsets, error));
+    bool stored = plan_add_step(plan, STEP_RUN, op, workspace_at);
+    for (size_t i = 0; stored && i < json_array_size(offsets); i++) {
+        int64_t at = 0;
+        TRY(value_whole(json_array_get(offsets, i), "at", &at, error));
+        TRY(check_bytes("at", at, error));
+        if (plan->offset_count == LARGEST_OPERAND_COUNT) {
+            return FAIL(error, TRAINRT_INVALID, "the runs have more than %d offsets in all",
+                        LARGEST_OPERAND_COUNT);
+        }
+        stored = plan_add_offset(plan, at);
+    }
+    return stored ? TRAINRT_OK : FAIL_OUT_OF_MEMORY(error);
+}
+
+static trainrt_status read_step(const json_t *record, void *target, trainrt_error *error)
+{
+    trainrt_plan *plan = target;
+    int32_t kind = 0;
+    TRY(field_choice(record, "do", step_names, STEP_KIND_COUNT, &kind, error));
+    if (kind == STEP_RUN) {
+        return read_run(record, plan, error);
+    }
+    int32_t tensor = 0;
+    int64_t at = NO_OFFSET;
+    field_need need = kind == STEP_IN ? FIELD_REQUIRED : FIELD_OPTIONAL;
+    TRY(field_index(record, "tensor", &tensor, error));
+    TRY(field_bytes(record, "at", need, &at, error));
+    return plan_add_step(plan, (step_kind)kind, tensor, at) ? TRAINRT_OK : FAIL_OUT_OF_MEMORY(error);
+}
+
+/* Decisions have no effect, so those that an edit has spoilt are left out rather than refused. */
+static trainrt_status read_decision(const json_t *record, void *plan, trainrt_error *error)
+{
+    int32_t tensor = 0;
+    int32_t decision = 0;
+    int32_t step = -1;
+    const char *reason = json_string_value(json_object_get(record, "reason"));
+    if (!reason || field_index(record, "tensor", &tensor, NULL) != TRAINRT_OK ||
+        field_choice(record, "decision", decision_names, DECISION_COUNT, &decision, NULL) != TRAINRT_OK) {
+        return TRAINRT_OK;
+    }
+    step = field_index(record, "step", &step, NULL) == TRAINRT_OK ? step : -1;
+    return plan_add_choice(plan, tensor, (planner_decision)decision, step, reason)
+               ? TRAINRT_OK
+               : FAIL_OUT_OF_MEMORY(error);
+}
+
+/* It also settles what depends on fields that may come in any order. */
+static trainrt_status read_head(const json_t *head, void *target, trainrt_error *error)
+{
+    trainrt_plan *plan = target;
+    int64_t host_budget_bytes = -1;
+    TRY(field_bytes(head, "budget", FIELD_REQUIRED, &plan->budget_bytes, error));
+    TRY(field_bytes(head, "host_budget", FIELD_OPTIONAL, &host_budget_bytes, error));
+    plan->has_host_addresses = host_budget_bytes >= 0;
+    plan->host_budget_bytes = size_max(host_budget_bytes, 0);
+    for (int32_t i = 0; i < plan->step_count && plan->has_host_addresses; i++) {
+        if (plan->steps[i].kind == STEP_OUT && plan->steps[i].at == NO_OFFSET) {
+            return FAIL(error, TRAINRT_INVALID, "steps[%d]: \"at\" is missing", i);
+        }
+    }
+    for (int32_t i = 0; i < plan->choice_count; i++) {
+        plan->choices[i].step = plan->choices[i].step < plan->step_count ? plan->choices[i].step : -1;
+    }
+    return TRAINRT_OK;
+}
+
+trainrt_status plan_load(const char *path, trainrt_plan **plan, trainrt_error *error)
+{
+    trainrt_plan *loaded = *plan = NEW(trainrt_plan);
+    if (!loaded) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    place_list resident = {&loaded->layout.resident, &loaded->layout.resident_count, 0};
+    place_list hosted = {&loaded->layout.hosted, &loaded->layout.hosted_count, 0};
+    const list_reader lists[] = {
+        {"resident", read_place, &resident, .need = FIELD_OPTIONAL},
+        {"hosted", read_place, &hosted, .need = FIELD_OPTIONAL},
+        {"steps", read_step, loaded, .need = FIELD_REQUIRED},
+        {"decisions", read_decision, loaded, .need = FIELD_OPTIONAL, .is_only_a_hint = true},
+    };
+    trainrt_status status =
+        json_file_load(path, "trainrt-plan", lists, COUNT_OF(lists), read_head, loaded, error);
+    if (status != TRAINRT_OK) {
+        plan_destroy(loaded);
+        *plan = NULL;
+    }
+    return status;
+}
+
+static json_t *make_place(plan_place place)
+{
+    return json_pack("{si sI}", "tensor", place.tensor, "at", (json_int_t)place.at);
+}
+
+static json_t *make_resident(const void *source, int32_t index)
+{
+    return make_place(((const trainrt_plan *)source)->layout.resident[index]);
+}
+
+static json_t *make_hosted(const void *source, int32_t index)
+{
+    return make_place(((const trainrt_plan *)source)->layout.hosted[index]);
+}
+
+static json_t *make_step(const void *source, int32_t index)
+{
+    const trainrt_plan *plan = source;
+    const plan_step *step = &plan->steps[index];
+    bool is_run = step->kind == STEP_RUN;
+    json_t *record =
+        json_pack("{ss si}", "do", step_names[step->kind], is_run ? "op" : "tensor", step->index);
+    if (is_run && step->offset_count) {
+        json_t *offsets = json_array();
+        for (int32_t i = 0; i < step->offset_count; i++) {
+            offsets = list_with(offsets, json_integer(plan->offsets[step->first_offset + i]));
+        }
+        record = record_with(record, "at", offsets);
+    }
+    if (step->at != NO_OFFSET) {
+        record = record_with(record, is_run ? "workspace" : "at", json_integer(step->at));
+    }
+    return record;
+}
+
+static json_t *make_decision(const void *source, int32_t index)
+{
+    const plan_choice *choice = &((const trainrt_plan *)source)->choices[index];
+    json_t *record =
+        json_pack("{si ss}", "tensor", choice->tensor, "decision", decision_names[choice->decision]);
+    if (choice->step >= 0) {
+        record = record_with(record, "step", json_integer(choice->step));
+    }
+    return record_with(record, "reason", text_value(choice->reason));
+}
+
+trainrt_status plan_save(const trainrt_plan *plan, const char *path, trainrt_error *error)
+{
+    json_t *head = json_pack("{ss si sI}", "format", "trainrt-plan", "version", 1, "budget",
+                             (json_int_t)plan->budget_bytes);
+    if (plan->has_host_addresses) {
+        head = record_with(head, "host_budget", json_integer(plan->host_budget_bytes));
+    }
+    if (plan->cost.seconds > 0) {
+        head = record_with(head, "predicted_seconds", json_real(plan->cost.seconds));
+        head = record_with(head, "bound_seconds", json_real(plan->bound_seconds));
+    }
+    record_list lists[] = {
+        {"resident", plan->layout.resident_count, make_resident},
+        {"hosted", plan->layout.hosted_count, make_hosted},
+        {"steps", plan->step_count, make_step},
+        {"decisions", plan->choice_count, make_decision},
+    };
+    return json_file_save(path, head, lists, COUNT_OF(lists), plan, error);
+}

@@ -1,0 +1,134 @@
+/* A trace is all that the planner knows of a training step: sizes, reads, writes, times and the link.
+ * docs/formats.md gives the meaning of each field. Tensors and ops are named by their index. */
+#ifndef PLANNER_FORMAT_TRACE_H
+#define PLANNER_FORMAT_TRACE_H
+
+#include <stdbool.h>
+
+#include "trainrt.h"
+
+/* Limits that keep every count within 32 bits and every sum of times finite. base/size.h limits sizes. */
+enum { LARGEST_TRACE_COUNT = 1 << 22, LARGEST_OPERAND_COUNT = 1 << 24, LARGEST_ALIGNMENT = 1 << 30 };
+#define LARGEST_SECONDS 1e9
+
+typedef enum {
+    TRACE_CLASS_UNKNOWN,
+    TRACE_CLASS_CONV,
+    TRACE_CLASS_MATMUL,
+    TRACE_CLASS_ATTENTION,
+    TRACE_CLASS_LIGHT,
+} trace_class;
+
+typedef enum {
+    TRACE_PHASE_UNKNOWN,
+    TRACE_PHASE_FORWARD,
+    TRACE_PHASE_BACKWARD,
+    TRACE_PHASE_UPDATE
+} trace_phase;
+
+typedef struct {
+    char *name;
+    int64_t bytes;
+    trainrt_kind kind;
+    bool constant;
+} trace_tensor;
+
+typedef struct {
+    int32_t *ids;
+    int32_t count;
+} tensor_list;
+
+typedef struct {
+    int32_t written;
+    int32_t read;
+} inplace_pair;
+
+typedef struct {
+    char *name;
+    char *layer; /* may be NULL */
+    double seconds;
+    double flops; /* for reports; 0 if not known */
+    int64_t workspace_bytes;
+    tensor_list reads; /* may name a tensor twice */
+    tensor_list writes;
+    tensor_list updates;
+    inplace_pair *inplace;
+    int32_t inplace_count;
+    bool once; /* the opposite of the file's "replayable" */
+    trace_class op_class;
+    trace_phase phase;
+} trace_op;
+
+typedef struct {
+    bool present;
+    bool duplex;
+    double out_bytes_per_s;
+    double in_bytes_per_s;
+    double latency_s;
+} trace_link;
+
+/* The owner may change `link` and the ops' `seconds` between plans. */
+typedef struct trainrt_trace {
+    char *name;
+    int64_t alignment;
+    trace_link link;
+    trace_tensor *tensors;
+    trace_op *ops;
+    int32_t tensor_count;
+    int32_t op_count;
+    int32_t tensor_capacity;
+    int32_t op_capacity;
+} trainrt_trace;
+
+static inline bool kind_is_state(trainrt_kind kind)
+{
+    return kind == TRAINRT_PARAMETER || kind == TRAINRT_OPTIMIZER || kind == TRAINRT_BUFFER;
+}
+
+static inline bool tensor_list_has(tensor_list list, int32_t tensor)
+{
+    for (int32_t i = 0; i < list.count; i++) {
+        if (list.ids[i] == tensor) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static inline double link_seconds(const trace_link *link, bool outward, int64_t bytes)
+{
+    return link->latency_s + (double)bytes / (outward ? link->out_bytes_per_s : link->in_bytes_per_s);
+}
+
+/* An empty trace without a link. */
+trainrt_status trace_create(const char *name, int64_t alignment, trainrt_trace **trace, trainrt_error *error);
+void trace_destroy(trainrt_trace *trace);
+
+/* Both append a deep copy. */
+trainrt_status trace_add_tensor(trainrt_trace *trace, const trace_tensor *tensor, trainrt_error *error);
+trainrt_status trace_add_op(trainrt_trace *trace, const trace_op *op, trainrt_error *error);
+
+/* Adds the entries of the op's lists to a count, which must stay within its limit. */
+trainrt_status trace_count_operands(const trace_op *op, int64_t *count, trainrt_error *error);
+/* Checks indices, sizes and the order of reads and writes. All else in the planner takes valid traces only.
+ */
+trainrt_status trace_validate(const trainrt_trace *trace, trainrt_error *error);
+
+typedef struct {
+    int64_t unconstrained_bytes; /* the peak of live bytes in the trace's order, all state resident */
+    int64_t bytes_at_peak[TRAINRT_OUTPUT + 1]; /* by kind; the rest of the peak is workspace */
+    int64_t largest_op_bytes;                  /* the smallest budget that works when swapping is allowed */
+    int32_t largest_op;
+    int32_t peak_op;
+    double compute_seconds; /* the sum over the ops */
+} trace_needs;
+
+/* The peak counts bytes as the trace gives them, and both sides of an inplace pair. The largest op counts
+ * each tensor rounded up to the alignment, and an inplace pair once. */
+trainrt_status trace_measure(const trainrt_trace *trace, trace_needs *needs, trainrt_error *error);
+
+/* Loading validates. */
+trainrt_status trace_load(const char *path, trainrt_trace **trace, trainrt_error *error);
+trainrt_status trace_save(const trainrt_trace *trace, const char *path, trainrt_error *error);
+
+#endif

@@ -1,0 +1,154 @@
+/* Host addresses. State that lives on the host is always copied to its home. Every other copy is a block to
+ * pack, which lasts from its `out` to its last `in`. */
+#include "planner/lower/host_places.h"
+
+#include "base/memory.h"
+#include "base/size.h"
+#include "planner/lower/pack/pack.h"
+
+enum { PACK_WORK_PER_BLOCK = 20000 };
+
+typedef struct {
+    const planning_problem *problem;
+    trainrt_plan *plan;
+    int64_t *homes;
+    bool *resident;
+    bool *fetched;
+    int32_t *latest_blocks; /* by tensor */
+    int32_t *steps;         /* by block: its `out` */
+    pack_block *blocks;
+    int64_t top;
+} host_placer;
+
+static void add_home(host_placer *self, int32_t tensor, int64_t at)
+{
+    plan_layout *layout = &self->plan->layout;
+    layout->hosted[layout->hosted_count++] = (plan_place){tensor, at};
+    self->homes[tensor] = at;
+    self->top = size_max(self->top, at + self->problem->tensors[tensor].bytes);
+}
+
+static void assign_homes(host_placer *self)
+{
+    const planning_problem *problem = self->problem;
+    for (int32_t i = 0; i < self->plan->layout.resident_count; i++) {
+        self->resident[self->plan->layout.resident[i].tensor] = true;
+    }
+    for (int32_t i = 0; i < self->plan->step_count; i++) {
+        if (self->plan->steps[i].kind == STEP_IN) {
+            self->fetched[self->plan->steps[i].index] = true;
+        }
+    }
+    for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
+        self->homes[tensor] = NO_OFFSET;
+        self->latest_blocks[tensor] = NONE;
+        if (problem->trace->tensors[tensor].kind == TRAINRT_INPUT) {
+            add_home(self, tensor, self->top);
+        }
+    }
+    for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
+        const tensor_facts *facts = &problem->tensors[tensor];
+        if (facts->host_at != NO_OFFSET) {
+            add_home(self, tensor, facts->host_at);
+        } else if (facts->is_state &&
+                   (!self->resident[tensor] || (facts->has_spare && self->fetched[tensor]))) {
+            add_home(self, tensor, self->top);
+        }
+    }
+}
+
+static int32_t list_blocks(host_placer *self)
+{
+    int32_t count = 0;
+    for (int32_t i = 0; i < self->plan->step_count; i++) {
+        plan_step *step = &self->plan->steps[i];
+        if (step->kind == STEP_RUN) {
+            continue;
+        }
+        const tensor_facts *tensor = &self->problem->tensors[step->index];
+        if (step->kind == STEP_OUT && tensor->is_state && self->homes[step->index] != NO_OFFSET) {
+            step->at = self->homes[step->index];
+        } else if (step->kind == STEP_OUT) {
+            self->latest_blocks[step->index] = count;
+            self->steps[count] = i;
+            self->blocks[count++] = (pack_block){.start = i, .end = i + 1, .bytes = tensor->bytes};
+        } else if (self->latest_blocks[step->index] != NONE) {
+            self->blocks[self->latest_blocks[step->index]].end = i + 1;
+        }
+    }
+    for (int32_t tensor = 0; tensor < self->problem->tensor_count; tensor++) {
+        if (self->problem->trace->tensors[tensor].kind == TRAINRT_OUTPUT &&
+            self->latest_blocks[tensor] != NONE) {
+            self->blocks[self->latest_blocks[tensor]].end = self->plan->step_count;
+        }
+    }
+    return count;
+}
+
+/* A copy out that reuses bytes waits for the last copy in from them. So while there is room, a block lasts
+ * until the run that needs its last copy in, by when that has surely ended. */
+static void extend_to_uses(const host_placer *self, pack_block *blocks, int32_t count)
+{
+    const trainrt_plan *plan = self->plan;
+    for (int32_t i = 0; i < count; i++) {
+        int32_t tensor = plan->steps[self->steps[i]].index;
+        for (bool used = false; !used && blocks[i].end < plan->step_count; blocks[i].end++) {
+            const plan_step *step = &plan->steps[blocks[i].end];
+            const trace_op *op = step->kind == STEP_RUN ? &self->problem->trace->ops[step->index] : NULL;
+            used = op && (tensor_list_has(op->reads, tensor) || tensor_list_has(op->updates, tensor));
+        }
+    }
+}
+
+static bool place_copies(host_placer *self, int64_t *work)
+{
+    int32_t count = list_blocks(self);
+    pack_job job = {
+        .blocks = self->blocks, .block_count = count, .alignment = self->problem->trace->alignment};
+    extend_to_uses(self, self->blocks, count);
+    if (!pack_blocks(&job)) {
+        return false;
+    }
+    *work += job.work;
+    if (self->top + job.height_bytes > self->problem->host_budget_bytes) {
+        for (int32_t tensor = 0; tensor < self->problem->tensor_count; tensor++) {
+            self->latest_blocks[tensor] = NONE;
+        }
+        list_blocks(self);
+        job.capacity_bytes = (self->problem->host_budget_bytes - self->top) / job.alignment * job.alignment;
+        job.work_limit = (int64_t)count * PACK_WORK_PER_BLOCK;
+        if (!pack_blocks(&job)) {
+            return false;
+        }
+        *work += job.work;
+    }
+    for (int32_t i = 0; i < count; i++) {
+        self->plan->steps[self->steps[i]].at = self->top + self->blocks[i].at;
+    }
+    self->plan->has_host_addresses = true;
+    self->plan->host_budget_bytes = self->top + job.height_bytes;
+    return true;
+}
+
+bool assign_host_places(const planning_problem *problem, trainrt_plan *plan, int64_t *work)
+{
+    array_pool pool = {0};
+    host_placer self = {
+        .problem = problem,
+        .plan = plan,
+        .homes = TAKE(&pool, int64_t, problem->tensor_count),
+        .resident = TAKE(&pool, bool, problem->tensor_count),
+        .fetched = TAKE(&pool, bool, problem->tensor_count),
+        .latest_blocks = TAKE(&pool, int32_t, problem->tensor_count),
+        .steps = TAKE(&pool, int32_t, plan->step_count),
+        .blocks = TAKE(&pool, pack_block, plan->step_count),
+    };
+    plan->layout.hosted = NEW_ARRAY(plan_place, problem->ops[problem->opening_op].operand_count);
+    bool done = !pool.failed && plan->layout.hosted;
+    if (done) {
+        assign_homes(&self);
+        done = place_copies(&self, work);
+    }
+    pool_release(&pool);
+    return done;
+}

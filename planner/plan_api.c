@@ -1,0 +1,192 @@
+/* The public face of the planner: traces and plans. */
+#include <math.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/growable.h"
+#include "planner/request.h"
+#include "planner/trace_builder.h"
+
+const char *trainrt_version(void)
+{
+    return TRAINRT_VERSION_TEXT;
+}
+
+trainrt_status trainrt_trace_load(const char *path, trainrt_trace **trace, trainrt_error *error)
+{
+    REQUIRE_ARGUMENT(path, error);
+    REQUIRE_ARGUMENT(trace, error);
+    return trace_load(path, trace, error);
+}
+
+trainrt_status trainrt_trace_save(const trainrt_trace *trace, const char *path, trainrt_error *error)
+{
+    REQUIRE_ARGUMENT(trace, error);
+    REQUIRE_ARGUMENT(path, error);
+    return trace_save(trace, path, error);
+}
+
+trainrt_status trainrt_trace_describe(const trainrt_trace *trace, trainrt_trace_report *report,
+                                      trainrt_error *error)
+{
+    REQUIRE_ARGUMENT(trace, error);
+    trace_needs needs;
+    TRY(trace_measure(trace, &needs, error));
+    bool has_ops = needs.largest_op >= 0 && needs.largest_op < trace->op_count;
+    trainrt_trace_report full = {.name = trace->name,
+                                 .tensor_count = trace->tensor_count,
+                                 .op_count = trace->op_count,
+                                 .unconstrained_bytes = needs.unconstrained_bytes,
+                                 .largest_op_bytes = needs.largest_op_bytes,
+                                 .largest_op = has_ops ? trace->ops[needs.largest_op].name : "",
+                                 .compute_seconds = needs.compute_seconds,
+                                 .out_bytes_per_s = trace->link.present ? trace->link.out_bytes_per_s : 0,
+                                 .in_bytes_per_s = trace->link.present ? trace->link.in_bytes_per_s : 0};
+    memcpy(full.bytes_at_peak, needs.bytes_at_peak, sizeof full.bytes_at_peak);
+    return growable_write(report, &full, sizeof full, "trainrt_trace_report", error);
+}
+
+trainrt_status trainrt_trace_op(const trainrt_trace *trace, int64_t index, trainrt_op_report *report,
+                                trainrt_error *error)
+{
+    REQUIRE_ARGUMENT(trace, error);
+    if (index < 0 || index >= trace->op_count) {
+        return FAIL(error, TRAINRT_INVALID, "the trace has only %d ops", trace->op_count);
+    }
+    const trace_op *op = &trace->ops[index];
+    trainrt_op_report full = {.name = op->name,
+                              .layer = op->layer != NULL ? op->layer : "",
+                              .op_class = trace_class_labels[op->op_class],
+                              .phase = trace_phase_labels[op->phase],
+                              .seconds = op->seconds};
+    return growable_write(report, &full, sizeof full, "trainrt_op_report", error);
+}
+
+trainrt_status trainrt_trace_tensor(const trainrt_trace *trace, int64_t index, trainrt_tensor_entry *tensor,
+                                    trainrt_error *error)
+{
+    REQUIRE_ARGUMENT(trace, error);
+    if (index < 0 || index >= trace->tensor_count) {
+        return FAIL(error, TRAINRT_INVALID, "the trace has only %d tensors", trace->tensor_count);
+    }
+    const trace_tensor *found = &trace->tensors[index];
+    trainrt_tensor_entry full = {
+        .name = found->name, .bytes = found->bytes, .kind = found->kind, .constant = found->constant};
+    return growable_write(tensor, &full, sizeof full, "trainrt_tensor_entry", error);
+}
+
+trainrt_status trainrt_trace_set_link_speed(trainrt_trace *trace, double bytes_per_s, trainrt_error *error)
+{
+    REQUIRE_ARGUMENT(trace, error);
+    if (!(bytes_per_s >= 1) || !isfinite(bytes_per_s)) {
+        return FAIL(error, TRAINRT_INVALID, "the link's speed must be finite and at least one byte a second");
+    }
+    if (!trace->link.present) {
+        trace->link = (trace_link){.present = true, .duplex = true};
+    }
+    trace->link.out_bytes_per_s = trace->link.in_bytes_per_s = bytes_per_s;
+    return TRAINRT_OK;
+}
+
+void trainrt_trace_destroy(trainrt_trace *trace)
+{
+    trace_destroy(trace);
+}
+
+const char *trainrt_policy_name(int32_t index)
+{
+    return index >= 0 && planner_policy_at(index) != NULL ? planner_policy_at(index)->name : NULL;
+}
+
+const char *trainrt_policy_summary(int32_t index)
+{
+    return trainrt_policy_name(index) != NULL ? planner_policy_at(index)->summary : NULL;
+}
+
+trainrt_status trainrt_plan_create(const trainrt_trace *trace, const trainrt_plan_options *options,
+                                   trainrt_plan **plan, trainrt_error *error)
+{
+    REQUIRE_ARGUMENT(trace, error);
+    REQUIRE_ARGUMENT(plan, error);
+    stored_request stored = {0};
+    trainrt_status status = request_read(options, &stored, error);
+    if (status == TRAINRT_OK) {
+        status = request_resolve(&stored, trace, TRAINRT_UNLIMITED, TRAINRT_UNLIMITED, error);
+    }
+    if (status == TRAINRT_OK) {
+        status = planner_run(trace, &stored.request, plan, error);
+    }
+    request_release(&stored);
+    return status;
+}
+
+trainrt_status trainrt_plan_load(const trainrt_trace *trace, const char *path, trainrt_plan **plan,
+                                 trainrt_error *error)
+{
+    REQUIRE_ARGUMENT(trace, error);
+    REQUIRE_ARGUMENT(path, error);
+    REQUIRE_ARGUMENT(plan, error);
+    trainrt_plan *loaded;
+    TRY(plan_load(path, &loaded, error));
+    trainrt_status status = plan_check(trace, loaded, error);
+    if (status == TRAINRT_OK) {
+        status = plan_simulate(trace, loaded, &loaded->cost, error);
+    }
+    if (status != TRAINRT_OK) {
+        error_add_context(error, "%s", path);
+        plan_destroy(loaded);
+        return status;
+    }
+    *plan = loaded;
+    return TRAINRT_OK;
+}
+
+trainrt_status trainrt_plan_save(const trainrt_plan *plan, const char *path, trainrt_error *error)
+{
+    REQUIRE_ARGUMENT(plan, error);
+    REQUIRE_ARGUMENT(path, error);
+    return plan_save(plan, path, error);
+}
+
+trainrt_status trainrt_plan_describe(const trainrt_plan *plan, trainrt_plan_report *report,
+                                     trainrt_error *error)
+{
+    REQUIRE_ARGUMENT(plan, error);
+    trainrt_plan_report full = {.budget_bytes = plan->budget_bytes,
+                                .device_peak_bytes = plan->cost.device_peak_bytes,
+                                .host_peak_bytes = plan->cost.host_peak_bytes,
+                                .out_bytes = plan->cost.out_bytes,
+                                .in_bytes = plan->cost.in_bytes,
+                                .replays = plan->cost.replays,
+                                .predicted_seconds = plan->cost.seconds,
+                                .bound_seconds = plan->bound_seconds,
+                                .decision_count = plan->choice_count};
+    return growable_write(report, &full, sizeof full, "trainrt_plan_report", error);
+}
+
+trainrt_status trainrt_plan_decision(const trainrt_plan *plan, const trainrt_trace *trace, int64_t index,
+                                     trainrt_decision *decision, trainrt_error *error)
+{
+    static const trainrt_action ACTIONS[] = {[DECISION_KEEP] = TRAINRT_KEEP,
+                                             [DECISION_SWAP] = TRAINRT_SWAP,
+                                             [DECISION_RECOMPUTE] = TRAINRT_RECOMPUTE};
+    REQUIRE_ARGUMENT(plan, error);
+    REQUIRE_ARGUMENT(trace, error);
+    if (index < 0 || index >= plan->choice_count) {
+        return FAIL(error, TRAINRT_INVALID, "the plan has only %d decisions", plan->choice_count);
+    }
+    const plan_choice *choice = &plan->choices[index];
+    if (choice->tensor < 0 || choice->tensor >= trace->tensor_count) {
+        return FAIL(error, TRAINRT_INVALID, "the decision is about a tensor that the trace lacks");
+    }
+    trainrt_decision full = {.tensor = trace->tensors[choice->tensor].name,
+                             .bytes = trace->tensors[choice->tensor].bytes,
+                             .action = ACTIONS[choice->decision],
+                             .reason = choice->reason};
+    return growable_write(decision, &full, sizeof full, "trainrt_decision", error);
+}
+
+void trainrt_plan_destroy(trainrt_plan *plan)
+{
+    plan_destroy(plan);
+}

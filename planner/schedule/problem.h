@@ -1,0 +1,98 @@
+/* A trace and a request in the form that the search uses: sizes rounded up to the alignment, each op's
+ * operands in one list with their versions, and what may be done with each tensor.
+ *
+ * Two ops are added. The first op of every schedule creates all state and inputs, and the last reads all
+ * state and outputs, so that the time before a tensor's first use and after its last is a gap like any other.
+ */
+#ifndef PLANNER_SCHEDULE_PROBLEM_H
+#define PLANNER_SCHEDULE_PROBLEM_H
+
+#include "base/pool.h"
+#include "planner/planner.h"
+
+enum { NONE = -1 };
+
+typedef struct {
+    int32_t tensor;
+    int32_t needs;  /* the version that the op must see; NONE if it creates the tensor */
+    int32_t leaves; /* the version after the op */
+    /* For a created operand, the first operand whose place it may take; for that one, the next; or NONE.
+     * These count from the op's first operand. */
+    int32_t partner;
+} operand;
+
+typedef struct {
+    const operand *operands; /* each tensor once: updates, then reads, then writes */
+    int32_t operand_count;
+    bool may_replay;
+    bool has_partners;
+    bool pinned; /* it is some tensor's `away_op`, so the search does not move it */
+    double seconds;
+    int64_t workspace_bytes;
+    int64_t least_bytes; /* to run it with nothing else on the device */
+} op_facts;
+
+/* Where a tensor is between steps. Only state can be on the device. */
+typedef enum { HOME_NONE, HOME_EITHER, HOME_DEVICE, HOME_HOST } tensor_home;
+
+typedef struct {
+    int64_t bytes;
+    int64_t device_at; /* homes that the request fixes, or NO_OFFSET */
+    int64_t host_at;
+    int32_t *makers; /* the op that makes each version */
+    int32_t final_version;
+    int32_t away_op; /* an override wants it off the device while this op runs; or NONE */
+    tensor_home home;
+    bool is_state;
+    bool has_spare; /* even when resident, it has a copy on the host that stays good */
+    bool may_swap;
+    bool may_replay;
+    bool overridden;
+} tensor_facts;
+
+typedef struct {
+    const trainrt_trace *trace;
+    const planner_request *request;
+    int64_t budget_bytes; /* rounded down to the alignment */
+    int64_t host_budget_bytes;
+    op_facts *ops;
+    tensor_facts *tensors;
+    int32_t op_count; /* without the two that are added */
+    int32_t tensor_count;
+    int32_t opening_op;
+    int32_t closing_op;
+    int32_t largest_op;
+    int32_t operand_count;
+    bool may_swap; /* more than inputs */
+    bool may_replay;
+    double compute_seconds;
+    array_pool pool;
+} planning_problem;
+
+typedef enum { MEANS_NONE, MEANS_SWAP, MEANS_REPLAY, MEANS_BOTH } allowed_means;
+
+/* `problem` needs problem_release whether or not this succeeds. */
+trainrt_status problem_prepare(planning_problem *problem, const trainrt_trace *trace,
+                               const planner_request *request, allowed_means means, trainrt_error *error);
+void problem_set_budgets(planning_problem *problem, int64_t budget_bytes, int64_t host_budget_bytes);
+void problem_release(planning_problem *problem);
+
+/* Of the operands whose place a created one may take, the one that saves most; or NONE. */
+int32_t problem_best_partner(const planning_problem *problem, const op_facts *op, int32_t created);
+
+static inline double problem_copy_seconds(const planning_problem *problem, bool outward, int32_t tensor)
+{
+    return link_seconds(&problem->trace->link, outward, problem->trace->tensors[tensor].bytes);
+}
+
+static inline double later(double a, double b)
+{
+    return a > b ? a : b;
+}
+
+static inline double earlier(double a, double b)
+{
+    return a < b ? a : b;
+}
+
+#endif

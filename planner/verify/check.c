@@ -1,0 +1,423 @@
+/* The checker: takes a plan's steps in order and follows which copies survive. It trusts nothing in the plan,
+ * and uses no other part of the planner, so that a mistake in the search cannot hide itself. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "planner/format/plan.h"
+
+enum { NOBODY = -1 };
+
+typedef struct {
+    int64_t at;
+    int32_t version;
+    bool intact;
+} tensor_copy;
+
+typedef struct {
+    int64_t start;
+    int64_t end;
+    int32_t tensor; /* NOBODY for a workspace */
+} extent;
+
+/* The device or the host. Steps can only use the last copy of a tensor, so no other is followed. */
+typedef struct {
+    const char *name;
+    int64_t budget_bytes;
+    bool addressed;
+    tensor_copy *copies;
+    int64_t *homes;  /* where each tensor is listed to lie between steps, or NO_OFFSET */
+    extent *extents; /* sorted and disjoint; some are left from copies that have since moved */
+    int32_t extent_count;
+    int32_t extent_capacity;
+} tier;
+
+typedef struct {
+    const trainrt_trace *trace;
+    const trainrt_plan *plan;
+    trainrt_error *error;
+    tier device;
+    tier host;
+    int32_t *final_versions;
+    int32_t **seen_versions; /* by op: of its reads, then of its updates */
+    bool *has_run;
+} checker;
+
+static trainrt_status fail_on(const checker *self, int32_t tensor, const char *fault)
+{
+    return FAIL(self->error, TRAINRT_INVALID, "tensor %d (%s) %s", tensor, self->trace->tensors[tensor].name,
+                fault);
+}
+
+static int32_t first_extent_past(const tier *memory, int64_t at)
+{
+    int32_t low = 0;
+    for (int32_t high = memory->extent_count; low < high;) {
+        int32_t middle = low + (high - low) / 2;
+        if (memory->extents[middle].end <= at) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
+static trainrt_status overwrite(checker *self, tier *memory, int32_t tensor, int64_t at, int64_t bytes)
+{
+    if (at < 0 || at > memory->budget_bytes - bytes) {
+        return FAIL(self->error, TRAINRT_INVALID,
+                    "%" PRId64 " bytes at %" PRId64 " are outside the %s budget of %" PRId64, bytes, at,
+                    memory->name, memory->budget_bytes);
+    }
+    if (at % self->trace->alignment) {
+        return FAIL(self->error, TRAINRT_INVALID, "%s offset %" PRId64 " is not a multiple of %" PRId64,
+                    memory->name, at, self->trace->alignment);
+    }
+    if (!RESERVE(memory->extents, memory->extent_capacity, memory->extent_count + 1)) {
+        return FAIL_OUT_OF_MEMORY(self->error);
+    }
+    int32_t first = first_extent_past(memory, at);
+    int32_t last = first;
+    for (; last < memory->extent_count && memory->extents[last].start < at + bytes; last++) {
+        extent lost = memory->extents[last];
+        if (lost.tensor != NOBODY && memory->copies[lost.tensor].at == lost.start) {
+            memory->copies[lost.tensor].intact = false;
+        }
+    }
+    memmove(&memory->extents[first + 1], &memory->extents[last],
+            (size_t)(memory->extent_count - last) * sizeof(extent));
+    memory->extents[first] = (extent){at, at + bytes, tensor};
+    memory->extent_count += 1 - (last - first);
+    return TRAINRT_OK;
+}
+
+static trainrt_status place(checker *self, tier *memory, int32_t tensor, int64_t at, int32_t version)
+{
+    int64_t bytes = self->trace->tensors[tensor].bytes;
+    if (memory->addressed && bytes > 0) {
+        TRY(overwrite(self, memory, tensor, at, bytes));
+    }
+    memory->copies[tensor] = (tensor_copy){at, version, true};
+    return TRAINRT_OK;
+}
+
+static trainrt_status check_tensor_index(const checker *self, int32_t tensor)
+{
+    if (tensor < 0 || tensor >= self->trace->tensor_count) {
+        return FAIL(self->error, TRAINRT_INVALID, "there is no tensor %d: the trace has %d", tensor,
+                    self->trace->tensor_count);
+    }
+    return TRAINRT_OK;
+}
+
+static bool starts_on_host(const checker *self, int32_t tensor)
+{
+    const trace_tensor *described = &self->trace->tensors[tensor];
+    bool resident = self->device.homes[tensor] != NO_OFFSET;
+    return described->kind == TRAINRT_INPUT ||
+           (kind_is_state(described->kind) && (!resident || described->constant));
+}
+
+static trainrt_status set_home(checker *self, tier *memory, plan_place home)
+{
+    TRY(check_tensor_index(self, home.tensor));
+    bool on_host = memory == &self->host;
+    trainrt_kind kind = self->trace->tensors[home.tensor].kind;
+    if (!kind_is_state(kind) && !(on_host && kind == TRAINRT_INPUT)) {
+        return fail_on(self, home.tensor, on_host ? "is neither state nor an input" : "is not state");
+    }
+    if (memory->homes[home.tensor] != NO_OFFSET) {
+        return fail_on(self, home.tensor, "is listed twice");
+    }
+    if (home.at < 0) {
+        return fail_on(self, home.tensor, "has a negative offset");
+    }
+    memory->homes[home.tensor] = home.at;
+    if (on_host && !starts_on_host(self, home.tensor)) {
+        return TRAINRT_OK;
+    }
+    int32_t expected_count = memory->extent_count + (self->trace->tensors[home.tensor].bytes > 0);
+    TRY(place(self, memory, home.tensor, home.at, 0));
+    if (memory->extent_count != expected_count) {
+        return fail_on(self, home.tensor, "overlaps an earlier one");
+    }
+    return TRAINRT_OK;
+}
+
+static trainrt_status set_homes(checker *self, tier *memory, const char *key, const plan_place *homes,
+                                int32_t count)
+{
+    for (int32_t i = 0; i < count; i++) {
+        trainrt_status status = set_home(self, memory, homes[i]);
+        if (status != TRAINRT_OK) {
+            error_add_context(self->error, "%s[%d]", key, i);
+            return status;
+        }
+    }
+    return TRAINRT_OK;
+}
+
+static trainrt_status check_start(checker *self)
+{
+    const plan_layout *layout = &self->plan->layout;
+    TRY(set_homes(self, &self->device, "resident", layout->resident, layout->resident_count));
+    if (self->host.addressed) {
+        return set_homes(self, &self->host, "hosted", layout->hosted, layout->hosted_count);
+    }
+    for (int32_t tensor = 0; tensor < self->trace->tensor_count; tensor++) {
+        self->host.copies[tensor].intact = starts_on_host(self, tensor);
+    }
+    return TRAINRT_OK;
+}
+
+static trainrt_status check_copy(checker *self, const plan_step *step)
+{
+    TRY(check_tensor_index(self, step->index));
+    if (!self->trace->link.present) {
+        return FAIL(self->error, TRAINRT_INVALID, "the trace has no link to copy over");
+    }
+    bool outward = step->kind == STEP_OUT;
+    tensor_copy source = (outward ? self->device : self->host).copies[step->index];
+    if (!source.intact) {
+        return fail_on(self, step->index, outward ? "is not on the device" : "has no host copy");
+    }
+    return place(self, outward ? &self->host : &self->device, step->index, step->at, source.version);
+}
+
+static int32_t operand_at(const trace_op *op, int32_t index)
+{
+    return index < op->reads.count ? op->reads.ids[index] : op->updates.ids[index - op->reads.count];
+}
+
+static trainrt_status check_operands(const checker *self, const trace_op *op, const int32_t *versions)
+{
+    for (int32_t i = 0; i < op->reads.count + op->updates.count; i++) {
+        int32_t tensor = operand_at(op, i);
+        tensor_copy copy = self->device.copies[tensor];
+        if (!copy.intact) {
+            return fail_on(self, tensor, "is not on the device");
+        }
+        if (copy.version != versions[i]) {
+            return FAIL(self->error, TRAINRT_INVALID, "tensor %d (%s) is at version %d, not %d", tensor,
+                        self->trace->tensors[tensor].name, copy.version, versions[i]);
+        }
+    }
+    return TRAINRT_OK;
+}
+
+/* Whether a run may destroy `read`: an inplace partner lies at its offset, and nothing else lies on it. */
+static bool is_taken_over(const checker *self, const plan_step *step, int32_t read)
+{
+    const trainrt_trace *trace = self->trace;
+    const trace_op *op = &trace->ops[step->index];
+    int64_t start = self->device.copies[read].at;
+    int64_t end = start + trace->tensors[read].bytes;
+    if (tensor_list_has(op->updates, read) ||
+        (op->workspace_bytes > 0 && step->at < end && start < step->at + op->workspace_bytes)) {
+        return false;
+    }
+    for (int32_t i = 0; i < op->writes.count; i++) {
+        int32_t written = op->writes.ids[i];
+        int64_t at = self->device.copies[written].at;
+        int64_t bytes = trace->tensors[written].bytes;
+        bool allowed = bytes == 0 || at >= end || at + bytes <= start;
+        for (int32_t k = 0; !allowed && k < op->inplace_count; k++) {
+            allowed = at == start && op->inplace[k].written == written && op->inplace[k].read == read;
+        }
+        if (!allowed) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static trainrt_status check_results(checker *self, const plan_step *step)
+{
+    const trace_op *op = &self->trace->ops[step->index];
+    for (int32_t i = 0; i < op->writes.count; i++) {
+        TRY(place(self, &self->device, op->writes.ids[i], self->plan->offsets[step->first_offset + i], 0));
+    }
+    if (op->workspace_bytes > 0) {
+        if (step->at == NO_OFFSET) {
+            return FAIL(self->error, TRAINRT_INVALID, "\"workspace\" is missing");
+        }
+        TRY(overwrite(self, &self->device, NOBODY, step->at, op->workspace_bytes));
+    }
+    for (int32_t i = 0; i < op->writes.count; i++) {
+        if (!self->device.copies[op->writes.ids[i]].intact) {
+            return fail_on(self, op->writes.ids[i], "overlaps another operand");
+        }
+    }
+    for (int32_t i = 0; i < op->reads.count + op->updates.count; i++) {
+        int32_t tensor = operand_at(op, i);
+        if (!self->device.copies[tensor].intact && !is_taken_over(self, step, tensor)) {
+            return fail_on(self, tensor, "overlaps another operand");
+        }
+    }
+    for (int32_t i = 0; i < op->updates.count; i++) {
+        self->device.copies[op->updates.ids[i]].version++;
+    }
+    return TRAINRT_OK;
+}
+
+static trainrt_status check_run(checker *self, const plan_step *step)
+{
+    const trace_op *op = &self->trace->ops[step->index];
+    if (op->once && self->has_run[step->index]) {
+        return FAIL(self->error, TRAINRT_INVALID, "it may run only once");
+    }
+    self->has_run[step->index] = true;
+    if (step->offset_count != op->writes.count || step->first_offset < 0 ||
+        step->first_offset > self->plan->offset_count - step->offset_count) {
+        return FAIL(self->error, TRAINRT_INVALID,
+                    "\"at\" needs one offset for each of the %d tensors written", op->writes.count);
+    }
+    TRY(check_operands(self, op, self->seen_versions[step->index]));
+    return check_results(self, step);
+}
+
+static trainrt_status check_step(checker *self, const plan_step *step)
+{
+    if (step->kind == STEP_OUT || step->kind == STEP_IN) {
+        return check_copy(self, step);
+    }
+    if (step->kind != STEP_RUN) {
+        return FAIL(self->error, TRAINRT_INVALID, "its kind is unknown");
+    }
+    if (step->index < 0 || step->index >= self->trace->op_count) {
+        return FAIL(self->error, TRAINRT_INVALID, "there is no op %d: the trace has %d", step->index,
+                    self->trace->op_count);
+    }
+    trainrt_status status = check_run(self, step);
+    if (status != TRAINRT_OK) {
+        error_add_context(self->error, "op %d (%s)", step->index, self->trace->ops[step->index].name);
+    }
+    return status;
+}
+
+static bool is_final(const checker *self, const tier *memory, int32_t tensor)
+{
+    return memory->copies[tensor].intact && memory->copies[tensor].version == self->final_versions[tensor];
+}
+
+static bool is_home(const checker *self, const tier *memory, int32_t tensor)
+{
+    return is_final(self, memory, tensor) &&
+           (!memory->addressed ||
+            (memory->homes[tensor] != NO_OFFSET && memory->copies[tensor].at == memory->homes[tensor]));
+}
+
+static trainrt_status check_end(const checker *self)
+{
+    const trainrt_trace *trace = self->trace;
+    for (int32_t op = 0; op < trace->op_count; op++) {
+        if (!self->has_run[op]) {
+            return FAIL(self->error, TRAINRT_INVALID, "op %d (%s) never runs", op, trace->ops[op].name);
+        }
+    }
+    for (int32_t tensor = 0; tensor < trace->tensor_count; tensor++) {
+        trainrt_kind kind = trace->tensors[tensor].kind;
+        bool resident = self->device.homes[tensor] != NO_OFFSET;
+        bool hosted = kind_is_state(kind) && (!resident || self->host.homes[tensor] != NO_OFFSET);
+        if (resident && !is_home(self, &self->device, tensor)) {
+            return fail_on(self, tensor, "does not end up to date where it began on the device");
+        }
+        if (hosted && !is_home(self, &self->host, tensor)) {
+            return fail_on(self, tensor, "does not end up to date at its place on the host");
+        }
+        if (kind == TRAINRT_OUTPUT && !is_final(self, &self->device, tensor) &&
+            !is_final(self, &self->host, tensor)) {
+            return fail_on(self, tensor, "is an output, but is lost by the end");
+        }
+    }
+    return TRAINRT_OK;
+}
+
+static trainrt_status check_all(checker *self)
+{
+    if (self->device.budget_bytes < 0 || self->host.budget_bytes < 0) {
+        return FAIL(self->error, TRAINRT_INVALID, "a budget is negative");
+    }
+    TRY(check_start(self));
+    for (int32_t i = 0; i < self->plan->step_count; i++) {
+        trainrt_status status = check_step(self, &self->plan->steps[i]);
+        if (status != TRAINRT_OK) {
+            error_add_context(self->error, "step %d", i);
+            return status;
+        }
+    }
+    for (int32_t i = 0; i < self->plan->choice_count; i++) {
+        if (check_tensor_index(self, self->plan->choices[i].tensor) != TRAINRT_OK) {
+            error_add_context(self->error, "decisions");
+            return TRAINRT_INVALID;
+        }
+    }
+    return check_end(self);
+}
+
+static bool prepare_tier(tier *memory, int32_t tensor_count)
+{
+    memory->copies = NEW_ARRAY(tensor_copy, tensor_count);
+    memory->homes = NEW_ARRAY(int64_t, tensor_count);
+    for (int32_t i = 0; memory->homes && i < tensor_count; i++) {
+        memory->homes[i] = NO_OFFSET;
+    }
+    return memory->copies && memory->homes;
+}
+
+static void release_tier(const tier *memory)
+{
+    memory_free(memory->copies);
+    memory_free(memory->homes);
+    memory_free(memory->extents);
+}
+
+static bool record_versions(checker *self)
+{
+    for (int32_t index = 0; index < self->trace->op_count; index++) {
+        const trace_op *op = &self->trace->ops[index];
+        int32_t *seen = NEW_ARRAY(int32_t, op->reads.count + op->updates.count);
+        if (!seen) {
+            return false;
+        }
+        self->seen_versions[index] = seen;
+        for (int32_t i = 0; i < op->reads.count + op->updates.count; i++) {
+            seen[i] = self->final_versions[operand_at(op, i)];
+        }
+        for (int32_t i = 0; i < op->updates.count; i++) {
+            self->final_versions[op->updates.ids[i]]++;
+        }
+    }
+    return true;
+}
+
+trainrt_status plan_check(const trainrt_trace *trace, const trainrt_plan *plan, trainrt_error *error)
+{
+    checker self = {
+        .trace = trace,
+        .plan = plan,
+        .error = error,
+        .device = {.name = "device", .budget_bytes = plan->budget_bytes, .addressed = true},
+        .host = {.name = "host",
+                 .budget_bytes = plan->host_budget_bytes,
+                 .addressed = plan->has_host_addresses},
+        .final_versions = NEW_ARRAY(int32_t, trace->tensor_count),
+        .seen_versions = NEW_ARRAY(int32_t *, trace->op_count),
+        .has_run = NEW_ARRAY(bool, trace->op_count),
+    };
+    bool ready = self.final_versions && self.seen_versions && self.has_run && record_versions(&self) &&
+                 prepare_tier(&self.device, trace->tensor_count) &&
+                 prepare_tier(&self.host, trace->tensor_count);
+    trainrt_status status = ready ? check_all(&self) : FAIL_OUT_OF_MEMORY(error);
+    for (int32_t op = 0; self.seen_versions && op < trace->op_count; op++) {
+        memory_free(self.seen_versions[op]);
+    }
+    release_tier(&self.device);
+    release_tier(&self.host);
+    memory_free(self.final_versions);
+    memory_free(self.seen_versions);
+    memory_free(self.has_run);
+    return status;
+}

@@ -1,0 +1,251 @@
+/* Choices are read off the finished plan, whatever made it. A reason gives the figures that the choice was
+ * weighed by: the bytes freed and for how long, and the cost of each way to get them back. */
+#include "planner/verify/explain.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "base/size.h"
+#include "base/text.h"
+
+typedef struct {
+    double used_at; /* by the compute clock: the end of its last use */
+    double longest_idle_seconds;
+    int32_t last_op;     /* NONE before its first use */
+    int32_t last_reader; /* the last step to be the first run of an op that uses it */
+    int32_t return_step; /* that has brought it back since its last use, or NONE */
+    int32_t store_step;  /* of a copy out since its last use, or NONE */
+    bool resident;
+    bool has_choice;
+} tensor_story;
+
+typedef struct {
+    const planning_problem *problem;
+    const char *rule;
+    trainrt_plan *plan;
+    tensor_story *stories;
+    bool *has_run;
+    double clock;
+    bool out_of_memory;
+    char reason[512];
+} explainer;
+
+static size_text seconds_text(double seconds)
+{
+    size_text result;
+    double scale = seconds >= 1 ? 1 : (seconds >= 1e-3 ? 1e3 : 1e6);
+    const char *unit = seconds >= 1 ? "s" : (seconds >= 1e-3 ? "ms" : "us");
+    (void)snprintf(result.text, sizeof result.text, "%.4g %s", round(seconds * scale * 10) / 10, unit);
+    return result;
+}
+
+static size_text bytes_text(const explainer *self, int32_t tensor)
+{
+    return size_format(self->problem->trace->tensors[tensor].bytes);
+}
+
+#define SAY(self, ...) text_append((self)->reason, sizeof(self)->reason, __VA_ARGS__)
+
+static double round_trip_seconds(const explainer *self, int32_t tensor)
+{
+    return problem_copy_seconds(self->problem, true, tensor) +
+           problem_copy_seconds(self->problem, false, tensor);
+}
+
+static void weigh_swap(explainer *self, int32_t tensor, double idle_seconds)
+{
+    if (!self->problem->tensors[tensor].may_swap) {
+        return;
+    }
+    double seconds = round_trip_seconds(self, tensor);
+    SAY(self, "; copying it out and back would take %s of the link%s", seconds_text(seconds).text,
+        seconds > idle_seconds ? ", too long to hide" : "");
+}
+
+static void weigh_replay(explainer *self, int32_t tensor)
+{
+    const tensor_facts *facts = &self->problem->tensors[tensor];
+    const op_facts *maker = &self->problem->ops[facts->makers[0]];
+    if (facts->may_replay && maker->may_replay) {
+        SAY(self, "; making it again would take at least %s", seconds_text(maker->seconds).text);
+    } else if (facts->may_replay) {
+        SAY(self, "; the op that makes it may not run again");
+    }
+}
+
+static void conclude(explainer *self, int32_t tensor, planner_decision decision, int32_t step)
+{
+    if (self->problem->tensors[tensor].overridden) {
+        SAY(self, "; an override asks for this");
+    } else if (self->rule && decision != DECISION_KEEP) {
+        SAY(self, "; chosen by the rule of %s", self->rule);
+    }
+    self->out_of_memory |= !plan_add_choice(self->plan, tensor, decision, step, self->reason);
+    self->stories[tensor].has_choice = true;
+    self->reason[0] = '\0';
+}
+
+static void explain_swap(explainer *self, int32_t tensor, const char *next_op)
+{
+    const tensor_story *story = &self->stories[tensor];
+    size_text idle = seconds_text(self->clock - story->used_at);
+    size_text fetch = seconds_text(problem_copy_seconds(self->problem, false, tensor));
+    if (story->last_op == NONE && !story->resident) {
+        SAY(self,
+            "lives on the host between steps, which frees %s for the %s before %.100s; the copy in takes %s",
+            bytes_text(self, tensor).text, idle.text, next_op, fetch.text);
+    } else if (story->store_step == NONE) {
+        SAY(self,
+            "swapped, which frees %s for the %s before %.100s; the host's copy is still good, so it costs "
+            "only %s to copy in",
+            bytes_text(self, tensor).text, idle.text, next_op, fetch.text);
+    } else {
+        SAY(self, "swapped, which frees %s for the %s before %.100s, and takes %s of the link",
+            bytes_text(self, tensor).text, idle.text, next_op,
+            seconds_text(round_trip_seconds(self, tensor)).text);
+    }
+    weigh_replay(self, tensor);
+    conclude(self, tensor, DECISION_SWAP, story->return_step);
+}
+
+static void explain_replay(explainer *self, int32_t tensor, const char *next_op, int32_t step)
+{
+    const tensor_story *story = &self->stories[tensor];
+    const trace_op *maker = &self->problem->trace->ops[self->plan->steps[story->return_step].index];
+    double idle_seconds = later(self->clock - story->used_at - maker->seconds, 0);
+    if (story->last_reader < step) {
+        SAY(self, "made again in %s only to feed the replay of %.100s, rather than hold %s for %s",
+            seconds_text(maker->seconds).text, next_op, bytes_text(self, tensor).text,
+            seconds_text(idle_seconds).text);
+    } else {
+        SAY(self, "recomputed, which frees %s for the %s before %.100s, and takes %s to replay %.100s",
+            bytes_text(self, tensor).text, seconds_text(idle_seconds).text, next_op,
+            seconds_text(maker->seconds).text, maker->name);
+    }
+    weigh_swap(self, tensor, idle_seconds);
+    conclude(self, tensor, DECISION_RECOMPUTE, story->return_step);
+}
+
+/* A tensor is needed: explain how it came to be here. The first copy of an input is no choice. */
+static void explain_arrival(explainer *self, int32_t tensor, const char *next_op, int32_t step)
+{
+    tensor_story *story = &self->stories[tensor];
+    bool is_new_input = story->last_op == NONE && !self->problem->tensors[tensor].is_state;
+    if (story->return_step == NONE) {
+        story->longest_idle_seconds = later(story->longest_idle_seconds, self->clock - story->used_at);
+    } else if (self->plan->steps[story->return_step].kind == STEP_RUN) {
+        explain_replay(self, tensor, next_op, step);
+    } else if (!is_new_input) {
+        explain_swap(self, tensor, next_op);
+    }
+}
+
+static void follow_run(explainer *self, int32_t step)
+{
+    int32_t op = self->plan->steps[step].index;
+    const op_facts *facts = &self->problem->ops[op];
+    for (int32_t i = 0; i < facts->operand_count; i++) {
+        int32_t tensor = facts->operands[i].tensor;
+        tensor_story *story = &self->stories[tensor];
+        if (facts->operands[i].needs == NONE && story->last_op != NONE) {
+            story->return_step = step;
+            continue;
+        }
+        if (facts->operands[i].needs != NONE) {
+            explain_arrival(self, tensor, self->problem->trace->ops[op].name, step);
+        }
+        story->last_op = op;
+        story->used_at = self->clock + facts->seconds;
+        story->return_step = story->store_step = NONE;
+    }
+    self->clock += facts->seconds;
+}
+
+static void explain_end(explainer *self, int32_t tensor)
+{
+    tensor_story *story = &self->stories[tensor];
+    const tensor_facts *facts = &self->problem->tensors[tensor];
+    if (story->resident) {
+        explain_arrival(self, tensor, "the end of the step", self->plan->step_count);
+    } else if (!story->has_choice && (facts->is_state || story->store_step != NONE)) {
+        SAY(self, "%s on the host, which frees %s; no later op needs it", facts->is_state ? "stays" : "ends",
+            bytes_text(self, tensor).text);
+        conclude(self, tensor, DECISION_SWAP, story->store_step);
+    }
+}
+
+static void explain_keep(explainer *self, int32_t tensor, bool under_pressure)
+{
+    double idle_seconds = self->stories[tensor].longest_idle_seconds;
+    if (!under_pressure) {
+        SAY(self, "kept: the budget has room for everything");
+    } else {
+        SAY(self, "kept: its %s are idle for at most %s", bytes_text(self, tensor).text,
+            seconds_text(idle_seconds).text);
+        weigh_swap(self, tensor, idle_seconds);
+        weigh_replay(self, tensor);
+    }
+    conclude(self, tensor, DECISION_KEEP, NONE);
+}
+
+static void begin_stories(explainer *self)
+{
+    const trainrt_plan *plan = self->plan;
+    for (int32_t tensor = 0; tensor < self->problem->tensor_count; tensor++) {
+        self->stories[tensor] = (tensor_story){.last_op = NONE, .return_step = NONE, .store_step = NONE};
+    }
+    for (int32_t i = 0; i < plan->layout.resident_count; i++) {
+        self->stories[plan->layout.resident[i].tensor].resident = true;
+    }
+    for (int32_t step = 0; step < plan->step_count; step++) {
+        int32_t op = plan->steps[step].index;
+        if (plan->steps[step].kind == STEP_RUN && !self->has_run[op]) {
+            self->has_run[op] = true;
+            for (int32_t i = 0; i < self->problem->ops[op].operand_count; i++) {
+                self->stories[self->problem->ops[op].operands[i].tensor].last_reader = step;
+            }
+        }
+    }
+}
+
+static void tell_stories(explainer *self)
+{
+    const trainrt_plan *plan = self->plan;
+    for (int32_t step = 0; step < plan->step_count; step++) {
+        if (plan->steps[step].kind == STEP_RUN) {
+            follow_run(self, step);
+        } else if (plan->steps[step].kind == STEP_IN) {
+            self->stories[plan->steps[step].index].return_step = step;
+        } else {
+            self->stories[plan->steps[step].index].store_step = step;
+        }
+    }
+    for (int32_t tensor = 0; tensor < self->problem->tensor_count; tensor++) {
+        explain_end(self, tensor);
+    }
+    bool under_pressure = plan->choice_count > 0;
+    for (int32_t tensor = 0; tensor < self->problem->tensor_count; tensor++) {
+        if (!self->stories[tensor].has_choice && self->stories[tensor].longest_idle_seconds > 0) {
+            explain_keep(self, tensor, under_pressure);
+        }
+    }
+}
+
+bool explain_plan(const planning_problem *problem, const char *rule, trainrt_plan *plan)
+{
+    array_pool pool = {0};
+    explainer self = {
+        .problem = problem,
+        .rule = rule,
+        .plan = plan,
+        .stories = TAKE(&pool, tensor_story, problem->tensor_count),
+        .has_run = TAKE(&pool, bool, problem->op_count),
+    };
+    self.out_of_memory = pool.failed;
+    if (!pool.failed) {
+        begin_stories(&self);
+        tell_stories(&self);
+    }
+    pool_release(&pool);
+    return !self.out_of_memory;
+}

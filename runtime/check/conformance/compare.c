@@ -1,0 +1,142 @@
+/* Judges a device's results against the reference's.
+ *
+ * An element may be off by a share of its own size, for rounding, and by a share of the whole result's root
+ * mean square, because the error of a sum follows the size of its terms and not what is left of them. */
+#include <math.h>
+
+#include "base/error.h"
+#include "ops/kernels/ref/tensor.h"
+#include "runtime/check/conformance/experiment.h"
+
+#define F32_SHARE 2e-5     /* room for sums of some thousand terms in any order; TF32 is 25 times coarser */
+#define BF16_SHARE 0.01    /* one step between bf16 numbers is up to 0.008 of them */
+#define MOMENTS_SHARE 1e-4 /* of the deviation for the mean, and of the variance for itself */
+
+typedef struct {
+    double of_element;
+    double of_typical;
+} tolerance;
+
+static tolerance tolerance_of(const experiment *e, const experiment_tensor *tensor)
+{
+    bool rounded = tensor->type.dtype == TRAINRT_BF16;
+    double share = F32_SHARE * fmax(e->setting->slack, 1);
+    double of_element = rounded ? BF16_SHARE + share : share;
+    switch (tensor->judgement) {
+    case JUDGE_ROUNDED:
+        return (tolerance){of_element, share};
+    case JUDGE_PRODUCT:
+        return (tolerance){of_element, of_element};
+    case JUDGE_CHAINED:
+        return (tolerance){of_element, rounded ? 4 * of_element : share};
+    case JUDGE_RELATIVE:
+        return (tolerance){of_element, 0};
+    default:
+        return (tolerance){0, 0};
+    }
+}
+
+static double root_mean_square(const ref_tensor *tensor)
+{
+    double sum = 0;
+    for (int64_t i = 0; i < tensor->elements; i++) {
+        double value = ref_get(tensor, i);
+        sum += isfinite(value) ? value * value : 0;
+    }
+    return sqrt(sum / (double)tensor->elements);
+}
+
+/* The element that is furthest out so far. */
+typedef struct {
+    double share_of_tolerance;
+    int64_t at;
+    double actual, expected;
+} finding;
+
+static void weigh(finding *worst, int64_t at, double actual, double expected, double allowed)
+{
+    if (actual == expected || (isnan(actual) && isnan(expected))) {
+        return;
+    }
+    bool measurable = isfinite(actual) && isfinite(expected) && allowed > 0;
+    double share = measurable ? fabs(actual - expected) / allowed : INFINITY;
+    if (share > worst->share_of_tolerance) {
+        *worst = (finding){share, at, actual, expected};
+    }
+}
+
+static finding compare_values(const ref_tensor *actual, const ref_tensor *expected, tolerance limit)
+{
+    finding worst = {0};
+    double floor = limit.of_typical * root_mean_square(expected);
+    for (int64_t i = 0; i < expected->elements; i++) {
+        double value = ref_get(expected, i);
+        weigh(&worst, i, ref_get(actual, i), value, floor + limit.of_element * fabs(value));
+    }
+    return worst;
+}
+
+static finding compare_moments(const ref_tensor *actual, const ref_tensor *expected)
+{
+    finding worst = {0};
+    for (int64_t first = 0; first < expected->columns; first++) {
+        int64_t second = expected->columns + first;
+        double mean = ref_get(expected, first);
+        double variance = ref_get(expected, second) - mean * mean;
+        double actual_mean = ref_get(actual, first);
+        double actual_variance = ref_get(actual, second) - actual_mean * actual_mean;
+        double size = fabs(variance) + 1e-8 * mean * mean; /* the subtraction is itself inexact */
+        weigh(&worst, first, actual_mean, mean, MOMENTS_SHARE * sqrt(size));
+        weigh(&worst, second, actual_variance, variance, MOMENTS_SHARE * size);
+    }
+    return worst;
+}
+
+static finding compare_signs(const ref_tensor *mask, const ref_tensor *values)
+{
+    finding worst = {0};
+    for (int64_t row = 0; row < mask->rows; row++) {
+        for (int64_t column = 0; column < 8 * mask->columns; column++) {
+            bool positive = column < values->columns && ref_get(values, row * values->columns + column) > 0;
+            weigh(&worst, row * mask->columns + column / 8, ref_get_bit(mask, row, column), positive, 0);
+        }
+    }
+    return worst;
+}
+
+static finding compare_tensor(const experiment *e, const experiment_data *data, void *const *actual,
+                              operand index)
+{
+    const experiment_tensor *tensor = &e->tensors[index];
+    ref_tensor found = ref_view(&tensor->type, actual[index]);
+    ref_tensor expected = ref_view(&tensor->type, data->expected[index]);
+    if (tensor->judgement == JUDGE_MOMENTS) {
+        return compare_moments(&found, &expected);
+    }
+    if (tensor->judgement == JUDGE_SIGNS) {
+        operand first = experiment_subject(e)->outputs[0];
+        ref_tensor values = ref_view(&e->tensors[first].type, actual[first]);
+        return compare_signs(&found, &values);
+    }
+    return compare_values(&found, &expected, tolerance_of(e, tensor));
+}
+
+trainrt_status experiment_compare(const experiment *e, const experiment_data *data, void *const *actual,
+                                  double *worst_error, trainrt_error *error)
+{
+    int32_t result = 0;
+    for (operand i = 1; i < e->tensor_count; i++) {
+        if (actual[i] == NULL) {
+            continue;
+        }
+        finding worst = compare_tensor(e, data, actual, i);
+        *worst_error = fmax(*worst_error, worst.share_of_tolerance);
+        if (worst.share_of_tolerance > 1) {
+            return FAIL(error, TRAINRT_DEVICE_ERROR,
+                        "element %lld of result %d is %.9g and should be %.9g, %.3g times the tolerance away",
+                        (long long)worst.at, result, worst.actual, worst.expected, worst.share_of_tolerance);
+        }
+        result++;
+    }
+    return TRAINRT_OK;
+}

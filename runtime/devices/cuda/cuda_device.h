@@ -1,0 +1,36 @@
+/* What device.c, which owns the GPU's resources, shares with tasks.c, which runs steps on them. */
+#ifndef RUNTIME_DEVICES_CUDA_CUDA_DEVICE_H
+#define RUNTIME_DEVICES_CUDA_CUDA_DEVICE_H
+
+#include "ops/kernels/cuda/kernels.h"
+#include "runtime/devices/cuda/pinned.h"
+#include "runtime/devices/device.h"
+
+typedef struct {
+    device base;
+    int32_t ordinal;
+    cudaStream_t streams[STEP_KIND_COUNT];
+    cudaEvent_t junction; /* where streams fork and join in a graph */
+    bool makes_graphs;
+    trainrt_device_options logging;
+    pinned_memory host;
+    int64_t host_epoch; /* counts the times that it was resized */
+    char *staging;      /* pinned, for the caller's memory on its way to and from the arena */
+    int64_t arena_bytes;
+    int64_t reserve_bytes;
+} cuda_device;
+
+/* The back end's only export. */
+TRAINRT_API device_opener trainrt_cuda_open;
+
+/* The current GPU belongs to a thread, and the device may be called from any. */
+trainrt_status cuda_device_select(const cuda_device *self, trainrt_error *error);
+/* Brings the facts about free memory up to date. */
+trainrt_status cuda_device_measure(cuda_device *self, trainrt_error *error);
+
+/* The methods of these names. */
+trainrt_status cuda_load(device *base, const task_list *list, void **loaded, trainrt_error *error);
+void cuda_unload(device *base, void *loaded);
+trainrt_status cuda_execute(device *base, void *loaded, double *task_seconds, trainrt_error *error);
+
+#endif

@@ -1,0 +1,275 @@
+/* Runs a list of tasks on the three streams. The host issues the whole list and waits once, at its end.
+ *
+ * A wait binds to the latest record of its event at the time of the call. Tasks wait only for earlier ones
+ * and are issued in order, so that is always this step's record.
+ *
+ * Every step issues the same calls, so on request they are captured once and replayed as a CUDA graph. Timed
+ * steps are always issued call by call, and so is a list's first, which loads its kernels. */
+#include <nvtx3/nvToolsExt.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "runtime/devices/cuda/cuda_device.h"
+
+/* Events that keep time are slower to wait for, so ordering has its own. */
+typedef struct {
+    cudaEvent_t done; /* NULL unless the task is awaited */
+    cudaEvent_t started;
+    cudaEvent_t ended;
+} task_events;
+
+typedef struct {
+    const task_list *list;
+    task_events *events;
+    bool has_run;
+    cudaGraphExec_t graph;    /* or NULL */
+    int64_t graph_host_epoch; /* the graph holds addresses of the pinned memory as it was then */
+} loaded_list;
+
+static void destroy_event(cudaEvent_t event)
+{
+    if (event != NULL) {
+        (void)cudaEventDestroy(event);
+    }
+}
+
+static void forget_graph(loaded_list *self)
+{
+    if (self->graph != NULL) {
+        (void)cudaGraphExecDestroy(self->graph);
+        self->graph = NULL;
+    }
+}
+
+void cuda_unload(device *base, void *loaded)
+{
+    (void)base;
+    loaded_list *self = loaded;
+    if (self == NULL) {
+        return;
+    }
+    for (int32_t index = 0; self->events != NULL && index < self->list->task_count; index++) {
+        destroy_event(self->events[index].done);
+        destroy_event(self->events[index].started);
+        destroy_event(self->events[index].ended);
+    }
+    forget_graph(self);
+    memory_free(self->events);
+    memory_free(self);
+}
+
+static trainrt_status create_event(unsigned flags, cudaEvent_t *event, trainrt_error *error)
+{
+    cudaEvent_t created;
+    TRY(cuda_check(cudaEventCreateWithFlags(&created, flags), "create an event", error));
+    *event = created;
+    return TRAINRT_OK;
+}
+
+static trainrt_status create_events(const cuda_device *gpu, loaded_list *self, trainrt_error *error)
+{
+    self->events = NEW_ARRAY(task_events, self->list->task_count);
+    if (self->events == NULL) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    TRY(cuda_device_select(gpu, error));
+    for (int32_t index = 0; index < self->list->task_count; index++) {
+        task_events *events = &self->events[index];
+        if (self->list->tasks[index].awaited) {
+            TRY(create_event(cudaEventDisableTiming, &events->done, error));
+        }
+        TRY(create_event(cudaEventDefault, &events->started, error));
+        TRY(create_event(cudaEventDefault, &events->ended, error));
+    }
+    return TRAINRT_OK;
+}
+
+trainrt_status cuda_load(device *base, const task_list *list, void **loaded, trainrt_error *error)
+{
+    loaded_list *self = NEW(loaded_list);
+    if (self == NULL) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    self->list = list;
+    trainrt_status status = create_events((cuda_device *)base, self, error);
+    if (status != TRAINRT_OK) {
+        cuda_unload(base, self);
+        return status;
+    }
+    *loaded = self;
+    return TRAINRT_OK;
+}
+
+static trainrt_status issue_copy(const cuda_device *gpu, const device_task *task, trainrt_error *error)
+{
+    cudaStream_t stream = gpu->streams[task->kind];
+    for (int64_t done = 0; done < task->bytes;) {
+        pinned_span span = pinned_first_span(&gpu->host, task->host_at + done, task->bytes - done);
+        char *in_arena = gpu->base.arena + task->arena_at + done;
+        size_t bytes = (size_t)span.bytes;
+        cudaError_t result =
+            task->kind == STEP_OUT
+                ? cudaMemcpyAsync(span.address, in_arena, bytes, cudaMemcpyDeviceToHost, stream)
+                : cudaMemcpyAsync(in_arena, span.address, bytes, cudaMemcpyHostToDevice, stream);
+        TRY(cuda_check(result, "start a copy", error));
+        done += span.bytes;
+    }
+    return TRAINRT_OK;
+}
+
+static trainrt_status record(cudaEvent_t event, cudaStream_t stream, trainrt_error *error)
+{
+    return cuda_check(cudaEventRecord(event, stream), "record an event", error);
+}
+
+static trainrt_status await(cudaEvent_t event, cudaStream_t stream, trainrt_error *error)
+{
+    return cuda_check(cudaStreamWaitEvent(stream, event, cudaEventWaitDefault), "wait for an event", error);
+}
+
+static trainrt_status issue(const cuda_device *gpu, const loaded_list *self, int32_t index, bool timed,
+                            trainrt_error *error)
+{
+    const device_task *task = &self->list->tasks[index];
+    const task_events *events = &self->events[index];
+    cudaStream_t stream = gpu->streams[task->kind];
+    for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+        if (task->waits[queue] >= 0) {
+            TRY(await(self->events[task->waits[queue]].done, stream, error));
+        }
+    }
+    if (timed) {
+        TRY(record(events->started, stream, error));
+    }
+    TRY(task->kind == STEP_RUN ? task->kernel->run(&task->call, error) : issue_copy(gpu, task, error));
+    if (timed) {
+        TRY(record(events->ended, stream, error));
+    }
+    return task->awaited ? record(events->done, stream, error) : TRAINRT_OK;
+}
+
+static trainrt_status issue_all(const cuda_device *gpu, const loaded_list *self, bool timed,
+                                trainrt_error *error)
+{
+    for (int32_t index = 0; index < self->list->task_count; index++) {
+        const char *name = self->list->tasks[index].name;
+        nvtxRangePushA(name);
+        trainrt_status status = issue(gpu, self, index, timed, error);
+        nvtxRangePop();
+        if (status != TRAINRT_OK) {
+            error_add_context(error, "%s", name);
+            return status;
+        }
+    }
+    return TRAINRT_OK;
+}
+
+/* ---- As a CUDA graph ---- */
+
+static trainrt_status chain(const cuda_device *gpu, step_kind earlier, step_kind later, trainrt_error *error)
+{
+    TRY(record(gpu->junction, gpu->streams[earlier], error));
+    return await(gpu->junction, gpu->streams[later], error);
+}
+
+/* A capture begins and ends on one stream, so the copies' streams fork from it and join it again. */
+static trainrt_status issue_for_capture(const cuda_device *gpu, const loaded_list *self, trainrt_error *error)
+{
+    TRY(chain(gpu, STEP_RUN, STEP_OUT, error));
+    TRY(chain(gpu, STEP_RUN, STEP_IN, error));
+    TRY(issue_all(gpu, self, false, error));
+    TRY(chain(gpu, STEP_OUT, STEP_RUN, error));
+    return chain(gpu, STEP_IN, STEP_RUN, error);
+}
+
+static trainrt_status capture(const cuda_device *gpu, loaded_list *self, trainrt_error *error)
+{
+    cudaStream_t origin = gpu->streams[STEP_RUN];
+    TRY(cuda_check(cudaStreamBeginCapture(origin, cudaStreamCaptureModeThreadLocal), "begin a capture",
+                   error));
+    trainrt_status status = issue_for_capture(gpu, self, error);
+    cudaGraph_t captured = NULL;
+    cudaError_t result = cudaStreamEndCapture(origin, &captured);
+    if (status == TRAINRT_OK && result == cudaSuccess) {
+        cudaGraphExec_t graph = NULL;
+        result = cudaGraphInstantiate(&graph, captured, 0);
+        self->graph = result == cudaSuccess ? graph : NULL;
+        self->graph_host_epoch = gpu->host_epoch;
+    }
+    if (captured != NULL) {
+        (void)cudaGraphDestroy(captured);
+    }
+    trainrt_status ended = cuda_check(result, "make a CUDA graph", status == TRAINRT_OK ? error : NULL);
+    return status != TRAINRT_OK ? status : ended;
+}
+
+/* A capture runs nothing, so after one that fails the step can still be issued. */
+static bool has_graph(cuda_device *gpu, loaded_list *self)
+{
+    if (self->graph_host_epoch != gpu->host_epoch) {
+        forget_graph(self);
+    }
+    trainrt_error cause;
+    if (self->graph == NULL && gpu->makes_graphs && self->has_run &&
+        capture(gpu, self, &cause) != TRAINRT_OK) {
+        gpu->makes_graphs = false;
+        error_add_context(&cause, "steps go on without a CUDA graph");
+        device_log(&gpu->logging, TRAINRT_WARNING, cause.message);
+    }
+    return self->graph != NULL;
+}
+
+static trainrt_status issue_step(cuda_device *gpu, loaded_list *self, bool timed, trainrt_error *error)
+{
+    if (timed || !has_graph(gpu, self)) {
+        return issue_all(gpu, self, timed, error);
+    }
+    return cuda_check(cudaGraphLaunch(self->graph, gpu->streams[STEP_RUN]), "launch the step's graph", error);
+}
+
+/* ---- A whole step ---- */
+
+/* Waits for every stream, whatever any of them says. */
+static trainrt_status finish(const cuda_device *gpu, trainrt_error *error)
+{
+    cudaError_t first_failure = cudaSuccess;
+    for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+        cudaError_t result = cudaStreamSynchronize(gpu->streams[queue]);
+        first_failure = first_failure != cudaSuccess ? first_failure : result;
+    }
+    return cuda_check(first_failure, "finish the step on the GPU", error);
+}
+
+static trainrt_status read_times(const loaded_list *self, double *task_seconds, trainrt_error *error)
+{
+    for (int32_t index = 0; index < self->list->task_count; index++) {
+        const task_events *events = &self->events[index];
+        float milliseconds = 0.0F;
+        TRY(cuda_check(cudaEventElapsedTime(&milliseconds, events->started, events->ended), "time a task",
+                       error));
+        task_seconds[index] = 1e-3 * milliseconds;
+        TRY(cuda_check(cudaEventElapsedTime(&milliseconds, self->events[0].started, events->started),
+                       "time a task", error));
+        double start = 1e-3 * milliseconds;
+        self->list->tasks[index].timed = (step_times){start, start + task_seconds[index]};
+    }
+    return TRAINRT_OK;
+}
+
+trainrt_status cuda_execute(device *base, void *loaded, double *task_seconds, trainrt_error *error)
+{
+    cuda_device *gpu = (cuda_device *)base;
+    loaded_list *self = loaded;
+    TRY(cuda_device_select(gpu, error));
+    nvtxRangePushA("trainrt step");
+    trainrt_status issued = issue_step(gpu, self, task_seconds != NULL, error);
+    trainrt_status finished = finish(gpu, issued == TRAINRT_OK ? error : NULL);
+    nvtxRangePop();
+    TRY(issued);
+    TRY(finished);
+    if (!self->has_run) {
+        self->has_run = true; /* and so has loaded its kernels */
+        TRY(cuda_device_measure(gpu, error));
+    }
+    return task_seconds != NULL ? read_times(self, task_seconds, error) : TRAINRT_OK;
+}

@@ -1,0 +1,234 @@
+/* Estimates of ops' times, and the measurements that correct them.
+ *
+ * A roofline has the right shape, but real kernels lie anywhere from a tenth of it to, with Winograd's
+ * algorithm, above it. So a machine keeps timings, and an op takes the ratio to the roofline that the same
+ * kernel had on the most similar work. */
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "ops/kernels/contracts.h"
+#include "runtime/estimate/machine.h"
+#include "runtime/trainer/trainer.h"
+
+/* A convolution over fewer channels, as in a first layer, cannot fill a vector. */
+#define FEW_CHANNELS 8
+/* Between two works, a factor in arithmetic a byte counts for this many times a factor in size. */
+#define INTENSITY_WEIGHT 1.5
+/* Keeps one timing of much the same work from outvoting all its noisy neighbours. */
+#define NEAREST_DISTANCE_SQUARED 0.05
+/* Ops shorter than this say more of the clock's noise than of a peak. */
+#define LEAST_PEAK_SECONDS 2e-4
+/* Less may have stayed in a cache. */
+#define LEAST_STREAMED_BYTES 32e6
+/* A step that took longer than this many times its profile was disturbed. */
+#define MOST_USUAL_DELAY 1.25
+
+/* The weight of a product, or its gradient; NULL for another op. */
+static const tensor_type *weight_of(const graph_node *node)
+{
+    const op_signature *signature = &node->signature;
+    if (node->op->custom != NULL || (node->op->kind != OP_CONV && node->op->kind != OP_MATMUL)) {
+        return NULL;
+    }
+    return text_ends_with(signature->op, "_weight") ? &signature->outputs[0]
+                                                    : &signature->inputs[PRODUCT_WEIGHT];
+}
+
+static void name_kernel(const graph_node *node, op_work *work)
+{
+    const op_signature *signature = &node->signature;
+    const tensor_type *weight = weight_of(node);
+    snprintf(work->kernel, sizeof work->kernel, "%s", signature->op);
+    if (weight != NULL && node->op->kind == OP_CONV) {
+        text_append(work->kernel, sizeof work->kernel, " %dx%d/%d%s", (int)weight->dims[1],
+                    (int)weight->dims[2], (int)signature->attributes.stride,
+                    weight->dims[3] < FEW_CHANNELS ? " thin" : "");
+    } else if (node->op->kind == OP_ATTENTION && signature->attributes.probability > 0) {
+        text_append(work->kernel, sizeof work->kernel, " dropout");
+    }
+}
+
+op_work work_of_node(const graph_node *node)
+{
+    const op_signature *signature = &node->signature;
+    op_work work = {.flops = node->op->flops != NULL ? node->op->flops(signature) : 0,
+                    .is_bf16 = signature->input_count > 0 && signature->inputs[0].dtype == TRAINRT_BF16};
+    for (int32_t i = 0; i < signature->input_count; i++) {
+        int passes = op_role(node->op->input_roles, i) == ROLE_UPDATED ? 2 : 1;
+        work.bytes += passes * (double)type_bytes(&signature->inputs[i]);
+    }
+    double written_bytes = 0;
+    for (int32_t i = 0; i < signature->output_count; i++) {
+        written_bytes += (double)type_bytes(&signature->outputs[i]);
+    }
+    /* It reads only the columns that it writes. */
+    work.bytes = written_bytes + (text_equal(signature->op, "concat") ? written_bytes : work.bytes);
+    work.weight_bytes = weight_of(node) != NULL ? (double)type_bytes(weight_of(node)) : 0;
+    name_kernel(node, &work);
+    return work;
+}
+
+/* The slower of arithmetic and of one pass over the operands. */
+static double roofline_seconds(const op_work *work, const device_facts *facts, double clock_share)
+{
+    double flops_per_s = clock_share * (work->is_bf16 ? facts->bf16_flops_per_s : facts->f32_flops_per_s);
+    return facts->launch_seconds + fmax(work->flops / flops_per_s, work->bytes / facts->memory_bytes_per_s);
+}
+
+typedef enum { SAME_KERNEL, SAME_OP, SAME_CLASS, LIKENESS_COUNT } likeness;
+
+static bool is_alike(const op_work *a, const op_work *b, likeness wanted)
+{
+    if (wanted == SAME_CLASS) {
+        return (a->flops > 0) == (b->flops > 0);
+    }
+    size_t length = wanted == SAME_OP ? strcspn(a->kernel, " ") : strlen(a->kernel);
+    bool ends_alike = b->kernel[length] == '\0' || (wanted == SAME_OP && b->kernel[length] == ' ');
+    return a->is_bf16 == b->is_bf16 && strncmp(a->kernel, b->kernel, length) == 0 && ends_alike;
+}
+
+static double distance_squared(const op_work *a, const op_work *b)
+{
+    double size = log((a->bytes + 1) / (b->bytes + 1));
+    double intensity =
+        a->flops > 0 && b->flops > 0 ? INTENSITY_WEIGHT * (log(a->flops / b->flops) - size) : 0;
+    /* Few pixels under a large weight can have the bytes and the arithmetic of many under a small one. */
+    double weight = a->weight_bytes > 0 && b->weight_bytes > 0 ? log(a->weight_bytes / b->weight_bytes) : 0;
+    return size * size + intensity * intensity + weight * weight;
+}
+
+/* A geometric mean in which the nearest timings count most. 0 if there is none that is so alike. */
+static double ratio_to_roofline(const op_work *work, const device_facts *facts, likeness wanted)
+{
+    const trainrt_machine *machine = facts->machine;
+    double sum = 0;
+    double weights = 0;
+    for (int32_t i = 0; i < machine->timing_count; i++) {
+        const op_timing *timing = &machine->timings[i];
+        if (is_alike(work, &timing->work, wanted)) {
+            double weight = pow(distance_squared(work, &timing->work) + NEAREST_DISTANCE_SQUARED, -2);
+            /* It was measured at the full clock. */
+            sum += weight *
+                   log(timing->seconds / roofline_seconds(&timing->work, facts, 1 / machine->clock_share));
+            weights += weight;
+        }
+    }
+    return weights > 0 ? exp(sum / weights) : 0;
+}
+
+double estimate_seconds(const op_work *work, const device_facts *facts)
+{
+    double ratio = 0;
+    for (likeness wanted = 0; facts->machine != NULL && ratio == 0 && wanted < LIKENESS_COUNT; wanted++) {
+        ratio = ratio_to_roofline(work, facts, wanted);
+    }
+    return fmin((ratio > 0 ? ratio : 1) * roofline_seconds(work, facts, 1), LARGEST_SECONDS);
+}
+
+trainrt_status machine_add_timing(trainrt_machine *machine, const op_timing *timing, trainrt_error *error)
+{
+    if (machine->timing_count == MOST_TIMINGS) {
+        return FAIL(error, TRAINRT_INVALID, "a machine holds at most %d timings", MOST_TIMINGS);
+    }
+    if (!RESERVE(machine->timings, machine->timing_capacity, machine->timing_count + 1)) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    machine->timings[machine->timing_count++] = *timing;
+    return TRAINRT_OK;
+}
+
+/* The peaks of a measured machine are its fastest matrix products and its fastest pass over memory. */
+static void find_peaks(trainrt_machine *machine)
+{
+    double flops_per_s[2] = {0};
+    double bytes_per_s = 0;
+    for (int32_t i = 0; i < machine->timing_count; i++) {
+        const op_work *work = &machine->timings[i].work;
+        double seconds = machine->timings[i].seconds;
+        if (seconds >= LEAST_PEAK_SECONDS && strncmp(work->kernel, "linear", strlen("linear")) == 0) {
+            flops_per_s[work->is_bf16] = fmax(flops_per_s[work->is_bf16], work->flops / seconds);
+        }
+        /* A lookup reads little of its table. */
+        if (work->bytes >= LEAST_STREAMED_BYTES && !text_equal(work->kernel, "embedding")) {
+            bytes_per_s = fmax(bytes_per_s, work->bytes / seconds);
+        }
+    }
+    machine->f32_flops_per_s = flops_per_s[false] > 0 ? flops_per_s[false] : machine->f32_flops_per_s;
+    machine->bf16_flops_per_s = flops_per_s[true] > 0 ? flops_per_s[true] : machine->bf16_flops_per_s;
+    machine->memory_bytes_per_s = bytes_per_s > 0 ? bytes_per_s : machine->memory_bytes_per_s;
+}
+
+/* A mean of times, so of speeds it is the harmonic one. */
+static void average_link(trainrt_machine *machine, const trace_link *measured)
+{
+    trace_link *link = &machine->link;
+    double share = 1.0 / ++machine->link_count;
+    link->out_bytes_per_s = 1 / (share / measured->out_bytes_per_s + (1 - share) / link->out_bytes_per_s);
+    link->in_bytes_per_s = 1 / (share / measured->in_bytes_per_s + (1 - share) / link->in_bytes_per_s);
+    link->latency_s = share * measured->latency_s + (1 - share) * link->latency_s;
+}
+
+/* The profiler takes the quicker of its timings, but a real step has its share of the slower ones. */
+static double usual_delay(const trainer_program *program)
+{
+    double profiled_seconds = 0;
+    double timed_seconds = 0;
+    for (int32_t i = 0; i < program->plan->step_count; i++) {
+        const plan_step *step = &program->plan->steps[i];
+        step_times timed = program->executor->list.tasks[i].timed;
+        if (step->kind == STEP_RUN) {
+            profiled_seconds += program->compiled.trace->ops[step->index].seconds;
+            timed_seconds += timed.end - timed.start;
+        }
+    }
+    return fmin(fmax(timed_seconds / profiled_seconds, 1), MOST_USUAL_DELAY);
+}
+
+/* Nodes that share a kernel have one time, so the first speaks for them all. */
+static trainrt_status add_timings(trainrt_machine *machine, const compiled_program *program, double delay,
+                                  bool *is_added, trainrt_error *error)
+{
+    for (int32_t node = 0; node < program->graph->node_count; node++) {
+        if (!is_added[program->kernel_of[node]]) {
+            is_added[program->kernel_of[node]] = true;
+            op_timing timing = {work_of_node(program->graph->nodes[node]),
+                                delay * program->trace->ops[node].seconds};
+            TRY(machine_add_timing(machine, &timing, error));
+        }
+    }
+    return TRAINRT_OK;
+}
+
+trainrt_status trainrt_machine_calibrate(trainrt_machine *machine, const trainrt_trainer *trainer,
+                                         trainrt_error *error)
+{
+    REQUIRE_ARGUMENT(machine, error);
+    REQUIRE_ARGUMENT(trainer, error);
+    if (!trainer->profiled) {
+        return FAIL(error, TRAINRT_INVALID, "the trainer has no measured times until it has taken %d steps",
+                    PROFILED_STEPS);
+    }
+    if (!text_equal(machine->device, trainer->device->facts.name)) {
+        return FAIL(error, TRAINRT_INVALID, "the machine %s was not made from the trainer's device, %s",
+                    machine->name, trainer->device->facts.name);
+    }
+    const compiled_program *program = &trainer->training.compiled;
+    bool *is_added = NEW_ARRAY(bool, program->kernel_count);
+    int32_t earlier_count = machine->timing_count;
+    trainrt_status status =
+        is_added != NULL ? add_timings(machine, program, usual_delay(&trainer->training), is_added, error)
+                         : FAIL_OUT_OF_MEMORY(error);
+    memory_free(is_added);
+    if (status != TRAINRT_OK) {
+        machine->timing_count = earlier_count;
+        return status;
+    }
+    find_peaks(machine);
+    if (trainer->measures_link) {
+        average_link(machine, &program->trace->link);
+    }
+    return TRAINRT_OK;
+}

@@ -1,0 +1,97 @@
+/* A device that stands in for a machine: programs can be compiled and planned for it, and it runs nothing.
+ *
+ * A machine that was measured lends the kernels of the real device, if that is here. So workspaces and
+ * alignment are those of a real run, and the plan can be saved for one. */
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "runtime/estimate/machine.h"
+
+#define CARD_ALIGNMENT_BYTES 256
+
+typedef struct {
+    device base;
+    device_methods methods;
+    device *real; /* may be NULL */
+} stand_in;
+
+static void destroy(device *self)
+{
+    device_destroy(((stand_in *)self)->real);
+    memory_free(self);
+}
+
+static const op_kernel *find_any_kernel(const char *op)
+{
+    static const op_kernel without_workspace = {.op = "any"};
+    (void)op;
+    return &without_workspace;
+}
+
+static trainrt_status refuse_arena(device *self, int64_t bytes, trainrt_error *error)
+{
+    (void)self;
+    (void)bytes;
+    return FAIL(error, TRAINRT_INVALID, "a trainer for a machine only plans; create one without it to train");
+}
+
+static void borrow_real_device(stand_in *self, const trainrt_machine *machine, trainrt_device_options options)
+{
+    options.name = machine->device;
+    options.threads = machine->threads;
+    options.link_bytes_per_s = 0; /* it only prepares kernels */
+    if (device_open(&options, &self->real, NULL) != TRAINRT_OK) {
+        self->real = NULL;
+        device_log(&options, TRAINRT_NOTE,
+                   "the machine's device is not here, so the plan leaves out its libraries' workspaces");
+        return;
+    }
+    self->methods.find_kernel = self->real->methods->find_kernel;
+    self->base.kernel_context = self->real->kernel_context;
+    self->base.facts = self->real->facts;
+    self->base.facts.headroom_bytes = 0;
+}
+
+/* A type that the machine lacks is taken to run as fast as f32. */
+static void take_figures(device_facts *facts, const trainrt_machine *machine,
+                         const trainrt_device_options *options)
+{
+    double share = machine->compute_efficiency * machine->clock_share;
+    bool uses_tf32 = options->allow_tf32 != 0 && machine->tf32_flops_per_s > 0;
+    snprintf(facts->name, sizeof facts->name, "%.15s", machine->name);
+    snprintf(facts->description, sizeof facts->description, "%s", machine->description);
+    facts->free_bytes = machine->memory_bytes;
+    facts->host_free_bytes = TRAINRT_UNLIMITED;
+    facts->f32_flops_per_s = share * (uses_tf32 ? machine->tf32_flops_per_s : machine->f32_flops_per_s);
+    facts->bf16_flops_per_s =
+        share * (machine->bf16_flops_per_s > 0 ? machine->bf16_flops_per_s : machine->f32_flops_per_s);
+    facts->memory_bytes_per_s = machine->memory_efficiency * machine->memory_bytes_per_s;
+    facts->launch_seconds = machine->launch_seconds;
+    facts->link = machine->link;
+    if (options->link_bytes_per_s > 0) {
+        facts->link.out_bytes_per_s = facts->link.in_bytes_per_s = options->link_bytes_per_s;
+    }
+    facts->machine = machine;
+}
+
+trainrt_status machine_open_device(const trainrt_machine *machine, const trainrt_device_options *options,
+                                   device **opened, trainrt_error *error)
+{
+    if (options->link_bytes_per_s != 0 && !(options->link_bytes_per_s >= 1)) {
+        return FAIL(error, TRAINRT_INVALID, "the link's speed must be at least one byte a second");
+    }
+    stand_in *self = NEW(stand_in);
+    if (self == NULL) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    self->methods =
+        (device_methods){.destroy = destroy, .find_kernel = find_any_kernel, .allocate_arena = refuse_arena};
+    self->base = (device){.methods = &self->methods,
+                          .facts = {.host_description = "host memory", .alignment = CARD_ALIGNMENT_BYTES}};
+    if (machine->device[0] != '\0') {
+        borrow_real_device(self, machine, *options);
+    }
+    take_figures(&self->base.facts, machine, options);
+    *opened = &self->base;
+    return TRAINRT_OK;
+}

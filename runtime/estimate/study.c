@@ -1,0 +1,306 @@
+/* Lays a plan out in time. The simulator says when each step runs, and all else follows from the steps. */
+#include "runtime/estimate/study.h"
+
+#include <math.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+
+enum { NOTHING = -1 };
+
+static trainrt_action action_of(planner_decision decision)
+{
+    static const trainrt_action ACTIONS[] = {[DECISION_KEEP] = TRAINRT_KEEP,
+                                             [DECISION_SWAP] = TRAINRT_SWAP,
+                                             [DECISION_RECOMPUTE] = TRAINRT_RECOMPUTE};
+    return ACTIONS[decision];
+}
+
+/* ---- The trace ---- */
+
+static void note_uses(trainrt_study *self, int32_t op, tensor_list list, int passes)
+{
+    for (int32_t i = 0; i < list.count; i++) {
+        trainrt_tensor_story *story = &self->tensors[list.ids[i]];
+        if (story->first_op == NOTHING) {
+            story->first_op = op;
+            story->layer = self->trace->ops[op].layer != NULL ? self->trace->ops[op].layer : "";
+        }
+        self->ops[op].traffic_bytes += story->last_op != op ? passes * story->bytes : 0;
+        story->last_op = op;
+    }
+}
+
+static void describe_trace(trainrt_study *self)
+{
+    const trainrt_trace *trace = self->trace;
+    for (int32_t id = 0; id < trace->tensor_count; id++) {
+        const trace_tensor *tensor = &trace->tensors[id];
+        self->tensors[id] = (trainrt_tensor_story){.name = tensor->name,
+                                                   .layer = "",
+                                                   .reason = "",
+                                                   .kind = tensor->kind,
+                                                   .bytes = tensor->bytes,
+                                                   .first_op = NOTHING,
+                                                   .last_op = NOTHING};
+    }
+    for (int32_t index = 0; index < trace->op_count; index++) {
+        const trace_op *op = &trace->ops[index];
+        self->ops[index] = (trainrt_op_cost){.flops = op->flops, .workspace_bytes = op->workspace_bytes};
+        self->totals.flops += op->flops;
+        note_uses(self, index, op->updates, 2);
+        note_uses(self, index, op->reads, 1);
+        note_uses(self, index, op->writes, 1);
+    }
+    for (int32_t id = 0; id < trace->tensor_count; id++) {
+        trainrt_tensor_story *story = &self->tensors[id];
+        story->first_op = kind_is_state(story->kind) ? 0 : story->first_op;
+        if (kind_is_state(story->kind) || story->kind == TRAINRT_OUTPUT) {
+            story->last_op = trace->op_count - 1;
+        }
+    }
+}
+
+/* ---- Spans ---- */
+
+/* The spans of one queue, which end in their order. */
+typedef struct {
+    int32_t *spans;
+    int32_t count;
+} queue_list;
+
+static int64_t find_span_ending_at(const trainrt_study *self, queue_list queue, double moment)
+{
+    int32_t low = 0;
+    for (int32_t high = queue.count; low < high;) {
+        int32_t middle = low + (high - low) / 2;
+        if (self->spans[queue.spans[middle]].end_seconds < moment) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low < queue.count && self->spans[queue.spans[low]].end_seconds == moment ? queue.spans[low]
+                                                                                    : NOTHING;
+}
+
+/* A step that starts late starts at the very moment that the last step in its way ends. */
+static int64_t find_awaited(const trainrt_study *self, const queue_list *queues, const trainrt_span *span)
+{
+    queue_list own = queues[span->queue];
+    double free_at = own.count > 0 ? self->spans[own.spans[own.count - 1]].end_seconds : 0;
+    int64_t awaited = NOTHING;
+    for (int queue = STEP_KIND_COUNT - 1; queue >= 0 && awaited == NOTHING && span->start_seconds > free_at;
+         queue--) {
+        awaited = find_span_ending_at(self, queues[queue], span->start_seconds);
+    }
+    return awaited;
+}
+
+static void count_span(trainrt_study *self, trainrt_span *span)
+{
+    double seconds = span->end_seconds - span->start_seconds;
+    if (span->queue == TRAINRT_QUEUE_COMPUTE) {
+        span->is_replay = self->ops[span->index].runs++ > 0;
+        self->totals.replay_seconds += span->is_replay ? seconds : 0;
+    } else if (span->queue == TRAINRT_QUEUE_OUT) {
+        self->tensors[span->index].copies_out++;
+        self->totals.out_seconds += seconds;
+    } else {
+        self->tensors[span->index].copies_in++;
+        self->totals.in_seconds += seconds;
+    }
+}
+
+/* `room` holds an index for each step on each queue. */
+static void make_spans(trainrt_study *self, const step_times *times, double step_seconds, int32_t *room)
+{
+    static const trainrt_queue QUEUES[] = {
+        [STEP_RUN] = TRAINRT_QUEUE_COMPUTE, [STEP_OUT] = TRAINRT_QUEUE_OUT, [STEP_IN] = TRAINRT_QUEUE_IN};
+    int64_t count = self->plan->step_count;
+    queue_list queues[] = {{room, 0}, {room + count, 0}, {room + 2 * count, 0}};
+    double computed_at = 0;
+    for (int32_t i = 0; i < count; i++) {
+        trainrt_span *span = &self->spans[i];
+        *span = (trainrt_span){.queue = QUEUES[self->plan->steps[i].kind],
+                               .index = self->plan->steps[i].index,
+                               .start_seconds = times[i].start,
+                               .end_seconds = times[i].end};
+        span->awaited = find_awaited(self, queues, span);
+        queues[span->queue].spans[queues[span->queue].count++] = i;
+        count_span(self, span);
+        if (span->queue == TRAINRT_QUEUE_COMPUTE) {
+            self->totals.stall_seconds += span->start_seconds - computed_at;
+            computed_at = span->end_seconds;
+        }
+    }
+    self->totals.stall_seconds += step_seconds - computed_at;
+    self->totals.span_count = count;
+}
+
+/* ---- Blocks ---- */
+
+typedef struct {
+    trainrt_study *study;
+    trainrt_block **latest; /* by tensor */
+} block_walk;
+
+static trainrt_block *add_block(trainrt_study *self, int32_t span, int64_t at, int64_t bytes)
+{
+    trainrt_block *block = &self->blocks[self->totals.block_count++];
+    *block = (trainrt_block){.tensor = NOTHING, .span = span, .offset_bytes = at, .bytes = bytes};
+    if (span != NOTHING) {
+        block->start_seconds = self->spans[span].start_seconds;
+        block->end_seconds = self->spans[span].end_seconds;
+    }
+    return block;
+}
+
+/* `way` is how it gets here, and TRAINRT_KEEP for the first time. */
+static void place(block_walk *walk, int32_t tensor, int32_t span, int64_t at, trainrt_action way)
+{
+    trainrt_tensor_story *story = &walk->study->tensors[tensor];
+    if (walk->latest[tensor] != NULL) {
+        walk->latest[tensor]->action = way;
+    }
+    trainrt_block *block = walk->latest[tensor] = add_block(walk->study, span, at, story->bytes);
+    block->tensor = tensor;
+    block->action = way;
+    story->action = story->action == TRAINRT_KEEP ? way : story->action;
+    story->replays += way == TRAINRT_RECOMPUTE;
+}
+
+static void hold_until(const block_walk *walk, int32_t tensor, double moment)
+{
+    trainrt_block *block = walk->latest[tensor];
+    if (block != NULL) {
+        block->end_seconds = fmax(block->end_seconds, moment);
+    }
+}
+
+static void follow_run(block_walk *walk, int32_t index)
+{
+    const plan_step *step = &walk->study->plan->steps[index];
+    const trace_op *op = &walk->study->trace->ops[step->index];
+    const trainrt_span *span = &walk->study->spans[index];
+    for (int32_t i = 0; i < op->reads.count + op->updates.count; i++) {
+        int32_t tensor = i < op->reads.count ? op->reads.ids[i] : op->updates.ids[i - op->reads.count];
+        hold_until(walk, tensor, span->end_seconds);
+    }
+    for (int32_t i = 0; i < op->writes.count; i++) {
+        place(walk, op->writes.ids[i], index, walk->study->plan->offsets[step->first_offset + i],
+              span->is_replay ? TRAINRT_RECOMPUTE : TRAINRT_KEEP);
+    }
+    /* Bytes that are written in place change hands as the op starts. */
+    for (int32_t i = 0; i < op->inplace_count; i++) {
+        trainrt_block *read = walk->latest[op->inplace[i].read];
+        const trainrt_block *written = walk->latest[op->inplace[i].written];
+        if (read != NULL && written != NULL && read->offset_bytes == written->offset_bytes) {
+            read->end_seconds = span->start_seconds;
+        }
+    }
+    if (op->workspace_bytes > 0) {
+        add_block(walk->study, index, step->at, op->workspace_bytes);
+    }
+}
+
+static void make_blocks(block_walk *walk, double step_seconds)
+{
+    trainrt_study *self = walk->study;
+    const plan_layout *layout = &self->plan->layout;
+    for (int32_t i = 0; i < layout->resident_count; i++) {
+        place(walk, layout->resident[i].tensor, NOTHING, layout->resident[i].at, TRAINRT_KEEP);
+    }
+    for (int32_t index = 0; index < self->plan->step_count; index++) {
+        const plan_step *step = &self->plan->steps[index];
+        if (step->kind == STEP_RUN) {
+            follow_run(walk, index);
+        } else if (step->kind == STEP_OUT) {
+            hold_until(walk, step->index, self->spans[index].end_seconds);
+        } else {
+            bool is_new =
+                self->tensors[step->index].kind == TRAINRT_INPUT && walk->latest[step->index] == NULL;
+            place(walk, step->index, index, step->at, is_new ? TRAINRT_KEEP : TRAINRT_SWAP);
+        }
+    }
+    for (int32_t i = 0; i < layout->resident_count; i++) {
+        hold_until(walk, layout->resident[i].tensor, step_seconds);
+    }
+    for (int32_t id = 0; id < self->trace->tensor_count; id++) {
+        if (self->tensors[id].kind == TRAINRT_OUTPUT && self->tensors[id].copies_out == 0) {
+            hold_until(walk, id, step_seconds);
+        }
+    }
+}
+
+/* The planner lists the choices to keep last, so a tensor's first is the one to tell. */
+static void add_reasons(trainrt_study *self)
+{
+    for (int32_t i = self->plan->choice_count - 1; i >= 0; i--) {
+        const plan_choice *choice = &self->plan->choices[i];
+        if (choice->tensor >= 0 && choice->tensor < self->trace->tensor_count) {
+            self->tensors[choice->tensor].action = action_of(choice->decision);
+            self->tensors[choice->tensor].reason = choice->reason;
+        }
+    }
+    for (int32_t id = 0; id < self->trace->tensor_count && self->plan->choice_count > 0; id++) {
+        trainrt_tensor_story *story = &self->tensors[id];
+        if (story->replays > 0 && (story->action == TRAINRT_KEEP || story->reason[0] == '\0')) {
+            story->action = TRAINRT_RECOMPUTE;
+            story->reason = "made again along with another result of its op";
+        }
+    }
+}
+
+trainrt_status study_lay_out(trainrt_study *self, trainrt_error *error)
+{
+    const trainrt_plan *plan = self->plan;
+    trace_needs needs;
+    TRY(trace_measure(self->trace, &needs, error));
+    self->totals.peak_op = needs.peak_op;
+    self->spans = NEW_ARRAY(trainrt_span, plan->step_count);
+    self->blocks = NEW_ARRAY(trainrt_block,
+                             (int64_t)plan->layout.resident_count + plan->step_count + plan->offset_count);
+    self->tensors = NEW_ARRAY(trainrt_tensor_story, self->trace->tensor_count);
+    self->ops = NEW_ARRAY(trainrt_op_cost, self->trace->op_count);
+    step_times *times = NEW_ARRAY(step_times, plan->step_count);
+    int32_t *room = NEW_ARRAY(int32_t, (int64_t)STEP_KIND_COUNT * plan->step_count);
+    block_walk walk = {self, NEW_ARRAY(trainrt_block *, self->trace->tensor_count)};
+
+    plan_cost cost;
+    bool has_memory =
+        self->spans && self->blocks && self->tensors && self->ops && times && room && walk.latest;
+    trainrt_status status =
+        has_memory ? plan_time_steps(self->trace, plan, times, &cost, error) : FAIL_OUT_OF_MEMORY(error);
+    if (status == TRAINRT_OK) {
+        describe_trace(self);
+        make_spans(self, times, cost.seconds, room);
+        make_blocks(&walk, cost.seconds);
+        add_reasons(self);
+    }
+    memory_free(times);
+    memory_free(room);
+    memory_free((void *)walk.latest);
+    return status;
+}
+
+void study_add_measurements(trainrt_study *self, const task_list *list)
+{
+    double first_moment = INFINITY;
+    double last_moment = -INFINITY;
+    for (int32_t i = 0; i < list->task_count; i++) {
+        first_moment = fmin(first_moment, list->tasks[i].timed.start);
+        last_moment = fmax(last_moment, list->tasks[i].timed.end);
+    }
+    for (int32_t i = 0; i < list->task_count && last_moment > first_moment; i++) {
+        step_times timed = list->tasks[i].timed;
+        trainrt_span *span = &self->spans[i];
+        span->measured_start_seconds = timed.start - first_moment;
+        span->measured_end_seconds = timed.end - first_moment;
+        if (span->queue == TRAINRT_QUEUE_COMPUTE) {
+            trainrt_op_cost *op = &self->ops[span->index];
+            op->measured_seconds += (timed.end - timed.start) / (double)op->runs;
+        }
+        self->totals.measured_seconds = last_moment - first_moment;
+    }
+}

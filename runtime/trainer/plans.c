@@ -1,0 +1,153 @@
+/* A trainer's first plans, and the size of its arena. */
+#include <inttypes.h>
+
+#include "base/memory.h"
+#include "base/size.h"
+#include "base/text.h"
+#include "runtime/trainer/trainer.h"
+
+static trainrt_status plan_round_state(const trainrt_trace *trace, const plan_layout *layout,
+                                       planner_request request, trainrt_plan **plan)
+{
+    plan_layout state = *layout;
+    state.hosted = NEW_ARRAY(plan_place, layout->hosted_count);
+    if (state.hosted == NULL) {
+        return TRAINRT_OUT_OF_MEMORY;
+    }
+    state.hosted_count = 0;
+    for (int32_t i = 0; i < layout->hosted_count; i++) {
+        if (trace->tensors[layout->hosted[i].tensor].kind != TRAINRT_INPUT) {
+            state.hosted[state.hosted_count++] = layout->hosted[i];
+        }
+    }
+    request.state_layout = &state;
+    trainrt_status status = planner_run(trace, &request, plan, NULL);
+    memory_free(state.hosted);
+    return status;
+}
+
+static planner_request request_for(const trainrt_trainer *trainer, const trainer_program *program,
+                                   int64_t budget_bytes)
+{
+    planner_request request = trainer->planning.request;
+    request.budget_bytes = budget_bytes;
+    if (program == &trainer->evaluation) {
+        /* Overrides, and the policies that are rules about a backward pass, are for training alone. */
+        request.override_count = 0;
+        request.policy = text_equal(request.policy, "swap") ? "swap" : "auto";
+    }
+    return request;
+}
+
+trainrt_status trainer_plan_program(const trainrt_trainer *trainer, const trainer_program *program,
+                                    int64_t budget_bytes, trainrt_plan **plan, trainrt_error *error)
+{
+    const trainer_program *all[] = {&trainer->training, &trainer->accumulation, &trainer->evaluation};
+    planner_request requests[COUNT_OF(all)];
+    planner_companion companions[COUNT_OF(all)];
+    planner_request request = request_for(trainer, program, budget_bytes);
+    request.companions = companions;
+    for (size_t i = 0; i < COUNT_OF(all); i++) {
+        bool is_given = all[i] == &trainer->training && trainer->plan_is_given;
+        if (all[i] != program && all[i]->compiled.trace != NULL && !is_given) {
+            requests[i] = request_for(trainer, all[i], budget_bytes);
+            companions[request.companion_count++] = (planner_companion){all[i]->compiled.trace, &requests[i]};
+        }
+    }
+    return planner_run(program->compiled.trace, &request, plan, error);
+}
+
+trainrt_status trainer_plan_follower(const trainrt_trainer *trainer, const trainer_program *program,
+                                     int64_t budget_bytes, trainrt_plan **plan, trainrt_error *error)
+{
+    if (plan_round_state(program->compiled.trace, &trainer->training.plan->layout,
+                         request_for(trainer, program, budget_bytes), plan) == TRAINRT_OK) {
+        return TRAINRT_OK;
+    }
+    return trainer_plan_program(trainer, program, budget_bytes, plan, error);
+}
+
+static trainrt_status refuse_given_plan(const char *path, const char *tier, int64_t needed_bytes,
+                                        int64_t budget_bytes, trainrt_error *error)
+{
+    return FAIL(error, TRAINRT_DOES_NOT_FIT,
+                "%s takes %s (%" PRId64 " bytes) of the %s, over its budget of %s", path,
+                size_format(needed_bytes).text, needed_bytes, tier, size_format(budget_bytes).text);
+}
+
+static trainrt_status take_given_plan(trainrt_trainer *trainer, const char *path, trainrt_error *error)
+{
+    const trainrt_trace *trace = trainer->training.compiled.trace;
+    const planner_request *request = &trainer->planning.request;
+    if (request->override_count > 0 || !text_equal(request->policy, "auto")) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "a saved plan is run as it is, so it takes no policy or overrides");
+    }
+    TRY(trainrt_plan_load(trace, path, &trainer->training.plan, error));
+    const trainrt_plan *plan = trainer->training.plan;
+    if (!plan->has_host_addresses) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "%s has no host_budget and no host addresses, so it cannot be run", path);
+    }
+    TRY(request_resolve(&trainer->planning, trace, plan->budget_bytes, trainer->device->facts.host_free_bytes,
+                        error));
+    if (plan->cost.device_peak_bytes > request->budget_bytes) {
+        return refuse_given_plan(path, "device", plan->cost.device_peak_bytes, request->budget_bytes, error);
+    }
+    if (plan->cost.host_peak_bytes > request->host_budget_bytes) {
+        return refuse_given_plan(path, "host", plan->cost.host_peak_bytes, request->host_budget_bytes, error);
+    }
+    return TRAINRT_OK;
+}
+
+static trainrt_status plan_training(trainrt_trainer *trainer, trainrt_error *error)
+{
+    const trainrt_trace *trace = trainer->training.compiled.trace;
+    const device_facts *facts = &trainer->device->facts;
+    TRY(request_resolve(&trainer->planning, trace, size_max(facts->free_bytes, 1),
+                        size_max(facts->host_free_bytes, 1), error));
+    return trainer_plan_program(trainer, &trainer->training, trainer->planning.request.budget_bytes,
+                                &trainer->training.plan, error);
+}
+
+static void count_lasting_tensors(trainrt_trainer *trainer)
+{
+    const trainrt_trace *trace = trainer->training.compiled.trace;
+    for (; trainer->lasting_count < trace->tensor_count; trainer->lasting_count++) {
+        const trace_tensor *tensor = &trace->tensors[trainer->lasting_count];
+        if (tensor->kind == TRAINRT_INPUT) {
+            trainer->input_bytes += tensor->bytes;
+        } else if (!kind_is_state(tensor->kind)) {
+            break;
+        }
+    }
+}
+
+trainrt_status trainer_make_plans(trainrt_trainer *trainer, const char *plan_path, trainrt_error *error)
+{
+    count_lasting_tensors(trainer);
+    trainer->plan_is_given = plan_path != NULL;
+    TRY(plan_path != NULL ? take_given_plan(trainer, plan_path, error) : plan_training(trainer, error));
+    const trainrt_plan *plan = trainer->training.plan;
+    int64_t budget_bytes = trainer->planning.request.budget_bytes;
+
+    /* A job that fits takes only what it needs. Otherwise a later plan may want the whole budget, as far as
+     * the device has it. */
+    trainer->arena_bytes = plan->cost.device_peak_bytes;
+    trainer->host_bytes = plan->cost.host_peak_bytes;
+    trace_needs needs;
+    TRY(trace_measure(trainer->training.compiled.trace, &needs, error));
+    if (plan_is_constrained(plan) && !trainer->plan_is_given &&
+        budget_bytes < 2 * needs.unconstrained_bytes) {
+        trainer->arena_bytes =
+            size_max(trainer->arena_bytes, size_min(budget_bytes, trainer->device->facts.free_bytes));
+    }
+    trainer_program *followers[] = {&trainer->accumulation, &trainer->evaluation};
+    for (size_t i = 0; i < COUNT_OF(followers); i++) {
+        if (followers[i]->compiled.trace != NULL) {
+            TRY(trainer_plan_follower(trainer, followers[i], budget_bytes, &followers[i]->plan, error));
+            trainer->arena_bytes = size_max(trainer->arena_bytes, followers[i]->plan->cost.device_peak_bytes);
+        }
+    }
+    return TRAINRT_OK;
+}
