@@ -1,7 +1,7 @@
 find_package(ZLIB REQUIRED)
 
-add_library(trainrt_base STATIC
-  callback.c cgroup.c clock.c error.c file.c growable.c kernel_file.c memory.c path.c pool.c processors.c range_map.c ranking.c size.c text.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_library(trainrt_base STATIC ${sources})
 target_include_directories(trainrt_base PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(trainrt_base PUBLIC m PRIVATE ZLIB::ZLIB)
 
