@@ -152,7 +152,7 @@ operand as_vector(operand x);
 
 static inline int64_t tensor_bytes(const graph_tensor *tensor)
 {
-    return tensor->elements * dtype_bytes(tensor->dtype);
+    return dtype_storage_bytes(tensor->dtype, tensor->elements);
 }
 
 #endif

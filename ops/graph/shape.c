@@ -4,12 +4,10 @@
 #include "base/text.h"
 #include "ops/graph/op.h"
 
-static const char *const DTYPE_NAMES[] = {"f32", "bf16", "i32", "u8", "f64"};
-
 type_text type_format(const tensor_type *type)
 {
     type_text result = {""};
-    text_append(result.text, sizeof result.text, "%s [", DTYPE_NAMES[type->dtype]);
+    text_append(result.text, sizeof result.text, "%s [", dtype_name(type->dtype));
     for (int32_t axis = 0; axis < type->rank; axis++) {
         text_append(result.text, sizeof result.text, "%s%" PRId64, axis > 0 ? ", " : "", type->dims[axis]);
     }
@@ -40,7 +38,7 @@ trainrt_status shape_expect_kind(const tensor_type *type, const char *role, trai
                                  trainrt_error *error)
 {
     if (type_is_present(type) && type->dtype != dtype) {
-        return FAIL(error, TRAINRT_INVALID, "%s must be %s, not %s", role, DTYPE_NAMES[dtype],
+        return FAIL(error, TRAINRT_INVALID, "%s must be %s, not %s", role, dtype_name(dtype),
                     type_format(type).text);
     }
     if (type_is_present(type) && rank != 0 && type->rank != rank) {

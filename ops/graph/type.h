@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
+#include "base/dtype.h"
 #include "trainrt.h"
 
 /* A rank of 0 marks an optional operand that is absent. Dimensions past the rank are 0. */
@@ -15,16 +16,7 @@ typedef struct {
 
 static inline int64_t dtype_bytes(trainrt_dtype dtype)
 {
-    switch (dtype) {
-    case TRAINRT_U8:
-        return 1;
-    case TRAINRT_BF16:
-        return 2;
-    case TRAINRT_F64:
-        return 8;
-    default:
-        return 4;
-    }
+    return dtype_storage_bytes(dtype, 1);
 }
 
 static inline bool type_is_present(const tensor_type *type)
@@ -43,7 +35,7 @@ static inline int64_t type_elements(const tensor_type *type)
 
 static inline int64_t type_bytes(const tensor_type *type)
 {
-    return type_elements(type) * dtype_bytes(type->dtype);
+    return dtype_storage_bytes(type->dtype, type_elements(type));
 }
 
 static inline int64_t type_last_dim(const tensor_type *type)

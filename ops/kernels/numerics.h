@@ -2,8 +2,7 @@
 #ifndef OPS_KERNELS_NUMERICS_H
 #define OPS_KERNELS_NUMERICS_H
 
-#include <string.h>
-
+#include "base/dtype.h"
 #include "base/random.h"
 
 /* What varies from step to step. It is an input tensor, so that a plan never changes. */
@@ -14,25 +13,6 @@ typedef struct {
     float second_correction; /* and 1 - beta2^step */
     int32_t keeps_sums;      /* not 0: earlier parts of this batch have left their gradients */
 } step_controls;
-
-SHARED_INLINE float bf16_to_float(uint16_t value)
-{
-    uint32_t bits = (uint32_t)value << 16;
-    float result;
-    memcpy(&result, &bits, sizeof result);
-    return result;
-}
-
-/* Rounds to the nearest, and ties to even. */
-SHARED_INLINE uint16_t bf16_from_float(float value)
-{
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    if ((bits & 0x7fffffffU) > 0x7f800000U) {
-        return (uint16_t)((bits >> 16) | 0x40U); /* rounding could turn a NaN into infinity */
-    }
-    return (uint16_t)((bits + 0x7fffU + ((bits >> 16) & 1U)) >> 16);
-}
 
 /* Dropout is a function of seed and step (the controls), node (the stream), row and column, so a replay draws
  * the same mask. Rows are those of the logical tensor. The 64-bit work is done once a row, which leaves
