@@ -33,15 +33,16 @@ trainrt_status trainrt_trace_describe(const trainrt_trace *trace, trainrt_trace_
     trace_needs needs;
     TRY(trace_measure(trace, &needs, error));
     bool has_ops = needs.largest_op >= 0 && needs.largest_op < trace->op_count;
-    trainrt_trace_report full = {.name = trace->name,
-                                 .tensor_count = trace->tensor_count,
-                                 .op_count = trace->op_count,
-                                 .unconstrained_bytes = needs.unconstrained_bytes,
-                                 .largest_op_bytes = needs.largest_op_bytes,
-                                 .largest_op = has_ops ? trace->ops[needs.largest_op].name : "",
-                                 .compute_seconds = needs.compute_seconds,
-                                 .out_bytes_per_s = trace->link.present ? trace->link.out_bytes_per_s : 0,
-                                 .in_bytes_per_s = trace->link.present ? trace->link.in_bytes_per_s : 0};
+    trainrt_trace_report full = {
+        .name = trace->name,
+        .tensor_count = trace->tensor_count,
+        .op_count = trace->op_count,
+        .unconstrained_bytes = needs.unconstrained_bytes,
+        .largest_op_bytes = needs.largest_op_bytes,
+        .largest_op = has_ops ? trace->ops[needs.largest_op].name : "",
+        .compute_seconds = needs.compute_seconds,
+        .out_bytes_per_s = trace->link.present ? trace->link.bytes_per_s[TASK_OUT] : 0,
+        .in_bytes_per_s = trace->link.present ? trace->link.bytes_per_s[TASK_IN] : 0};
     memcpy(full.bytes_at_peak, needs.bytes_at_peak, sizeof full.bytes_at_peak);
     return growable_write(report, &full, sizeof full, "trainrt_trace_report", error);
 }
@@ -84,7 +85,7 @@ trainrt_status trainrt_trace_set_link_speed(trainrt_trace *trace, double bytes_p
     if (!trace->link.present) {
         trace->link = (trace_link){.present = true, .duplex = true};
     }
-    trace->link.out_bytes_per_s = trace->link.in_bytes_per_s = bytes_per_s;
+    trace->link.bytes_per_s[TASK_OUT] = trace->link.bytes_per_s[TASK_IN] = bytes_per_s;
     return TRAINRT_OK;
 }
 
@@ -152,11 +153,11 @@ trainrt_status trainrt_plan_describe(const trainrt_plan *plan, trainrt_plan_repo
                                      trainrt_error *error)
 {
     REQUIRE_ARGUMENT(plan, error);
-    trainrt_plan_report full = {.budget_bytes = plan->budget_bytes,
-                                .device_peak_bytes = plan->cost.device_peak_bytes,
-                                .host_peak_bytes = plan->cost.host_peak_bytes,
-                                .out_bytes = plan->cost.out_bytes,
-                                .in_bytes = plan->cost.in_bytes,
+    trainrt_plan_report full = {.budget_bytes = plan->budget_bytes[TIER_DEVICE],
+                                .device_peak_bytes = plan->cost.peak_bytes[TIER_DEVICE],
+                                .host_peak_bytes = plan->cost.peak_bytes[TIER_HOST],
+                                .out_bytes = plan->cost.copied_bytes[TASK_OUT],
+                                .in_bytes = plan->cost.copied_bytes[TASK_IN],
                                 .replays = plan->cost.replays,
                                 .predicted_seconds = plan->cost.seconds,
                                 .bound_seconds = plan->bound_seconds,

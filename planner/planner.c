@@ -12,9 +12,10 @@ static trainrt_status finish(const planning_problem *problem, const planning_pol
                              trainrt_plan *plan, trainrt_error *error)
 {
     const planner_request *request = problem->request;
-    plan->budget_bytes = request->budget_bytes != TRAINRT_UNLIMITED
-                             ? request->budget_bytes
-                             : size_round_up(plan->cost.device_peak_bytes, problem->trace->alignment);
+    plan->budget_bytes[TIER_DEVICE] =
+        request->budget_bytes[TIER_DEVICE] != TRAINRT_UNLIMITED
+            ? request->budget_bytes[TIER_DEVICE]
+            : size_round_up(plan->cost.peak_bytes[TIER_DEVICE], problem->trace->alignment);
     trainrt_status status = plan_check(problem->trace, plan, error);
     if (status == TRAINRT_INVALID) {
         /* A layout whose places overlap is the caller's mistake; anything else is ours. */
@@ -27,7 +28,7 @@ static trainrt_status finish(const planning_problem *problem, const planning_pol
     }
     TRY(status);
     const char *rule = policy->family == POLICY_SEARCH ? NULL : policy->description.name;
-    if (!bound_plan(problem, plan, plan->budget_bytes, &plan->bound_seconds) ||
+    if (!bound_plan(problem, plan, plan->budget_bytes[TIER_DEVICE], &plan->bound_seconds) ||
         !explain_plan(problem, rule, plan)) {
         return FAIL_OUT_OF_MEMORY(error);
     }
@@ -63,10 +64,11 @@ trainrt_status planner_run(const trainrt_trace *trace, const planner_request *re
 
 trainrt_status planner_refresh_bound(const trainrt_trace *trace, trainrt_plan *plan, trainrt_error *error)
 {
-    planner_request request = {.budget_bytes = plan->budget_bytes, .host_budget_bytes = TRAINRT_UNLIMITED};
+    planner_request request = {0}; /* the bound takes its budget from the plan */
     planning_problem problem;
     trainrt_status status = problem_prepare(&problem, trace, &request, MEANS_BOTH, error);
-    if (status == TRAINRT_OK && !bound_plan(&problem, plan, plan->budget_bytes, &plan->bound_seconds)) {
+    if (status == TRAINRT_OK &&
+        !bound_plan(&problem, plan, plan->budget_bytes[TIER_DEVICE], &plan->bound_seconds)) {
         status = FAIL_OUT_OF_MEMORY(error);
     }
     problem_release(&problem);

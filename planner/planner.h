@@ -23,9 +23,8 @@ typedef struct {
 } planner_companion;
 
 struct planner_request {
-    int64_t budget_bytes;      /* or TRAINRT_UNLIMITED */
-    int64_t host_budget_bytes; /* or TRAINRT_UNLIMITED */
-    const char *policy;        /* NULL means "auto" */
+    int64_t budget_bytes[TIER_COUNT]; /* each may be TRAINRT_UNLIMITED */
+    const char *policy;               /* NULL means "auto" */
     planner_effort effort;
     /* If not NULL, state must lie exactly here between steps, so that two programs can share it. It lists
      * state only. The plan's inputs still begin at host offset 0, where the layout leaves room for them. */

@@ -214,7 +214,7 @@ static trainrt_status refuse_device_budget(const budget_search *search, budget_p
 static trainrt_status search_and_refuse(budget_search *search, const plan_contest *lost, trainrt_error *error)
 {
     const planner_request *request = search->refused->problem.request;
-    budget_pair given = {request->budget_bytes, request->host_budget_bytes};
+    budget_pair given = {request->budget_bytes[TIER_DEVICE], request->budget_bytes[TIER_HOST]};
     budget_pair found = find_budgets(search, lost, given);
     if (search->out_of_memory) {
         return FAIL_OUT_OF_MEMORY(error);

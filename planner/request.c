@@ -76,7 +76,8 @@ trainrt_status request_read(const trainrt_plan_options *options, stored_request 
     TRY(find_effort(given.effort, &effort, error));
     stored->budget_share = given.budget_share;
     stored->request = (planner_request){
-        .budget_bytes = given.budget_bytes, .host_budget_bytes = given.host_budget_bytes, .effort = effort};
+        .budget_bytes = {[TIER_DEVICE] = given.budget_bytes, [TIER_HOST] = given.host_budget_bytes},
+        .effort = effort};
     TRY(find_policy(given.policy, &stored->request.policy, error));
     return copy_overrides(&given, stored, error);
 }
@@ -97,10 +98,11 @@ trainrt_status request_resolve(stored_request *stored, const trainrt_trace *trac
         trace_needs needs;
         TRY(trace_measure(trace, &needs, error));
         double bytes = stored->budget_share * (double)needs.unconstrained_bytes;
-        request->budget_bytes = (int64_t)fmax(fmin(bytes, (double)LARGEST_TOTAL_BYTES), 1);
+        request->budget_bytes[TIER_DEVICE] = (int64_t)fmax(fmin(bytes, (double)LARGEST_TOTAL_BYTES), 1);
     }
-    request->budget_bytes = request->budget_bytes > 0 ? request->budget_bytes : default_bytes;
-    request->host_budget_bytes =
-        request->host_budget_bytes > 0 ? request->host_budget_bytes : default_host_bytes;
+    request->budget_bytes[TIER_DEVICE] =
+        request->budget_bytes[TIER_DEVICE] > 0 ? request->budget_bytes[TIER_DEVICE] : default_bytes;
+    request->budget_bytes[TIER_HOST] =
+        request->budget_bytes[TIER_HOST] > 0 ? request->budget_bytes[TIER_HOST] : default_host_bytes;
     return TRAINRT_OK;
 }

@@ -39,7 +39,7 @@ trainrt_status task_prepare(planning_task *task, const trainrt_trace *trace, con
 {
     *task = (planning_task){0};
     TRY(find_policy(request->policy, &task->policy, error));
-    if (request->budget_bytes < 0 || request->host_budget_bytes < 0) {
+    if (request->budget_bytes[TIER_DEVICE] < 0 || request->budget_bytes[TIER_HOST] < 0) {
         return FAIL(error, TRAINRT_INVALID, "a budget is negative");
     }
     TRY(problem_prepare(&task->problem, trace, request, task->policy->means, error));
@@ -95,7 +95,7 @@ static int64_t enter_plain_plan(plan_contest *contest, bool even_if_hopeless)
     schedule_as_overridden(&schedule, contest->problem);
     contest->out_of_memory |= schedule.failed;
     int64_t bytes = schedule.failed ? 0 : schedule_levels(&schedule, NULL);
-    if (bytes <= contest->problem->budget_bytes || even_if_hopeless) {
+    if (bytes <= contest->problem->budget_bytes[TIER_DEVICE] || even_if_hopeless) {
         realize_options options = {
             .limit_bytes = 2 * LARGEST_TOTAL_BYTES,
             .pack_work = (int64_t)PLAIN_PACK_WORK_PER_USE * schedule.use_count,
@@ -126,7 +126,7 @@ plan_contest task_hold_contest(const planning_task *task)
 {
     const planning_problem *problem = &task->problem;
     plan_contest contest = contest_start(problem, problem->request->effort);
-    if (problem->budget_bytes < task_least_budget(task)) {
+    if (problem->budget_bytes[TIER_DEVICE] < task_least_budget(task)) {
         return contest;
     }
     enter_plain_plan(&contest, false);
@@ -143,7 +143,7 @@ plan_contest task_find_any_plan(const planning_task *task)
 {
     const planning_problem *problem = &task->problem;
     plan_contest contest = contest_start(problem, problem->request->effort);
-    if (problem->may_swap && problem->budget_bytes >= task_least_budget(task)) {
+    if (problem->may_swap && problem->budget_bytes[TIER_DEVICE] >= task_least_budget(task)) {
         enter_last_resort(&contest);
     }
     return contest.best || contest.out_of_memory ? contest : task_hold_contest(task);

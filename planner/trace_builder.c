@@ -37,8 +37,8 @@ trainrt_status trainrt_trace_builder_create(const trainrt_trace_options *options
     if (status == TRAINRT_OK) {
         made->trace->link = (trace_link){.present = given.out_bytes_per_s != 0 || given.in_bytes_per_s != 0,
                                          .duplex = given.half_duplex == 0,
-                                         .out_bytes_per_s = given.out_bytes_per_s,
-                                         .in_bytes_per_s = given.in_bytes_per_s,
+                                         .bytes_per_s[TASK_OUT] = given.out_bytes_per_s,
+                                         .bytes_per_s[TASK_IN] = given.in_bytes_per_s,
                                          .latency_s = given.latency_seconds};
         status = trace_validate(made->trace, error);
     }

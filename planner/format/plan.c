@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 const char *const decision_names[DECISION_COUNT] = {"keep", "swap", "recompute"};
+const char *const layout_keys[TIER_COUNT] = {[TIER_DEVICE] = "resident", [TIER_HOST] = "hosted"};
 
 void plan_destroy(trainrt_plan *plan)
 {
@@ -15,20 +16,21 @@ void plan_destroy(trainrt_plan *plan)
         memory_free(plan->choices[i].reason);
     }
     memory_free(plan->choices);
-    memory_free(plan->layout.resident);
-    memory_free(plan->layout.hosted);
-    memory_free(plan->steps);
+    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+        memory_free(plan->layout.places[tier]);
+    }
+    memory_free(plan->tasks);
     memory_free(plan->offsets);
     memory_free(plan);
 }
 
-bool plan_add_step(trainrt_plan *plan, step_kind kind, int32_t index, int64_t at)
+bool plan_add_task(trainrt_plan *plan, task_kind kind, int32_t index, int64_t at)
 {
-    if (!RESERVE(plan->steps, plan->step_capacity, plan->step_count + 1)) {
+    if (!RESERVE(plan->tasks, plan->task_capacity, plan->task_count + 1)) {
         return false;
     }
-    plan->steps[plan->step_count++] =
-        (plan_step){.kind = kind, .index = index, .at = at, .first_offset = plan->offset_count};
+    plan->tasks[plan->task_count++] =
+        (plan_task){.kind = kind, .index = index, .at = at, .first_offset = plan->offset_count};
     return true;
 }
 
@@ -38,11 +40,11 @@ bool plan_add_offset(trainrt_plan *plan, int64_t at)
         return false;
     }
     plan->offsets[plan->offset_count++] = at;
-    plan->steps[plan->step_count - 1].offset_count++;
+    plan->tasks[plan->task_count - 1].offset_count++;
     return true;
 }
 
-bool plan_add_choice(trainrt_plan *plan, int32_t tensor, planner_decision decision, int32_t step,
+bool plan_add_choice(trainrt_plan *plan, int32_t tensor, planner_decision decision, int32_t task,
                      const char *reason)
 {
     char *copy = text_duplicate(reason);
@@ -50,6 +52,6 @@ bool plan_add_choice(trainrt_plan *plan, int32_t tensor, planner_decision decisi
         memory_free(copy);
         return false;
     }
-    plan->choices[plan->choice_count++] = (plan_choice){tensor, decision, step, copy};
+    plan->choices[plan->choice_count++] = (plan_choice){tensor, decision, task, copy};
     return true;
 }

@@ -1,45 +1,38 @@
-/* A plan is a list of run, out and in steps with offsets, which means what it would mean if done in order.
- * docs/formats.md gives the rules. */
+/* A plan is a list of tasks: runs of ops, and copies of tensors between tiers, each with its offsets. The
+ * queues may overlap the tasks, but the result is that of doing them one by one. docs/formats.md gives
+ * the rules; its files call the tasks "steps". */
 #ifndef PLANNER_FORMAT_PLAN_H
 #define PLANNER_FORMAT_PLAN_H
 
 #include "planner/format/trace.h"
 
-/* Each kind of step has its own queue. */
-typedef enum { STEP_RUN, STEP_OUT, STEP_IN, STEP_KIND_COUNT } step_kind;
-
-/* The `at` of a run without a workspace, and of an `out` in a plan without host addresses. */
-#define NO_OFFSET INT64_C(-1)
-
 typedef struct {
-    step_kind kind;
-    int32_t index;        /* of the op that is run, or of the tensor that is copied */
-    int64_t at;           /* in: the device offset; out: the host offset; run: the workspace's offset */
+    task_kind kind; /* its row in `task_kinds` gives the action, the queue and the tiers */
+    int32_t index;  /* of the op that is run, or of the tensor that is copied */
+    /* For a copy, the offset in the tier that it writes, or NO_OFFSET if that tier has no offsets in this
+     * plan. For a run, the offset of the workspace, or NO_OFFSET if it has none. */
+    int64_t at;
     int32_t first_offset; /* run: where the offsets of the op's writes begin in the plan's `offsets` */
     int32_t offset_count;
-} plan_step;
+} plan_task;
 
 typedef struct {
     int32_t tensor;
     int64_t at;
 } plan_place;
 
-/* Where state and inputs lie between steps. */
+/* Where state and inputs lie between training steps: a list of places for each tier. */
 typedef struct {
-    plan_place *resident;
-    plan_place *hosted;
-    int32_t resident_count;
-    int32_t hosted_count;
+    plan_place *places[TIER_COUNT];
+    int32_t counts[TIER_COUNT];
 } plan_layout;
 
-/* What the checker and the simulator find. */
+/* What one training step costs under a plan, as the simulator finds it. */
 typedef struct {
     double seconds;
-    int64_t device_peak_bytes;
-    int64_t host_peak_bytes;
-    int64_t out_bytes;
-    int64_t in_bytes;
-    int64_t replays;
+    int64_t peak_bytes[TIER_COUNT];
+    int64_t copied_bytes[TASK_KIND_COUNT]; /* 0 for a kind that does not copy */
+    int64_t replays;                       /* runs beyond the first of each op */
 } plan_cost;
 
 /* What becomes of a tensor between two of its uses. */
@@ -48,25 +41,24 @@ typedef enum { DECISION_KEEP, DECISION_SWAP, DECISION_RECOMPUTE, DECISION_COUNT 
 /* "keep", "swap" and "recompute". */
 extern const char *const decision_names[DECISION_COUNT];
 
-/* Explains the steps, and has no effect on them. Each time that a tensor leaves the device is one choice; so
- * is a tensor that never leaves, though it is idle at times. */
+/* A reason, for people to read; it has no effect on the tasks. There is one for each time that a tensor
+ * leaves the device, and one for each tensor that is idle at times but never leaves. */
 typedef struct {
     int32_t tensor;
     planner_decision decision;
-    int32_t step; /* that brings the tensor back, or else that copies it out; -1 if it is kept */
+    int32_t task; /* that brings the tensor back, or else that copies it out; -1 if it is kept */
     char *reason; /* a sentence without the tensor's name */
 } plan_choice;
 
 typedef struct trainrt_plan {
-    int64_t budget_bytes;
-    bool has_host_addresses;
-    int64_t host_budget_bytes;
+    int64_t budget_bytes[TIER_COUNT];
+    bool has_host_addresses; /* false while the tiers below the device have no offsets, and so no budgets */
     plan_layout layout;
-    plan_step *steps;
+    plan_task *tasks;
     int64_t *offsets;
-    int32_t step_count;
+    int32_t task_count;
     int32_t offset_count;
-    int32_t step_capacity;
+    int32_t task_capacity;
     int32_t offset_capacity;
 
     /* Set by planner_run. */
@@ -77,30 +69,39 @@ typedef struct trainrt_plan {
     int32_t choice_capacity;
 } trainrt_plan;
 
+/* The list that holds each tier's part of the layout in a plan file, by which messages name it too. */
+extern const char *const layout_keys[TIER_COUNT];
+
+/* In a tier without offsets, every tensor has room of its own. Such a plan can be checked and timed, but not
+ * run. */
+static inline bool plan_has_offsets(const trainrt_plan *plan, memory_tier tier)
+{
+    return tier == TIER_DEVICE || plan->has_host_addresses;
+}
+
 /* An empty plan is NEW(trainrt_plan). */
 void plan_destroy(trainrt_plan *plan);
 
-/* These append, and return false if memory is short. An offset belongs to the last step, which is a run. */
-bool plan_add_step(trainrt_plan *plan, step_kind kind, int32_t index, int64_t at);
+/* These append, and return false if memory is short. An offset belongs to the last task, which is a run. */
+bool plan_add_task(trainrt_plan *plan, task_kind kind, int32_t index, int64_t at);
 bool plan_add_offset(trainrt_plan *plan, int64_t at);
-bool plan_add_choice(trainrt_plan *plan, int32_t tensor, planner_decision decision, int32_t step,
+bool plan_add_choice(trainrt_plan *plan, int32_t tensor, planner_decision decision, int32_t task,
                      const char *reason);
 
-/* Checks every rule, with no logic in common with the search. TRAINRT_INVALID names the step that breaks one.
- */
+/* Checks every rule of docs/formats.md. TRAINRT_INVALID names the task that breaks one. */
 trainrt_status plan_check(const trainrt_trace *trace, const trainrt_plan *plan, trainrt_error *error);
 
-/* Times a plan that is right. */
+/* Predicts the time, peaks and traffic of a plan that passes plan_check. */
 trainrt_status plan_simulate(const trainrt_trace *trace, const trainrt_plan *plan, plan_cost *cost,
                              trainrt_error *error);
 
 typedef struct {
     double start;
     double end;
-} step_times;
+} task_times;
 
-/* The same, which also fills in the times of each step. */
-trainrt_status plan_time_steps(const trainrt_trace *trace, const trainrt_plan *plan, step_times *times,
+/* As plan_simulate, and also fills in when each task starts and ends, in seconds. */
+trainrt_status plan_time_tasks(const trainrt_trace *trace, const trainrt_plan *plan, task_times *times,
                                plan_cost *cost, trainrt_error *error);
 
 /* Loading reads the form only; plan_check judges the plan against a trace. */

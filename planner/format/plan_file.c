@@ -6,8 +6,6 @@
 #include "planner/format/json_file.h"
 #include "planner/format/plan.h"
 
-static const char *const step_names[STEP_KIND_COUNT] = {"run", "out", "in"};
-
 static trainrt_status check_bytes(const char *key, int64_t bytes, trainrt_error *error)
 {
     if (bytes < 0) {
@@ -53,7 +51,7 @@ static trainrt_status read_run(const json_t *record, trainrt_plan *plan, trainrt
     TRY(field_index(record, "op", &op, error));
     TRY(field_bytes(record, "workspace", FIELD_OPTIONAL, &workspace_at, error));
     TRY(field_list(record, "at", FIELD_OPTIONAL, &offsets, error));
-    bool stored = plan_add_step(plan, STEP_RUN, op, workspace_at);
+    bool stored = plan_add_task(plan, TASK_RUN, op, workspace_at);
     for (size_t i = 0; stored && i < json_array_size(offsets); i++) {
         int64_t at = 0;
         TRY(value_whole(json_array_get(offsets, i), "at", &at, error));
@@ -71,16 +69,20 @@ static trainrt_status read_step(const json_t *record, void *target, trainrt_erro
 {
     trainrt_plan *plan = target;
     int32_t kind = 0;
-    TRY(field_choice(record, "do", step_names, STEP_KIND_COUNT, &kind, error));
-    if (kind == STEP_RUN) {
+    const char *names[TASK_KIND_COUNT];
+    for (task_kind known = 0; known < TASK_KIND_COUNT; known++) {
+        names[known] = task_kinds[known].name;
+    }
+    TRY(field_choice(record, "do", names, TASK_KIND_COUNT, &kind, error));
+    if (kind == TASK_RUN) {
         return read_run(record, plan, error);
     }
     int32_t tensor = 0;
     int64_t at = NO_OFFSET;
-    field_need need = kind == STEP_IN ? FIELD_REQUIRED : FIELD_OPTIONAL;
+    field_need need = kind == TASK_IN ? FIELD_REQUIRED : FIELD_OPTIONAL;
     TRY(field_index(record, "tensor", &tensor, error));
     TRY(field_bytes(record, "at", need, &at, error));
-    return plan_add_step(plan, (step_kind)kind, tensor, at) ? TRAINRT_OK : FAIL_OUT_OF_MEMORY(error);
+    return plan_add_task(plan, (task_kind)kind, tensor, at) ? TRAINRT_OK : FAIL_OUT_OF_MEMORY(error);
 }
 
 /* Decisions have no effect, so those that an edit has spoilt are left out rather than refused. */
@@ -105,17 +107,17 @@ static trainrt_status read_head(const json_t *head, void *target, trainrt_error 
 {
     trainrt_plan *plan = target;
     int64_t host_budget_bytes = -1;
-    TRY(field_bytes(head, "budget", FIELD_REQUIRED, &plan->budget_bytes, error));
+    TRY(field_bytes(head, "budget", FIELD_REQUIRED, &plan->budget_bytes[TIER_DEVICE], error));
     TRY(field_bytes(head, "host_budget", FIELD_OPTIONAL, &host_budget_bytes, error));
     plan->has_host_addresses = host_budget_bytes >= 0;
-    plan->host_budget_bytes = size_max(host_budget_bytes, 0);
-    for (int32_t i = 0; i < plan->step_count && plan->has_host_addresses; i++) {
-        if (plan->steps[i].kind == STEP_OUT && plan->steps[i].at == NO_OFFSET) {
+    plan->budget_bytes[TIER_HOST] = size_max(host_budget_bytes, 0);
+    for (int32_t i = 0; i < plan->task_count && plan->has_host_addresses; i++) {
+        if (plan->tasks[i].kind == TASK_OUT && plan->tasks[i].at == NO_OFFSET) {
             return FAIL(error, TRAINRT_INVALID, "steps[%d]: \"at\" is missing", i);
         }
     }
     for (int32_t i = 0; i < plan->choice_count; i++) {
-        plan->choices[i].step = plan->choices[i].step < plan->step_count ? plan->choices[i].step : -1;
+        plan->choices[i].task = plan->choices[i].task < plan->task_count ? plan->choices[i].task : -1;
     }
     return TRAINRT_OK;
 }
@@ -126,8 +128,8 @@ trainrt_status plan_load(const char *path, trainrt_plan **plan, trainrt_error *e
     if (!loaded) {
         return FAIL_OUT_OF_MEMORY(error);
     }
-    place_list resident = {&loaded->layout.resident, &loaded->layout.resident_count, 0};
-    place_list hosted = {&loaded->layout.hosted, &loaded->layout.hosted_count, 0};
+    place_list resident = {&loaded->layout.places[TIER_DEVICE], &loaded->layout.counts[TIER_DEVICE], 0};
+    place_list hosted = {&loaded->layout.places[TIER_HOST], &loaded->layout.counts[TIER_HOST], 0};
     const list_reader lists[] = {
         {"resident", read_place, &resident, .need = FIELD_OPTIONAL},
         {"hosted", read_place, &hosted, .need = FIELD_OPTIONAL},
@@ -150,21 +152,21 @@ static json_t *make_place(plan_place place)
 
 static json_t *make_resident(const void *source, int32_t index)
 {
-    return make_place(((const trainrt_plan *)source)->layout.resident[index]);
+    return make_place(((const trainrt_plan *)source)->layout.places[TIER_DEVICE][index]);
 }
 
 static json_t *make_hosted(const void *source, int32_t index)
 {
-    return make_place(((const trainrt_plan *)source)->layout.hosted[index]);
+    return make_place(((const trainrt_plan *)source)->layout.places[TIER_HOST][index]);
 }
 
 static json_t *make_step(const void *source, int32_t index)
 {
     const trainrt_plan *plan = source;
-    const plan_step *step = &plan->steps[index];
-    bool is_run = step->kind == STEP_RUN;
+    const plan_task *step = &plan->tasks[index];
+    bool is_run = step->kind == TASK_RUN;
     json_t *record =
-        json_pack("{ss si}", "do", step_names[step->kind], is_run ? "op" : "tensor", step->index);
+        json_pack("{ss si}", "do", task_kinds[step->kind].name, is_run ? "op" : "tensor", step->index);
     if (is_run && step->offset_count) {
         json_t *offsets = json_array();
         for (int32_t i = 0; i < step->offset_count; i++) {
@@ -183,8 +185,8 @@ static json_t *make_decision(const void *source, int32_t index)
     const plan_choice *choice = &((const trainrt_plan *)source)->choices[index];
     json_t *record =
         json_pack("{si ss}", "tensor", choice->tensor, "decision", decision_names[choice->decision]);
-    if (choice->step >= 0) {
-        record = record_with(record, "step", json_integer(choice->step));
+    if (choice->task >= 0) {
+        record = record_with(record, "step", json_integer(choice->task));
     }
     return record_with(record, "reason", text_value(choice->reason));
 }
@@ -192,18 +194,18 @@ static json_t *make_decision(const void *source, int32_t index)
 trainrt_status plan_save(const trainrt_plan *plan, const char *path, trainrt_error *error)
 {
     json_t *head = json_pack("{ss si sI}", "format", "trainrt-plan", "version", 1, "budget",
-                             (json_int_t)plan->budget_bytes);
+                             (json_int_t)plan->budget_bytes[TIER_DEVICE]);
     if (plan->has_host_addresses) {
-        head = record_with(head, "host_budget", json_integer(plan->host_budget_bytes));
+        head = record_with(head, "host_budget", json_integer(plan->budget_bytes[TIER_HOST]));
     }
     if (plan->cost.seconds > 0) {
         head = record_with(head, "predicted_seconds", json_real(plan->cost.seconds));
         head = record_with(head, "bound_seconds", json_real(plan->bound_seconds));
     }
     record_list lists[] = {
-        {"resident", plan->layout.resident_count, make_resident},
-        {"hosted", plan->layout.hosted_count, make_hosted},
-        {"steps", plan->step_count, make_step},
+        {"resident", plan->layout.counts[TIER_DEVICE], make_resident},
+        {"hosted", plan->layout.counts[TIER_HOST], make_hosted},
+        {"steps", plan->task_count, make_step},
         {"decisions", plan->choice_count, make_decision},
     };
     return json_file_save(path, head, lists, COUNT_OF(lists), plan, error);

@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 
+#include "base/queues.h"
 #include "trainrt.h"
 
 /* Limits that keep every count within 32 bits and every sum of times finite. base/size.h limits sizes. */
@@ -59,12 +60,12 @@ typedef struct {
     trace_phase phase;
 } trace_op;
 
+/* How fast tensors are copied between tiers. */
 typedef struct {
-    bool present;
-    bool duplex;
-    double out_bytes_per_s;
-    double in_bytes_per_s;
-    double latency_s;
+    bool present;                        /* if false, nothing can be copied */
+    bool duplex;                         /* if false, the two directions between two tiers take turns */
+    double bytes_per_s[TASK_KIND_COUNT]; /* for the kinds that copy */
+    double latency_s;                    /* added to the time of each copy */
 } trace_link;
 
 /* The owner may change `link` and the ops' `seconds` between plans. */
@@ -95,9 +96,18 @@ static inline bool tensor_list_has(tensor_list list, int32_t tensor)
     return false;
 }
 
-static inline double link_seconds(const trace_link *link, bool outward, int64_t bytes)
+static inline double link_seconds(const trace_link *link, task_kind kind, int64_t bytes)
 {
-    return link->latency_s + (double)bytes / (outward ? link->out_bytes_per_s : link->in_bytes_per_s);
+    return link->latency_s + (double)bytes / link->bytes_per_s[kind];
+}
+
+/* The queue in which a task waits its turn. Without duplex, a copy to a slower tier shares the queue of the
+ * copy back. */
+static inline task_queue link_queue(const trace_link *link, task_kind kind)
+{
+    const task_kind_traits *traits = &task_kinds[kind];
+    bool shares = !link->duplex && traits->to > traits->from;
+    return task_kind_queue(shares ? task_kind_between(traits->to, traits->from) : kind);
 }
 
 /* An empty trace without a link. */

@@ -20,8 +20,8 @@ static trainrt_status read_link(const json_t *json, trace_link *link, trainrt_er
         return FAIL(error, TRAINRT_INVALID, "it is neither an object nor null");
     }
     *link = (trace_link){.present = true, .duplex = true};
-    TRY(field_real(json, "out_bytes_per_s", FIELD_REQUIRED, &link->out_bytes_per_s, error));
-    TRY(field_real(json, "in_bytes_per_s", FIELD_REQUIRED, &link->in_bytes_per_s, error));
+    TRY(field_real(json, "out_bytes_per_s", FIELD_REQUIRED, &link->bytes_per_s[TASK_OUT], error));
+    TRY(field_real(json, "in_bytes_per_s", FIELD_REQUIRED, &link->bytes_per_s[TASK_IN], error));
     TRY(field_real(json, "latency_s", FIELD_OPTIONAL, &link->latency_s, error));
     return field_flag(json, "duplex", &link->duplex, error);
 }
@@ -214,8 +214,8 @@ static json_t *make_link(const trace_link *link)
     if (!link->present) {
         return json_null();
     }
-    return json_pack("{sf sf sf sb}", "out_bytes_per_s", link->out_bytes_per_s, "in_bytes_per_s",
-                     link->in_bytes_per_s, "latency_s", link->latency_s, "duplex", link->duplex);
+    return json_pack("{sf sf sf sb}", "out_bytes_per_s", link->bytes_per_s[TASK_OUT], "in_bytes_per_s",
+                     link->bytes_per_s[TASK_IN], "latency_s", link->latency_s, "duplex", link->duplex);
 }
 
 trainrt_status trace_save(const trainrt_trace *trace, const char *path, trainrt_error *error)

@@ -34,9 +34,11 @@ static trainrt_status validate_machine(const trainrt_trace *trace, trainrt_error
     if (!link->present) {
         return TRAINRT_OK;
     }
-    if (!(link->out_bytes_per_s >= 1 && link->in_bytes_per_s >= 1) || isinf(link->out_bytes_per_s) ||
-        isinf(link->in_bytes_per_s)) {
-        return FAIL(error, TRAINRT_INVALID, "link: both speeds must be finite and at least 1 byte a second");
+    for (task_kind kind = 0; kind < TASK_KIND_COUNT; kind++) {
+        if (task_kind_copies(kind) && (!(link->bytes_per_s[kind] >= 1) || isinf(link->bytes_per_s[kind]))) {
+            return FAIL(error, TRAINRT_INVALID,
+                        "link: both speeds must be finite and at least 1 byte a second");
+        }
     }
     if (!is_duration(link->latency_s)) {
         return FAIL(error, TRAINRT_INVALID, "link: latency_s is %g, not between 0 and %g", link->latency_s,

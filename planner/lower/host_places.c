@@ -23,7 +23,7 @@ typedef struct {
 static void add_home(host_placer *self, int32_t tensor, int64_t at)
 {
     plan_layout *layout = &self->plan->layout;
-    layout->hosted[layout->hosted_count++] = (plan_place){tensor, at};
+    layout->places[TIER_HOST][layout->counts[TIER_HOST]++] = (plan_place){tensor, at};
     self->homes[tensor] = at;
     self->top = size_max(self->top, at + self->problem->tensors[tensor].bytes);
 }
@@ -31,12 +31,12 @@ static void add_home(host_placer *self, int32_t tensor, int64_t at)
 static void assign_homes(host_placer *self)
 {
     const planning_problem *problem = self->problem;
-    for (int32_t i = 0; i < self->plan->layout.resident_count; i++) {
-        self->resident[self->plan->layout.resident[i].tensor] = true;
+    for (int32_t i = 0; i < self->plan->layout.counts[TIER_DEVICE]; i++) {
+        self->resident[self->plan->layout.places[TIER_DEVICE][i].tensor] = true;
     }
-    for (int32_t i = 0; i < self->plan->step_count; i++) {
-        if (self->plan->steps[i].kind == STEP_IN) {
-            self->fetched[self->plan->steps[i].index] = true;
+    for (int32_t i = 0; i < self->plan->task_count; i++) {
+        if (self->plan->tasks[i].kind == TASK_IN) {
+            self->fetched[self->plan->tasks[i].index] = true;
         }
     }
     for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
@@ -60,15 +60,15 @@ static void assign_homes(host_placer *self)
 static int32_t list_blocks(host_placer *self)
 {
     int32_t count = 0;
-    for (int32_t i = 0; i < self->plan->step_count; i++) {
-        plan_step *step = &self->plan->steps[i];
-        if (step->kind == STEP_RUN) {
+    for (int32_t i = 0; i < self->plan->task_count; i++) {
+        plan_task *step = &self->plan->tasks[i];
+        if (step->kind == TASK_RUN) {
             continue;
         }
         const tensor_facts *tensor = &self->problem->tensors[step->index];
-        if (step->kind == STEP_OUT && tensor->is_state && self->homes[step->index] != NO_OFFSET) {
+        if (step->kind == TASK_OUT && tensor->is_state && self->homes[step->index] != NO_OFFSET) {
             step->at = self->homes[step->index];
-        } else if (step->kind == STEP_OUT) {
+        } else if (step->kind == TASK_OUT) {
             self->latest_blocks[step->index] = count;
             self->steps[count] = i;
             self->blocks[count++] = (pack_block){.start = i, .end = i + 1, .bytes = tensor->bytes};
@@ -79,7 +79,7 @@ static int32_t list_blocks(host_placer *self)
     for (int32_t tensor = 0; tensor < self->problem->tensor_count; tensor++) {
         if (self->problem->trace->tensors[tensor].kind == TRAINRT_OUTPUT &&
             self->latest_blocks[tensor] != NONE) {
-            self->blocks[self->latest_blocks[tensor]].end = self->plan->step_count;
+            self->blocks[self->latest_blocks[tensor]].end = self->plan->task_count;
         }
     }
     return count;
@@ -91,10 +91,10 @@ static void extend_to_uses(const host_placer *self, pack_block *blocks, int32_t 
 {
     const trainrt_plan *plan = self->plan;
     for (int32_t i = 0; i < count; i++) {
-        int32_t tensor = plan->steps[self->steps[i]].index;
-        for (bool used = false; !used && blocks[i].end < plan->step_count; blocks[i].end++) {
-            const plan_step *step = &plan->steps[blocks[i].end];
-            const trace_op *op = step->kind == STEP_RUN ? &self->problem->trace->ops[step->index] : NULL;
+        int32_t tensor = plan->tasks[self->steps[i]].index;
+        for (bool used = false; !used && blocks[i].end < plan->task_count; blocks[i].end++) {
+            const plan_task *step = &plan->tasks[blocks[i].end];
+            const trace_op *op = step->kind == TASK_RUN ? &self->problem->trace->ops[step->index] : NULL;
             used = op && (tensor_list_has(op->reads, tensor) || tensor_list_has(op->updates, tensor));
         }
     }
@@ -110,12 +110,13 @@ static bool place_copies(host_placer *self, int64_t *work)
         return false;
     }
     *work += job.work;
-    if (self->top + job.height_bytes > self->problem->host_budget_bytes) {
+    if (self->top + job.height_bytes > self->problem->budget_bytes[TIER_HOST]) {
         for (int32_t tensor = 0; tensor < self->problem->tensor_count; tensor++) {
             self->latest_blocks[tensor] = NONE;
         }
         list_blocks(self);
-        job.capacity_bytes = (self->problem->host_budget_bytes - self->top) / job.alignment * job.alignment;
+        job.capacity_bytes =
+            (self->problem->budget_bytes[TIER_HOST] - self->top) / job.alignment * job.alignment;
         job.work_limit = (int64_t)count * PACK_WORK_PER_BLOCK;
         if (!pack_blocks(&job)) {
             return false;
@@ -123,10 +124,10 @@ static bool place_copies(host_placer *self, int64_t *work)
         *work += job.work;
     }
     for (int32_t i = 0; i < count; i++) {
-        self->plan->steps[self->steps[i]].at = self->top + self->blocks[i].at;
+        self->plan->tasks[self->steps[i]].at = self->top + self->blocks[i].at;
     }
     self->plan->has_host_addresses = true;
-    self->plan->host_budget_bytes = self->top + job.height_bytes;
+    self->plan->budget_bytes[TIER_HOST] = self->top + job.height_bytes;
     return true;
 }
 
@@ -140,11 +141,11 @@ bool assign_host_places(const planning_problem *problem, trainrt_plan *plan, int
         .resident = TAKE(&pool, bool, problem->tensor_count),
         .fetched = TAKE(&pool, bool, problem->tensor_count),
         .latest_blocks = TAKE(&pool, int32_t, problem->tensor_count),
-        .steps = TAKE(&pool, int32_t, plan->step_count),
-        .blocks = TAKE(&pool, pack_block, plan->step_count),
+        .steps = TAKE(&pool, int32_t, plan->task_count),
+        .blocks = TAKE(&pool, pack_block, plan->task_count),
     };
-    plan->layout.hosted = NEW_ARRAY(plan_place, problem->ops[problem->opening_op].operand_count);
-    bool done = !pool.failed && plan->layout.hosted;
+    plan->layout.places[TIER_HOST] = NEW_ARRAY(plan_place, problem->ops[problem->opening_op].operand_count);
+    bool done = !pool.failed && plan->layout.places[TIER_HOST];
     if (done) {
         assign_homes(&self);
         done = place_copies(&self, work);

@@ -32,7 +32,10 @@ plan_contest contest_start(const planning_problem *problem, planner_effort effor
  */
 static bool beats(const plan_cost *newer, const plan_cost *older, double seconds_per_byte)
 {
-    int64_t more_bytes = newer->out_bytes + newer->in_bytes - older->out_bytes - older->in_bytes;
+    int64_t more_bytes = 0;
+    for (task_kind kind = 0; kind < TASK_KIND_COUNT; kind++) {
+        more_bytes += newer->copied_bytes[kind] - older->copied_bytes[kind];
+    }
     double more_seconds = newer->seconds - older->seconds + seconds_per_byte * (double)more_bytes;
     if (fabs(more_seconds) > SAME_TIME * older->seconds) {
         return more_seconds < 0;
@@ -43,7 +46,8 @@ static bool beats(const plan_cost *newer, const plan_cost *older, double seconds
 static void enter(plan_contest *contest, trainrt_plan *plan, bool by_time_alone)
 {
     const trace_link *link = &contest->problem->trace->link;
-    double seconds_per_byte = link->present && !by_time_alone ? TRAFFIC_SHARE / link->in_bytes_per_s : 0;
+    double seconds_per_byte =
+        link->present && !by_time_alone ? TRAFFIC_SHARE / link->bytes_per_s[TASK_IN] : 0;
     bool wins = plan && (!contest->best || beats(&plan->cost, &contest->best->cost, seconds_per_byte));
     plan_destroy(wins ? contest->best : plan);
     contest->best = wins ? plan : contest->best;
@@ -86,10 +90,11 @@ realize_outcome realize_walked(plan_contest *contest, const run_schedule *schedu
         (plan && !assign_host_places(problem, plan, &contest->work)) ||
         (plan && plan_simulate(problem->trace, plan, &plan->cost, NULL) != TRAINRT_OK);
     if (plan && !contest->out_of_memory) {
-        contest->work += 2000 + 200 * (int64_t)plan->step_count;
-        outcome.host_bytes = plan->host_budget_bytes;
+        contest->work += 2000 + 200 * (int64_t)plan->task_count;
+        outcome.host_bytes = plan->budget_bytes[TIER_HOST];
         contest->least_host_bytes = size_min(contest->least_host_bytes, outcome.host_bytes);
-        outcome.seconds = outcome.host_bytes <= problem->host_budget_bytes ? plan->cost.seconds : HUGE_VAL;
+        outcome.seconds =
+            outcome.host_bytes <= problem->budget_bytes[TIER_HOST] ? plan->cost.seconds : HUGE_VAL;
         if (outcome.seconds < HUGE_VAL) {
             enter(contest, plan, false);
             return outcome;
@@ -141,7 +146,7 @@ static void stack_resident_state(const run_schedule *schedule, pacing *paced, ra
 static realize_outcome pack_and_walk(plan_contest *contest, const run_schedule *schedule, pacing *paced,
                                      realize_options options)
 {
-    int64_t budget_bytes = contest->problem->budget_bytes;
+    int64_t budget_bytes = contest->problem->budget_bytes[TIER_DEVICE];
     realize_outcome outcome = {.seconds = HUGE_VAL};
     pack_job job = {
         .blocks = paced->blocks,

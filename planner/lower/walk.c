@@ -40,9 +40,9 @@ static int64_t bytes_of(const walker *self, int32_t tensor)
                                      : self->problem->tensors[tensor].bytes;
 }
 
-static void emit(walker *self, step_kind kind, int32_t index, int64_t at)
+static void emit(walker *self, task_kind kind, int32_t index, int64_t at)
 {
-    self->out_of_memory |= !plan_add_step(self->plan, kind, index, at);
+    self->out_of_memory |= !plan_add_task(self->plan, kind, index, at);
 }
 
 static void occupy(walker *self, int32_t tensor, int64_t at)
@@ -78,7 +78,7 @@ static void store(walker *self, int32_t tensor)
 {
     tensor_place *place = &self->places[tensor];
     if (place->loaded && place->dirty) {
-        emit(self, STEP_OUT, tensor, NO_OFFSET);
+        emit(self, TASK_OUT, tensor, NO_OFFSET);
         place->dirty = false;
     }
 }
@@ -86,7 +86,7 @@ static void store(walker *self, int32_t tensor)
 static void load(walker *self, int32_t tensor)
 {
     if (!self->places[tensor].loaded) {
-        emit(self, STEP_IN, tensor, self->places[tensor].at);
+        emit(self, TASK_IN, tensor, self->places[tensor].at);
         self->places[tensor].loaded = true;
     }
 }
@@ -134,7 +134,8 @@ static int64_t free_from(const walker *self, int32_t index)
 
 static int64_t free_until(const walker *self, int32_t index)
 {
-    return index < self->taken.count ? self->taken.ranges[index].start : self->problem->budget_bytes;
+    return index < self->taken.count ? self->taken.ranges[index].start
+                                     : self->problem->budget_bytes[TIER_DEVICE];
 }
 
 static int64_t tightest_hole(walker *self, int64_t bytes)
@@ -182,7 +183,7 @@ static int64_t packed_offset(const walker *self, int32_t index, bool of_workspac
     const pacing *packed = self->guide->packed;
     int32_t block = !packed ? NONE : (of_workspace ? packed->workspace_blocks : packed->use_blocks)[index];
     if (block == NONE ||
-        packed->blocks[block].at + packed->blocks[block].bytes > self->problem->budget_bytes) {
+        packed->blocks[block].at + packed->blocks[block].bytes > self->problem->budget_bytes[TIER_DEVICE]) {
         return NO_OFFSET;
     }
     return packed->blocks[block].at;
@@ -336,7 +337,7 @@ static bool walk_run(walker *self)
         }
     }
     bool has_workspace = bytes_of(self, self->workspace) > 0;
-    emit(self, STEP_RUN, schedule->runs[self->run].op,
+    emit(self, TASK_RUN, schedule->runs[self->run].op,
          has_workspace ? self->places[self->workspace].at : NO_OFFSET);
     for (int32_t use = first; use < past && !self->out_of_memory; use++) {
         if (schedule->uses[use].previous == NONE) {
@@ -365,12 +366,12 @@ static bool open_step(walker *self)
         if (at == NO_OFFSET) {
             at = self->guide->packed ? packed_offset(self, use, false) : top;
         }
-        if (at == NO_OFFSET || at + bytes_of(self, tensor) > self->problem->budget_bytes) {
+        if (at == NO_OFFSET || at + bytes_of(self, tensor) > self->problem->budget_bytes[TIER_DEVICE]) {
             return false;
         }
         top = at + bytes_of(self, tensor);
         self->places[tensor].at = self->places[tensor].home_at = at;
-        layout->resident[layout->resident_count++] = (plan_place){tensor, at};
+        layout->places[TIER_DEVICE][layout->counts[TIER_DEVICE]++] = (plan_place){tensor, at};
     }
     finish_run(self);
     return true;
@@ -379,15 +380,15 @@ static bool open_step(walker *self)
 static bool close_step(walker *self)
 {
     const plan_layout *layout = &self->plan->layout;
-    for (int32_t i = 0; i < layout->resident_count; i++) {
-        plan_place home = layout->resident[i];
+    for (int32_t i = 0; i < layout->counts[TIER_DEVICE]; i++) {
+        plan_place home = layout->places[TIER_DEVICE][i];
         if (self->places[home.tensor].at != home.at) {
             store(self, home.tensor);
             vacate(self, home.tensor);
         }
     }
-    for (int32_t i = 0; i < layout->resident_count; i++) {
-        plan_place home = layout->resident[i];
+    for (int32_t i = 0; i < layout->counts[TIER_DEVICE]; i++) {
+        plan_place home = layout->places[TIER_DEVICE][i];
         if (self->places[home.tensor].at != home.at) {
             if (!clear(self, home.at, bytes_of(self, home.tensor))) {
                 return false;
@@ -448,9 +449,10 @@ bool walk_schedule(const run_schedule *schedule, const walk_guide *guide, trainr
         .taken = {NEW_ARRAY(byte_range, 1), 0, 1},
     };
     if (self.plan) {
-        self.plan->layout.resident = NEW_ARRAY(plan_place, schedule_uses_end(schedule, 0));
+        self.plan->layout.places[TIER_DEVICE] = NEW_ARRAY(plan_place, schedule_uses_end(schedule, 0));
     }
-    self.out_of_memory = pool.failed || !self.taken.ranges || !self.plan || !self.plan->layout.resident;
+    self.out_of_memory =
+        pool.failed || !self.taken.ranges || !self.plan || !self.plan->layout.places[TIER_DEVICE];
     if (self.out_of_memory || !walk(&self) || self.out_of_memory) {
         plan_destroy(self.plan);
         self.plan = NULL;

@@ -50,7 +50,7 @@ static void measure(capuchin *self)
     for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
         if (self->labels->saved[tensor] && problem->tensors[tensor].bytes > 0) {
             double free_seconds = self->times[tensor].needed_at - self->times[tensor].left_at;
-            free_seconds -= problem->may_swap ? 2 * problem_copy_seconds(problem, true, tensor) : 0;
+            free_seconds -= problem->may_swap ? 2 * problem_copy_seconds(problem, TASK_OUT, tensor) : 0;
             self->candidates[self->candidate_count++] = (ranked){-free_seconds, tensor};
         }
     }
@@ -64,8 +64,8 @@ static double stall_seconds(const capuchin *self, int32_t tensor)
         return HUGE_VAL;
     }
     const tensor_times *times = &self->times[tensor];
-    double out_seconds = problem_copy_seconds(self->problem, true, tensor);
-    double in_seconds = problem_copy_seconds(self->problem, false, tensor);
+    double out_seconds = problem_copy_seconds(self->problem, TASK_OUT, tensor);
+    double in_seconds = problem_copy_seconds(self->problem, TASK_IN, tensor);
     double out_late = later(self->out_seconds, times->left_at) + out_seconds - self->turn_at;
     double in_late =
         self->turn_at - (earlier(self->step_seconds - self->in_seconds, times->needed_at) - in_seconds);
@@ -76,9 +76,9 @@ static int64_t choose_swap(capuchin *self, int32_t tensor)
 {
     const tensor_times *times = &self->times[tensor];
     self->out_seconds =
-        later(self->out_seconds, times->left_at) + problem_copy_seconds(self->problem, true, tensor);
+        later(self->out_seconds, times->left_at) + problem_copy_seconds(self->problem, TASK_OUT, tensor);
     self->in_seconds = later(self->in_seconds, self->step_seconds - times->needed_at) +
-                       problem_copy_seconds(self->problem, false, tensor);
+                       problem_copy_seconds(self->problem, TASK_IN, tensor);
     self->swapped[tensor] = true;
     return self->problem->tensors[tensor].bytes;
 }

@@ -11,10 +11,10 @@ static double delay_of(const eviction_facts *victim)
 
 static void adopt_evictions(run_schedule *schedule, const trainrt_plan *plan, bool *fetched)
 {
-    for (int32_t i = 0, run = 1; i < plan->step_count; i++) {
-        const plan_step *step = &plan->steps[i];
-        if (step->kind != STEP_RUN) {
-            fetched[step->index] |= step->kind == STEP_IN;
+    for (int32_t i = 0, run = 1; i < plan->task_count; i++) {
+        const plan_task *step = &plan->tasks[i];
+        if (step->kind != TASK_RUN) {
+            fetched[step->index] |= step->kind == TASK_IN;
             continue;
         }
         for (int32_t use = schedule->runs[run].first_use; use < schedule_uses_end(schedule, run); use++) {
@@ -40,7 +40,7 @@ void policy_modnn(plan_contest *contest)
     realize_walked(contest, &schedule, &guide);
     if (contest->best && !contest->out_of_memory && fetched) {
         adopt_evictions(&schedule, contest->best, fetched);
-        guide.fetch_runs = pace_schedule(timer, &schedule, problem->budget_bytes, 1)->fetch_runs;
+        guide.fetch_runs = pace_schedule(timer, &schedule, problem->budget_bytes[TIER_DEVICE], 1)->fetch_runs;
         realize_walked(contest, &schedule, &guide);
     }
     pool_release(&pool);

@@ -111,7 +111,7 @@ void leave_room_for_ops(run_schedule *schedule)
     array_pool pool = {0};
     ranked_heap latest = {TAKE(&pool, ranked, problem->tensor_count), 0};
     schedule->failed |= pool.failed;
-    int64_t room_bytes = problem->budget_bytes - problem->ops[problem->largest_op].least_bytes;
+    int64_t room_bytes = problem->budget_bytes[TIER_DEVICE] - problem->ops[problem->largest_op].least_bytes;
     for (int32_t use = 0; !schedule->failed && use < schedule_uses_end(schedule, 0); use++) {
         int32_t tensor = schedule->uses[use].tensor;
         room_bytes -= schedule->resident[tensor] ? problem->tensors[tensor].bytes : 0;

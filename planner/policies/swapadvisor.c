@@ -41,7 +41,7 @@ static bool swap_in_order(plan_contest *contest, void *ops, int64_t limit_bytes,
 
 static void score(plan_contest *contest, breeder *self, chromosome *scored)
 {
-    int64_t budget_bytes = self->problem->budget_bytes;
+    int64_t budget_bytes = self->problem->budget_bytes[TIER_DEVICE];
     swap_in_order(contest, scored->ops, budget_bytes, &self->schedule);
     contest->out_of_memory |= self->schedule.failed;
     scored->seconds = self->schedule.failed

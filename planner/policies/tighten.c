@@ -16,7 +16,7 @@ static realize_outcome pack_under(plan_contest *contest, const run_schedule *sch
 
 bool fit_as_it_is(plan_contest *contest, const run_schedule *schedule)
 {
-    int64_t budget_bytes = contest->problem->budget_bytes;
+    int64_t budget_bytes = contest->problem->budget_bytes[TIER_DEVICE];
     contest->out_of_memory |= schedule->failed;
     return !contest->out_of_memory && schedule_levels(schedule, NULL) <= budget_bytes &&
            pack_under(contest, schedule, budget_bytes).packed_bytes <= budget_bytes;
@@ -24,7 +24,7 @@ bool fit_as_it_is(plan_contest *contest, const run_schedule *schedule)
 
 void fit_by_tightening(plan_contest *contest, schedule_maker *make, void *context)
 {
-    int64_t budget_bytes = contest->problem->budget_bytes;
+    int64_t budget_bytes = contest->problem->budget_bytes[TIER_DEVICE];
     int64_t limit_bytes = budget_bytes;
     int64_t least_step_bytes = budget_bytes / SMALLEST_STEP_DIVISOR + 1;
     run_schedule schedule = {0};

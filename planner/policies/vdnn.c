@@ -23,7 +23,7 @@ void vdnn_offload(run_schedule *schedule, network_labels *labels, bool only_conv
 
 static void walk_with_prefetch(plan_contest *contest, network_labels *labels, run_schedule *schedule)
 {
-    swap_like_a_cache(schedule, contest->problem->budget_bytes, EVICT_LEAST_RECENT, NULL);
+    swap_like_a_cache(schedule, contest->problem->budget_bytes[TIER_DEVICE], EVICT_LEAST_RECENT, NULL);
     int32_t *fetch_runs = TAKE(&labels->pool, int32_t, schedule->use_count);
     int32_t layer_run = 0;
     for (int32_t run = 1; fetch_runs && !schedule->failed && run < schedule->run_count; run++) {
@@ -57,7 +57,7 @@ static void offload_what_is_needed(plan_contest *contest, network_labels *labels
 {
     run_schedule schedule = {0};
     vdnn_offload(&schedule, labels, true);
-    if (!schedule.failed && schedule_levels(&schedule, NULL) > contest->problem->budget_bytes) {
+    if (!schedule.failed && schedule_levels(&schedule, NULL) > contest->problem->budget_bytes[TIER_DEVICE]) {
         vdnn_offload(&schedule, labels, false);
     }
     walk_with_prefetch(contest, labels, &schedule);

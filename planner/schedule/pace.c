@@ -169,9 +169,9 @@ static int32_t add_block(pacer *self, int64_t bytes)
     return self->result.block_count++;
 }
 
-static double copy_seconds(pacer *self, bool outward, int32_t tensor)
+static double copy_seconds(pacer *self, task_kind kind, int32_t tensor)
 {
-    double seconds = self->caution * problem_copy_seconds(self->problem, outward, tensor);
+    double seconds = self->caution * problem_copy_seconds(self->problem, kind, tensor);
 
     self->result.moved_bytes += self->problem->tensors[tensor].bytes;
     return seconds;
@@ -214,7 +214,7 @@ static void start_fetch(pacer *self, int32_t use)
         self->first_fetch_moment = (int32_t)size_max(self->first_fetch_moment, next_moment);
     }
     int32_t moment = (int32_t)size_min(self->first_fetch_moment, self->moment_count - 1);
-    double seconds = copy_seconds(self, false, tensor);
+    double seconds = copy_seconds(self, TASK_IN, tensor);
     double ready_at = later(self->duplex ? state->stored_at : self->out_free_at, self->moment_times[moment]);
     self->fetches[self->fetch_count++] = (fetch){use, moment, seconds, HUGE_VAL};
     self->in_free_at = later(self->in_free_at, ready_at) + seconds;
@@ -263,7 +263,7 @@ static int64_t release_operand(pacer *self, int32_t use, double run_ends_at)
     }
     self->result.blocks[state->block].end = self->moment_count;
     if (used->next != NONE && state->dirty) {
-        store copy = {run_ends_at, copy_seconds(self, true, used->tensor), state->block, used->tensor};
+        store copy = {run_ends_at, copy_seconds(self, TASK_OUT, used->tensor), state->block, used->tensor};
         state->stored_at = HUGE_VAL;
         if (self->duplex) {
             state->stored_at = copy.ends_at = self->out_free_at =

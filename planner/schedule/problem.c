@@ -186,8 +186,8 @@ static trainrt_status fix_homes(planning_problem *problem, const plan_place *pla
 static trainrt_status follow_layout(planning_problem *problem, const plan_layout *layout,
                                     trainrt_error *error)
 {
-    TRY(fix_homes(problem, layout->resident, layout->resident_count, true, error));
-    TRY(fix_homes(problem, layout->hosted, layout->hosted_count, false, error));
+    TRY(fix_homes(problem, layout->places[TIER_DEVICE], layout->counts[TIER_DEVICE], true, error));
+    TRY(fix_homes(problem, layout->places[TIER_HOST], layout->counts[TIER_HOST], false, error));
     for (int32_t index = 0; index < problem->tensor_count; index++) {
         tensor_facts *tensor = &problem->tensors[index];
         const trace_tensor *traced = &problem->trace->tensors[index];
@@ -210,8 +210,8 @@ static trainrt_status follow_layout(planning_problem *problem, const plan_layout
 void problem_set_budgets(planning_problem *problem, int64_t budget_bytes, int64_t host_budget_bytes)
 {
     int64_t bytes = size_min(budget_bytes, 2 * LARGEST_TOTAL_BYTES);
-    problem->budget_bytes = bytes - bytes % problem->trace->alignment;
-    problem->host_budget_bytes = size_min(host_budget_bytes, 2 * LARGEST_TOTAL_BYTES);
+    problem->budget_bytes[TIER_DEVICE] = bytes - bytes % problem->trace->alignment;
+    problem->budget_bytes[TIER_HOST] = size_min(host_budget_bytes, 2 * LARGEST_TOTAL_BYTES);
 }
 
 trainrt_status problem_prepare(planning_problem *problem, const trainrt_trace *trace,
@@ -227,7 +227,7 @@ trainrt_status problem_prepare(planning_problem *problem, const trainrt_trace *t
         .may_swap = (means & MEANS_SWAP) && trace->link.present,
         .may_replay = (means & MEANS_REPLAY) != 0,
     };
-    problem_set_budgets(problem, request->budget_bytes, request->host_budget_bytes);
+    problem_set_budgets(problem, request->budget_bytes[TIER_DEVICE], request->budget_bytes[TIER_HOST]);
     int64_t most_operands = 2 * (int64_t)trace->tensor_count;
     int64_t most_versions = trace->tensor_count;
     for (int32_t op = 0; op < trace->op_count; op++) {

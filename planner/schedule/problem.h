@@ -53,8 +53,7 @@ typedef struct {
 typedef struct {
     const trainrt_trace *trace;
     const planner_request *request;
-    int64_t budget_bytes; /* rounded down to the alignment */
-    int64_t host_budget_bytes;
+    int64_t budget_bytes[TIER_COUNT]; /* the device's is rounded down to the alignment */
     op_facts *ops;
     tensor_facts *tensors;
     int32_t op_count; /* without the two that are added */
@@ -80,9 +79,9 @@ void problem_release(planning_problem *problem);
 /* Of the operands whose place a created one may take, the one that saves most; or NONE. */
 int32_t problem_best_partner(const planning_problem *problem, const op_facts *op, int32_t created);
 
-static inline double problem_copy_seconds(const planning_problem *problem, bool outward, int32_t tensor)
+static inline double problem_copy_seconds(const planning_problem *problem, task_kind kind, int32_t tensor)
 {
-    return link_seconds(&problem->trace->link, outward, problem->trace->tensors[tensor].bytes);
+    return link_seconds(&problem->trace->link, kind, problem->trace->tensors[tensor].bytes);
 }
 
 static inline double later(double a, double b)

@@ -67,8 +67,8 @@ static void set_effects(timeline *line, int32_t tensor, timeline_use *use, unsig
     run->leaving_bytes += difference(older, newer, LEAVES) * facts->bytes;
     if ((older ^ newer) & (FETCHES | STORES | AWAY)) {
         const trace_link *link = &line->problem->trace->link;
-        double out_bytes = (double)facts->bytes + link->latency_s * link->out_bytes_per_s;
-        double in_bytes = (double)facts->bytes + link->latency_s * link->in_bytes_per_s;
+        double out_bytes = (double)facts->bytes + link->latency_s * link->bytes_per_s[TASK_OUT];
+        double in_bytes = (double)facts->bytes + link->latency_s * link->bytes_per_s[TASK_IN];
         out_bytes *= difference(older, newer, STORES);
         in_bytes *= difference(older, newer, FETCHES);
         line->traffic[run->bucket].out_bytes += out_bytes;

@@ -61,8 +61,8 @@ static double adjusted(const annealer *self, double price, double excess_bytes, 
     double factor = excess_bytes > 0 ? (closing ? CLOSING_RISE : PRICE_RISE) : (closing ? 1 : PRICE_FALL);
     /* However slow the link, the price must be able to outbid it. */
     const planning_problem *problem = self->contest->problem;
-    double copy_price = problem->may_swap ? 1 / earlier(problem->trace->link.in_bytes_per_s,
-                                                        problem->trace->link.out_bytes_per_s)
+    double copy_price = problem->may_swap ? 1 / earlier(problem->trace->link.bytes_per_s[TASK_IN],
+                                                        problem->trace->link.bytes_per_s[TASK_OUT])
                                           : 0;
     return earlier(later(price * pow(factor, pace), LEAST_PRICE * self->typical_price),
                    MOST_PRICE * later(self->typical_price, copy_price / 30));
@@ -106,7 +106,8 @@ static double cost_with_leniency(annealer *self)
 {
     const estimator *costs = &self->costs;
     self->cost = estimate_cost(&self->costs, &self->line, HUGE_VAL);
-    double leeway_bytes = LENIENCY * ((double)self->contest->problem->budget_bytes - costs->limit_bytes);
+    double leeway_bytes =
+        LENIENCY * ((double)self->contest->problem->budget_bytes[TIER_DEVICE] - costs->limit_bytes);
     if (self->cost == HUGE_VAL || costs->excess_bytes > leeway_bytes || costs->host_excess_bytes > 0) {
         return HUGE_VAL;
     }

@@ -126,7 +126,8 @@ void annealer_begin(annealer *self, const run_schedule *schedule, anneal_options
 {
     const trace_link *link = &self->contest->problem->trace->link;
     self->costs.traffic_price =
-        link->present ? (options.thrifty ? THRIFTY_TRAFFIC_PRICE : TRAFFIC_PRICE) / link->in_bytes_per_s : 0;
+        link->present ? (options.thrifty ? THRIFTY_TRAFFIC_PRICE : TRAFFIC_PRICE) / link->bytes_per_s[TASK_IN]
+                      : 0;
     self->limit_bytes = options.limit_bytes;
     self->costs.limit_bytes = (double)options.limit_bytes;
     self->costs.host_limit_bytes =

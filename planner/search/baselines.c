@@ -34,7 +34,7 @@ static void enter_rival(plan_contest *contest, policy_function *run, allowed_mea
     planning_problem problem;
     contest->out_of_memory =
         problem_prepare(&problem, whole->trace, whole->request, means, NULL) != TRAINRT_OK;
-    problem.budget_bytes = whole->budget_bytes;
+    problem.budget_bytes[TIER_DEVICE] = whole->budget_bytes[TIER_DEVICE];
     plan_contest heat = contest_start(&problem, contest->effort);
     if (work_limit != INT64_MAX && contest->best) {
         heat.work_limit = work_limit;

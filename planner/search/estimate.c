@@ -46,8 +46,8 @@ static double price_host(estimator *self, const timeline *line)
 static double stall_seconds(const estimator *self, timeline *line, double ceiling)
 {
     const trace_link *link = &line->problem->trace->link;
-    double out_speed = link->out_bytes_per_s;
-    double in_speed = link->in_bytes_per_s;
+    double out_speed = link->bytes_per_s[TASK_OUT];
+    double in_speed = link->bytes_per_s[TASK_IN];
     double out_pace = 1 / out_speed;
     double in_pace = 1 / in_speed;
     double backlog = 0;

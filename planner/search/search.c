@@ -81,7 +81,7 @@ static realize_outcome realize(search *self)
     realize_outcome outcome = realize_packed(self->contest, &current->schedule, options);
     bool comes_closer = self->best_seconds == HUGE_VAL && outcome.packed_bytes < self->least_packed_bytes &&
                         !self->contest->out_of_memory &&
-                        schedule_levels(&current->schedule, NULL) <= self->problem->budget_bytes;
+                        schedule_levels(&current->schedule, NULL) <= self->problem->budget_bytes[TIER_DEVICE];
     if (comes_closer || outcome.seconds < self->best_seconds) {
         self->best_seconds = outcome.seconds;
         self->least_packed_bytes = outcome.packed_bytes;
@@ -95,7 +95,7 @@ static realize_outcome realize(search *self)
  * schedules pack better than others. */
 static int64_t limit_change(search *self, int64_t over_bytes)
 {
-    int64_t budget_bytes = self->problem->budget_bytes;
+    int64_t budget_bytes = self->problem->budget_bytes[TIER_DEVICE];
     if (over_bytes <= 0) {
         self->least_step_bytes = 0;
         return size_max((budget_bytes - self->current.limit_bytes) / 4, -over_bytes / 2);
@@ -112,13 +112,13 @@ static void adjust_limits(search *self, realize_outcome outcome)
     const planning_problem *problem = self->problem;
     candidate *current = &self->current;
     int64_t limit_bytes =
-        current->limit_bytes + limit_change(self, outcome.packed_bytes - problem->budget_bytes);
-    current->limit_bytes =
-        size_max(size_min(limit_bytes, problem->budget_bytes), problem->ops[problem->largest_op].least_bytes);
-    int64_t host_over_bytes = outcome.host_bytes - problem->host_budget_bytes;
+        current->limit_bytes + limit_change(self, outcome.packed_bytes - problem->budget_bytes[TIER_DEVICE]);
+    current->limit_bytes = size_max(size_min(limit_bytes, problem->budget_bytes[TIER_DEVICE]),
+                                    problem->ops[problem->largest_op].least_bytes);
+    int64_t host_over_bytes = outcome.host_bytes - problem->budget_bytes[TIER_HOST];
     if (host_over_bytes > 0) {
-        int64_t step_bytes = size_max(size_min(host_over_bytes, problem->host_budget_bytes / 8),
-                                      problem->host_budget_bytes / 100);
+        int64_t step_bytes = size_max(size_min(host_over_bytes, problem->budget_bytes[TIER_HOST] / 8),
+                                      problem->budget_bytes[TIER_HOST] / 100);
         current->host_limit_bytes = size_max(current->host_limit_bytes - step_bytes, 0);
     }
 }
@@ -175,7 +175,7 @@ static void attempt(search *self, double work)
     const planning_problem *problem = self->problem;
     int64_t first_work = self->contest->work;
     self->work = work;
-    self->least_step_bytes = problem->budget_bytes / 500 + 3;
+    self->least_step_bytes = problem->budget_bytes[TIER_DEVICE] / 500 + 3;
     if (problem->request->override_count > 0) {
         schedule_as_overridden(&self->current.schedule, problem);
     } else {
@@ -187,7 +187,7 @@ static void attempt(search *self, double work)
     take_short_turns(self, first_work);
     if (problem->operand_count <= TINY_OPERAND_COUNT && !contest_is_won(self->contest)) {
         anneal_options options = options_for(self, 1, 1);
-        options.limit_bytes = problem->budget_bytes;
+        options.limit_bytes = problem->budget_bytes[TIER_DEVICE];
         anneal_whole_plans(self->annealing,
                            self->best_seconds < HUGE_VAL ? &self->best.schedule : &self->current.schedule,
                            options);
@@ -220,7 +220,7 @@ static void pack_before_giving_up(search *self)
 {
     double most_work = self->contest->effort == EFFORT_HIGH ? MOST_HIGH_WORK : PLATEAU_WORK;
     realize_options options = {
-        .limit_bytes = self->problem->budget_bytes,
+        .limit_bytes = self->problem->budget_bytes[TIER_DEVICE],
         .pack_work = (int64_t)earlier(LAST_PACK_SHARE * self->work, most_work),
     };
     realize_packed(self->contest, &self->best.schedule, options);
@@ -254,7 +254,8 @@ void policy_search(plan_contest *contest)
         .contest = contest,
         .problem = problem,
         .annealing = annealer_create(contest, bucket_count, 1),
-        .current = {.limit_bytes = problem->budget_bytes, .host_limit_bytes = problem->host_budget_bytes},
+        .current = {.limit_bytes = problem->budget_bytes[TIER_DEVICE],
+                    .host_limit_bytes = problem->budget_bytes[TIER_HOST]},
         .best_seconds = HUGE_VAL,
         .least_packed_bytes = INT64_MAX,
     };
@@ -264,7 +265,7 @@ void policy_search(plan_contest *contest)
         work_hard(&self, normal_work);
     }
     if (problem->may_swap && !contest->out_of_memory && contest_is_won(contest) &&
-        contest->best->cost.out_bytes > 0) {
+        contest->best->cost.copied_bytes[TASK_OUT] > 0) {
         economise(&self);
     }
     annealer_destroy(self.annealing);

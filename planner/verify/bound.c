@@ -52,9 +52,9 @@ static void find_lifetimes(bounder *self, const trainrt_plan *plan, bool *has_ru
     for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
         self->lifetimes[tensor] = (lifetime){-1, -1};
     }
-    for (int32_t i = 0, position = 0; i < plan->step_count; i++) {
-        int32_t op = plan->steps[i].index;
-        if (plan->steps[i].kind != STEP_RUN || has_run[op]) {
+    for (int32_t i = 0, position = 0; i < plan->task_count; i++) {
+        int32_t op = plan->tasks[i].index;
+        if (plan->tasks[i].kind != TASK_RUN || has_run[op]) {
             continue;
         }
         has_run[op] = true;
@@ -142,8 +142,8 @@ static double seconds_if_copied(const bounder *self, const step_cut *cut, double
     if (!link->present) {
         return cut->before_seconds + compute_seconds;
     }
-    return later(cut->before_seconds, (bytes - cut->given_bytes) / link->out_bytes_per_s) +
-           later(compute_seconds, bytes / link->in_bytes_per_s);
+    return later(cut->before_seconds, (bytes - cut->given_bytes) / link->bytes_per_s[TASK_OUT]) +
+           later(compute_seconds, bytes / link->bytes_per_s[TASK_IN]);
 }
 
 static double bound_at(bounder *self, int32_t position)
@@ -194,7 +194,7 @@ static double find_earliest_starts(bounder *self, bool *fetched)
             int32_t tensor = op->operands[i].tensor;
             if (problem->trace->tensors[tensor].kind == TRAINRT_INPUT && !fetched[tensor]) {
                 fetched[tensor] = true;
-                link_clock += problem_copy_seconds(problem, false, tensor);
+                link_clock += problem_copy_seconds(problem, TASK_IN, tensor);
             }
         }
         clock = later(clock, link_clock);

@@ -162,9 +162,9 @@ static trainrt_status set_homes(checker *self, tier *memory, const char *key, co
 static trainrt_status check_start(checker *self)
 {
     const plan_layout *layout = &self->plan->layout;
-    TRY(set_homes(self, &self->device, "resident", layout->resident, layout->resident_count));
+    TRY(set_homes(self, &self->device, "resident", layout->places[TIER_DEVICE], layout->counts[TIER_DEVICE]));
     if (self->host.addressed) {
-        return set_homes(self, &self->host, "hosted", layout->hosted, layout->hosted_count);
+        return set_homes(self, &self->host, "hosted", layout->places[TIER_HOST], layout->counts[TIER_HOST]);
     }
     for (int32_t tensor = 0; tensor < self->trace->tensor_count; tensor++) {
         self->host.copies[tensor].intact = starts_on_host(self, tensor);
@@ -172,13 +172,13 @@ static trainrt_status check_start(checker *self)
     return TRAINRT_OK;
 }
 
-static trainrt_status check_copy(checker *self, const plan_step *step)
+static trainrt_status check_copy(checker *self, const plan_task *step)
 {
     TRY(check_tensor_index(self, step->index));
     if (!self->trace->link.present) {
         return FAIL(self->error, TRAINRT_INVALID, "the trace has no link to copy over");
     }
-    bool outward = step->kind == STEP_OUT;
+    bool outward = step->kind == TASK_OUT;
     tensor_copy source = (outward ? self->device : self->host).copies[step->index];
     if (!source.intact) {
         return fail_on(self, step->index, outward ? "is not on the device" : "has no host copy");
@@ -208,7 +208,7 @@ static trainrt_status check_operands(const checker *self, const trace_op *op, co
 }
 
 /* Whether a run may destroy `read`: an inplace partner lies at its offset, and nothing else lies on it. */
-static bool is_taken_over(const checker *self, const plan_step *step, int32_t read)
+static bool is_taken_over(const checker *self, const plan_task *step, int32_t read)
 {
     const trainrt_trace *trace = self->trace;
     const trace_op *op = &trace->ops[step->index];
@@ -233,7 +233,7 @@ static bool is_taken_over(const checker *self, const plan_step *step, int32_t re
     return true;
 }
 
-static trainrt_status check_results(checker *self, const plan_step *step)
+static trainrt_status check_results(checker *self, const plan_task *step)
 {
     const trace_op *op = &self->trace->ops[step->index];
     for (int32_t i = 0; i < op->writes.count; i++) {
@@ -262,7 +262,7 @@ static trainrt_status check_results(checker *self, const plan_step *step)
     return TRAINRT_OK;
 }
 
-static trainrt_status check_run(checker *self, const plan_step *step)
+static trainrt_status check_run(checker *self, const plan_task *step)
 {
     const trace_op *op = &self->trace->ops[step->index];
     if (op->once && self->has_run[step->index]) {
@@ -278,12 +278,12 @@ static trainrt_status check_run(checker *self, const plan_step *step)
     return check_results(self, step);
 }
 
-static trainrt_status check_step(checker *self, const plan_step *step)
+static trainrt_status check_step(checker *self, const plan_task *step)
 {
-    if (step->kind == STEP_OUT || step->kind == STEP_IN) {
+    if (step->kind == TASK_OUT || step->kind == TASK_IN) {
         return check_copy(self, step);
     }
-    if (step->kind != STEP_RUN) {
+    if (step->kind != TASK_RUN) {
         return FAIL(self->error, TRAINRT_INVALID, "its kind is unknown");
     }
     if (step->index < 0 || step->index >= self->trace->op_count) {
@@ -341,8 +341,8 @@ static trainrt_status check_all(checker *self)
         return FAIL(self->error, TRAINRT_INVALID, "a budget is negative");
     }
     TRY(check_start(self));
-    for (int32_t i = 0; i < self->plan->step_count; i++) {
-        trainrt_status status = check_step(self, &self->plan->steps[i]);
+    for (int32_t i = 0; i < self->plan->task_count; i++) {
+        trainrt_status status = check_step(self, &self->plan->tasks[i]);
         if (status != TRAINRT_OK) {
             error_add_context(self->error, "step %d", i);
             return status;
@@ -399,9 +399,9 @@ trainrt_status plan_check(const trainrt_trace *trace, const trainrt_plan *plan, 
         .trace = trace,
         .plan = plan,
         .error = error,
-        .device = {.name = "device", .budget_bytes = plan->budget_bytes, .addressed = true},
+        .device = {.name = "device", .budget_bytes = plan->budget_bytes[TIER_DEVICE], .addressed = true},
         .host = {.name = "host",
-                 .budget_bytes = plan->host_budget_bytes,
+                 .budget_bytes = plan->budget_bytes[TIER_HOST],
                  .addressed = plan->has_host_addresses},
         .final_versions = NEW_ARRAY(int32_t, trace->tensor_count),
         .seen_versions = NEW_ARRAY(int32_t *, trace->op_count),

@@ -48,8 +48,8 @@ static size_text bytes_text(const explainer *self, int32_t tensor)
 
 static double round_trip_seconds(const explainer *self, int32_t tensor)
 {
-    return problem_copy_seconds(self->problem, true, tensor) +
-           problem_copy_seconds(self->problem, false, tensor);
+    return problem_copy_seconds(self->problem, TASK_OUT, tensor) +
+           problem_copy_seconds(self->problem, TASK_IN, tensor);
 }
 
 static void weigh_swap(explainer *self, int32_t tensor, double idle_seconds)
@@ -89,7 +89,7 @@ static void explain_swap(explainer *self, int32_t tensor, const char *next_op)
 {
     const tensor_story *story = &self->stories[tensor];
     size_text idle = seconds_text(self->clock - story->used_at);
-    size_text fetch = seconds_text(problem_copy_seconds(self->problem, false, tensor));
+    size_text fetch = seconds_text(problem_copy_seconds(self->problem, TASK_IN, tensor));
     if (story->last_op == NONE && !story->resident) {
         SAY(self,
             "lives on the host between steps, which frees %s for the %s before %.100s; the copy in takes %s",
@@ -111,7 +111,7 @@ static void explain_swap(explainer *self, int32_t tensor, const char *next_op)
 static void explain_replay(explainer *self, int32_t tensor, const char *next_op, int32_t step)
 {
     const tensor_story *story = &self->stories[tensor];
-    const trace_op *maker = &self->problem->trace->ops[self->plan->steps[story->return_step].index];
+    const trace_op *maker = &self->problem->trace->ops[self->plan->tasks[story->return_step].index];
     double idle_seconds = later(self->clock - story->used_at - maker->seconds, 0);
     if (story->last_reader < step) {
         SAY(self, "made again in %s only to feed the replay of %.100s, rather than hold %s for %s",
@@ -133,7 +133,7 @@ static void explain_arrival(explainer *self, int32_t tensor, const char *next_op
     bool is_new_input = story->last_op == NONE && !self->problem->tensors[tensor].is_state;
     if (story->return_step == NONE) {
         story->longest_idle_seconds = later(story->longest_idle_seconds, self->clock - story->used_at);
-    } else if (self->plan->steps[story->return_step].kind == STEP_RUN) {
+    } else if (self->plan->tasks[story->return_step].kind == TASK_RUN) {
         explain_replay(self, tensor, next_op, step);
     } else if (!is_new_input) {
         explain_swap(self, tensor, next_op);
@@ -142,7 +142,7 @@ static void explain_arrival(explainer *self, int32_t tensor, const char *next_op
 
 static void follow_run(explainer *self, int32_t step)
 {
-    int32_t op = self->plan->steps[step].index;
+    int32_t op = self->plan->tasks[step].index;
     const op_facts *facts = &self->problem->ops[op];
     for (int32_t i = 0; i < facts->operand_count; i++) {
         int32_t tensor = facts->operands[i].tensor;
@@ -166,7 +166,7 @@ static void explain_end(explainer *self, int32_t tensor)
     tensor_story *story = &self->stories[tensor];
     const tensor_facts *facts = &self->problem->tensors[tensor];
     if (story->resident) {
-        explain_arrival(self, tensor, "the end of the step", self->plan->step_count);
+        explain_arrival(self, tensor, "the end of the step", self->plan->task_count);
     } else if (!story->has_choice && (facts->is_state || story->store_step != NONE)) {
         SAY(self, "%s on the host, which frees %s; no later op needs it", facts->is_state ? "stays" : "ends",
             bytes_text(self, tensor).text);
@@ -194,12 +194,12 @@ static void begin_stories(explainer *self)
     for (int32_t tensor = 0; tensor < self->problem->tensor_count; tensor++) {
         self->stories[tensor] = (tensor_story){.last_op = NONE, .return_step = NONE, .store_step = NONE};
     }
-    for (int32_t i = 0; i < plan->layout.resident_count; i++) {
-        self->stories[plan->layout.resident[i].tensor].resident = true;
+    for (int32_t i = 0; i < plan->layout.counts[TIER_DEVICE]; i++) {
+        self->stories[plan->layout.places[TIER_DEVICE][i].tensor].resident = true;
     }
-    for (int32_t step = 0; step < plan->step_count; step++) {
-        int32_t op = plan->steps[step].index;
-        if (plan->steps[step].kind == STEP_RUN && !self->has_run[op]) {
+    for (int32_t step = 0; step < plan->task_count; step++) {
+        int32_t op = plan->tasks[step].index;
+        if (plan->tasks[step].kind == TASK_RUN && !self->has_run[op]) {
             self->has_run[op] = true;
             for (int32_t i = 0; i < self->problem->ops[op].operand_count; i++) {
                 self->stories[self->problem->ops[op].operands[i].tensor].last_reader = step;
@@ -211,13 +211,13 @@ static void begin_stories(explainer *self)
 static void tell_stories(explainer *self)
 {
     const trainrt_plan *plan = self->plan;
-    for (int32_t step = 0; step < plan->step_count; step++) {
-        if (plan->steps[step].kind == STEP_RUN) {
+    for (int32_t step = 0; step < plan->task_count; step++) {
+        if (plan->tasks[step].kind == TASK_RUN) {
             follow_run(self, step);
-        } else if (plan->steps[step].kind == STEP_IN) {
-            self->stories[plan->steps[step].index].return_step = step;
+        } else if (plan->tasks[step].kind == TASK_IN) {
+            self->stories[plan->tasks[step].index].return_step = step;
         } else {
-            self->stories[plan->steps[step].index].store_step = step;
+            self->stories[plan->tasks[step].index].store_step = step;
         }
     }
     for (int32_t tensor = 0; tensor < self->problem->tensor_count; tensor++) {

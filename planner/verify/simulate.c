@@ -27,8 +27,8 @@ typedef struct {
     timed_tier host;
     copy_times *copies;
     int32_t copy_count;
-    double clocks[STEP_KIND_COUNT];
-    step_times latest_times; /* of the step that was timed last */
+    double clocks[TASK_KIND_COUNT];
+    task_times latest_times; /* of the step that was timed last */
     bool out_of_memory;
 } simulator;
 
@@ -63,28 +63,28 @@ static double place(simulator *self, timed_tier *tier, int32_t tensor, int64_t a
     return claim(self, tier, at, bytes);
 }
 
-static double occupy(simulator *self, step_kind queue, double ready_at, double seconds)
+static double occupy(simulator *self, task_kind queue, double ready_at, double seconds)
 {
     double start = fmax(self->clocks[queue], ready_at);
     self->clocks[queue] = start + seconds;
-    self->latest_times = (step_times){start, start + seconds};
+    self->latest_times = (task_times){start, start + seconds};
     return self->clocks[queue];
 }
 
-static void time_copy(simulator *self, const plan_step *step)
+static void time_copy(simulator *self, const plan_task *step)
 {
     const trace_link *link = &self->trace->link;
-    bool outward = step->kind == STEP_OUT;
+    bool outward = step->kind == TASK_OUT;
     timed_tier *to = outward ? &self->host : &self->device;
     copy_times *source = &self->copies[(outward ? self->device : self->host).latest[step->index]];
     double ready_at = fmax(source->written_at, place(self, to, step->index, step->at));
-    double end = occupy(self, link->duplex ? step->kind : STEP_IN, ready_at,
-                        link_seconds(link, outward, self->trace->tensors[step->index].bytes));
+    double end = occupy(self, link->duplex ? step->kind : TASK_IN, ready_at,
+                        link_seconds(link, step->kind, self->trace->tensors[step->index].bytes));
     self->copies[to->latest[step->index]] = (copy_times){end, end};
     source->idle_at = fmax(source->idle_at, end);
 }
 
-static void time_run(simulator *self, const plan_step *step)
+static void time_run(simulator *self, const plan_task *step)
 {
     const trace_op *op = &self->trace->ops[step->index];
     const int32_t *latest = self->device.latest;
@@ -101,7 +101,7 @@ static void time_run(simulator *self, const plan_step *step)
         ready_at = fmax(ready_at, place(self, &self->device, op->writes.ids[i], at));
     }
     ready_at = fmax(ready_at, claim(self, &self->device, step->at, op->workspace_bytes));
-    double end = occupy(self, STEP_RUN, ready_at, op->seconds);
+    double end = occupy(self, TASK_RUN, ready_at, op->seconds);
     for (int32_t i = 0; i < op->reads.count; i++) {
         copy_times *read = &self->copies[latest[op->reads.ids[i]]];
         read->idle_at = fmax(read->idle_at, end);
@@ -117,8 +117,8 @@ static void time_run(simulator *self, const plan_step *step)
 static void lay_out(simulator *self)
 {
     const plan_layout *layout = &self->plan->layout;
-    for (int32_t i = 0; i < layout->resident_count; i++) {
-        place(self, &self->device, layout->resident[i].tensor, layout->resident[i].at);
+    for (int32_t i = 0; i < layout->counts[TIER_DEVICE]; i++) {
+        place(self, &self->device, layout->places[TIER_DEVICE][i].tensor, layout->places[TIER_DEVICE][i].at);
     }
     for (int32_t tensor = 0; !self->plan->has_host_addresses && tensor < self->trace->tensor_count;
          tensor++) {
@@ -128,48 +128,48 @@ static void lay_out(simulator *self)
             place(self, &self->host, tensor, NO_OFFSET);
         }
     }
-    for (int32_t i = 0; self->plan->has_host_addresses && i < layout->hosted_count; i++) {
-        plan_place home = layout->hosted[i];
+    for (int32_t i = 0; self->plan->has_host_addresses && i < layout->counts[TIER_HOST]; i++) {
+        plan_place home = layout->places[TIER_HOST][i];
         if (!self->device.latest[home.tensor] || self->trace->tensors[home.tensor].constant) {
             place(self, &self->host, home.tensor, home.at);
         }
     }
 }
 
-static plan_cost time_plan(simulator *self, step_times *times)
+static plan_cost time_plan(simulator *self, task_times *times)
 {
     plan_cost cost = {.replays = -self->trace->op_count};
     lay_out(self);
-    for (int32_t i = 0; i < self->plan->step_count; i++) {
-        const plan_step *step = &self->plan->steps[i];
-        if (step->kind == STEP_RUN) {
+    for (int32_t i = 0; i < self->plan->task_count; i++) {
+        const plan_task *step = &self->plan->tasks[i];
+        if (step->kind == TASK_RUN) {
             time_run(self, step);
             cost.replays++;
         } else {
             time_copy(self, step);
-            *(step->kind == STEP_OUT ? &cost.out_bytes : &cost.in_bytes) +=
+            *(step->kind == TASK_OUT ? &cost.copied_bytes[TASK_OUT] : &cost.copied_bytes[TASK_IN]) +=
                 self->trace->tensors[step->index].bytes;
         }
         if (times) {
             times[i] = self->latest_times;
         }
     }
-    cost.seconds = fmax(self->clocks[STEP_RUN], fmax(self->clocks[STEP_OUT], self->clocks[STEP_IN]));
-    cost.device_peak_bytes = self->device.peak_bytes;
-    cost.host_peak_bytes = self->host.peak_bytes;
+    cost.seconds = fmax(self->clocks[TASK_RUN], fmax(self->clocks[TASK_OUT], self->clocks[TASK_IN]));
+    cost.peak_bytes[TIER_DEVICE] = self->device.peak_bytes;
+    cost.peak_bytes[TIER_HOST] = self->host.peak_bytes;
     return cost;
 }
 
 trainrt_status plan_simulate(const trainrt_trace *trace, const trainrt_plan *plan, plan_cost *cost,
                              trainrt_error *error)
 {
-    return plan_time_steps(trace, plan, NULL, cost, error);
+    return plan_time_tasks(trace, plan, NULL, cost, error);
 }
 
-trainrt_status plan_time_steps(const trainrt_trace *trace, const trainrt_plan *plan, step_times *times,
+trainrt_status plan_time_tasks(const trainrt_trace *trace, const trainrt_plan *plan, task_times *times,
                                plan_cost *cost, trainrt_error *error)
 {
-    int64_t most_copies = 1 + 2 * (int64_t)trace->tensor_count + plan->step_count + plan->offset_count;
+    int64_t most_copies = 1 + 2 * (int64_t)trace->tensor_count + plan->task_count + plan->offset_count;
     simulator self = {
         .trace = trace,
         .plan = plan,

@@ -43,7 +43,7 @@ typedef struct {
     int32_t products;
 } workload;
 
-static device_task copy_task(step_kind kind, int64_t at)
+static device_task copy_task(task_kind kind, int64_t at)
 {
     return (device_task){.kind = kind,
                          .waits = {-1, -1, -1},
@@ -57,10 +57,10 @@ static task_list list_tasks(link_bench *self, workload load)
 {
     task_list list = {self->tasks, 0};
     if (load.copies_out) {
-        list.tasks[list.task_count++] = copy_task(STEP_OUT, OUT_AT);
+        list.tasks[list.task_count++] = copy_task(TASK_OUT, OUT_AT);
     }
     if (load.copies_in) {
-        list.tasks[list.task_count++] = copy_task(STEP_IN, IN_AT);
+        list.tasks[list.task_count++] = copy_task(TASK_IN, IN_AT);
     }
     op_call call = {&self->signature,
                     self->inputs,
@@ -70,7 +70,7 @@ static task_list list_tasks(link_bench *self, workload load)
                     self->prepared};
     for (int32_t i = 0; i < load.products; i++) {
         list.tasks[list.task_count++] = (device_task){
-            .kind = STEP_RUN, .waits = {-1, -1, -1}, .name = "linear", .kernel = self->kernel, .call = call};
+            .kind = TASK_RUN, .waits = {-1, -1, -1}, .name = "linear", .kernel = self->kernel, .call = call};
     }
     return list;
 }

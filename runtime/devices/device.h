@@ -15,10 +15,10 @@ typedef struct {
 
 /* One step of a plan, ready to be issued. */
 typedef struct {
-    step_kind kind;
+    task_kind kind;
     /* By queue, the latest earlier task that must have ended before this one starts, or -1. Waits that the
      * queues' own order or other waits imply are left out. */
-    int32_t waits[STEP_KIND_COUNT];
+    int32_t waits[TASK_KIND_COUNT];
     const char *name; /* of the op or the tensor */
 
     /* out and in: all are multiples of the alignment */
@@ -35,7 +35,7 @@ typedef struct {
     int32_t dead_count;
     bool awaited; /* some later task waits for this one */
 
-    step_times timed; /* in the latest run that was timed, by any one clock; the device sets it */
+    task_times timed; /* in the latest run that was timed, by any one clock; the device sets it */
 } device_task;
 
 typedef struct {

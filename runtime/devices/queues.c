@@ -11,7 +11,7 @@
 
 typedef struct {
     queues *owner;
-    step_kind kind;
+    task_kind kind;
     pthread_t thread;
     bool started;
 } worker;
@@ -19,21 +19,21 @@ typedef struct {
 struct queues {
     task_runner *runner;
     void *context;
-    worker workers[STEP_KIND_COUNT]; /* that of STEP_RUN has no thread */
+    worker workers[TASK_KIND_COUNT]; /* that of TASK_RUN has no thread */
 
     pthread_mutex_t lock; /* guards all that follows */
     pthread_cond_t changed;
     const task_list *list;
     double *task_seconds;
-    bool busy[STEP_KIND_COUNT];
-    int32_t ended[STEP_KIND_COUNT]; /* the last awaited task that has */
+    bool busy[TASK_KIND_COUNT];
+    int32_t ended[TASK_KIND_COUNT]; /* the last awaited task that has */
     bool stopping;
     trainrt_error failure;
 };
 
 static bool may_start(const queues *self, const device_task *task)
 {
-    for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
         if (self->ended[queue] < task->waits[queue]) {
             return false;
         }
@@ -42,7 +42,7 @@ static bool may_start(const queues *self, const device_task *task)
 }
 
 /* Called with the lock held, which it lets go while a task runs. */
-static void drain(queues *self, step_kind kind)
+static void drain(queues *self, task_kind kind)
 {
     for (int32_t index = 0; index < self->list->task_count; index++) {
         const device_task *task = &self->list->tasks[index];
@@ -64,7 +64,7 @@ static void drain(queues *self, step_kind kind)
 
         if (self->task_seconds != NULL) {
             self->task_seconds[index] = seconds;
-            self->list->tasks[index].timed = (step_times){start, start + seconds};
+            self->list->tasks[index].timed = (task_times){start, start + seconds};
         }
         if (status != TRAINRT_OK && self->failure.status == TRAINRT_OK) {
             error_set(&self->failure, status, "%s: %s", task->name, error.message);
@@ -94,7 +94,7 @@ static void *serve(void *argument)
     return NULL;
 }
 
-static int start_worker(queues *self, step_kind kind)
+static int start_worker(queues *self, task_kind kind)
 {
     worker *new_worker = &self->workers[kind];
     *new_worker = (worker){.owner = self, .kind = kind};
@@ -113,9 +113,9 @@ trainrt_status queues_create(task_runner *runner, void *context, queues **made, 
     self->context = context;
     pthread_mutex_init(&self->lock, NULL);
     pthread_cond_init(&self->changed, NULL);
-    int cause = start_worker(self, STEP_OUT);
+    int cause = start_worker(self, TASK_OUT);
     if (cause == 0) {
-        cause = start_worker(self, STEP_IN);
+        cause = start_worker(self, TASK_IN);
     }
     if (cause != 0) {
         queues_destroy(self);
@@ -134,7 +134,7 @@ void queues_destroy(queues *self)
     self->stopping = true;
     pthread_cond_broadcast(&self->changed);
     pthread_mutex_unlock(&self->lock);
-    for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
         if (self->workers[queue].started) {
             pthread_join(self->workers[queue].thread, NULL);
         }
@@ -150,14 +150,14 @@ trainrt_status queues_execute(queues *self, const task_list *list, double *task_
     self->list = list;
     self->task_seconds = task_seconds;
     self->failure.status = TRAINRT_OK;
-    for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
         self->busy[queue] = true;
         self->ended[queue] = -1;
     }
     pthread_cond_broadcast(&self->changed);
 
-    drain(self, STEP_RUN);
-    while (self->busy[STEP_OUT] || self->busy[STEP_IN]) {
+    drain(self, TASK_RUN);
+    while (self->busy[TASK_OUT] || self->busy[TASK_IN]) {
         pthread_cond_wait(&self->changed, &self->lock);
     }
     trainrt_status status = self->failure.status;

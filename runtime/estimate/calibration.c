@@ -166,8 +166,10 @@ static void average_link(trainrt_machine *machine, const trace_link *measured)
 {
     trace_link *link = &machine->link;
     double share = 1.0 / ++machine->link_count;
-    link->out_bytes_per_s = 1 / (share / measured->out_bytes_per_s + (1 - share) / link->out_bytes_per_s);
-    link->in_bytes_per_s = 1 / (share / measured->in_bytes_per_s + (1 - share) / link->in_bytes_per_s);
+    link->bytes_per_s[TASK_OUT] =
+        1 / (share / measured->bytes_per_s[TASK_OUT] + (1 - share) / link->bytes_per_s[TASK_OUT]);
+    link->bytes_per_s[TASK_IN] =
+        1 / (share / measured->bytes_per_s[TASK_IN] + (1 - share) / link->bytes_per_s[TASK_IN]);
     link->latency_s = share * measured->latency_s + (1 - share) * link->latency_s;
 }
 
@@ -176,10 +178,10 @@ static double usual_delay(const trainer_program *program)
 {
     double profiled_seconds = 0;
     double timed_seconds = 0;
-    for (int32_t i = 0; i < program->plan->step_count; i++) {
-        const plan_step *step = &program->plan->steps[i];
-        step_times timed = program->executor->list.tasks[i].timed;
-        if (step->kind == STEP_RUN) {
+    for (int32_t i = 0; i < program->plan->task_count; i++) {
+        const plan_task *step = &program->plan->tasks[i];
+        task_times timed = program->executor->list.tasks[i].timed;
+        if (step->kind == TASK_RUN) {
             profiled_seconds += program->compiled.trace->ops[step->index].seconds;
             timed_seconds += timed.end - timed.start;
         }

@@ -69,7 +69,7 @@ static void take_figures(device_facts *facts, const trainrt_machine *machine,
     facts->launch_seconds = machine->launch_seconds;
     facts->link = machine->link;
     if (options->link_bytes_per_s > 0) {
-        facts->link.out_bytes_per_s = facts->link.in_bytes_per_s = options->link_bytes_per_s;
+        facts->link.bytes_per_s[TASK_OUT] = facts->link.bytes_per_s[TASK_IN] = options->link_bytes_per_s;
     }
     facts->machine = machine;
 }

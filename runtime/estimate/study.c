@@ -90,7 +90,7 @@ static int64_t find_awaited(const trainrt_study *self, const queue_list *queues,
     queue_list own = queues[span->queue];
     double free_at = own.count > 0 ? self->spans[own.spans[own.count - 1]].end_seconds : 0;
     int64_t awaited = NOTHING;
-    for (int queue = STEP_KIND_COUNT - 1; queue >= 0 && awaited == NOTHING && span->start_seconds > free_at;
+    for (int queue = TASK_KIND_COUNT - 1; queue >= 0 && awaited == NOTHING && span->start_seconds > free_at;
          queue--) {
         awaited = find_span_ending_at(self, queues[queue], span->start_seconds);
     }
@@ -113,17 +113,17 @@ static void count_span(trainrt_study *self, trainrt_span *span)
 }
 
 /* `room` holds an index for each step on each queue. */
-static void make_spans(trainrt_study *self, const step_times *times, double step_seconds, int32_t *room)
+static void make_spans(trainrt_study *self, const task_times *times, double step_seconds, int32_t *room)
 {
     static const trainrt_queue QUEUES[] = {
-        [STEP_RUN] = TRAINRT_QUEUE_COMPUTE, [STEP_OUT] = TRAINRT_QUEUE_OUT, [STEP_IN] = TRAINRT_QUEUE_IN};
-    int64_t count = self->plan->step_count;
+        [TASK_RUN] = TRAINRT_QUEUE_COMPUTE, [TASK_OUT] = TRAINRT_QUEUE_OUT, [TASK_IN] = TRAINRT_QUEUE_IN};
+    int64_t count = self->plan->task_count;
     queue_list queues[] = {{room, 0}, {room + count, 0}, {room + 2 * count, 0}};
     double computed_at = 0;
     for (int32_t i = 0; i < count; i++) {
         trainrt_span *span = &self->spans[i];
-        *span = (trainrt_span){.queue = QUEUES[self->plan->steps[i].kind],
-                               .index = self->plan->steps[i].index,
+        *span = (trainrt_span){.queue = QUEUES[self->plan->tasks[i].kind],
+                               .index = self->plan->tasks[i].index,
                                .start_seconds = times[i].start,
                                .end_seconds = times[i].end};
         span->awaited = find_awaited(self, queues, span);
@@ -180,7 +180,7 @@ static void hold_until(const block_walk *walk, int32_t tensor, double moment)
 
 static void follow_run(block_walk *walk, int32_t index)
 {
-    const plan_step *step = &walk->study->plan->steps[index];
+    const plan_task *step = &walk->study->plan->tasks[index];
     const trace_op *op = &walk->study->trace->ops[step->index];
     const trainrt_span *span = &walk->study->spans[index];
     for (int32_t i = 0; i < op->reads.count + op->updates.count; i++) {
@@ -208,14 +208,15 @@ static void make_blocks(block_walk *walk, double step_seconds)
 {
     trainrt_study *self = walk->study;
     const plan_layout *layout = &self->plan->layout;
-    for (int32_t i = 0; i < layout->resident_count; i++) {
-        place(walk, layout->resident[i].tensor, NOTHING, layout->resident[i].at, TRAINRT_KEEP);
+    for (int32_t i = 0; i < layout->counts[TIER_DEVICE]; i++) {
+        place(walk, layout->places[TIER_DEVICE][i].tensor, NOTHING, layout->places[TIER_DEVICE][i].at,
+              TRAINRT_KEEP);
     }
-    for (int32_t index = 0; index < self->plan->step_count; index++) {
-        const plan_step *step = &self->plan->steps[index];
-        if (step->kind == STEP_RUN) {
+    for (int32_t index = 0; index < self->plan->task_count; index++) {
+        const plan_task *step = &self->plan->tasks[index];
+        if (step->kind == TASK_RUN) {
             follow_run(walk, index);
-        } else if (step->kind == STEP_OUT) {
+        } else if (step->kind == TASK_OUT) {
             hold_until(walk, step->index, self->spans[index].end_seconds);
         } else {
             bool is_new =
@@ -223,8 +224,8 @@ static void make_blocks(block_walk *walk, double step_seconds)
             place(walk, step->index, index, step->at, is_new ? TRAINRT_KEEP : TRAINRT_SWAP);
         }
     }
-    for (int32_t i = 0; i < layout->resident_count; i++) {
-        hold_until(walk, layout->resident[i].tensor, step_seconds);
+    for (int32_t i = 0; i < layout->counts[TIER_DEVICE]; i++) {
+        hold_until(walk, layout->places[TIER_DEVICE][i].tensor, step_seconds);
     }
     for (int32_t id = 0; id < self->trace->tensor_count; id++) {
         if (self->tensors[id].kind == TRAINRT_OUTPUT && self->tensors[id].copies_out == 0) {
@@ -258,20 +259,20 @@ trainrt_status study_lay_out(trainrt_study *self, trainrt_error *error)
     trace_needs needs;
     TRY(trace_measure(self->trace, &needs, error));
     self->totals.peak_op = needs.peak_op;
-    self->spans = NEW_ARRAY(trainrt_span, plan->step_count);
-    self->blocks = NEW_ARRAY(trainrt_block,
-                             (int64_t)plan->layout.resident_count + plan->step_count + plan->offset_count);
+    self->spans = NEW_ARRAY(trainrt_span, plan->task_count);
+    self->blocks = NEW_ARRAY(trainrt_block, (int64_t)plan->layout.counts[TIER_DEVICE] + plan->task_count +
+                                                plan->offset_count);
     self->tensors = NEW_ARRAY(trainrt_tensor_story, self->trace->tensor_count);
     self->ops = NEW_ARRAY(trainrt_op_cost, self->trace->op_count);
-    step_times *times = NEW_ARRAY(step_times, plan->step_count);
-    int32_t *room = NEW_ARRAY(int32_t, (int64_t)STEP_KIND_COUNT * plan->step_count);
+    task_times *times = NEW_ARRAY(task_times, plan->task_count);
+    int32_t *room = NEW_ARRAY(int32_t, (int64_t)TASK_KIND_COUNT * plan->task_count);
     block_walk walk = {self, NEW_ARRAY(trainrt_block *, self->trace->tensor_count)};
 
     plan_cost cost;
     bool has_memory =
         self->spans && self->blocks && self->tensors && self->ops && times && room && walk.latest;
     trainrt_status status =
-        has_memory ? plan_time_steps(self->trace, plan, times, &cost, error) : FAIL_OUT_OF_MEMORY(error);
+        has_memory ? plan_time_tasks(self->trace, plan, times, &cost, error) : FAIL_OUT_OF_MEMORY(error);
     if (status == TRAINRT_OK) {
         describe_trace(self);
         make_spans(self, times, cost.seconds, room);
@@ -293,7 +294,7 @@ void study_add_measurements(trainrt_study *self, const task_list *list)
         last_moment = fmax(last_moment, list->tasks[i].timed.end);
     }
     for (int32_t i = 0; i < list->task_count && last_moment > first_moment; i++) {
-        step_times timed = list->tasks[i].timed;
+        task_times timed = list->tasks[i].timed;
         trainrt_span *span = &self->spans[i];
         span->measured_start_seconds = timed.start - first_moment;
         span->measured_end_seconds = timed.end - first_moment;

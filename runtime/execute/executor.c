@@ -11,7 +11,7 @@
 typedef struct {
     tensor_home place;
     int32_t placed_by;                 /* the task that wrote the one in the arena, or -1 */
-    int32_t last_use[STEP_KIND_COUNT]; /* of that one, by queue */
+    int32_t last_use[TASK_KIND_COUNT]; /* of that one, by queue */
 } tensor_copy;
 
 typedef struct {
@@ -39,8 +39,8 @@ static int64_t bytes_of(const walk *w, int32_t tensor)
 
 static bool writes_over(const walk *w, int32_t task, int64_t at)
 {
-    const plan_step *step = &w->plan->steps[task];
-    for (int32_t i = 0; step->kind == STEP_RUN && i < step->offset_count; i++) {
+    const plan_task *step = &w->plan->tasks[task];
+    for (int32_t i = 0; step->kind == TASK_RUN && i < step->offset_count; i++) {
         if (w->plan->offsets[step->first_offset + i] == at) {
             return true;
         }
@@ -54,12 +54,12 @@ static void bury_copy(walk *w, int32_t tensor)
 {
     const tensor_copy *copy = &w->copies[tensor];
     int32_t last = -1;
-    for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
         last = copy->last_use[queue] > last ? copy->last_use[queue] : last;
     }
     bool dies = last >= 0 && (last == copy->placed_by || !writes_over(w, last, copy->place.arena_at));
-    for (int queue = 0; dies && queue < STEP_KIND_COUNT; queue++) {
-        dies = waits_ended_by(w->waits, (step_kind)queue, copy->last_use[queue], last);
+    for (int queue = 0; dies && queue < TASK_KIND_COUNT; queue++) {
+        dies = waits_ended_by(w->waits, (task_kind)queue, copy->last_use[queue], last);
     }
     if (dies) {
         w->deaths[w->death_count++] = (death){last, {copy->place.arena_at, bytes_of(w, tensor)}};
@@ -69,7 +69,7 @@ static void bury_copy(walk *w, int32_t tensor)
 static int64_t use_copy(walk *w, int32_t task, int32_t tensor, bool writes)
 {
     tensor_copy *copy = &w->copies[tensor];
-    copy->last_use[w->plan->steps[task].kind] = task;
+    copy->last_use[w->plan->tasks[task].kind] = task;
     w->accesses[w->access_count++] =
         (memory_access){SPACE_ARENA, writes, copy->place.arena_at, bytes_of(w, tensor)};
     return copy->place.arena_at;
@@ -84,7 +84,7 @@ static int64_t place_copy(walk *w, int32_t task, int32_t tensor, int64_t at)
 
 static void resolve_run(walk *w, int32_t index, device_task *task)
 {
-    const plan_step *step = &w->plan->steps[index];
+    const plan_task *step = &w->plan->tasks[index];
     const graph_node *node = w->program->graph->nodes[step->index];
     const prepared_kernel *kernel = &w->program->kernels[w->program->kernel_of[step->index]];
     char *arena = w->made->target->arena;
@@ -121,8 +121,8 @@ static void resolve_run(walk *w, int32_t index, device_task *task)
 
 static void resolve_copy(walk *w, int32_t index, device_task *task)
 {
-    const plan_step *step = &w->plan->steps[index];
-    bool outward = step->kind == STEP_OUT;
+    const plan_task *step = &w->plan->tasks[index];
+    bool outward = step->kind == TASK_OUT;
     if (outward) {
         w->copies[step->index].place.host_at = step->at;
     }
@@ -143,11 +143,11 @@ static void start_walk(walk *w)
     for (int32_t id = 0; id < tensor_count; id++) {
         homes[id] = (tensor_home){NO_OFFSET, NO_OFFSET};
     }
-    for (int32_t i = 0; i < layout->resident_count; i++) {
-        homes[layout->resident[i].tensor].arena_at = layout->resident[i].at;
+    for (int32_t i = 0; i < layout->counts[TIER_DEVICE]; i++) {
+        homes[layout->places[TIER_DEVICE][i].tensor].arena_at = layout->places[TIER_DEVICE][i].at;
     }
-    for (int32_t i = 0; i < layout->hosted_count; i++) {
-        plan_place place = layout->hosted[i];
+    for (int32_t i = 0; i < layout->counts[TIER_HOST]; i++) {
+        plan_place place = layout->places[TIER_HOST][i];
         homes[place.tensor].host_at = place.at;
         w->made->host_bytes = size_max(w->made->host_bytes, place.at + bytes_of(w, place.tensor));
     }
@@ -207,21 +207,21 @@ static bool allocate_walk(walk *w)
     int32_t tensor_count = w->program->trace->tensor_count;
     int64_t pointer_count = 0;
     int64_t most_operands = 0;
-    for (int32_t i = 0; i < plan->step_count; i++) {
-        if (plan->steps[i].kind == STEP_RUN) {
-            const op_signature *signature = &w->program->graph->nodes[plan->steps[i].index]->signature;
+    for (int32_t i = 0; i < plan->task_count; i++) {
+        if (plan->tasks[i].kind == TASK_RUN) {
+            const op_signature *signature = &w->program->graph->nodes[plan->tasks[i].index]->signature;
             pointer_count += signature->input_count + signature->output_count;
             most_operands = size_max(most_operands, signature->input_count + signature->output_count);
         }
     }
     /* Each copy dies at most once, and so does each workspace. */
-    int64_t most_deaths = (int64_t)plan->layout.resident_count + plan->offset_count + plan->step_count;
+    int64_t most_deaths = (int64_t)plan->layout.counts[TIER_DEVICE] + plan->offset_count + plan->task_count;
     executor *made = w->made;
-    made->list = (task_list){NEW_ARRAY(device_task, plan->step_count), plan->step_count};
+    made->list = (task_list){NEW_ARRAY(device_task, plan->task_count), plan->task_count};
     made->homes = NEW_ARRAY(tensor_home, tensor_count);
     made->pointers = w->next_pointer = NEW_ARRAY(void *, pointer_count);
     made->dead = NEW_ARRAY(arena_range, most_deaths);
-    w->waits = waits_create(plan->step_count);
+    w->waits = waits_create(plan->task_count);
     w->copies = NEW_ARRAY(tensor_copy, tensor_count);
     w->accesses = NEW_ARRAY(memory_access, most_operands + 2);
     w->deaths = NEW_ARRAY(death, most_deaths);
@@ -238,9 +238,9 @@ static trainrt_status walk_plan(walk *w, trainrt_error *error)
     task_list *list = &w->made->list;
     for (int32_t index = 0; index < list->task_count; index++) {
         device_task *task = &list->tasks[index];
-        task->kind = w->plan->steps[index].kind;
+        task->kind = w->plan->tasks[index].kind;
         w->access_count = 0;
-        if (task->kind == STEP_RUN) {
+        if (task->kind == TASK_RUN) {
             resolve_run(w, index, task);
         } else {
             resolve_copy(w, index, task);

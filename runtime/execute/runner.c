@@ -10,8 +10,8 @@
 #include "runtime/devices/queues.h"
 #include "runtime/execute/waits.h"
 
-_Static_assert((int)TRAINRT_RUN == STEP_RUN && (int)TRAINRT_COPY_OUT == STEP_OUT &&
-                   (int)TRAINRT_COPY_IN == STEP_IN,
+_Static_assert((int)TRAINRT_RUN == TASK_RUN && (int)TRAINRT_COPY_OUT == TASK_OUT &&
+                   (int)TRAINRT_COPY_IN == TASK_IN,
                "the public kinds of task are the plan's kinds of step");
 
 struct trainrt_runner {
@@ -78,7 +78,7 @@ static const trainrt_place *list_places(resolution *r, const trainrt_task *task,
     return first;
 }
 
-static void fill_run(resolution *r, const plan_step *step, trainrt_task *task)
+static void fill_run(resolution *r, const plan_task *step, trainrt_task *task)
 {
     const trace_op *op = &r->trace->ops[step->index];
     for (int32_t i = 0; i < op->writes.count; i++) {
@@ -98,11 +98,11 @@ static void fill_run(resolution *r, const plan_step *step, trainrt_task *task)
     r->has_run[step->index] = true;
 }
 
-static void fill_copy(resolution *r, const plan_step *step, trainrt_task *task)
+static void fill_copy(resolution *r, const plan_task *step, trainrt_task *task)
 {
     const trace_tensor *tensor = &r->trace->tensors[step->index];
     newest_copy *copy = &r->copies[step->index];
-    bool outward = step->kind == STEP_OUT;
+    bool outward = step->kind == TASK_OUT;
     *(outward ? &copy->host_at : &copy->arena_at) = step->at;
     task->name = text_duplicate(tensor->name);
     task->arena_at = touch_tensor(r, task, step->index, !outward);
@@ -113,12 +113,12 @@ static void fill_copy(resolution *r, const plan_step *step, trainrt_task *task)
 
 static bool add_task(resolution *r, int32_t number)
 {
-    const plan_step *step = &r->plan->steps[number];
+    const plan_task *step = &r->plan->tasks[number];
     trainrt_task *task = &r->made->tasks[number];
     *task = (trainrt_task){
         .size = sizeof *task, .kind = (trainrt_task_kind)step->kind, .index = step->index, .number = number};
     r->access_count = 0;
-    if (step->kind == STEP_RUN) {
+    if (step->kind == TASK_RUN) {
         fill_run(r, step, task);
     } else {
         fill_copy(r, step, task);
@@ -128,7 +128,7 @@ static bool add_task(resolution *r, int32_t number)
     if (task->name == NULL || !waits_add(r->waits, &r->made->queued, number, r->accesses, r->access_count)) {
         return false;
     }
-    for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
         task->waits[queue] = queued->waits[queue];
     }
     return true;
@@ -141,9 +141,10 @@ static void find_first_homes(resolution *r)
     for (int32_t id = 0; id < r->trace->tensor_count; id++) {
         homes[id] = (trainrt_home){.arena_at = NO_OFFSET, .host_at = NO_OFFSET};
     }
-    for (int32_t i = 0; i < layout->resident_count + layout->hosted_count; i++) {
-        bool resident = i < layout->resident_count;
-        plan_place place = resident ? layout->resident[i] : layout->hosted[i - layout->resident_count];
+    for (int32_t i = 0; i < layout->counts[TIER_DEVICE] + layout->counts[TIER_HOST]; i++) {
+        bool resident = i < layout->counts[TIER_DEVICE];
+        plan_place place = resident ? layout->places[TIER_DEVICE][i]
+                                    : layout->places[TIER_HOST][i - layout->counts[TIER_DEVICE]];
         *(resident ? &homes[place.tensor].arena_at : &homes[place.tensor].host_at) = place.at;
         make_room(r->made, resident ? SPACE_ARENA : SPACE_HOST, place.at,
                   r->trace->tensors[place.tensor].bytes);
@@ -172,12 +173,12 @@ static void find_output_homes(resolution *r)
 
 static bool allocate(resolution *r)
 {
-    int32_t task_count = r->plan->step_count;
+    int32_t task_count = r->plan->task_count;
     int64_t place_count = 0;
     int64_t most_places = 0;
     for (int32_t i = 0; i < task_count; i++) {
-        if (r->plan->steps[i].kind == STEP_RUN) {
-            const trace_op *op = &r->trace->ops[r->plan->steps[i].index];
+        if (r->plan->tasks[i].kind == TASK_RUN) {
+            const trace_op *op = &r->trace->ops[r->plan->tasks[i].index];
             int64_t count = (int64_t)op->reads.count + op->writes.count + op->updates.count;
             place_count += count;
             most_places = size_max(most_places, count);
@@ -205,7 +206,7 @@ static bool resolve(resolution *r)
         return false;
     }
     find_first_homes(r);
-    for (int32_t number = 0; number < r->plan->step_count; number++) {
+    for (int32_t number = 0; number < r->plan->task_count; number++) {
         if (!add_task(r, number)) {
             return false;
         }

@@ -9,13 +9,13 @@ enum { SPACE_COUNT = 2 };
 
 /* By queue, the last task that has surely ended. */
 typedef struct {
-    int32_t ended[STEP_KIND_COUNT];
+    int32_t ended[TASK_KIND_COUNT];
 } vector_clock;
 
 struct wait_tracker {
-    range_map written[SPACE_COUNT][STEP_KIND_COUNT];
-    range_map touched[SPACE_COUNT][STEP_KIND_COUNT];
-    vector_clock queue_clocks[STEP_KIND_COUNT];
+    range_map written[SPACE_COUNT][TASK_KIND_COUNT];
+    range_map touched[SPACE_COUNT][TASK_KIND_COUNT];
+    vector_clock queue_clocks[TASK_KIND_COUNT];
     vector_clock *task_clocks; /* as each task ends */
 };
 
@@ -29,7 +29,7 @@ wait_tracker *waits_create(int32_t task_count)
         return NULL;
     }
     tracker->task_clocks = task_clocks;
-    for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
         tracker->queue_clocks[queue] = (vector_clock){{-1, -1, -1}};
     }
     return tracker;
@@ -41,7 +41,7 @@ void waits_destroy(wait_tracker *tracker)
         return;
     }
     for (int space = 0; space < SPACE_COUNT; space++) {
-        for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+        for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
             memory_free(tracker->written[space][queue].ranges);
             memory_free(tracker->touched[space][queue].ranges);
         }
@@ -72,7 +72,7 @@ static vector_clock find_conflicts(const wait_tracker *tracker, const memory_acc
         const memory_access *access = &accesses[i];
         const range_map *maps =
             access->writes ? tracker->touched[access->space] : tracker->written[access->space];
-        for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+        for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
             needed.ended[queue] = later(needed.ended[queue], last_owner(&maps[queue], access));
         }
     }
@@ -84,7 +84,7 @@ static vector_clock find_conflicts(const wait_tracker *tracker, const memory_acc
 static int latest_uncovered(const vector_clock *needed, const vector_clock *clock)
 {
     int latest = -1;
-    for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
         if (needed->ended[queue] > clock->ended[queue] &&
             (latest < 0 || needed->ended[queue] > needed->ended[latest])) {
             latest = queue;
@@ -99,14 +99,14 @@ bool waits_add(wait_tracker *tracker, task_list *list, int32_t task, const memor
     device_task *added = &list->tasks[task];
     vector_clock needed = find_conflicts(tracker, accesses, access_count);
     vector_clock *clock = &tracker->queue_clocks[added->kind];
-    for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
         added->waits[queue] = -1;
     }
     for (int queue = latest_uncovered(&needed, clock); queue >= 0; queue = latest_uncovered(&needed, clock)) {
         int32_t awaited = needed.ended[queue];
         added->waits[queue] = awaited;
         list->tasks[awaited].awaited = true;
-        for (int other = 0; other < STEP_KIND_COUNT; other++) {
+        for (int other = 0; other < TASK_KIND_COUNT; other++) {
             clock->ended[other] = later(clock->ended[other], tracker->task_clocks[awaited].ended[other]);
         }
     }
@@ -124,7 +124,7 @@ bool waits_add(wait_tracker *tracker, task_list *list, int32_t task, const memor
     return true;
 }
 
-bool waits_ended_by(const wait_tracker *tracker, step_kind kind, int32_t earlier, int32_t task)
+bool waits_ended_by(const wait_tracker *tracker, task_kind kind, int32_t earlier, int32_t task)
 {
     return earlier <= tracker->task_clocks[task].ended[kind];
 }
@@ -132,7 +132,7 @@ bool waits_ended_by(const wait_tracker *tracker, step_kind kind, int32_t earlier
 int32_t waits_last_writer(const wait_tracker *tracker, const memory_access *range)
 {
     int32_t last = -1;
-    for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
         last = later(last, last_owner(&tracker->written[range->space][queue], range));
     }
     return last;

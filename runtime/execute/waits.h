@@ -24,7 +24,7 @@ bool waits_add(wait_tracker *tracker, task_list *list, int32_t task, const memor
                int32_t access_count);
 
 /* Whether `earlier`, on the queue `kind`, has surely ended once `task` has. */
-bool waits_ended_by(const wait_tracker *tracker, step_kind kind, int32_t earlier, int32_t task);
+bool waits_ended_by(const wait_tracker *tracker, task_kind kind, int32_t earlier, int32_t task);
 /* The last task so far that wrote any of these bytes, or -1. */
 int32_t waits_last_writer(const wait_tracker *tracker, const memory_access *range);
 

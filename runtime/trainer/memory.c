@@ -58,7 +58,7 @@ static trainrt_status grow_host(trainrt_trainer *trainer, int64_t bytes, trainrt
 
 static double *allocate_timings(const trainrt_plan *plan)
 {
-    return NEW_ARRAY(double, (int64_t)PROFILED_STEPS * plan->step_count);
+    return NEW_ARRAY(double, (int64_t)PROFILED_STEPS * plan->task_count);
 }
 
 /* Raises `*host_bytes` to what the program needs, so that no program can fail for want of room later. */
@@ -160,7 +160,7 @@ static trainrt_status probe_link(trainrt_trainer *trainer, trainrt_error *error)
 {
     int64_t alignment = trainer->device->facts.alignment;
     int64_t host_at = size_round_up(trainer->host_bytes, alignment);
-    int64_t room_bytes = trainer->planning.request.host_budget_bytes - host_at;
+    int64_t room_bytes = trainer->planning.request.budget_bytes[TIER_HOST] - host_at;
     int64_t bytes = size_min(size_min(trainer->arena_bytes, PROBE_BYTES), room_bytes) / alignment * alignment;
     if (bytes <= 0) {
         return TRAINRT_OK;
@@ -227,7 +227,7 @@ static trainrt_status try_new_plan(trainrt_trainer *trainer, bool *replanned, tr
     request.names_no_budgets = true;
     TRY(planner_run(program->compiled.trace, &request, &plan, error));
     trainrt_status status = TRAINRT_OK;
-    if (plan->cost.device_peak_bytes <= trainer->arena_bytes &&
+    if (plan->cost.peak_bytes[TIER_DEVICE] <= trainer->arena_bytes &&
         plan->cost.seconds < program->plan->cost.seconds * (1 - WORTHWHILE_GAIN)) {
         double *timings = allocate_timings(plan);
         status = timings != NULL ? adopt(trainer, program, &plan, error) : FAIL_OUT_OF_MEMORY(error);

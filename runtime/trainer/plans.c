@@ -10,19 +10,19 @@ static trainrt_status plan_round_state(const trainrt_trace *trace, const plan_la
                                        planner_request request, trainrt_plan **plan)
 {
     plan_layout state = *layout;
-    state.hosted = NEW_ARRAY(plan_place, layout->hosted_count);
-    if (state.hosted == NULL) {
+    state.places[TIER_HOST] = NEW_ARRAY(plan_place, layout->counts[TIER_HOST]);
+    if (state.places[TIER_HOST] == NULL) {
         return TRAINRT_OUT_OF_MEMORY;
     }
-    state.hosted_count = 0;
-    for (int32_t i = 0; i < layout->hosted_count; i++) {
-        if (trace->tensors[layout->hosted[i].tensor].kind != TRAINRT_INPUT) {
-            state.hosted[state.hosted_count++] = layout->hosted[i];
+    state.counts[TIER_HOST] = 0;
+    for (int32_t i = 0; i < layout->counts[TIER_HOST]; i++) {
+        if (trace->tensors[layout->places[TIER_HOST][i].tensor].kind != TRAINRT_INPUT) {
+            state.places[TIER_HOST][state.counts[TIER_HOST]++] = layout->places[TIER_HOST][i];
         }
     }
     request.state_layout = &state;
     trainrt_status status = planner_run(trace, &request, plan, NULL);
-    memory_free(state.hosted);
+    memory_free(state.places[TIER_HOST]);
     return status;
 }
 
@@ -30,7 +30,7 @@ static planner_request request_for(const trainrt_trainer *trainer, const trainer
                                    int64_t budget_bytes)
 {
     planner_request request = trainer->planning.request;
-    request.budget_bytes = budget_bytes;
+    request.budget_bytes[TIER_DEVICE] = budget_bytes;
     if (program == &trainer->evaluation) {
         /* Overrides, and the policies that are rules about a backward pass, are for training alone. */
         request.override_count = 0;
@@ -89,13 +89,15 @@ static trainrt_status take_given_plan(trainrt_trainer *trainer, const char *path
         return FAIL(error, TRAINRT_INVALID,
                     "%s has no host_budget and no host addresses, so it cannot be run", path);
     }
-    TRY(request_resolve(&trainer->planning, trace, plan->budget_bytes, trainer->device->facts.host_free_bytes,
-                        error));
-    if (plan->cost.device_peak_bytes > request->budget_bytes) {
-        return refuse_given_plan(path, "device", plan->cost.device_peak_bytes, request->budget_bytes, error);
+    TRY(request_resolve(&trainer->planning, trace, plan->budget_bytes[TIER_DEVICE],
+                        trainer->device->facts.host_free_bytes, error));
+    if (plan->cost.peak_bytes[TIER_DEVICE] > request->budget_bytes[TIER_DEVICE]) {
+        return refuse_given_plan(path, "device", plan->cost.peak_bytes[TIER_DEVICE],
+                                 request->budget_bytes[TIER_DEVICE], error);
     }
-    if (plan->cost.host_peak_bytes > request->host_budget_bytes) {
-        return refuse_given_plan(path, "host", plan->cost.host_peak_bytes, request->host_budget_bytes, error);
+    if (plan->cost.peak_bytes[TIER_HOST] > request->budget_bytes[TIER_HOST]) {
+        return refuse_given_plan(path, "host", plan->cost.peak_bytes[TIER_HOST],
+                                 request->budget_bytes[TIER_HOST], error);
     }
     return TRAINRT_OK;
 }
@@ -106,8 +108,9 @@ static trainrt_status plan_training(trainrt_trainer *trainer, trainrt_error *err
     const device_facts *facts = &trainer->device->facts;
     TRY(request_resolve(&trainer->planning, trace, size_max(facts->free_bytes, 1),
                         size_max(facts->host_free_bytes, 1), error));
-    return trainer_plan_program(trainer, &trainer->training, trainer->planning.request.budget_bytes,
-                                &trainer->training.plan, error);
+    return trainer_plan_program(trainer, &trainer->training,
+                                trainer->planning.request.budget_bytes[TIER_DEVICE], &trainer->training.plan,
+                                error);
 }
 
 static void count_lasting_tensors(trainrt_trainer *trainer)
@@ -129,12 +132,12 @@ trainrt_status trainer_make_plans(trainrt_trainer *trainer, const char *plan_pat
     trainer->plan_is_given = plan_path != NULL;
     TRY(plan_path != NULL ? take_given_plan(trainer, plan_path, error) : plan_training(trainer, error));
     const trainrt_plan *plan = trainer->training.plan;
-    int64_t budget_bytes = trainer->planning.request.budget_bytes;
+    int64_t budget_bytes = trainer->planning.request.budget_bytes[TIER_DEVICE];
 
     /* A job that fits takes only what it needs. Otherwise a later plan may want the whole budget, as far as
      * the device has it. */
-    trainer->arena_bytes = plan->cost.device_peak_bytes;
-    trainer->host_bytes = plan->cost.host_peak_bytes;
+    trainer->arena_bytes = plan->cost.peak_bytes[TIER_DEVICE];
+    trainer->host_bytes = plan->cost.peak_bytes[TIER_HOST];
     trace_needs needs;
     TRY(trace_measure(trainer->training.compiled.trace, &needs, error));
     if (plan_is_constrained(plan) && !trainer->plan_is_given &&
@@ -146,7 +149,8 @@ trainrt_status trainer_make_plans(trainrt_trainer *trainer, const char *plan_pat
     for (size_t i = 0; i < COUNT_OF(followers); i++) {
         if (followers[i]->compiled.trace != NULL) {
             TRY(trainer_plan_follower(trainer, followers[i], budget_bytes, &followers[i]->plan, error));
-            trainer->arena_bytes = size_max(trainer->arena_bytes, followers[i]->plan->cost.device_peak_bytes);
+            trainer->arena_bytes =
+                size_max(trainer->arena_bytes, followers[i]->plan->cost.peak_bytes[TIER_DEVICE]);
         }
     }
     return TRAINRT_OK;

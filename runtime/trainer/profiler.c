@@ -38,11 +38,11 @@ static void find_medians(sample *samples, int64_t count, double *medians)
 }
 
 typedef struct {
-    double bytes[STEP_KIND_COUNT];
-    double seconds[STEP_KIND_COUNT];
+    double bytes[TASK_KIND_COUNT];
+    double seconds[TASK_KIND_COUNT];
 } copy_totals;
 
-static void count_copy(copy_totals *totals, step_kind kind, int64_t bytes, double seconds, double latency_s)
+static void count_copy(copy_totals *totals, task_kind kind, int64_t bytes, double seconds, double latency_s)
 {
     totals->bytes[kind] += (double)bytes;
     totals->seconds[kind] += fmax(fmax(seconds - latency_s, seconds / 2), SHORTEST_SECONDS);
@@ -51,19 +51,19 @@ static void count_copy(copy_totals *totals, step_kind kind, int64_t bytes, doubl
 /* Returns whether both directions had copies. */
 static bool set_speeds(trace_link *link, const copy_totals *totals)
 {
-    if (totals->bytes[STEP_OUT] > 0) {
-        link->out_bytes_per_s = totals->bytes[STEP_OUT] / totals->seconds[STEP_OUT];
+    if (totals->bytes[TASK_OUT] > 0) {
+        link->bytes_per_s[TASK_OUT] = totals->bytes[TASK_OUT] / totals->seconds[TASK_OUT];
     }
-    if (totals->bytes[STEP_IN] > 0) {
-        link->in_bytes_per_s = totals->bytes[STEP_IN] / totals->seconds[STEP_IN];
+    if (totals->bytes[TASK_IN] > 0) {
+        link->bytes_per_s[TASK_IN] = totals->bytes[TASK_IN] / totals->seconds[TASK_IN];
     }
-    return totals->bytes[STEP_OUT] > 0 && totals->bytes[STEP_IN] > 0;
+    return totals->bytes[TASK_OUT] > 0 && totals->bytes[TASK_IN] > 0;
 }
 
 /* The bytes that a step swaps, or 0. Inputs do not count, as a device may hold them somewhere faster. */
-static int64_t swapped_bytes(const trainrt_trace *trace, const plan_step *step)
+static int64_t swapped_bytes(const trainrt_trace *trace, const plan_task *step)
 {
-    bool swaps = step->kind != STEP_RUN && trace->tensors[step->index].kind != TRAINRT_INPUT;
+    bool swaps = step->kind != TASK_RUN && trace->tensors[step->index].kind != TRAINRT_INPUT;
     return swaps ? trace->tensors[step->index].bytes : 0;
 }
 
@@ -71,7 +71,7 @@ trainrt_status profiler_apply(compiled_program *program, const trainrt_plan *pla
                               bool *link_measured, trainrt_error *error)
 {
     trainrt_trace *trace = program->trace;
-    int64_t time_count = (int64_t)PROFILED_STEPS * plan->step_count;
+    int64_t time_count = (int64_t)PROFILED_STEPS * plan->task_count;
     /* Nodes that share a kernel do the same work, so their samples are pooled. Small copies are one more
      * group. */
     int32_t latency_group = program->kernel_count;
@@ -84,9 +84,9 @@ trainrt_status profiler_apply(compiled_program *program, const trainrt_plan *pla
     }
     int64_t count = 0;
     for (int64_t i = 0; i < time_count; i++) {
-        const plan_step *step = &plan->steps[i % plan->step_count];
+        const plan_task *step = &plan->tasks[i % plan->task_count];
         int64_t bytes = swapped_bytes(trace, step);
-        if (step->kind == STEP_RUN) {
+        if (step->kind == TASK_RUN) {
             samples[count++] = (sample){program->kernel_of[step->index], task_seconds[i]};
         } else if (bytes > 0 && bytes <= SMALL_COPY_BYTES) {
             samples[count++] = (sample){latency_group, task_seconds[i]};
@@ -103,8 +103,8 @@ trainrt_status profiler_apply(compiled_program *program, const trainrt_plan *pla
 
     /* Only the last step counts: the first write to each block of a file is slower than later ones. */
     copy_totals totals = {0};
-    for (int64_t i = time_count - plan->step_count; i < time_count; i++) {
-        const plan_step *step = &plan->steps[i % plan->step_count];
+    for (int64_t i = time_count - plan->task_count; i < time_count; i++) {
+        const plan_task *step = &plan->tasks[i % plan->task_count];
         if (swapped_bytes(trace, step) > SMALL_COPY_BYTES) {
             count_copy(&totals, step->kind, swapped_bytes(trace, step), task_seconds[i],
                        trace->link.latency_s);
@@ -119,11 +119,11 @@ trainrt_status profiler_probe_link(device *target, int64_t host_at, int64_t byte
 {
     enum { WARM_UP, OUT, BACK, TASK_COUNT };
     device_task copy = {
-        .kind = STEP_OUT, .waits = {-1, -1, -1}, .name = "probe", .host_at = host_at, .bytes = bytes};
+        .kind = TASK_OUT, .waits = {-1, -1, -1}, .name = "probe", .host_at = host_at, .bytes = bytes};
     device_task tasks[TASK_COUNT] = {copy, copy, copy};
     tasks[OUT].awaited = true;
-    tasks[BACK].kind = STEP_IN;
-    tasks[BACK].waits[STEP_OUT] = OUT;
+    tasks[BACK].kind = TASK_IN;
+    tasks[BACK].waits[TASK_OUT] = OUT;
 
     task_list list = {tasks, TASK_COUNT};
     double seconds[TASK_COUNT];
@@ -133,8 +133,8 @@ trainrt_status profiler_probe_link(device *target, int64_t host_at, int64_t byte
     target->methods->unload(target, loaded);
     if (status == TRAINRT_OK) {
         copy_totals totals = {0};
-        count_copy(&totals, STEP_OUT, bytes, seconds[OUT], link->latency_s);
-        count_copy(&totals, STEP_IN, bytes, seconds[BACK], link->latency_s);
+        count_copy(&totals, TASK_OUT, bytes, seconds[OUT], link->latency_s);
+        count_copy(&totals, TASK_IN, bytes, seconds[BACK], link->latency_s);
         set_speeds(link, &totals);
     }
     return status;

@@ -88,7 +88,7 @@ static trainrt_status run_step(trainrt_trainer *trainer, trainrt_step_report *re
     bool timed = trainer->timed_steps < PROFILED_STEPS;
     double *task_seconds = trainer->times_next_step ? trainer->task_seconds : NULL;
     if (timed) {
-        task_seconds = trainer->task_seconds + (int64_t)trainer->timed_steps * program->plan->step_count;
+        task_seconds = trainer->task_seconds + (int64_t)trainer->timed_steps * program->plan->task_count;
     }
     trainer->times_next_step = false;
     double earlier_seconds = trainer->parts.seconds;

@@ -177,7 +177,7 @@ trainrt_status trainrt_trainer_describe(const trainrt_trainer *trainer, trainrt_
 {
     REQUIRE_ARGUMENT(trainer, error);
     const device_facts *facts = &trainer->device->facts;
-    int64_t budget_bytes = trainer->planning.request.budget_bytes;
+    int64_t budget_bytes = trainer->planning.request.budget_bytes[TIER_DEVICE];
     trainrt_trainer_report full = {.device = facts->name,
                                    .device_description = facts->description,
                                    .host_description = facts->host_description,

@@ -71,7 +71,7 @@ struct trainrt_trainer {
 /* Whether it swaps or replays, and so may be bettered once times are known. */
 static inline bool plan_is_constrained(const trainrt_plan *plan)
 {
-    return plan->cost.out_bytes > 0 || plan->cost.replays > 0;
+    return plan->cost.copied_bytes[TASK_OUT] > 0 || plan->cost.replays > 0;
 }
 
 /* Plans every program from estimates, or takes the plan in the file, and sizes the arena. */

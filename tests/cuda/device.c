@@ -182,13 +182,13 @@ static void copies_cross_pinned_pieces_and_are_timed_without_their_waits(void **
     assert_ok(gpu->methods->resize_host(gpu, MIB, 0, &error));
     assert_ok(gpu->methods->write(gpu, SPACE_ARENA, 0, data, bytes, &error));
     device_task tasks[] = {
-        {.kind = STEP_OUT,
+        {.kind = TASK_OUT,
          .waits = {-1, -1, -1},
          .awaited = true,
          .name = "x",
          .host_at = KIB,
          .bytes = bytes},
-        {.kind = STEP_IN, .waits = {-1, 0, -1}, .name = "x", .arena_at = MIB, .host_at = KIB, .bytes = bytes},
+        {.kind = TASK_IN, .waits = {-1, 0, -1}, .name = "x", .arena_at = MIB, .host_at = KIB, .bytes = bytes},
     };
     task_list list = {tasks, COUNT_OF(tasks)};
     void *loaded = NULL;
@@ -212,7 +212,7 @@ static void a_step_allocates_nothing_and_waits_only_at_its_end(void **state)
     recipe how = {.device = {.name = "cuda"}, .planning = {.policy = "swap", .budget_share = 0.6}};
     trainrt_trainer *trainer = new_trainer(g, how);
     train_briefly(trainer);
-    assert_true(trainer->training.plan->cost.out_bytes > 0);
+    assert_true(trainer->training.plan->cost.copied_bytes[TASK_OUT] > 0);
     assert_int_equal(emulator_look().device_bytes, trainer->arena_bytes);
 
     emulator_report before = emulator_look();

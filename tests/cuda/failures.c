@@ -70,8 +70,8 @@ static trainrt_status swap_out_and_in(device *gpu, int32_t argument, trainrt_err
     TRY(gpu->methods->resize_host(gpu, sizeof bytes, 0, error));
     TRY(gpu->methods->write(gpu, SPACE_ARENA, 0, bytes, sizeof bytes, error));
     device_task tasks[] = {
-        {.kind = STEP_OUT, .waits = {-1, -1, -1}, .awaited = true, .name = "x", .bytes = sizeof bytes},
-        {.kind = STEP_IN, .waits = {-1, 0, -1}, .name = "x", .bytes = sizeof bytes},
+        {.kind = TASK_OUT, .waits = {-1, -1, -1}, .awaited = true, .name = "x", .bytes = sizeof bytes},
+        {.kind = TASK_IN, .waits = {-1, 0, -1}, .name = "x", .bytes = sizeof bytes},
     };
     task_list list = {tasks, COUNT_OF(tasks)};
     void *loaded = NULL;

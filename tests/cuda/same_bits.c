@@ -59,7 +59,7 @@ static void budgets_and_stream_orders_give_the_same_bits(void **state)
             run got = train(g, how, 100 * seed + i);
             require(outcomes_equal(&got.result, &expected.result), "network %d differs under %s", (int)seed,
                     how.planning.policy);
-            out_bytes += got.cost.out_bytes;
+            out_bytes += got.cost.copied_bytes[TASK_OUT];
             replays += got.cost.replays;
         }
         trainrt_graph_destroy(g);

@@ -135,7 +135,7 @@ static void activations_train_as_in_a_small_batch(void **state)
     if (c->slice_limit_bytes == TRAINRT_UNLIMITED) {
         assert_true(largest_tensor_bytes(large) / dtype_bytes(c->dtype) > BOUNDARY);
     } else {
-        assert_true(large->training.plan->cost.out_bytes > BOUNDARY);
+        assert_true(large->training.plan->cost.copied_bytes[TASK_OUT] > BOUNDARY);
     }
     write_batches(large, small, batch);
     for (int i = 0; i < STEPS; i++) {

@@ -125,7 +125,7 @@ static void memory_stays_flat_over_ten_thousand_steps(void **state)
     train_until(trainer, loader, STEPS);
     holdings late = count_holdings();
 
-    assert_true(trainer->training.plan->cost.out_bytes > 0);
+    assert_true(trainer->training.plan->cost.copied_bytes[TASK_OUT] > 0);
     /* Plans differ a little in size. This is less than a byte for each step. */
     assert_in_range(late.heap_bytes, 1, early.heap_bytes + 8 * KIB);
     assert_int_equal(late.descriptors, early.descriptors);

@@ -18,15 +18,15 @@ static int64_t assert_no_needless_copy(const trainer_program *program, const cha
     bool *is_on_host = calloc(2 * (size_t)trace->tensor_count, sizeof(bool));
     require(is_on_host != NULL, "out of memory");
     bool *was_fetched = is_on_host + trace->tensor_count;
-    for (int32_t i = 0; i < plan->layout.hosted_count; i++) {
-        is_on_host[plan->layout.hosted[i].tensor] = true;
+    for (int32_t i = 0; i < plan->layout.counts[TIER_HOST]; i++) {
+        is_on_host[plan->layout.places[TIER_HOST][i].tensor] = true;
     }
     int64_t reuses = 0;
-    for (const plan_step *s = plan->steps; s < plan->steps + plan->step_count; s++) {
-        if (s->kind == STEP_RUN) {
+    for (const plan_task *s = plan->tasks; s < plan->tasks + plan->task_count; s++) {
+        if (s->kind == TASK_RUN) {
             mark_changed(trace->ops[s->index].writes, is_on_host);
             mark_changed(trace->ops[s->index].updates, is_on_host);
-        } else if (s->kind == STEP_OUT) {
+        } else if (s->kind == TASK_OUT) {
             require(!is_on_host[s->index], "%s copies %s out again", policy, trace->tensors[s->index].name);
             is_on_host[s->index] = true;
             was_fetched[s->index] = false;
@@ -78,8 +78,8 @@ static int64_t assert_kernels_stay_in_arena(const trainrt_trainer *trainer, cons
 {
     const compiled_program *compiled = &program->compiled;
     int64_t largest_bytes = 0;
-    for (int32_t i = 0; i < program->plan->step_count; i++) {
-        if (program->plan->steps[i].kind != STEP_RUN) {
+    for (int32_t i = 0; i < program->plan->task_count; i++) {
+        if (program->plan->tasks[i].kind != TASK_RUN) {
             continue;
         }
         const op_call *call = &program->executor->list.tasks[i].call;
@@ -89,7 +89,7 @@ static int64_t assert_kernels_stay_in_arena(const trainrt_trainer *trainer, cons
         for (int32_t output = 0; output < call->signature->output_count; output++) {
             assert_in_arena(trainer, call->outputs[output], type_bytes(&call->signature->outputs[output]));
         }
-        int64_t bytes = compiled->kernels[compiled->kernel_of[program->plan->steps[i].index]].workspace_bytes;
+        int64_t bytes = compiled->kernels[compiled->kernel_of[program->plan->tasks[i].index]].workspace_bytes;
         assert_in_arena(trainer, call->workspace, bytes);
         largest_bytes = size_max(largest_bytes, bytes);
     }
@@ -136,7 +136,8 @@ static void assert_obeys(const trainrt_trainer *trainer, const trainrt_plan_opti
     for (size_t i = 0; i < COUNT_OF(programs); i++) {
         const plan_cost *cost = &programs[i]->plan->cost;
         assert_kernels_stay_in_arena(trainer, programs[i]);
-        assert_true(text_equal(wanted->policy, "swap") ? cost->replays == 0 : cost->out_bytes == 0);
+        assert_true(text_equal(wanted->policy, "swap") ? cost->replays == 0
+                                                       : cost->copied_bytes[TASK_OUT] == 0);
     }
     assert_true(plan_is_constrained(trainer->training.plan));
 }

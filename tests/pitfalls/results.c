@@ -39,9 +39,9 @@ static int32_t replays_of(const trainrt_trainer *trainer, const char *kernel)
     const step_graph *g = trainer->training.compiled.graph;
     const trainrt_plan *plan = trainer->training.plan;
     int32_t count = 0;
-    for (int32_t i = 0; i < plan->step_count; i++) {
+    for (int32_t i = 0; i < plan->task_count; i++) {
         count +=
-            plan->steps[i].kind == STEP_RUN && text_equal(g->nodes[plan->steps[i].index]->op->name, kernel);
+            plan->tasks[i].kind == TASK_RUN && text_equal(g->nodes[plan->tasks[i].index]->op->name, kernel);
     }
     for (int32_t i = 0; i < g->node_count; i++) {
         count -= text_equal(g->nodes[i]->op->name, kernel);
@@ -141,7 +141,7 @@ static void a_view_is_planned_as_the_storage_that_it_shows(void **state)
 
     how.planning = (trainrt_plan_options){.budget_bytes = smallest_budget(without, how), .policy = "swap"};
     trainrt_trainer *swapping = new_trainer(g, how);
-    assert_true(swapping->training.plan->cost.out_bytes > LAYERS * BATCH * TOKENS * WIDTH * 4);
+    assert_true(swapping->training.plan->cost.copied_bytes[TASK_OUT] > LAYERS * BATCH * TOKENS * WIDTH * 4);
     for (uint64_t i = 0; i < STEPS; i++) {
         assert_same_step(swapping, plain, i);
     }
@@ -194,7 +194,7 @@ static void clipping_accumulation_and_checkpoints_combine_with_offloading(void *
         (trainrt_plan_options){.overrides = &(trainrt_override){"t*", TRAINRT_SWAP}, .override_count = 1};
     trainrt_trainer *offloading = new_trainer(g, how);
     for (uint64_t i = 0; i < STEPS; i++) {
-        assert_int_equal(offloading->training.plan->layout.resident_count, 0);
+        assert_int_equal(offloading->training.plan->layout.counts[TIER_DEVICE], 0);
         trainrt_trainer *both[] = {plain, offloading};
         for (size_t which = 0; which < COUNT_OF(both); which++) {
             feed(both[which], 100 + i);

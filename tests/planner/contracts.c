@@ -20,7 +20,7 @@ static void every_budget_that_holds_the_largest_op_has_a_plan(void **state)
         int64_t budget_bytes = budget_between(trace, (double)(seed % 4) / 4);
         bool swap_only = seed % 3 == 0;
         trainrt_plan *plan = plan_for(trace, request_for(swap_only ? "swap" : "auto", budget_bytes));
-        assert_true(plan->cost.device_peak_bytes <= budget_bytes);
+        assert_true(plan->cost.peak_bytes[TIER_DEVICE] <= budget_bytes);
         assert_true(plan->bound_seconds <= plan->cost.seconds);
         assert_true(!swap_only || plan->cost.replays == 0);
         plan_destroy(plan);
@@ -58,9 +58,9 @@ static void recompute_copies_only_inputs_or_names_a_budget_that_works(void **sta
             plan = plan_for(trace, request_for("recompute", refusal.working_budget_bytes));
             refusals++;
         }
-        for (int32_t i = 0; i < plan->step_count; i++) {
-            assert_true(plan->steps[i].kind == STEP_RUN ||
-                        trace->tensors[plan->steps[i].index].kind == TRAINRT_INPUT);
+        for (int32_t i = 0; i < plan->task_count; i++) {
+            assert_true(plan->tasks[i].kind == TASK_RUN ||
+                        trace->tensors[plan->tasks[i].index].kind == TRAINRT_INPUT);
         }
         replays += plan->cost.replays;
         plan_destroy(plan);
@@ -74,10 +74,11 @@ static void without_a_limit_only_inputs_move_and_the_plan_is_tight(void **state)
     (void)state;
     trainrt_trace *trace = training_trace(2, 12);
     trainrt_plan *plan = plan_for(trace, request_for(NULL, TRAINRT_UNLIMITED));
-    assert_int_equal(plan->cost.out_bytes, 0);
-    assert_int_equal(plan->cost.in_bytes, trace->tensors[0].bytes);
+    assert_int_equal(plan->cost.copied_bytes[TASK_OUT], 0);
+    assert_int_equal(plan->cost.copied_bytes[TASK_IN], trace->tensors[0].bytes);
     assert_int_equal(plan->cost.replays, 0);
-    assert_true((double)plan->budget_bytes <= 1.02 * (double)needs_of(trace).unconstrained_bytes);
+    assert_true((double)plan->budget_bytes[TIER_DEVICE] <=
+                1.02 * (double)needs_of(trace).unconstrained_bytes);
     plan_destroy(plan);
     trace_destroy(trace);
 }
@@ -88,10 +89,10 @@ static void the_host_budget_holds_and_replays_make_up_for_it(void **state)
     trainrt_trace *trace = training_trace(3, 12);
     planner_request request = request_for("auto", needs_of(trace).unconstrained_bytes / 2);
     trainrt_plan *roomy = plan_for(trace, request);
-    request.host_budget_bytes = roomy->host_budget_bytes / 3;
+    request.budget_bytes[TIER_HOST] = roomy->budget_bytes[TIER_HOST] / 3;
     trainrt_plan *plan = plan_for(trace, request);
-    assert_true(plan->cost.host_peak_bytes <= request.host_budget_bytes);
-    assert_true(plan->cost.out_bytes > 0 && plan->cost.replays > roomy->cost.replays);
+    assert_true(plan->cost.peak_bytes[TIER_HOST] <= request.budget_bytes[TIER_HOST]);
+    assert_true(plan->cost.copied_bytes[TASK_OUT] > 0 && plan->cost.replays > roomy->cost.replays);
     plan_destroy(plan);
     request.policy = "swap";
     assert_fails(planner_run(trace, &request, &plan, &error), TRAINRT_DOES_NOT_FIT, "host budget");
@@ -103,11 +104,11 @@ static void a_fast_link_is_used_no_more_than_needed(void **state)
 {
     (void)state;
     trainrt_trace *trace = training_trace(3, 16);
-    trace->link.out_bytes_per_s = trace->link.in_bytes_per_s = 2e10;
+    trace->link.bytes_per_s[TASK_OUT] = trace->link.bytes_per_s[TASK_IN] = 2e10;
     int64_t missing_bytes = needs_of(trace).unconstrained_bytes / 4;
     trainrt_plan *plan = plan_for(trace, request_for("auto", 3 * missing_bytes));
     assert_true(plan->cost.seconds < 1.001 * needs_of(trace).compute_seconds);
-    assert_true(plan->cost.out_bytes < missing_bytes + missing_bytes / 4);
+    assert_true(plan->cost.copied_bytes[TASK_OUT] < missing_bytes + missing_bytes / 4);
     plan_destroy(plan);
     trace_destroy(trace);
 }
@@ -147,15 +148,17 @@ static void a_second_program_follows_the_layout_of_the_first(void **state)
             input_count += first->tensors[tensor].kind == TRAINRT_INPUT;
         }
         plan_layout layout = leader->layout;
-        layout.hosted += input_count;
-        layout.hosted_count -= input_count;
+        layout.places[TIER_HOST] += input_count;
+        layout.counts[TIER_HOST] -= input_count;
         planner_request request = request_for("auto", budget_bytes);
         request.state_layout = &layout;
         trainrt_plan *follower = plan_for(second, request);
-        assert_int_equal(follower->layout.resident_count, leader->layout.resident_count);
-        assert_int_equal(follower->layout.hosted_count, leader->layout.hosted_count);
-        assert_same_places(follower->layout.resident, leader->layout.resident, leader->layout.resident_count);
-        assert_same_places(follower->layout.hosted, leader->layout.hosted, leader->layout.hosted_count);
+        assert_int_equal(follower->layout.counts[TIER_DEVICE], leader->layout.counts[TIER_DEVICE]);
+        assert_int_equal(follower->layout.counts[TIER_HOST], leader->layout.counts[TIER_HOST]);
+        assert_same_places(follower->layout.places[TIER_DEVICE], leader->layout.places[TIER_DEVICE],
+                           leader->layout.counts[TIER_DEVICE]);
+        assert_same_places(follower->layout.places[TIER_HOST], leader->layout.places[TIER_HOST],
+                           leader->layout.counts[TIER_HOST]);
         plan_destroy(follower);
         plan_destroy(leader);
         trace_destroy(second);

@@ -16,8 +16,8 @@ typedef struct {
     uint16_t on_device; /* or on its way there */
     uint16_t on_host;
     uint16_t resident;
-    uint8_t subjects[STEP_KIND_COUNT]; /* the op or tensor of each queue that is busy */
-    uint8_t seconds_left[STEP_KIND_COUNT];
+    uint8_t subjects[TASK_KIND_COUNT]; /* the op or tensor of each queue that is busy */
+    uint8_t seconds_left[TASK_KIND_COUNT];
     uint16_t clock;
 } machine;
 
@@ -43,7 +43,7 @@ static uint16_t mask_of(tensor_list list)
     return (uint16_t)mask;
 }
 
-static unsigned busy_with(const machine *state, step_kind queue)
+static unsigned busy_with(const machine *state, task_kind queue)
 {
     return state->seconds_left[queue] ? 1U << state->subjects[queue] : 0;
 }
@@ -59,7 +59,7 @@ static int64_t bytes_of(const exhaustion *self, unsigned tensors)
 
 static void offer(exhaustion *self, machine state)
 {
-    double least_seconds = state.clock + state.seconds_left[STEP_RUN];
+    double least_seconds = state.clock + state.seconds_left[TASK_RUN];
     for (int32_t op = 0; op < self->trace->op_count; op++) {
         least_seconds += state.started >> op & 1 ? 0 : self->trace->ops[op].seconds;
     }
@@ -73,20 +73,20 @@ static void offer(exhaustion *self, machine state)
 
 static unsigned tensors_of_run(const exhaustion *self, const machine *state, bool only_changed)
 {
-    const trace_op *op = &self->trace->ops[state->subjects[STEP_RUN]];
+    const trace_op *op = &self->trace->ops[state->subjects[TASK_RUN]];
     unsigned tensors = mask_of(op->writes) | mask_of(op->updates) | (only_changed ? 0U : mask_of(op->reads));
-    return state->seconds_left[STEP_RUN] ? tensors : 0;
+    return state->seconds_left[TASK_RUN] ? tensors : 0;
 }
 
 /* Starts work that needs room for `added`, once for each least set of tensors whose dropping makes that room.
  */
-static void start(exhaustion *self, machine state, step_kind queue, int32_t subject, double seconds,
+static void start(exhaustion *self, machine state, task_kind queue, int32_t subject, double seconds,
                   unsigned added)
 {
     state.subjects[queue] = (uint8_t)subject;
     state.seconds_left[queue] = (uint8_t)lround(seconds);
     unsigned held =
-        tensors_of_run(self, &state, false) | busy_with(&state, STEP_OUT) | busy_with(&state, STEP_IN);
+        tensors_of_run(self, &state, false) | busy_with(&state, TASK_OUT) | busy_with(&state, TASK_IN);
     unsigned droppable = state.on_device & ~held;
     unsigned wanted = state.on_device | added;
     int64_t over_bytes = bytes_of(self, wanted) - self->budget_bytes;
@@ -110,8 +110,8 @@ static bool may_run(const exhaustion *self, const machine *state, int32_t index)
 {
     const trace_op *op = &self->trace->ops[index];
     unsigned needed = mask_of(op->reads) | mask_of(op->updates);
-    bool allowed = !(needed & ~(state->on_device & ~busy_with(state, STEP_IN))) &&
-                   !(mask_of(op->updates) & busy_with(state, STEP_OUT));
+    bool allowed = !(needed & ~(state->on_device & ~busy_with(state, TASK_IN))) &&
+                   !(mask_of(op->updates) & busy_with(state, TASK_OUT));
     for (int32_t other = 0; other < self->trace->op_count; other++) {
         allowed &= !(mask_of(self->trace->ops[other].updates) & needed) ||
                    (state->started >> other & 1) == (other < index);
@@ -125,7 +125,7 @@ static bool may_run(const exhaustion *self, const machine *state, int32_t index)
 static void advance(exhaustion *self, machine state)
 {
     int seconds = UINT8_MAX;
-    for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
         seconds = state.seconds_left[queue] && state.seconds_left[queue] < seconds ? state.seconds_left[queue]
                                                                                    : seconds;
     }
@@ -133,8 +133,8 @@ static void advance(exhaustion *self, machine state)
         return;
     }
     state.on_host = (uint16_t)(state.on_host |
-                               (state.seconds_left[STEP_OUT] == seconds ? busy_with(&state, STEP_OUT) : 0));
-    for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+                               (state.seconds_left[TASK_OUT] == seconds ? busy_with(&state, TASK_OUT) : 0));
+    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
         state.seconds_left[queue] =
             (uint8_t)(state.seconds_left[queue] ? state.seconds_left[queue] - seconds : 0);
         state.subjects[queue] = state.seconds_left[queue] ? state.subjects[queue] : 0;
@@ -146,22 +146,22 @@ static void advance(exhaustion *self, machine state)
 static void expand(exhaustion *self, machine state)
 {
     const trainrt_trace *trace = self->trace;
-    for (int32_t op = 0; !state.seconds_left[STEP_RUN] && op < trace->op_count; op++) {
+    for (int32_t op = 0; !state.seconds_left[TASK_RUN] && op < trace->op_count; op++) {
         if (may_run(self, &state, op)) {
             machine next = state;
             next.started = (uint16_t)(next.started | 1U << op);
             next.on_host &= (uint16_t)~mask_of(trace->ops[op].updates);
-            start(self, next, STEP_RUN, op, trace->ops[op].seconds, mask_of(trace->ops[op].writes));
+            start(self, next, TASK_RUN, op, trace->ops[op].seconds, mask_of(trace->ops[op].writes));
         }
     }
     unsigned storable = state.on_device & ~(state.on_host | tensors_of_run(self, &state, true));
     for (int32_t tensor = 0; tensor < trace->tensor_count; tensor++) {
         int64_t bytes = trace->tensors[tensor].bytes;
-        if (!state.seconds_left[STEP_OUT] && storable >> tensor & 1) {
-            start(self, state, STEP_OUT, tensor, link_seconds(&trace->link, true, bytes), 0);
+        if (!state.seconds_left[TASK_OUT] && storable >> tensor & 1) {
+            start(self, state, TASK_OUT, tensor, link_seconds(&trace->link, TASK_OUT, bytes), 0);
         }
-        if (!state.seconds_left[STEP_IN] && (state.on_host & ~state.on_device) >> tensor & 1) {
-            start(self, state, STEP_IN, tensor, link_seconds(&trace->link, false, bytes), 1U << tensor);
+        if (!state.seconds_left[TASK_IN] && (state.on_host & ~state.on_device) >> tensor & 1) {
+            start(self, state, TASK_IN, tensor, link_seconds(&trace->link, TASK_IN, bytes), 1U << tensor);
         }
     }
     advance(self, state);
@@ -186,7 +186,7 @@ static double search(exhaustion *self, unsigned state_tensors)
         int32_t index = heap_pop(&self->open).id;
         machine state = self->machines[index];
         bool idle =
-            !state.seconds_left[STEP_RUN] && !state.seconds_left[STEP_OUT] && !state.seconds_left[STEP_IN];
+            !state.seconds_left[TASK_RUN] && !state.seconds_left[TASK_OUT] && !state.seconds_left[TASK_IN];
         unsigned at_home = (state.resident & state.on_device) | (~(unsigned)state.resident & state.on_host);
         if (idle && state.started + 1 == 1 << self->trace->op_count && !(state_tensors & ~at_home)) {
             return state.clock;

@@ -73,8 +73,8 @@ static void the_example_takes_the_time_worked_out_by_hand(void **state)
     plan_cost cost = {0};
     assert_ok(load_and_time(trace, path, &cost, &error));
     assert_true(cost.seconds == 7.75);
-    assert_true(cost.device_peak_bytes == 600 && cost.host_peak_bytes == 400);
-    assert_true(cost.out_bytes == 200 && cost.in_bytes == 400 && cost.replays == 0);
+    assert_true(cost.peak_bytes[TIER_DEVICE] == 600 && cost.peak_bytes[TIER_HOST] == 400);
+    assert_true(cost.copied_bytes[TASK_OUT] == 200 && cost.copied_bytes[TASK_IN] == 400 && cost.replays == 0);
     trace->ops[1].seconds = 4;
     assert_ok(load_and_time(trace, path, &cost, &error));
     assert_true(cost.seconds == 10.5);
@@ -202,7 +202,7 @@ static void fields_may_come_in_any_order(void **state)
         " 'budget': 0, 'version': 1, 'format': 'trainrt-plan'}";
     trainrt_plan *plan;
     assert_ok(plan_load(write_changed("plan.json", backward_plan, "", "").text, &plan, &error));
-    assert_true(plan->choice_count == 2 && plan->choices[0].step == 0 && plan->choices[1].step == -1);
+    assert_true(plan->choice_count == 2 && plan->choices[0].task == 0 && plan->choices[1].task == -1);
     plan_destroy(plan);
     test_path path = write_changed("plan.json", backward_plan, "'budget'", "'host_budget': 0, 'budget'");
     assert_fails(plan_load(path.text, &plan, &error), TRAINRT_INVALID, "steps[0]: \"at\" is missing");
@@ -256,17 +256,18 @@ static void saved_traces_and_plans_come_back_the_same(void **state)
         assert_ok(trace_load(trace_path.text, &trace, &error));
         plan_cost cost = {0};
         assert_ok(load_and_time(trace, plan_path, &cost, &error));
-        assert_true(cost.seconds == plan->cost.seconds && cost.in_bytes == plan->cost.in_bytes);
+        assert_true(cost.seconds == plan->cost.seconds &&
+                    cost.copied_bytes[TASK_IN] == plan->cost.copied_bytes[TASK_IN]);
 
         /* The same request on the same trace gives the same plan, reasons and all. */
         trainrt_plan *loaded;
         trainrt_plan *again = plan_for(trace, request);
         assert_ok(plan_load(plan_path.text, &loaded, &error));
-        assert_int_equal(again->step_count, loaded->step_count);
+        assert_int_equal(again->task_count, loaded->task_count);
         assert_int_equal(again->choice_count, loaded->choice_count);
-        for (int32_t i = 0; i < again->step_count; i++) {
-            assert_true(again->steps[i].index == loaded->steps[i].index &&
-                        again->steps[i].at == loaded->steps[i].at);
+        for (int32_t i = 0; i < again->task_count; i++) {
+            assert_true(again->tasks[i].index == loaded->tasks[i].index &&
+                        again->tasks[i].at == loaded->tasks[i].at);
         }
         for (int32_t i = 0; i < again->choice_count; i++) {
             assert_string_equal(again->choices[i].reason, loaded->choices[i].reason);

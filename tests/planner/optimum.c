@@ -13,7 +13,7 @@ static trainrt_trace *tiny_trace(random_stream *random)
 {
     trainrt_trace *trace;
     assert_ok(trace_create("tiny", 1, &trace, &error));
-    trace->link = (trace_link){true, true, 1, 1, (double)random_below(random, 3)};
+    trace->link = (trace_link){true, true, {[TASK_OUT] = 1, [TASK_IN] = 1}, (double)random_below(random, 3)};
     for (int32_t tensor = 0; tensor <= OP_COUNT; tensor++) {
         trainrt_kind kind =
             tensor == 0 ? TRAINRT_PARAMETER : (tensor == 1 ? TRAINRT_INPUT : TRAINRT_ACTIVATION);
@@ -41,10 +41,10 @@ static trainrt_trace *tiny_trace(random_stream *random)
 static void find_first_runs(const trainrt_plan *plan, int32_t *order)
 {
     bool has_run[OP_COUNT] = {false};
-    for (int32_t i = 0; i < plan->step_count; i++) {
-        if (plan->steps[i].kind == STEP_RUN && !has_run[plan->steps[i].index]) {
-            has_run[plan->steps[i].index] = true;
-            *order++ = plan->steps[i].index;
+    for (int32_t i = 0; i < plan->task_count; i++) {
+        if (plan->tasks[i].kind == TASK_RUN && !has_run[plan->tasks[i].index]) {
+            has_run[plan->tasks[i].index] = true;
+            *order++ = plan->tasks[i].index;
         }
     }
 }

@@ -26,10 +26,10 @@ typedef struct {
 static tensor_fate fate_of(const trainrt_trace *trace, const trainrt_plan *plan, int32_t tensor)
 {
     tensor_fate fate = {0};
-    for (int32_t i = 0; i < plan->step_count; i++) {
-        const plan_step *step = &plan->steps[i];
-        fate.fetches += step->kind == STEP_IN && step->index == tensor;
-        fate.makes += step->kind == STEP_RUN && tensor_list_has(trace->ops[step->index].writes, tensor);
+    for (int32_t i = 0; i < plan->task_count; i++) {
+        const plan_task *step = &plan->tasks[i];
+        fate.fetches += step->kind == TASK_IN && step->index == tensor;
+        fate.makes += step->kind == TASK_RUN && tensor_list_has(trace->ops[step->index].writes, tensor);
     }
     return fate;
 }
@@ -112,7 +112,7 @@ static void keeping_too_much_names_a_budget_that_works(void **state)
     trainrt_error error = {0};
     assert_int_equal(planner_run(trace, &request, &plan, &error), TRAINRT_DOES_NOT_FIT);
     assert_contains(error.message, "overrides");
-    request.budget_bytes = error.working_budget_bytes;
+    request.budget_bytes[TIER_DEVICE] = error.working_budget_bytes;
     plan_destroy(plan_for(trace, request));
     trace_destroy(trace);
 }
@@ -149,7 +149,7 @@ static void every_tensor_that_leaves_has_a_reason_that_says_how(void **state)
     (void)state;
     trainrt_trace *trace = training_trace(2, 10);
     trainrt_plan *plan = plan_for(trace, request_for("auto", needs_of(trace).unconstrained_bytes / 3));
-    assert_true(plan->cost.replays > 0 && plan->cost.out_bytes > 0);
+    assert_true(plan->cost.replays > 0 && plan->cost.copied_bytes[TASK_OUT] > 0);
     for (int32_t tensor = 1; tensor < trace->tensor_count; tensor++) {
         tensor_fate fate = fate_of(trace, plan, tensor);
         const char *reason = plan_reason(plan, tensor);
@@ -162,9 +162,9 @@ static void every_tensor_that_leaves_has_a_reason_that_says_how(void **state)
     }
     for (int32_t i = 0; i < plan->choice_count; i++) {
         const plan_choice *choice = &plan->choices[i];
-        assert_int_equal(choice->step < 0, choice->decision == DECISION_KEEP);
-        assert_true(choice->step < 0 ||
-                    (plan->steps[choice->step].kind == STEP_RUN) == (choice->decision == DECISION_RECOMPUTE));
+        assert_int_equal(choice->task < 0, choice->decision == DECISION_KEEP);
+        assert_true(choice->task < 0 ||
+                    (plan->tasks[choice->task].kind == TASK_RUN) == (choice->decision == DECISION_RECOMPUTE));
     }
     plan_destroy(plan);
     trace_destroy(trace);

@@ -26,7 +26,7 @@ static trainrt_plan *classic_plan(const trainrt_trace *trace, const planning_pol
         return NULL;
     }
     assert_true((policy->means & MEANS_REPLAY) || plan->cost.replays == 0);
-    assert_true((policy->means & MEANS_SWAP) || plan->cost.out_bytes == 0);
+    assert_true((policy->means & MEANS_SWAP) || plan->cost.copied_bytes[TASK_OUT] == 0);
     return plan;
 }
 
@@ -78,9 +78,9 @@ static void at_high_effort_auto_is_never_slower(void **state)
 static int32_t count_copies_out(const trainrt_trace *trace, const trainrt_plan *plan, const char *prefix)
 {
     int32_t count = 0;
-    for (int32_t i = 0; i < plan->step_count; i++) {
-        count += plan->steps[i].kind == STEP_OUT &&
-                 strncmp(trace->tensors[plan->steps[i].index].name, prefix, strlen(prefix)) == 0;
+    for (int32_t i = 0; i < plan->task_count; i++) {
+        count += plan->tasks[i].kind == TASK_OUT &&
+                 strncmp(trace->tensors[plan->tasks[i].index].name, prefix, strlen(prefix)) == 0;
     }
     return count;
 }
@@ -88,8 +88,8 @@ static int32_t count_copies_out(const trainrt_trace *trace, const trainrt_plan *
 static int32_t count_runs(const trainrt_trace *trace, const trainrt_plan *plan, const char *name)
 {
     int32_t count = 0;
-    for (int32_t i = 0; i < plan->step_count; i++) {
-        count += plan->steps[i].kind == STEP_RUN && text_equal(trace->ops[plan->steps[i].index].name, name);
+    for (int32_t i = 0; i < plan->task_count; i++) {
+        count += plan->tasks[i].kind == TASK_RUN && text_equal(trace->ops[plan->tasks[i].index].name, name);
     }
     return count;
 }
@@ -127,10 +127,10 @@ static void each_policy_follows_its_rule(void **state)
 
     /* The link is fast enough to hide a fifth of the tensors, but not three fifths. */
     plan = plan_for(trace, request_for("capuchin", budget_bytes));
-    assert_true(plan->cost.replays == 0 && plan->cost.out_bytes > 0);
+    assert_true(plan->cost.replays == 0 && plan->cost.copied_bytes[TASK_OUT] > 0);
     plan_destroy(plan);
     plan = plan_for(trace, request_for("capuchin", share_of(trace, 0.35)));
-    assert_true(plan->cost.replays > 0 && plan->cost.out_bytes > 0);
+    assert_true(plan->cost.replays > 0 && plan->cost.copied_bytes[TASK_OUT] > 0);
     plan_destroy(plan);
     trace_destroy(trace);
 }

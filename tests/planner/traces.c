@@ -62,7 +62,8 @@ trainrt_trace *random_trace(uint64_t seed, int32_t op_count)
     trainrt_trace *trace;
     assert_ok(trace_create("random", random_below(&random, 2) ? 1 : 16, &trace, &error));
     double bytes_per_s = 2e3 * (double)(1 + random_below(&random, 20));
-    trace->link = (trace_link){true, random_below(&random, 4) > 0, bytes_per_s, 1.25 * bytes_per_s, 1e-4};
+    trace->link = (trace_link){
+        true, random_below(&random, 4) > 0, {[TASK_OUT] = bytes_per_s, [TASK_IN] = 1.25 * bytes_per_s}, 1e-4};
     for (int32_t i = 0; i < 2 + op_count / 5; i++) {
         trainrt_kind kind = (trainrt_kind)random_below(&random, TRAINRT_INPUT + 1);
         add_tensor(trace, "given", i, random_bytes(&random), kind);
@@ -154,7 +155,7 @@ trainrt_trace *training_trace(uint64_t seed, int32_t layer_count)
     random_stream random = random_start(seed);
     step_builder builder = {.phase = TRACE_PHASE_FORWARD};
     assert_ok(trace_create("training", 256, &builder.trace, &error));
-    builder.trace->link = (trace_link){true, true, 1e9, 1e9, 1e-5};
+    builder.trace->link = (trace_link){true, true, {[TASK_OUT] = 1e9, [TASK_IN] = 1e9}, 1e-5};
     layer_tensors *layers = test_calloc((size_t)layer_count, sizeof *layers);
     int32_t flowing = add_tensor(builder.trace, "images", 0, MIB / 4, TRAINRT_INPUT);
     for (int32_t i = 0; i < layer_count; i++) {
@@ -187,8 +188,8 @@ trace_needs needs_of(const trainrt_trace *trace)
 
 planner_request request_for(const char *policy, int64_t budget_bytes)
 {
-    return (planner_request){
-        .budget_bytes = budget_bytes, .host_budget_bytes = TRAINRT_UNLIMITED, .policy = policy};
+    return (planner_request){.budget_bytes = {[TIER_DEVICE] = budget_bytes, [TIER_HOST] = TRAINRT_UNLIMITED},
+                             .policy = policy};
 }
 
 trainrt_plan *plan_for(const trainrt_trace *trace, planner_request request)

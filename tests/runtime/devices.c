@@ -147,7 +147,7 @@ static void free_disk_is_counted_in_fragments(void **state)
 }
 
 typedef struct {
-    sem_t begun[STEP_KIND_COUNT];
+    sem_t begun[TASK_KIND_COUNT];
     int finished;
 } rendezvous;
 
@@ -162,8 +162,8 @@ static trainrt_status run_named(void *context, const device_task *task, trainrt_
         meeting->finished++;
         return TRAINRT_OK;
     }
-    sem_post(&meeting->begun[(task->kind + 1) % STEP_KIND_COUNT]);
-    sem_post(&meeting->begun[(task->kind + 2) % STEP_KIND_COUNT]);
+    sem_post(&meeting->begun[(task->kind + 1) % TASK_KIND_COUNT]);
+    sem_post(&meeting->begun[(task->kind + 2) % TASK_KIND_COUNT]);
     struct timespec deadline = {time(NULL) + 60, 0};
     for (int others = 0; others < 2; others++) {
         if (sem_timedwait(&meeting->begun[task->kind], &deadline) != 0) {
@@ -177,14 +177,14 @@ static void queues_overlap_and_stop_at_a_failure(void **state)
 {
     (void)state;
     rendezvous meeting = {0};
-    for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
         sem_init(&meeting.begun[queue], 0, 0);
     }
     device_task tasks[] = {
-        {.kind = STEP_RUN, .name = "meet", .waits = {-1, -1, -1}},
-        {.kind = STEP_IN, .name = "meet", .waits = {-1, -1, -1}},
-        {.kind = STEP_OUT, .name = "meet", .waits = {-1, -1, -1}, .awaited = true},
-        {.kind = STEP_RUN, .name = "after", .waits = {-1, 2, -1}},
+        {.kind = TASK_RUN, .name = "meet", .waits = {-1, -1, -1}},
+        {.kind = TASK_IN, .name = "meet", .waits = {-1, -1, -1}},
+        {.kind = TASK_OUT, .name = "meet", .waits = {-1, -1, -1}, .awaited = true},
+        {.kind = TASK_RUN, .name = "after", .waits = {-1, 2, -1}},
     };
     task_list list = {tasks, COUNT_OF(tasks)};
     queues *made;
@@ -193,7 +193,7 @@ static void queues_overlap_and_stop_at_a_failure(void **state)
     assert_int_equal(meeting.finished, 1);
 
     tasks[0].name = tasks[1].name = tasks[2].name = "fail";
-    tasks[0].kind = tasks[1].kind = STEP_OUT;
+    tasks[0].kind = tasks[1].kind = TASK_OUT;
     assert_fails(queues_execute(made, &list, NULL, &error), TRAINRT_IO_ERROR, "fail: the disk is gone");
     assert_int_equal(meeting.finished, 1);
     queues_destroy(made);

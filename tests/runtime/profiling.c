@@ -24,8 +24,8 @@ static void times_reach_the_trace(void **state)
     for (int32_t i = 0; i < program->trace->op_count; i++) {
         assert_true(program->trace->ops[i].seconds == 0.25);
     }
-    assert_true(fabs(link_seconds(&program->trace->link, true, 65536) / 0.065536 - 1) < 0.01);
-    assert_true(fabs(link_seconds(&program->trace->link, false, 65536) / 0.065536 - 1) < 0.01);
+    assert_true(fabs(link_seconds(&program->trace->link, TASK_OUT, 65536) / 0.065536 - 1) < 0.01);
+    assert_true(fabs(link_seconds(&program->trace->link, TASK_IN, 65536) / 0.065536 - 1) < 0.01);
     trainrt_trainer_destroy(trainer);
     trainrt_graph_destroy(g);
 }
@@ -73,12 +73,12 @@ static void a_saved_plan_runs_as_it_is(void **state)
     outcome expected = train_briefly(first);
     outcome got = train_briefly(second);
     assert_true(outcomes_equal(&got, &expected));
-    assert_int_equal(second->training.plan->cost.out_bytes, saved.out_bytes);
+    assert_int_equal(second->training.plan->cost.copied_bytes[TASK_OUT], saved.copied_bytes[TASK_OUT]);
     assert_int_equal(second->training.plan->cost.replays, saved.replays);
     trainrt_trainer_destroy(first);
     trainrt_trainer_destroy(second);
 
-    how.planning.budget_bytes = saved.device_peak_bytes - 1;
+    how.planning.budget_bytes = saved.peak_bytes[TIER_DEVICE] - 1;
     assert_fails(try_trainer(g, how, &second, &error), TRAINRT_DOES_NOT_FIT, "over its budget");
     how.trainer.optimizer = "sgd";
     assert_fails(try_trainer(g, how, &second, &error), TRAINRT_INVALID, "plan.json");

@@ -65,7 +65,7 @@ static void check_network(uint64_t seed, const char *device_name, int trials, pl
             ref_device_scramble(trainer->device, random_next(&random));
         }
         assert_true(trainer->arena_bytes <= how.planning.budget_bytes);
-        counts->swapping += trainer->training.plan->cost.out_bytes > 0;
+        counts->swapping += trainer->training.plan->cost.copied_bytes[TASK_OUT] > 0;
         counts->replaying += trainer->training.plan->cost.replays > 0;
         outcome got = train_briefly(trainer);
         require(outcomes_equal(&got, &expected), "network %d on %s differs under %s in %d bytes", (int)seed,
@@ -126,23 +126,23 @@ static void a_missing_wait_changes_the_bits(void **state)
     char hash[TRAINRT_HASH_TEXT_BYTES];
     assert_ok(trainrt_trainer_state_hash(trainer, hash, &error));
 
-    int tried[STEP_KIND_COUNT][STEP_KIND_COUNT] = {{0}};
-    int shown[STEP_KIND_COUNT][STEP_KIND_COUNT] = {{0}};
+    int tried[TASK_KIND_COUNT][TASK_KIND_COUNT] = {{0}};
+    int shown[TASK_KIND_COUNT][TASK_KIND_COUNT] = {{0}};
     task_list *list = &trainer->training.executor->list;
     for (int32_t i = 0; i < list->task_count; i++) {
         device_task *task = &list->tasks[i];
-        for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+        for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
             if (task->waits[queue] >= 0 && tried[task->kind][queue] < 10) {
                 tried[task->kind][queue]++;
                 shown[task->kind][queue] += shows_without_wait(trainer, task, queue, hash, loss);
             }
         }
     }
-    assert_false(shows_without_wait(trainer, &list->tasks[0], STEP_RUN, hash, loss));
-    assert_true(tried[STEP_RUN][STEP_IN] > 0 && tried[STEP_OUT][STEP_RUN] > 0 &&
-                tried[STEP_IN][STEP_OUT] > 0);
-    for (int kind = 0; kind < STEP_KIND_COUNT; kind++) {
-        for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+    assert_false(shows_without_wait(trainer, &list->tasks[0], TASK_RUN, hash, loss));
+    assert_true(tried[TASK_RUN][TASK_IN] > 0 && tried[TASK_OUT][TASK_RUN] > 0 &&
+                tried[TASK_IN][TASK_OUT] > 0);
+    for (int kind = 0; kind < TASK_KIND_COUNT; kind++) {
+        for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
             require(2 * shown[kind][queue] >= tried[kind][queue],
                     "only %d of %d waits of queue %d for queue %d showed", shown[kind][queue],
                     tried[kind][queue], kind, queue);

@@ -195,7 +195,7 @@ static void a_study_accounts_for_every_byte_and_second(void **state)
         assert_ok(trainrt_trace_describe(trainrt_trainer_trace(trainer), &trace, &error));
         assert_true(is_near(trace.compute_seconds + totals.replay_seconds + totals.stall_seconds,
                             plan->cost.seconds));
-        assert_blocks_are_apart(study, totals.block_count, plan->budget_bytes);
+        assert_blocks_are_apart(study, totals.block_count, plan->budget_bytes[TIER_DEVICE]);
         assert_spans_tell_the_plan(study, totals.span_count, plan);
         int64_t out_bytes = 0;
         for (int64_t i = 0; i < trace.tensor_count; i++) {
@@ -207,15 +207,15 @@ static void a_study_accounts_for_every_byte_and_second(void **state)
             assert_true(tensor.action == TRAINRT_KEEP ? tensor.replays == 0 : tensor.reason[0] != '\0');
         }
         assert_int_equal(trace.unconstrained_bytes, 0);
-        assert_int_equal(out_bytes, plan->cost.out_bytes);
+        assert_int_equal(out_bytes, plan->cost.copied_bytes[TASK_OUT]);
         assert_fails(trainrt_study_span(study, -1, NULL, &error), TRAINRT_INVALID, "none of index -1");
-        exercised.out_bytes += out_bytes;
+        exercised.copied_bytes[TASK_OUT] += out_bytes;
         exercised.replays += plan->cost.replays;
         trainrt_study_destroy(study);
         trainrt_trainer_destroy(trainer);
         trainrt_graph_destroy(g);
     }
-    assert_true(exercised.out_bytes > 0 && exercised.replays > 0);
+    assert_true(exercised.copied_bytes[TASK_OUT] > 0 && exercised.replays > 0);
     trainrt_machine_destroy(machine);
 }
 

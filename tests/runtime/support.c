@@ -113,7 +113,7 @@ void make_up_times(trainrt_trainer *trainer, double op_seconds, double bytes_per
     const task_list *list = &trainer->training.executor->list;
     for (int32_t i = 0; i < PROFILED_STEPS * list->task_count; i++) {
         const device_task *task = &list->tasks[i % list->task_count];
-        double seconds = task->kind == STEP_RUN ? op_seconds : (double)task->bytes / bytes_per_s;
+        double seconds = task->kind == TASK_RUN ? op_seconds : (double)task->bytes / bytes_per_s;
         trainer->task_seconds[i] = i == 5 ? 1000 * seconds : seconds; /* one hiccup */
     }
 }

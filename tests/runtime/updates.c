@@ -199,7 +199,7 @@ static void frozen_weights_stay_and_are_never_copied_out(void **state)
     floats after = read_floats(trainer, "b");
     assert_true(relative_distance(after, before) == 0);
     const plan_cost *cost = &trainer->training.plan->cost;
-    assert_true(cost->in_bytes > 64 * 64 * 4 && cost->out_bytes < 64 * 64 * 4);
+    assert_true(cost->copied_bytes[TASK_IN] > 64 * 64 * 4 && cost->copied_bytes[TASK_OUT] < 64 * 64 * 4);
     assert_fails(trainrt_trainer_read(trainer, "b.exp_avg", 0, after.values, 4, &error), TRAINRT_INVALID,
                  "no tensor");
     free(before.values);

@@ -27,7 +27,7 @@ static void draw_tasks(workload *work, random_stream *random)
     require(tracker != NULL, "out of memory");
     for (int32_t i = 0; i < TASKS; i++) {
         work->tasks[i] =
-            (device_task){.kind = (step_kind)random_below(random, STEP_KIND_COUNT), .name = "mix"};
+            (device_task){.kind = (task_kind)random_below(random, TASK_KIND_COUNT), .name = "mix"};
         work->sources[i] = random_below(random, CELLS);
         work->destinations[i] = random_below(random, CELLS);
         const memory_access accesses[] = {{.at = work->sources[i], .bytes = 1},
@@ -72,7 +72,7 @@ static void assert_as_if_in_order(const workload *work)
         if (work->has_ended[i]) {
             cells[work->destinations[i]] = random_at(cells[work->sources[i]], cells[work->destinations[i]]);
         }
-        for (int queue = 0; queue < STEP_KIND_COUNT && work->has_ended[i]; queue++) {
+        for (int queue = 0; queue < TASK_KIND_COUNT && work->has_ended[i]; queue++) {
             int32_t awaited = work->tasks[i].waits[queue];
             assert_true(awaited < 0 || work->has_ended[awaited]);
         }

@@ -40,7 +40,7 @@ static const recipe ROOMY = {.device = {.name = "cpu", .threads = 1, .link_bytes
 
 static void assert_same_training(trainrt_trainer *swapping, trainrt_trainer *resident)
 {
-    assert_true(swapping->training.plan->cost.out_bytes > 0);
+    assert_true(swapping->training.plan->cost.copied_bytes[TASK_OUT] > 0);
     assert_ok(trainrt_trainer_time_next_step(swapping, &error));
     outcome expected = train_briefly(resident);
     outcome got = train_briefly(swapping);
@@ -84,8 +84,8 @@ static const char *plant_failure(trainrt_trainer *trainer, bool in_kernel, doubl
     long copies = 1;
     int32_t last_run = 0;
     for (int32_t i = 0; i < share * list->task_count; i++) {
-        copies += list->tasks[i].kind != STEP_RUN && list->tasks[i].host_at >= trainer->input_bytes;
-        last_run = list->tasks[i].kind == STEP_RUN ? i : last_run;
+        copies += list->tasks[i].kind != TASK_RUN && list->tasks[i].host_at >= trainer->input_bytes;
+        last_run = list->tasks[i].kind == TASK_RUN ? i : last_run;
     }
     if (in_kernel) {
         list->tasks[last_run].kernel = &REFUSING;

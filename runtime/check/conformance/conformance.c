@@ -78,7 +78,7 @@ static trainrt_status execute(const trial *t, const layout *place, trainrt_error
                                    address_of(t, place, subject->outputs[1])};
     device *target = t->target;
     device_task task = {
-        .kind = STEP_RUN,
+        .kind = TASK_RUN,
         .waits = {-1, -1, -1},
         .name = subject->op,
         .kernel = t->kernel,

@@ -144,12 +144,12 @@ static trainrt_status read_bytes(device *self, memory_space space, int64_t at, v
 static trainrt_status run_task(void *context, const device_task *task, trainrt_error *error)
 {
     cpu_device *cpu = context;
-    if (task->kind == STEP_RUN) {
+    if (task->kind == TASK_RUN) {
         return task->kernel->run(&task->call, error);
     }
     double start = clock_seconds();
     char *data = cpu->base.arena + task->arena_at;
-    if (task->kind == STEP_OUT) {
+    if (task->kind == TASK_OUT) {
         TRY(write_bytes(&cpu->base, SPACE_HOST, task->host_at, data, task->bytes, error));
     } else {
         TRY(read_bytes(&cpu->base, SPACE_HOST, task->host_at, data, task->bytes, error));
@@ -216,8 +216,8 @@ static void estimate_speeds(cpu_device *cpu, int32_t threads)
     double speed = cap > 0 ? fmin(cap, typical_disk_bytes_per_s) : typical_disk_bytes_per_s;
     facts->link = (trace_link){.present = true,
                                .duplex = true,
-                               .out_bytes_per_s = speed,
-                               .in_bytes_per_s = speed,
+                               .bytes_per_s[TASK_OUT] = speed,
+                               .bytes_per_s[TASK_IN] = speed,
                                .latency_s = 1e-4};
 }
 

@@ -31,8 +31,8 @@ static void estimate_speeds(const struct cudaDeviceProp *gpu, int clock_khz, int
     double link_bytes_per_s = gpu->major == 8 ? PCIE_4_BYTES_PER_S : 2 * PCIE_4_BYTES_PER_S;
     facts->link = (trace_link){.present = true,
                                .duplex = gpu->asyncEngineCount >= 2,
-                               .out_bytes_per_s = link_bytes_per_s,
-                               .in_bytes_per_s = link_bytes_per_s,
+                               .bytes_per_s[TASK_OUT] = link_bytes_per_s,
+                               .bytes_per_s[TASK_IN] = link_bytes_per_s,
                                .latency_s = LINK_LATENCY_SECONDS};
 }
 

@@ -9,7 +9,7 @@
 typedef struct {
     device base;
     int32_t ordinal;
-    cudaStream_t streams[STEP_KIND_COUNT];
+    cudaStream_t streams[TASK_KIND_COUNT];
     cudaEvent_t junction; /* where streams fork and join in a graph */
     bool makes_graphs;
     trainrt_device_options logging;

@@ -53,7 +53,7 @@ static void destroy(device *base)
     cuda_device *self = (cuda_device *)base;
     (void)cuda_device_select(self, NULL);
     cuda_context_destroy(base->kernel_context);
-    for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
         if (self->streams[queue] != NULL) {
             (void)cudaStreamDestroy(self->streams[queue]);
         }
@@ -109,10 +109,10 @@ static trainrt_status resize_host(device *base, int64_t bytes, int64_t input_byt
 }
 
 static trainrt_status copy_and_wait(cuda_device *self, void *to, const void *from, int64_t bytes,
-                                    step_kind queue, trainrt_error *error)
+                                    task_kind queue, trainrt_error *error)
 {
-    enum cudaMemcpyKind kind = queue == STEP_IN ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
-    const char *action = queue == STEP_IN ? "copy to the GPU" : "copy from the GPU";
+    enum cudaMemcpyKind kind = queue == TASK_IN ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
+    const char *action = queue == TASK_IN ? "copy to the GPU" : "copy from the GPU";
     TRY(cuda_check(cudaMemcpyAsync(to, from, (size_t)bytes, kind, self->streams[queue]), action, error));
     return cuda_check(cudaStreamSynchronize(self->streams[queue]), action, error);
 }
@@ -136,7 +136,7 @@ static trainrt_status write_bytes(device *base, memory_space space, int64_t at, 
         pinned_span span = next_span(self, space, at + done, bytes - done);
         memcpy(span.address, (const char *)data + done, (size_t)span.bytes);
         if (space == SPACE_ARENA) {
-            TRY(copy_and_wait(self, base->arena + at + done, span.address, span.bytes, STEP_IN, error));
+            TRY(copy_and_wait(self, base->arena + at + done, span.address, span.bytes, TASK_IN, error));
         }
         done += span.bytes;
     }
@@ -151,7 +151,7 @@ static trainrt_status read_bytes(device *base, memory_space space, int64_t at, v
     for (int64_t done = 0; done < bytes;) {
         pinned_span span = next_span(self, space, at + done, bytes - done);
         if (space == SPACE_ARENA) {
-            TRY(copy_and_wait(self, span.address, base->arena + at + done, span.bytes, STEP_OUT, error));
+            TRY(copy_and_wait(self, span.address, base->arena + at + done, span.bytes, TASK_OUT, error));
         }
         memcpy((char *)data + done, span.address, (size_t)span.bytes);
         done += span.bytes;
@@ -184,7 +184,7 @@ static int64_t workspace_limit_for(const cuda_card *card)
 static trainrt_status start(cuda_device *self, const trainrt_device_options *options, const cuda_card *card,
                             trainrt_error *error)
 {
-    for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
         cudaStream_t stream;
         TRY(cuda_check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream", error));
         self->streams[queue] = stream;
@@ -203,7 +203,7 @@ static trainrt_status start(cuda_device *self, const trainrt_device_options *opt
 
     cuda_settings settings = {.ordinal = self->ordinal,
                               .multiprocessors = card->multiprocessors,
-                              .stream = self->streams[STEP_RUN],
+                              .stream = self->streams[TASK_RUN],
                               .allow_tf32 = options->allow_tf32 != 0,
                               .workspace_limit_bytes = workspace_limit_for(card),
                               .log = options->log,
@@ -213,7 +213,7 @@ static trainrt_status start(cuda_device *self, const trainrt_device_options *opt
     cuda_context *context;
     TRY(cuda_context_create(&settings, &context, error));
     self->base.kernel_context = context;
-    self->base.stream = self->streams[STEP_RUN];
+    self->base.stream = self->streams[TASK_RUN];
     self->base.gpu = self->ordinal;
 
     self->host.piece_bytes = WORKSPACES_PER_PINNED_PIECE * settings.workspace_limit_bytes;

@@ -108,7 +108,7 @@ static trainrt_status issue_copy(const cuda_device *gpu, const device_task *task
         char *in_arena = gpu->base.arena + task->arena_at + done;
         size_t bytes = (size_t)span.bytes;
         cudaError_t result =
-            task->kind == STEP_OUT
+            task->kind == TASK_OUT
                 ? cudaMemcpyAsync(span.address, in_arena, bytes, cudaMemcpyDeviceToHost, stream)
                 : cudaMemcpyAsync(in_arena, span.address, bytes, cudaMemcpyHostToDevice, stream);
         TRY(cuda_check(result, "start a copy", error));
@@ -133,7 +133,7 @@ static trainrt_status issue(const cuda_device *gpu, const loaded_list *self, int
     const device_task *task = &self->list->tasks[index];
     const task_events *events = &self->events[index];
     cudaStream_t stream = gpu->streams[task->kind];
-    for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
         if (task->waits[queue] >= 0) {
             TRY(await(self->events[task->waits[queue]].done, stream, error));
         }
@@ -141,7 +141,7 @@ static trainrt_status issue(const cuda_device *gpu, const loaded_list *self, int
     if (timed) {
         TRY(record(events->started, stream, error));
     }
-    TRY(task->kind == STEP_RUN ? task->kernel->run(&task->call, error) : issue_copy(gpu, task, error));
+    TRY(task->kind == TASK_RUN ? task->kernel->run(&task->call, error) : issue_copy(gpu, task, error));
     if (timed) {
         TRY(record(events->ended, stream, error));
     }
@@ -166,7 +166,7 @@ static trainrt_status issue_all(const cuda_device *gpu, const loaded_list *self,
 
 /* ---- As a CUDA graph ---- */
 
-static trainrt_status chain(const cuda_device *gpu, step_kind earlier, step_kind later, trainrt_error *error)
+static trainrt_status chain(const cuda_device *gpu, task_kind earlier, task_kind later, trainrt_error *error)
 {
     TRY(record(gpu->junction, gpu->streams[earlier], error));
     return await(gpu->junction, gpu->streams[later], error);
@@ -175,16 +175,16 @@ static trainrt_status chain(const cuda_device *gpu, step_kind earlier, step_kind
 /* A capture begins and ends on one stream, so the copies' streams fork from it and join it again. */
 static trainrt_status issue_for_capture(const cuda_device *gpu, const loaded_list *self, trainrt_error *error)
 {
-    TRY(chain(gpu, STEP_RUN, STEP_OUT, error));
-    TRY(chain(gpu, STEP_RUN, STEP_IN, error));
+    TRY(chain(gpu, TASK_RUN, TASK_OUT, error));
+    TRY(chain(gpu, TASK_RUN, TASK_IN, error));
     TRY(issue_all(gpu, self, false, error));
-    TRY(chain(gpu, STEP_OUT, STEP_RUN, error));
-    return chain(gpu, STEP_IN, STEP_RUN, error);
+    TRY(chain(gpu, TASK_OUT, TASK_RUN, error));
+    return chain(gpu, TASK_IN, TASK_RUN, error);
 }
 
 static trainrt_status capture(const cuda_device *gpu, loaded_list *self, trainrt_error *error)
 {
-    cudaStream_t origin = gpu->streams[STEP_RUN];
+    cudaStream_t origin = gpu->streams[TASK_RUN];
     TRY(cuda_check(cudaStreamBeginCapture(origin, cudaStreamCaptureModeThreadLocal), "begin a capture",
                    error));
     trainrt_status status = issue_for_capture(gpu, self, error);
@@ -224,7 +224,7 @@ static trainrt_status issue_step(cuda_device *gpu, loaded_list *self, bool timed
     if (timed || !has_graph(gpu, self)) {
         return issue_all(gpu, self, timed, error);
     }
-    return cuda_check(cudaGraphLaunch(self->graph, gpu->streams[STEP_RUN]), "launch the step's graph", error);
+    return cuda_check(cudaGraphLaunch(self->graph, gpu->streams[TASK_RUN]), "launch the step's graph", error);
 }
 
 /* ---- A whole step ---- */
@@ -233,7 +233,7 @@ static trainrt_status issue_step(cuda_device *gpu, loaded_list *self, bool timed
 static trainrt_status finish(const cuda_device *gpu, trainrt_error *error)
 {
     cudaError_t first_failure = cudaSuccess;
-    for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
         cudaError_t result = cudaStreamSynchronize(gpu->streams[queue]);
         first_failure = first_failure != cudaSuccess ? first_failure : result;
     }
@@ -251,7 +251,7 @@ static trainrt_status read_times(const loaded_list *self, double *task_seconds, 
         TRY(cuda_check(cudaEventElapsedTime(&milliseconds, self->events[0].started, events->started),
                        "time a task", error));
         double start = 1e-3 * milliseconds;
-        self->list->tasks[index].timed = (step_times){start, start + task_seconds[index]};
+        self->list->tasks[index].timed = (task_times){start, start + task_seconds[index]};
     }
     return TRAINRT_OK;
 }

@@ -77,9 +77,9 @@ static trainrt_status read_bytes(device *self, memory_space space, int64_t at, v
 
 static trainrt_status run_task(device *self, const device_task *task, trainrt_error *error)
 {
-    if (task->kind == STEP_RUN) {
+    if (task->kind == TASK_RUN) {
         TRY(task->kernel->run(&task->call, error));
-    } else if (task->kind == STEP_OUT) {
+    } else if (task->kind == TASK_OUT) {
         TRY(write_bytes(self, SPACE_HOST, task->host_at, self->arena + task->arena_at, task->bytes, error));
     } else {
         TRY(read_bytes(self, SPACE_HOST, task->host_at, self->arena + task->arena_at, task->bytes, error));
@@ -104,7 +104,7 @@ static bool is_ready(const task_list *list, const int32_t *heads, int queue)
     if (heads[queue] == list->task_count) {
         return false;
     }
-    for (int other = 0; other < STEP_KIND_COUNT; other++) {
+    for (int other = 0; other < TASK_KIND_COUNT; other++) {
         if (list->tasks[heads[queue]].waits[other] >= heads[other]) {
             return false;
         }
@@ -116,7 +116,7 @@ static bool is_ready(const task_list *list, const int32_t *heads, int queue)
 static int choose_queue(const task_list *list, const int32_t *heads, const int32_t *ranks)
 {
     int chosen = -1;
-    for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
         if (is_ready(list, heads, queue) && (chosen < 0 || ranks[queue] < ranks[chosen])) {
             chosen = queue;
         }
@@ -128,15 +128,15 @@ static trainrt_status execute(device *self, void *loaded, double *task_seconds, 
 {
     ref_device *ref = (ref_device *)self;
     const task_list *list = loaded;
-    int32_t heads[STEP_KIND_COUNT];
-    int32_t ranks[STEP_KIND_COUNT] = {0};
-    for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+    int32_t heads[TASK_KIND_COUNT];
+    int32_t ranks[TASK_KIND_COUNT] = {0};
+    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
         heads[queue] = next_of_kind(list, 0, queue);
     }
     for (int32_t done = 0; done < list->task_count; done++) {
         /* Ranks hold for a while, so one queue runs as far ahead, and another lags as far, as waits allow. */
         if (ref->scrambles && (done == 0 || random_below(&ref->order, 16) == 0)) {
-            for (int queue = 0; queue < STEP_KIND_COUNT; queue++) {
+            for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
                 ranks[queue] = (int32_t)random_below(&ref->order, INT32_MAX);
             }
         }
@@ -148,7 +148,7 @@ static trainrt_status execute(device *self, void *loaded, double *task_seconds, 
         TRY(run_task(self, &list->tasks[heads[queue]], error));
         if (task_seconds != NULL) {
             task_seconds[heads[queue]] = clock_seconds() - start;
-            list->tasks[heads[queue]].timed = (step_times){start, start + task_seconds[heads[queue]]};
+            list->tasks[heads[queue]].timed = (task_times){start, start + task_seconds[heads[queue]]};
         }
         heads[queue] = next_of_kind(list, heads[queue] + 1, queue);
     }
@@ -186,7 +186,7 @@ trainrt_status ref_device_open(const trainrt_device_options *options, int32_t or
         .bf16_flops_per_s = 2e9,
         .memory_bytes_per_s = 1e9,
         .launch_seconds = 1e-6,
-        .link = {.present = true, .duplex = true, .out_bytes_per_s = 5e9, .in_bytes_per_s = 5e9},
+        .link = {.present = true, .duplex = true, .bytes_per_s[TASK_OUT] = 5e9, .bytes_per_s[TASK_IN] = 5e9},
     };
     device_measure_free_ram(&ref->base.facts);
     ref->base.facts.host_free_bytes = ref->base.facts.free_bytes;
