@@ -1,10 +1,13 @@
 /* trainrt: training under a hard memory budget.
  *
  * There are two ways in, and this header includes both.
- * - Build a graph of a model's forward pass (trainrt_graph.h), make a trainer from it (below), write inputs
- * and step.
+ * - Build a graph of a model's forward pass (trainrt_graph.h), make a trainer from it (below), write the
+ *   inputs and take steps.
  * - Or describe a step of your own as a trace, and carry out the planner's plan with your own memory and
- * kernels (trainrt_planner.h). trainrt_dlpack.h adds DLPack tensors. docs/library.md teaches all of it.
+ *   kernels (trainrt_planner.h).
+ *
+ * trainrt_job.h runs a whole job as the command does, and trainrt_dlpack.h adds DLPack tensors.
+ * docs/library.md teaches all of it.
  *
  * Conventions:
  * - A call that can fail returns a status and, if `error` is not NULL, fills it with the cause. The library
@@ -14,8 +17,8 @@
  * - A struct that begins with `size` can grow. Zero it and set `size` to its sizeof; zero means the default.
  * - Strings and arrays that are passed in are copied, or not needed after the call.
  * - A callback fails by returning a status, which the call passes on, and may write the message of the
- * `error` that it is given. It must not throw, jump out or destroy the object that calls it, and cannot put
- * that object to work.
+ *   `error` that it is given. It must not throw, jump out or destroy the object that calls it, and cannot
+ *   make that object step, read or write.
  * - After a fork, a trainer stays the parent's. The child gets neither its memory nor its swap file. It can
  *   describe and destroy the trainer, and other calls are TRAINRT_INVALID. A child that is forked within a
  *   callback must not return from it.
@@ -76,12 +79,12 @@ TRAINRT_API trainrt_status trainrt_device_check(const trainrt_device_options *op
 
 typedef struct trainrt_trainer trainrt_trainer;
 
-/* Its stage lasts only for the handler's call. */
+/* How far a long call has come. `stage` lasts only for the handler's call. */
 typedef struct trainrt_progress {
     size_t size;
     /* "compile" counts programs, "plan" and "start" go from 0 to 1, "step" counts steps, and "save" and
-     * "load" count tensors. Planning comes again after steps that were timed. Later releases may add stages.
-     */
+     * "load" count tensors. "plan" comes again after steps that were profiled. Later releases may add more
+     * stages. */
     const char *stage;
     int64_t done;
     int64_t total; /* 0 if it is not known */
@@ -104,8 +107,8 @@ typedef struct trainrt_trainer_options {
     const trainrt_setting *optimizer_settings;
     int32_t optimizer_setting_count;
 
-    /* The rate rises in a line over `warmup_steps`. Then it is "constant", or with "cosine" falls toward 0 at
-     * `total_steps`. */
+    /* The learning-rate schedule. The rate rises in a line over `warmup_steps`. Then it is "constant", or
+     * with "cosine" falls toward 0 at `total_steps`. */
     const char *schedule;
     int64_t warmup_steps;
     int64_t total_steps;
@@ -135,7 +138,7 @@ typedef struct trainrt_trainer_report {
     int64_t parameter_count;
     int64_t budget_bytes;   /* without a limit, the size of the arena */
     int64_t arena_bytes;    /* no more than the budget */
-    int64_t host_bytes;     /* of the slow tier */
+    int64_t host_bytes;     /* of the tier that tensors are swapped to */
     int64_t headroom_bytes; /* device memory outside the arena that is left for the driver and libraries */
     int64_t steps;          /* taken so far */
     double accumulation_seconds; /* predicted for one trainrt_trainer_accumulate */
@@ -168,11 +171,11 @@ TRAINRT_API trainrt_status trainrt_trainer_create(const trainrt_graph *graph,
 TRAINRT_API void trainrt_trainer_destroy(trainrt_trainer *trainer);
 TRAINRT_API trainrt_status trainrt_trainer_describe(const trainrt_trainer *trainer,
                                                     trainrt_trainer_report *report, trainrt_error *error);
-/* The training step's. They belong to the trainer, and last until its next step. */
+/* The trace and the plan of the training step. They belong to the trainer, and last until its next step. */
 TRAINRT_API const trainrt_trace *trainrt_trainer_trace(const trainrt_trainer *trainer);
 TRAINRT_API const trainrt_plan *trainrt_trainer_plan(const trainrt_trainer *trainer);
 
-/* Allocates the arena and gives state its first values. The calls below do so themselves if need be. */
+/* Allocates the arena and initializes the state. The calls below do so themselves if need be. */
 TRAINRT_API trainrt_status trainrt_trainer_start(trainrt_trainer *trainer, trainrt_error *error);
 
 /* The named tensors: inputs, state and outputs. An optimizer's state is named after its parameter, with
@@ -194,9 +197,9 @@ TRAINRT_API trainrt_status trainrt_trainer_read(trainrt_trainer *trainer, const 
                                                 int64_t offset_bytes, void *data, int64_t bytes,
                                                 trainrt_error *error);
 
-/* Adds the gradient of the present inputs to the next step's, so that a batch can come in parts. `share` is
- * this part's weight in the whole: for a mean loss, its counted targets over those of all parts. The step
- * itself takes the last part, with the share that remains of 1, and reports the loss of the whole. */
+/* Adds the gradient of the present inputs to the next step's, so that a batch can come in micro-batches.
+ * `share` is this one's weight in the batch: for a mean loss, its counted targets over those of the batch.
+ * The step takes the last micro-batch, with the share that remains of 1, and reports the batch's loss. */
 TRAINRT_API trainrt_status trainrt_trainer_accumulate(trainrt_trainer *trainer, double share,
                                                       trainrt_error *error);
 /* One update. `report` may be NULL. After a failure of I/O, the device or a kernel, the trainer can only be
@@ -216,8 +219,9 @@ TRAINRT_API trainrt_status trainrt_trainer_state_hash(trainrt_trainer *trainer,
 /* ---- Checkpoints ----
  *
  * A checkpoint is one file with a trainer's weights, buffers, optimizer state and count of steps. A trainer
- * with the same tensors can load it under any budget, policy and device. The seed, the schedule and the place
- * in the data are the caller's, who can keep them in the note. docs/checkpoints.md describes the file. */
+ * with the same tensors can load it under any budget, policy and device. The seed, the learning-rate schedule
+ * and the position in the data are the caller's, who can keep them in the note. docs/checkpoints.md describes
+ * the file. */
 
 /* Room for any note and the zero that ends it. */
 #define TRAINRT_CHECKPOINT_NOTE_BYTES (1 << 20)

@@ -12,9 +12,8 @@ extern "C" {
 #endif
 
 /* Copy all of a named tensor from or into one of the same dtype and shape, with any strides, in memory that
- * the host can address. A tensor without axes stands for the shape {1}. Nothing is shared, since a plan moves
- * tensors.
- */
+ * the host can address. A tensor without axes stands for the shape {1}. The bytes are copied and never
+ * shared, since a plan moves the trainer's tensors about. */
 TRAINRT_API trainrt_status trainrt_trainer_write_dlpack(trainrt_trainer *trainer, const char *name,
                                                         const DLTensor *source, trainrt_error *error);
 TRAINRT_API trainrt_status trainrt_trainer_read_dlpack(trainrt_trainer *trainer, const char *name,

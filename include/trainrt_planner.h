@@ -35,7 +35,8 @@ TRAINRT_API trainrt_status trainrt_trace_save(const trainrt_trace *trace, const 
                                               trainrt_error *error);
 TRAINRT_API trainrt_status trainrt_trace_describe(const trainrt_trace *trace, trainrt_trace_report *report,
                                                   trainrt_error *error);
-/* Its strings last as long as the trace. */
+
+/* One op of a trace. Its strings last as long as the trace. */
 typedef struct trainrt_op_report {
     size_t size;
     const char *name;
@@ -66,7 +67,7 @@ typedef struct trainrt_plan_options {
     /* Set at most one. With neither, a trainer takes what is free and a trace alone has no limit. */
     int64_t budget_bytes;
     double budget_share;       /* of `unconstrained_bytes`: 0.5 is half */
-    int64_t host_budget_bytes; /* with 0, as above */
+    int64_t host_budget_bytes; /* with 0, a trainer takes what is free and a trace has no limit */
     const char *policy;        /* see trainrt_policy_name; "auto" by default */
     const char *effort;        /* "low", "normal" or "high" */
     const trainrt_override *overrides;
@@ -135,8 +136,8 @@ typedef struct trainrt_tensor_entry {
     size_t size;
     const char *name;
     int64_t bytes;
-    trainrt_kind
-        kind; /* an input starts on the host; an activation, gradient or output is written by one op */
+    /* An input starts on the host. An activation, a gradient or an output is written by one op. */
+    trainrt_kind kind;
     int32_t constant; /* not 0: state that nothing ever updates */
 } trainrt_tensor_entry;
 
@@ -180,8 +181,9 @@ TRAINRT_API trainrt_status trainrt_trace_tensor(const trainrt_trace *trace, int6
 /* ---- Carrying out a plan ----
  *
  * A runner is a plan as a list of tasks with every address resolved, for memory and kernels of your own. You
- * provide two blocks of bytes, the arena and the host. Put state and inputs at their homes, and do the tasks
- * in order. That is one step. It leaves state at the same homes, and outputs at theirs. */
+ * provide two blocks of bytes, the arena and the host. A tensor's home is where it lies between steps. Put
+ * state and inputs at their homes, and do the tasks in order. That is one training step. It leaves state at
+ * the same homes, and outputs at theirs. */
 
 typedef struct trainrt_runner trainrt_runner;
 
@@ -196,7 +198,7 @@ typedef struct trainrt_place {
     int64_t at; /* an offset in the arena */
 } trainrt_place;
 
-/* Its name and arrays last as long as the runner. */
+/* One run of an op, or one copy of a tensor. Its name and arrays last as long as the runner. */
 typedef struct trainrt_task {
     size_t size;
     trainrt_task_kind kind;
@@ -212,10 +214,12 @@ typedef struct trainrt_task {
     int32_t write_count;
     int32_t update_count;
     int32_t is_replay; /* not 0: the op has already run in this step */
-    /* To overlap copies with compute, give each kind a queue of its own that keeps the list's order. By kind,
-     * this is the number of a task that must have ended before this one starts, or -1. */
-    int32_t waits[TRAINRT_COPY_IN + 1];
-    int32_t number; /* its place in the list */
+    /* To overlap copies with compute, put each task on its queue, and have every queue keep the list's order.
+     * For each queue, `waits` has the number of a task that must have ended before this one starts, or -1. */
+    const int32_t *waits;
+    int32_t queue_count; /* the length of `waits`, which is the same in every task */
+    int32_t queue;       /* for the kinds above, the number of the kind */
+    int32_t number;      /* the task's index in the list */
 } trainrt_task;
 
 typedef struct trainrt_runner_report {
@@ -225,8 +229,8 @@ typedef struct trainrt_runner_report {
     int64_t task_count;
 } trainrt_runner_report;
 
-/* Where a tensor lies between steps; -1 where it does not. Constant state can have both, and needs both
- * filled. */
+/* A tensor's offsets between steps, with -1 where it has no copy. Constant state can have a copy both in the
+ * arena and on the host, and then both must be filled. */
 typedef struct trainrt_home {
     size_t size;
     int64_t arena_at;
@@ -251,10 +255,10 @@ TRAINRT_API trainrt_status trainrt_runner_create(const trainrt_trace *trace, con
 TRAINRT_API void trainrt_runner_destroy(trainrt_runner *runner);
 TRAINRT_API trainrt_status trainrt_runner_describe(const trainrt_runner *runner,
                                                    trainrt_runner_report *report, trainrt_error *error);
-/* Only state, inputs and outputs have one. An output lasts there until the next step. */
+/* Only state, inputs and outputs have a home. An output lasts there until the next step. */
 TRAINRT_API trainrt_status trainrt_runner_home(const trainrt_runner *runner, int32_t tensor,
                                                trainrt_home *home, trainrt_error *error);
-/* To walk the tasks yourself, from number 0. */
+/* The tasks one by one, from number 0, for a caller that issues them itself. */
 TRAINRT_API trainrt_status trainrt_runner_task(const trainrt_runner *runner, int64_t number,
                                                trainrt_task *task, trainrt_error *error);
 /* Passes every task of one step to the handler. After a failure no more start, and state is part-way through

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/growable.h"
 #include "base/memory.h"
+#include "base/queues.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "runtime/devices/queues.h"
@@ -128,9 +129,9 @@ static bool add_task(resolution *r, int32_t number)
     if (task->name == NULL || !waits_add(r->waits, &r->made->queued, number, r->accesses, r->access_count)) {
         return false;
     }
-    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
-        task->waits[queue] = queued->waits[queue];
-    }
+    task->waits = queued->waits;
+    task->queue_count = QUEUE_COUNT;
+    task->queue = (int32_t)task_kind_queue((task_kind)task->kind);
     return true;
 }
 

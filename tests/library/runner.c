@@ -1,8 +1,9 @@
-/* The planner alone: a trace that is built in memory, and plans that are walked or executed. */
+/* The planner alone: a trace that is built in memory, and plans that are issued by hand or executed. */
+#include "base/queues.h"
 #include "base/random.h"
 #include "tests/library/toy_step.h"
 
-typedef enum { IN_ORDER, OVERLAPPED, WALKED, MANNER_COUNT } manner;
+typedef enum { IN_ORDER, OVERLAPPED, BY_HAND, MANNER_COUNT } manner;
 
 static trainrt_trace *new_trace(uint64_t seed)
 {
@@ -33,32 +34,43 @@ static trainrt_runner *new_runner(const trainrt_trace *trace, double share)
     return runner;
 }
 
-/* The first task of that kind from `number` on. Past the end, its number is the largest. */
-static trainrt_task next_task(const trainrt_runner *runner, int32_t number, int kind)
+/* The first task on that queue from `number` on. Past the end, its number is the largest. */
+static trainrt_task next_task(const trainrt_runner *runner, int32_t number, int32_t queue)
 {
     trainrt_task task = {.size = sizeof task};
     for (; trainrt_runner_task(runner, number, &task, NULL) == TRAINRT_OK; number++) {
-        if ((int)task.kind == kind) {
+        assert_true(task.queue == (int32_t)task.kind && task.queue_count == QUEUE_COUNT);
+        if (task.queue == queue) {
             return task;
         }
     }
     return (trainrt_task){.number = INT32_MAX};
 }
 
-/* Takes the three queues in a random order, as far as the waits allow. */
-static void walk(toy_memory *memory, random_stream *random)
+/* `heads` holds the next task of each queue. */
+static bool is_ready(const trainrt_task *task, const trainrt_task *heads)
 {
-    trainrt_task heads[3];
-    for (int kind = 0; kind < 3; kind++) {
-        heads[kind] = next_task(memory->runner, 0, kind);
+    bool ready = task->number < INT32_MAX;
+    for (int32_t queue = 0; queue < task->queue_count; queue++) {
+        ready = ready && task->waits[queue] < heads[queue].number;
     }
-    while (heads[0].number < INT32_MAX || heads[1].number < INT32_MAX || heads[2].number < INT32_MAX) {
-        int kind = (int)random_below(random, 3);
-        trainrt_task *task = &heads[kind];
-        while (task->number < INT32_MAX && task->waits[0] < heads[0].number &&
-               task->waits[1] < heads[1].number && task->waits[2] < heads[2].number) {
-            assert_ok(toy_handler(memory, task, &error));
-            *task = next_task(memory->runner, task->number + 1, kind);
+    return ready;
+}
+
+/* Takes the queues in a random order, as far as the waits allow. */
+static void issue_by_hand(toy_memory *memory, random_stream *random)
+{
+    trainrt_task heads[QUEUE_COUNT];
+    for (int32_t queue = 0; queue < QUEUE_COUNT; queue++) {
+        heads[queue] = next_task(memory->runner, 0, queue);
+    }
+    trainrt_runner_report report = {.size = sizeof report};
+    assert_ok(trainrt_runner_describe(memory->runner, &report, &error));
+    for (int64_t done = 0; done < report.task_count;) {
+        int32_t queue = (int32_t)random_below(random, QUEUE_COUNT);
+        for (; is_ready(&heads[queue], heads); done++) {
+            assert_ok(toy_handler(memory, &heads[queue], &error));
+            heads[queue] = next_task(memory->runner, heads[queue].number + 1, queue);
         }
     }
 }
@@ -69,8 +81,8 @@ static uint64_t take_steps(const trainrt_trace *trace, trainrt_runner *runner, m
     toy_memory memory = toy_memory_create(trace, runner);
     trainrt_execute_options options = {sizeof options, toy_handler, &memory, how == OVERLAPPED};
     for (int step = 0; step < 3; step++) {
-        if (how == WALKED) {
-            walk(&memory, &random);
+        if (how == BY_HAND) {
+            issue_by_hand(&memory, &random);
         } else {
             assert_ok(trainrt_runner_execute(runner, &options, &error));
         }
@@ -92,7 +104,7 @@ static void every_budget_and_manner_gives_the_same_bytes(void **state)
         uint64_t expected = 0;
         for (size_t i = 0; i < COUNT_OF(shares); i++) {
             trainrt_runner *runner = new_runner(trace, shares[i]);
-            swapping_plans += next_task(runner, 0, TRAINRT_COPY_OUT).number < INT32_MAX;
+            swapping_plans += next_task(runner, 0, QUEUE_OUT).number < INT32_MAX;
             for (manner how = IN_ORDER; how < MANNER_COUNT; how++) {
                 uint64_t hash = take_steps(trace, runner, how, &replays);
                 expected = i == 0 && how == IN_ORDER ? hash : expected;
