@@ -22,6 +22,7 @@ typedef enum trainrt_status {
     TRAINRT_DEVICE_ERROR = 5,
     TRAINRT_INTERNAL_ERROR = 6, /* a bug in trainrt */
     TRAINRT_CALLBACK_ERROR = 7, /* for a callback to return, and in place of a status that does not exist */
+    TRAINRT_DIVERGED = 8,       /* a job's loss or state is no longer finite */
 } trainrt_status;
 
 typedef struct trainrt_error {
