@@ -17,8 +17,11 @@ endfunction()
 # ---- The library and the command ----
 
 # The number in the soname. It rises when a program must be rebuilt, which scripts/abi finds out.
-set(abi_version 0)
-set(version_script ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+set(abi_version 1)
+set(generated ${PROJECT_BINARY_DIR}/package)
+# The library exports what the headers mark with TRAINRT_API, and nothing else.
+set(version_script ${generated}/exports.map)
+file(CONFIGURE OUTPUT ${version_script} CONTENT "TRAINRT_${abi_version} { global: trainrt_*; local: *; };\n")
 set_target_properties(trainrt_library PROPERTIES
   SOVERSION ${abi_version} EXPORT_NAME trainrt LINK_DEPENDS ${version_script})
 if(NOT SKBUILD) # a wheel holds each link as a copy
@@ -43,7 +46,6 @@ install(DIRECTORY include/ TYPE INCLUDE FILES_MATCHING PATTERN *.h)
 
 # ---- For CMake and pkg-config ----
 
-set(generated ${PROJECT_BINARY_DIR}/package)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/trainrt)
 install(EXPORT trainrt NAMESPACE trainrt:: FILE trainrt-config.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(${generated}/trainrt-config-version.cmake COMPATIBILITY AnyNewerVersion)
@@ -55,6 +57,15 @@ install(FILES ${generated}/trainrt.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgcon
 
 # ---- The Python package, which reads where the library and the command are from paths.json ----
 
+# Both folders are relative to the package's.
+function(trainrt_write_paths file libraries programs)
+  file(CONFIGURE OUTPUT ${file} CONTENT [[
+{"library": "${libraries}/libtrainrt.so.${abi_version}", "command": "${programs}/trainrt"}
+]])
+endfunction()
+
+add_subdirectory(python)
+
 if(SKBUILD)
   set(python_folder .)
 else()
@@ -64,10 +75,8 @@ else()
 endif()
 trainrt_path_between(libraries_from_python ${python_folder} ${CMAKE_INSTALL_LIBDIR})
 trainrt_path_between(programs_from_python ${python_folder} ${CMAKE_INSTALL_BINDIR})
-file(CONFIGURE OUTPUT ${generated}/paths.json CONTENT [[
-{"library": "${libraries_from_python}/libtrainrt.so.${abi_version}", "command": "${programs_from_python}/trainrt"}
-]])
-install(FILES ${generated}/paths.json DESTINATION ${python_folder})
+trainrt_write_paths(${generated}/paths.json ${libraries_from_python} ${programs_from_python})
+install(FILES ${generated}/paths.json ${PROJECT_BINARY_DIR}/python/trainrt/_bindings.py DESTINATION ${python_folder})
 
 # ---- For people ----
 
@@ -99,8 +108,8 @@ set(CPACK_PACKAGE_DESCRIPTION "trainrt trains neural networks within a hard memo
 recomputing tensors. This package has the command, the C library with its\nheaders, and the Python package.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "python3-jinja2")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libdlpack-dev, python3-numpy")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "python3-jinja2, python3-numpy")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libdlpack-dev")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")

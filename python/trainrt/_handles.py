@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import enum
+import functools
 import operator
 import os
 import re
@@ -11,7 +13,8 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, Union
 
-from . import _structs
+from . import _bindings
+from ._struct import Growable
 from .errors import InvalidError, call
 
 Self = TypeVar("Self", bound="Handle")
@@ -61,7 +64,7 @@ class Handle:
         with self._use() as pointer:
             call(function, pointer, *arguments)
 
-    def _ask(self, function: Any, answer: _structs.Growable, *arguments: Any) -> _structs.Growable:
+    def _ask(self, function: Any, answer: Growable, *arguments: Any) -> Growable:
         self._call(function, *arguments, ctypes.byref(answer))
         return answer
 
@@ -108,26 +111,48 @@ def choice(what: str, name: str, names: Sequence[str]) -> int:
     return names.index(name)
 
 
+def member(what: str, name: str, members: type[enum.IntEnum]) -> int:
+    """The member of one of the library's enums that has this name in lower case."""
+    return list(members)[choice(what, name, [each.name.lower() for each in members])]
+
+
+@functools.cache
+def dtype_name(dtype: int) -> str:
+    """As NumPy spells it: TRAINRT_BF16 is "bfloat16"."""
+    words = {"f": "float", "bf": "bfloat", "i": "int", "u": "uint"}
+    name = _bindings.Dtype(dtype).name.lower()
+    return re.sub("^[a-z]+", lambda letters: words.get(letters[0], letters[0]), name)
+
+
+def dtype_code(name: str) -> int:
+    codes: list[int] = list(_bindings.Dtype)
+    return codes[choice("dtype", name, [dtype_name(code) for code in codes])]
+
+
 def array(ctype: Any, items: Iterable[Any]) -> Any:
     listed = list(items)
     return (ctype * len(listed))(*listed)
 
 
-def shape(dims: int | Iterable[int]) -> _structs.Shape:
+def shape(dims: int | Iterable[int]) -> _bindings.Shape:
     listed = [whole(dim) for dim in (dims if isinstance(dims, Iterable) else [dims])] or [1]
-    if len(listed) > _structs.MAX_RANK:
-        raise InvalidError(f"a shape has at most {_structs.MAX_RANK} axes, not {len(listed)}")
-    return _structs.Shape(len(listed), tuple(listed))
+    if len(listed) > _bindings.MAX_RANK:
+        raise InvalidError(f"a shape has at most {_bindings.MAX_RANK} axes, not {len(listed)}")
+    return _bindings.Shape(len(listed), tuple(listed))
+
+
+def dims_of(shape: _bindings.Shape) -> tuple[int, ...]:
+    return tuple(shape.dims[: shape.rank])
 
 
 def settings(values: Mapping[str, float]) -> Any:
-    return array(_structs.Setting, [(text(name), float(value)) for name, value in values.items()])
+    return array(_bindings.Setting, [(text(name), float(value)) for name, value in values.items()])
 
 
 def size(what: str, value: Size | None) -> int:
     """In bytes; 0, the library's default, for None."""
     if value is None or value == "none":
-        return 0 if value is None else _structs.UNLIMITED
+        return 0 if value is None else _bindings.UNLIMITED
     if isinstance(value, str):
         match = re.fullmatch(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(ib|b)?|b)?\s*", value.lower())
         if match is None:

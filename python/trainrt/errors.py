@@ -6,9 +6,8 @@ import ctypes
 import threading
 from typing import Any, Callable
 
-from . import _structs
-
-INVALID, DOES_NOT_FIT, CALLBACK_ERROR = 1, 2, 7
+from . import _bindings
+from ._bindings import CALLBACK_ERROR, DOES_NOT_FIT, INVALID
 
 
 class Error(RuntimeError):
@@ -59,7 +58,7 @@ def guard(function: Callable[..., object], fails: bool = True) -> Callable[..., 
 
 def call(function: Any, *arguments: Any) -> None:
     """Calls a function of the library whose last argument is its error, and raises what went wrong."""
-    error = _structs.Error()
+    error = _bindings.Error()
     status = function(*arguments, ctypes.byref(error))
     cause, raised.exception = raised.exception, None
     if cause is not None and (status == 0 or not isinstance(cause, Exception)):

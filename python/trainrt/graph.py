@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _handles, _structs
+from . import _bindings, _handles
 from ._library import lib
 from .errors import call
 
@@ -82,13 +82,13 @@ class Graph(_handles.Handle):
 
     def _wrap(self, value: int) -> Value:
         with self._use() as pointer:
-            return Value(self, value, lib.trainrt_graph_shape(pointer, value).as_tuple())
+            return Value(self, value, _handles.dims_of(lib.trainrt_graph_shape(pointer, value)))
 
     def _state(
         self, function: Any, name: str, shape: int | Iterable[int], init: str, scale: float, frozen: bool
     ) -> Value:
-        distribution = _handles.choice("distribution", init, _structs.DISTRIBUTIONS)
-        options = _structs.StateOptions(distribution=distribution, frozen=bool(frozen), scale=scale)
+        distribution = _handles.member("distribution", init, _bindings.Distribution)
+        options = _bindings.StateOptions(distribution=distribution, frozen=bool(frozen), scale=scale)
         return self._value(
             function, _handles.text(name), ctypes.byref(_handles.shape(shape)), ctypes.byref(options)
         )
@@ -97,7 +97,7 @@ class Graph(_handles.Handle):
         """An input of float32 or int32. The first axis of the first input is the batch."""
         dtype = np.dtype(dtype).name
         _handles.choice("dtype of an input", dtype, ("float32", "int32"))
-        code = _structs.DTYPES.index(dtype)
+        code = _handles.dtype_code(dtype)
         return self._value(
             lib.trainrt_graph_input, _handles.text(name), code, ctypes.byref(_handles.shape(shape))
         )

@@ -11,7 +11,7 @@ from typing import Any, Callable, Optional, Union
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _dlpack, _handles, _structs
+from . import _bindings, _dlpack, _handles
 from .errors import InvalidError, guard, raised
 from .graph import GradientGraph, Value, id_of
 
@@ -20,6 +20,10 @@ from .graph import GradientGraph, Value, id_of
 class TensorType:
     shape: tuple[int, ...]
     dtype: DTypeLike = "float32"
+
+
+def _type_of(operand: _bindings.Operand) -> TensorType:
+    return TensorType(_handles.dims_of(operand.shape), _handles.dtype_name(operand.dtype))
 
 
 def _view(address: int, kind: TensorType) -> NDArray[Any]:
@@ -109,7 +113,7 @@ class Op:
         self._defaults = {
             key: math.nan if value is None else value for key, value in (settings or {}).items()
         }
-        self._definition = _structs.OpDefinition(
+        self._definition = _bindings.OpDefinition(
             name=_handles.text(name),
             input_count=_handles.whole(inputs, 32),
             result_count=_handles.whole(results, 32),
@@ -119,11 +123,11 @@ class Op:
             row_inputs=_bits(row_inputs),
             replaceable_inputs=_bits(replaceable_inputs),
         )
-        self._connect("shape", _structs.SHAPE_RULE, self._ask_shapes, shape)
-        self._connect("gradient", _structs.GRADIENT_RULE, self._ask_gradients, gradient)
-        self._connect("workspace", _structs.WORKSPACE_RULE, self._ask_workspace, workspace)
-        self._connect("host_kernel", _structs.KERNEL, self._run, kernel)
-        self._connect("cuda_kernel", _structs.KERNEL, self._run, cuda_kernel)
+        self._connect("shape", _bindings.ShapeRule, self._ask_shapes, shape)
+        self._connect("gradient", _bindings.GradientRule, self._ask_gradients, gradient)
+        self._connect("workspace", _bindings.WorkspaceRule, self._ask_workspace, workspace)
+        self._connect("host_kernel", _bindings.Kernel, self._run, kernel)
+        self._connect("cuda_kernel", _bindings.Kernel, self._run, cuda_kernel)
 
     def __call__(self, *inputs: Value, name: str | None = None, **settings: float) -> Value:
         """Applies the op in the graph of its inputs."""
@@ -136,7 +140,7 @@ class Op:
             callback = guard(lambda call, *arguments: adapter(function, call.contents, *arguments))
             setattr(self._definition, field, prototype(callback))
 
-    def _describe(self, call: _structs.OpCall) -> OpCall:
+    def _describe(self, call: _bindings.OpCall) -> OpCall:
         def wrap(address: int | None, kind: TensorType, writeable: bool) -> Any:
             if address is None:
                 return kind
@@ -148,10 +152,10 @@ class Op:
 
         def wrap_all(operands: Any, count: int, writeable: bool) -> list[Any]:
             return [
-                wrap(each.data, TensorType(each.shape.as_tuple(), _structs.DTYPES[each.dtype]), writeable)
-                for each in (operands[:count] if operands else [])
+                wrap(each.data, _type_of(each), writeable) for each in (operands[:count] if operands else [])
             ]
 
+        key = ctypes.cast(call.random_key, ctypes.c_void_p).value
         return OpCall(
             inputs=wrap_all(call.inputs, call.input_count, False),
             results=wrap_all(call.results, call.result_count, True),
@@ -161,11 +165,11 @@ class Op:
             and wrap(call.workspace, TensorType((call.workspace_bytes,), "uint8"), True),
             stream=call.stream,
             first_row=call.first_row,
-            random_key=call.random_key and wrap(call.random_key, TensorType((1,), "uint64"), False),
+            random_key=key and wrap(key, TensorType((1,), "uint64"), False),
             random_stream=call.random_stream,
         )
 
-    def _run(self, kernel: Callable[[OpCall], object], call: _structs.OpCall) -> None:
+    def _run(self, kernel: Callable[[OpCall], object], call: _bindings.OpCall) -> None:
         described = self._describe(call)
         try:
             returned = kernel(described)
@@ -181,19 +185,19 @@ class Op:
                 "a kernel writes into `call.results`, and an array that it returns would be lost"
             )
 
-    def _ask_workspace(self, rule: Callable[[OpCall], int], call: _structs.OpCall, answer: Any) -> None:
+    def _ask_workspace(self, rule: Callable[[OpCall], int], call: _bindings.OpCall, answer: Any) -> None:
         answer[0] = _handles.whole(rule(self._describe(call)))
 
-    def _ask_shapes(self, rule: ShapeRule, call: _structs.OpCall, results: Any) -> None:
+    def _ask_shapes(self, rule: ShapeRule, call: _bindings.OpCall, results: Any) -> None:
         answer = rule(self._describe(call))
         types = [answer] if isinstance(answer, TensorType) else list(answer)
         if len(types) != call.result_count or not all(isinstance(kind, TensorType) for kind in types):
             raise InvalidError(f"it must return {call.result_count} of trainrt.TensorType, not {answer!r}")
         for index, kind in enumerate(types):
             results[index].shape = _handles.shape(kind.shape)
-            results[index].dtype = _handles.choice("dtype", np.dtype(kind.dtype).name, _structs.DTYPES)
+            results[index].dtype = _handles.dtype_code(np.dtype(kind.dtype).name)
 
-    def _ask_gradients(self, rule: GradientRule, call: _structs.OpCall, pointer: int, given: Any) -> None:
+    def _ask_gradients(self, rule: GradientRule, call: _bindings.OpCall, pointer: int, given: Any) -> None:
         values = given.contents
         with GradientGraph(pointer) as graph:
 

@@ -9,9 +9,10 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from . import _handles, _structs
+from . import _bindings, _handles
 from ._handles import PathLike, Size
 from ._library import lib
+from ._struct import Growable
 from .errors import InvalidError, call
 
 
@@ -27,16 +28,16 @@ def plan_options(
     policy: str,
     effort: str,
     overrides: Mapping[str, str] | None,
-) -> _structs.PlanOptions:
+) -> _bindings.PlanOptions:
     actions = [
-        (_handles.text(pattern), _handles.choice("action", action, _structs.ACTIONS))
+        (_handles.text(pattern), _handles.member("action", action, _bindings.Action))
         for pattern, action in (overrides or {}).items()
     ]
-    options = _structs.PlanOptions(
+    options = _bindings.PlanOptions(
         host_budget_bytes=_handles.size("the host's budget", host_budget),
         policy=_handles.text(policy),
         effort=_handles.text(effort),
-        overrides=_handles.array(_structs.Override, actions),
+        overrides=_handles.array(_bindings.Override, actions),
         override_count=len(actions),
     )
     if isinstance(budget, str) and budget.endswith("%"):
@@ -105,25 +106,26 @@ class Trace(_Lendable):
         """As JSON, gzipped if the name ends in ".gz"."""
         self._call(lib.trainrt_trace_save, _handles.text(path))
 
-    def _report(self) -> _structs.Growable:
-        return self._ask(lib.trainrt_trace_describe, _structs.TraceReport())
+    def _report(self) -> Growable:
+        return self._ask(lib.trainrt_trace_describe, _bindings.TraceReport())
 
     @property
     def bytes_at_peak(self) -> dict[str, int]:
         """By kind of tensor. The rest of the peak is workspace."""
-        return dict(zip(_structs.KINDS, self._report().bytes_at_peak))
+        by_kind = self._report().bytes_at_peak
+        return {kind.name.lower(): by_kind[kind] for kind in _bindings.Kind}
 
     @property
     def tensors(self) -> list[TraceTensor]:
         count = self._report().tensor_count
-        entries = (self._ask(lib.trainrt_trace_tensor, _structs.TensorEntry(), i) for i in range(count))
-        return [entry.convert(TraceTensor, kind=_structs.KINDS[entry.kind]) for entry in entries]
+        entries = (self._ask(lib.trainrt_trace_tensor, _bindings.TensorEntry(), i) for i in range(count))
+        return [entry.convert(TraceTensor) for entry in entries]
 
     @property
     def ops(self) -> list[TraceOp]:
         count = self._report().op_count
         return [
-            self._ask(lib.trainrt_trace_op, _structs.OpReport(), i).convert(TraceOp) for i in range(count)
+            self._ask(lib.trainrt_trace_op, _bindings.OpReport(), i).convert(TraceOp) for i in range(count)
         ]
 
     def set_link_speed(self, bytes_per_s: float) -> None:
@@ -189,17 +191,17 @@ class Plan(_Lendable):
     def save(self, path: PathLike) -> None:
         self._call(lib.trainrt_plan_save, _handles.text(path))
 
-    def _report(self) -> _structs.Growable:
-        return self._ask(lib.trainrt_plan_describe, _structs.PlanReport())
+    def _report(self) -> Growable:
+        return self._ask(lib.trainrt_plan_describe, _bindings.PlanReport())
 
     @property
     def decisions(self) -> list[Decision]:
         with self.trace._use() as trace:
             count = self._report().decision_count
             found = (
-                self._ask(lib.trainrt_plan_decision, _structs.Decision(), trace, i) for i in range(count)
+                self._ask(lib.trainrt_plan_decision, _bindings.Decision(), trace, i) for i in range(count)
             )
-            return [each.convert(Decision, action=_structs.ACTIONS[each.action]) for each in found]
+            return [each.convert(Decision) for each in found]
 
 
 def _ids(tensors: Iterable[int]) -> Any:
@@ -224,7 +226,7 @@ class TraceBuilder(_handles.Handle):
     ) -> None:
         super().__init__()
         speeds = link_bytes_per_s if isinstance(link_bytes_per_s, tuple) else (link_bytes_per_s,) * 2
-        options = _structs.TraceOptions(
+        options = _bindings.TraceOptions(
             name=_handles.text(name),
             alignment=_handles.whole(alignment),
             out_bytes_per_s=speeds[0],
@@ -236,7 +238,7 @@ class TraceBuilder(_handles.Handle):
             lib.trainrt_trace_builder_create, lib.trainrt_trace_builder_destroy, ctypes.byref(options)
         )
 
-    def _add(self, function: Any, entry: _structs.Growable) -> int:
+    def _add(self, function: Any, entry: Growable) -> int:
         with self._use() as pointer:
             index: int = function(pointer, ctypes.byref(entry))
             if index < 0:
@@ -245,10 +247,10 @@ class TraceBuilder(_handles.Handle):
 
     def tensor(self, name: str, size_bytes: int, kind: str = "activation", *, constant: bool = False) -> int:
         """Its kind is "parameter", "optimizer", "buffer", "input", "activation", "gradient" or "output"."""
-        entry = _structs.TensorEntry(
+        entry = _bindings.TensorEntry(
             name=_handles.text(name),
             bytes=_handles.whole(size_bytes),
-            kind=_handles.choice("kind", kind, _structs.KINDS),
+            kind=_handles.member("kind", kind, _bindings.Kind),
             constant=bool(constant),
         )
         return self._add(lib.trainrt_trace_builder_tensor, entry)
@@ -270,7 +272,7 @@ class TraceBuilder(_handles.Handle):
         phase: str | None = None,
     ) -> int:
         """`inplace` pairs a written tensor with a read one whose place it may take."""
-        entry = _structs.OpEntry(
+        entry = _bindings.OpEntry(
             name=_handles.text(name),
             seconds=seconds,
             workspace_bytes=_handles.whole(workspace_bytes),

@@ -6,8 +6,9 @@ import ctypes
 import dataclasses
 from typing import Any, Callable, NamedTuple
 
-from . import _handles, _signals, _structs
+from . import _bindings, _handles, _signals
 from ._library import lib
+from ._struct import Growable
 from .errors import InvalidError, guard, raised
 from .planner import Plan
 
@@ -42,13 +43,13 @@ class Task:
     waits: list[int]
 
 
-def _convert(task: _structs.Growable) -> Task:
+def _convert(task: Growable) -> Task:
     def places(listed: Any, count: int) -> list[Place]:
         return [Place(listed[i].tensor, listed[i].at) for i in range(count)]
 
     return task.convert(
         Task,
-        kind=_structs.TASK_KINDS[task.kind],
+        kind=task.python_value("kind").removeprefix("copy_"),
         reads=places(task.reads, task.read_count),
         writes=places(task.writes, task.write_count),
         updates=places(task.updates, task.update_count),
@@ -66,15 +67,16 @@ class Runner(_handles.Handle):
         super().__init__()
         with plan.trace._use() as trace, plan._use() as pointer:
             self._create(lib.trainrt_runner_create, lib.trainrt_runner_destroy, trace, pointer)
-        report = self._ask(lib.trainrt_runner_describe, _structs.RunnerReport())
+        report = self._ask(lib.trainrt_runner_describe, _bindings.RunnerReport())
         self.arena_bytes: int = report.arena_bytes
         self.host_bytes: int = report.host_bytes
         self.tasks = [
-            _convert(self._ask(lib.trainrt_runner_task, _structs.Task(), i)) for i in range(report.task_count)
+            _convert(self._ask(lib.trainrt_runner_task, _bindings.Task(), i))
+            for i in range(report.task_count)
         ]
         # Kept here so that a handler can ask from any thread.
         homes = (
-            self._ask(lib.trainrt_runner_home, _structs.Home(), i)
+            self._ask(lib.trainrt_runner_home, _bindings.Home(), i)
             for i in range(plan.trace._report().tensor_count)
         )
         self._homes = [
@@ -107,8 +109,8 @@ class Runner(_handles.Handle):
             raised.exception = causes[0] if causes else None  # it may have been raised in another thread
             return status
 
-        options = _structs.ExecuteOptions(
-            handler=_structs.TASK_HANDLER(guard(hand_over)), overlaps=bool(overlap)
+        options = _bindings.ExecuteOptions(
+            handler=_bindings.TaskHandler(guard(hand_over)), overlaps=bool(overlap)
         )
         with _signals.deferred():
             self._call(execute, ctypes.byref(options))

@@ -11,9 +11,10 @@ from typing import Any, Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _dlpack, _handles, _signals, _structs
+from . import _bindings, _dlpack, _handles, _signals
 from ._handles import PathLike, Size
 from ._library import lib
+from ._struct import Growable
 from .errors import InvalidError, call, guard
 from .graph import Graph
 from .planner import Plan, Trace, _reported, plan_options
@@ -53,12 +54,12 @@ def _log(context: None, level: int, message: bytes) -> None:
     )
 
 
-_LOG = _structs.LOG(guard(_log, fails=False))
+_LOG = _bindings.Log(guard(_log, fails=False))
 
 
-def _tensor_report(report: _structs.Growable) -> TensorReport:
-    kind, dtype = _structs.KINDS[report.kind], _structs.DTYPES[report.dtype]
-    return report.convert(TensorReport, kind=kind, dtype=dtype, shape=report.shape.as_tuple())
+def _tensor_report(report: Growable) -> TensorReport:
+    dtype, shape = _handles.dtype_name(report.dtype), _handles.dims_of(report.shape)
+    return report.convert(TensorReport, dtype=dtype, shape=shape)
 
 
 def _as_array(data: Any, tensor: TensorReport) -> NDArray[Any]:
@@ -126,7 +127,7 @@ class Trainer(_handles.Handle):
         **optimizer_settings: float,
     ) -> None:
         super().__init__()
-        device_options = _structs.DeviceOptions(
+        device_options = _bindings.DeviceOptions(
             name=_handles.text(device),
             threads=_handles.whole(threads, 32),
             allow_tf32=bool(allow_tf32),
@@ -135,7 +136,7 @@ class Trainer(_handles.Handle):
             log=_LOG,
             cuda_graph=bool(cuda_graph),
         )
-        self._options = _structs.TrainerOptions(
+        self._options = _bindings.TrainerOptions(
             device=ctypes.pointer(device_options),
             planning=ctypes.pointer(plan_options(budget, host_budget, policy, effort, overrides)),
             plan_path=_handles.text(plan_path),
@@ -146,7 +147,7 @@ class Trainer(_handles.Handle):
             warmup_steps=_handles.whole(warmup_steps),
             total_steps=_handles.whole(total_steps),
             seed=seed,
-            dtype=_handles.choice("dtype", dtype, ("f32", "bf16")),
+            dtype=_handles.member("dtype", dtype, _bindings.Dtype),
             evaluates=bool(evaluates),
             slice_limit_bytes=_handles.size("the slice limit", slice_limit),
             accumulates=bool(accumulates),
@@ -154,7 +155,7 @@ class Trainer(_handles.Handle):
         )
         if progress is not None:
             tell = guard(lambda context, told: progress(told.contents.convert(Progress)), fails=False)
-            self._options.progress = _structs.PROGRESS_HANDLER(tell)
+            self._options.progress = _bindings.ProgressHandler(tell)
         self._machine = _handles.Handle()
         if machine is not None:
             self._machine._create(
@@ -167,8 +168,8 @@ class Trainer(_handles.Handle):
                 lib.trainrt_trainer_create, lib.trainrt_trainer_destroy, pointer, ctypes.byref(self._options)
             )
 
-    def _report(self) -> _structs.Growable:
-        return self._ask(lib.trainrt_trainer_describe, _structs.TrainerReport())
+    def _report(self) -> Growable:
+        return self._ask(lib.trainrt_trainer_describe, _bindings.TrainerReport())
 
     @property
     def device(self) -> str:
@@ -195,13 +196,13 @@ class Trainer(_handles.Handle):
         with self._use() as pointer:
             count = lib.trainrt_trainer_tensor_count(pointer)
             reports = [
-                self._ask(lib.trainrt_trainer_tensor, _structs.TensorReport(), i) for i in range(count)
+                self._ask(lib.trainrt_trainer_tensor, _bindings.TensorReport(), i) for i in range(count)
             ]
             return {tensor.name: tensor for tensor in map(_tensor_report, reports)}
 
     def _find(self, name: str) -> TensorReport:
         return _tensor_report(
-            self._ask(lib.trainrt_trainer_find, _structs.TensorReport(), _handles.text(name))
+            self._ask(lib.trainrt_trainer_find, _bindings.TensorReport(), _handles.text(name))
         )
 
     def write(self, name: str, data: Any) -> None:
@@ -233,12 +234,12 @@ class Trainer(_handles.Handle):
     def step(self, inputs: Mapping[str, Any] | None = None, /, **more: Any) -> StepReport:
         """Writes the inputs that are given, by name, and makes one update. Others keep their values."""
         self._feed(inputs, more)
-        report = _structs.StepReport()
+        report = _bindings.StepReport()
         self._run(lib.trainrt_trainer_step, ctypes.byref(report))
         return report.convert(StepReport)
 
     def accumulate(self, share: float, inputs: Mapping[str, Any] | None = None, /, **more: Any) -> None:
-        """Adds this part's gradient, weighted by its share of the batch, to the next step's."""
+        """Adds this micro-batch's gradient, weighted by its share of the batch, to the next step's."""
         self._feed(inputs, more)
         self._run(lib.trainrt_trainer_accumulate, share)
 
@@ -250,13 +251,13 @@ class Trainer(_handles.Handle):
 
     def state_hash(self) -> str:
         """Of all weights, buffers and optimizer state."""
-        digits = ctypes.create_string_buffer(_structs.HASH_TEXT_BYTES)
+        digits = ctypes.create_string_buffer(_bindings.HASH_TEXT_BYTES)
         self._call(lib.trainrt_trainer_state_hash, digits)
         return digits.value.decode()
 
     def save(self, path: PathLike, note: str = "", *, requires_finite: bool = False) -> None:
         """Writes a checkpoint, atomically. `checkpoint_note` reads its note."""
-        options = _structs.SaveOptions(note=_handles.text(note), requires_finite=bool(requires_finite))
+        options = _bindings.SaveOptions(note=_handles.text(note), requires_finite=bool(requires_finite))
         self._call(lib.trainrt_trainer_save, _handles.text(path), ctypes.byref(options))
 
     def load(self, path: PathLike) -> None:
@@ -265,6 +266,6 @@ class Trainer(_handles.Handle):
 
 
 def checkpoint_note(path: PathLike) -> str:
-    note = ctypes.create_string_buffer(_structs.CHECKPOINT_NOTE_BYTES)
+    note = ctypes.create_string_buffer(_bindings.CHECKPOINT_NOTE_BYTES)
     call(lib.trainrt_checkpoint_note, _handles.text(path), note, len(note))
     return note.value.decode(errors="replace")

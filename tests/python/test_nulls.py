@@ -4,10 +4,11 @@ import ctypes
 import re
 
 import pytest
-from test_package import RECORD, network, train
+from test_bindings import RECORD
+from test_package import network, train
 
 import trainrt
-from trainrt import _library, _structs
+from trainrt import _bindings, _library
 
 FUNCTIONS = re.findall(r"function (\w+)@\S+ (.*) \((.*)\)", RECORD)
 LIBRARY = ctypes.CDLL(_library.installed_path("library"))
@@ -54,7 +55,7 @@ def argument(kind, handles):
 def test_null_is_refused_by_name(name, result, parameters, handles):
     function, kinds = getattr(LIBRARY, name), parameters.split(", ")
     if result == "trainrt_shape":
-        function.restype = _structs.Shape
+        function.restype = _bindings.Shape
         assert function(None, 0).rank == 0
     elif result != "trainrt_status":
         function.restype = ctypes.c_int32
@@ -67,7 +68,7 @@ def test_null_is_refused_by_name(name, result, parameters, handles):
             and (name, kind) != ("trainrt_device_check", "void *")
         ):
             arguments = [None if i == index else argument(each, handles) for i, each in enumerate(kinds[:-1])]
-            error = _structs.Error()
+            error = _bindings.Error()
             assert function(*arguments, ctypes.byref(error)) == trainrt.errors.INVALID, kind
             assert re.search(b"NULL|needs a handler", error.message)
             assert function(*arguments, None) == trainrt.errors.INVALID

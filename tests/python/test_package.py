@@ -1,43 +1,18 @@
-"""The installed Python package."""
+"""Graphs, trainers, custom ops and the planner, from Python."""
 
 import ctypes
 import gc
 import logging
-import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import trainrt
-from trainrt import _library, _structs
 
-RECORD = (Path(__file__).parent.parent / "abi/interface.txt").read_text()
 X = np.random.default_rng(0).normal(size=(64, 32)).astype(np.float32)
 Y = X[:, :4].argmax(1)
-
-
-def test_structs_are_laid_out_as_in_c():
-    structs = [each for each in vars(_structs).values() if getattr(each, "_fields_", None)]
-    for struct in set(structs) - {_structs.Growable}:
-        name = "trainrt" + re.sub("[A-Z]", lambda letter: "_" + letter[0].lower(), struct.__name__)
-        for field, _ in struct._fields_:
-            place = getattr(struct, field)
-            assert f"field {name}.{field} at {place.offset}, {place.size} bytes" in RECORD
-        assert issubclass(struct, _structs.Growable) or f"struct {name} of {ctypes.sizeof(struct)} " in RECORD
-    assert len(structs) > 20
-
-
-def test_functions_are_declared_as_in_c():
-    letters = {"void": "-", "int64_t": "l", "trainrt_value": "v", "double": "d", "trainrt_shape": "s"}
-    letters["const char *"] = "t"
-    for name, signature in _library.SIGNATURES.items():
-        result, parameters = re.search(rf"function trainrt_{name}@\S+ (.*) \((.*)\)", RECORD).groups()
-        types = [result, *(each for each in parameters.split(", ") if each != "void")]
-        expected = [letters.get(each, "p" if each[-1] in "*]" else "i") for each in types]
-        assert signature.replace(" ", "") == "".join(expected), name
 
 
 def network(activation=lambda x: x.graph.apply("tanh", x)):
