@@ -27,7 +27,7 @@ class Home(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """As trainrt_task. Its kind is "run", "out" or "in", and `waits` has the tasks to wait for."""
+    """As trainrt_task. Its kind is "run", "out" or "in", and `waits` has the numbers of tasks to await."""
 
     number: int
     kind: str
@@ -41,6 +41,7 @@ class Task:
     updates: list[Place]
     is_replay: bool
     waits: list[int]
+    queue: int
 
 
 def _convert(task: Growable) -> Task:
@@ -53,7 +54,7 @@ def _convert(task: Growable) -> Task:
         reads=places(task.reads, task.read_count),
         writes=places(task.writes, task.write_count),
         updates=places(task.updates, task.update_count),
-        waits=[number for number in task.waits if number >= 0],
+        waits=[number for number in task.waits[: task.queue_count] if number >= 0],
     )
 
 
