@@ -35,17 +35,17 @@ static trainrt_status finish(const planning_problem *problem, const planning_pol
     return TRAINRT_OK;
 }
 
-static trainrt_status solve(planning_task *task, trainrt_plan **plan, trainrt_error *error)
+static trainrt_status solve(plan_solver *solver, trainrt_plan **plan, trainrt_error *error)
 {
-    plan_contest contest = task_hold_contest(task);
-    trainrt_status status = contest.out_of_memory ? FAIL_OUT_OF_MEMORY(error)
-                            : contest.best        ? finish(&task->problem, task->policy, contest.best, error)
-                                                  : refuse_budgets(task, &contest, error);
+    plan_selector selector = solver_find_best_plan(solver);
+    trainrt_status status = selector.out_of_memory ? FAIL_OUT_OF_MEMORY(error)
+                            : selector.best ? finish(&solver->problem, solver->policy, selector.best, error)
+                                            : refuse_budgets(solver, &selector, error);
     if (status != TRAINRT_OK) {
-        plan_destroy(contest.best);
+        plan_destroy(selector.best);
         return status;
     }
-    *plan = contest.best;
+    *plan = selector.best;
     return TRAINRT_OK;
 }
 
@@ -53,12 +53,12 @@ trainrt_status planner_run(const trainrt_trace *trace, const planner_request *re
                            trainrt_error *error)
 {
     *plan = NULL;
-    planning_task task;
-    trainrt_status status = task_prepare(&task, trace, request, error);
+    plan_solver solver;
+    trainrt_status status = solver_prepare(&solver, trace, request, error);
     if (status == TRAINRT_OK) {
-        status = solve(&task, plan, error);
+        status = solve(&solver, plan, error);
     }
-    task_release(&task);
+    solver_release(&solver);
     return status;
 }
 
@@ -66,11 +66,17 @@ trainrt_status planner_refresh_bound(const trainrt_trace *trace, trainrt_plan *p
 {
     planner_request request = {0}; /* the bound takes its budget from the plan */
     planning_problem problem;
-    trainrt_status status = problem_prepare(&problem, trace, &request, MEANS_BOTH, error);
+    trainrt_status status = problem_prepare(&problem, trace, &request, ALLOW_BOTH, error);
     if (status == TRAINRT_OK &&
         !bound_plan(&problem, plan, plan->budget_bytes[TIER_DEVICE], &plan->bound_seconds)) {
         status = FAIL_OUT_OF_MEMORY(error);
     }
     problem_release(&problem);
     return status;
+}
+
+const policy_description *planner_policy_at(int32_t index)
+{
+    const planning_policy *policy = policy_at(index);
+    return policy ? &policy->description : NULL;
 }

@@ -1,43 +1,17 @@
-/* The planner: from a trace and a budget to a checked plan. */
+/* The planner as the rest of the library sees it: from a trace and budgets to a checked plan, with the
+ * checker and the simulator for plans that come from elsewhere. docs/planner.md follows an example
+ * through it.
+ *
+ * Its rooms include each other in one direction:
+ *
+ *     search > policies > lower > verify > schedule > format */
 #ifndef PLANNER_PLANNER_H
 #define PLANNER_PLANNER_H
 
-#include "planner/format/plan.h"
-
-typedef enum { EFFORT_NORMAL, EFFORT_HIGH, EFFORT_LOW } planner_effort;
-
-/* Fixes what becomes of the tensors whose names match. A kept tensor never leaves the device and is made
- * once. The other two decisions apply to the longest gap between a tensor's uses, and rule each other out in
- * its other gaps. State that is swapped lies on the host between steps. */
-typedef struct {
-    const char *pattern; /* as in the shell: `*`, `?` and `[a-z]` */
-    planner_decision decision;
-} planner_override;
-
-typedef struct planner_request planner_request;
-
-/* Another program that must run within the same budgets. Its request's own budgets do not count. */
-typedef struct {
-    const trainrt_trace *trace;
-    const planner_request *request;
-} planner_companion;
-
-struct planner_request {
-    int64_t budget_bytes[TIER_COUNT]; /* each may be TRAINRT_UNLIMITED */
-    const char *policy;               /* NULL means "auto" */
-    planner_effort effort;
-    /* If not NULL, state must lie exactly here between steps, so that two programs can share it. It lists
-     * state only. The plan's inputs still begin at host offset 0, where the layout leaves room for them. */
-    const plan_layout *state_layout;
-    /* For `auto`, `swap` and `recompute`. Where several match, the last counts. One that matches nothing or
-     * can never hold is TRAINRT_INVALID; one that cannot hold within the budget is TRAINRT_DOES_NOT_FIT. */
-    const planner_override *overrides;
-    int32_t override_count;
-    /* The budgets that a refusal names work for these too. */
-    const planner_companion *companions;
-    int32_t companion_count;
-    bool names_no_budgets; /* spares a refusal that search, where nobody could act on it */
-};
+#include "planner/format/plan_request.h"
+#include "planner/schedule/needs.h"
+#include "planner/verify/check.h"
+#include "planner/verify/simulate.h"
 
 /* Makes a plan, checks it and fills in its cost and bound. The same request always gives the same plan.
  *
@@ -54,11 +28,6 @@ trainrt_status planner_run(const trainrt_trace *trace, const planner_request *re
 
 /* Works out a plan's bound again, after the trace's times have changed. */
 trainrt_status planner_refresh_bound(const trainrt_trace *trace, trainrt_plan *plan, trainrt_error *error);
-
-typedef struct {
-    const char *name;
-    const char *summary;
-} policy_description;
 
 /* The policies, for help texts; NULL past the last. */
 const policy_description *planner_policy_at(int32_t index);

@@ -16,8 +16,8 @@ typedef struct {
 } budget_pair;
 
 typedef struct {
-    planning_task *refused;
-    planning_task *companions;
+    plan_solver *refused;
+    plan_solver *companions;
     int32_t companion_count;
     bool out_of_memory;
 } budget_search;
@@ -29,7 +29,7 @@ typedef struct {
     int64_t least_host_bytes;
 } trial_result;
 
-static planning_task *task_at(const budget_search *search, int32_t index)
+static plan_solver *solver_at(const budget_search *search, int32_t index)
 {
     return index == 0                         ? search->refused
            : index <= search->companion_count ? &search->companions[index - 1]
@@ -45,26 +45,26 @@ static int64_t as_printed(int64_t bytes)
 
 static trial_result try_budgets(budget_search *search, budget_pair budgets)
 {
-    planning_task *task;
-    for (int32_t i = 0; (task = task_at(search, i)) != NULL; i++) {
-        problem_set_budgets(&task->problem, budgets.device_bytes, budgets.host_bytes);
-        plan_contest contest = task_find_any_plan(task);
-        bool found = contest.best != NULL;
-        plan_destroy(contest.best);
-        search->out_of_memory |= contest.out_of_memory;
+    plan_solver *solver;
+    for (int32_t i = 0; (solver = solver_at(search, i)) != NULL; i++) {
+        problem_set_budgets(&solver->problem, budgets.device_bytes, budgets.host_bytes);
+        plan_selector selector = solver_find_any_plan(solver);
+        bool found = selector.best != NULL;
+        plan_destroy(selector.best);
+        search->out_of_memory |= selector.out_of_memory;
         if (!found || search->out_of_memory) {
-            return (trial_result){false, contest.least_device_bytes, contest.least_host_bytes};
+            return (trial_result){false, selector.least_bytes[TIER_DEVICE], selector.least_bytes[TIER_HOST]};
         }
     }
     return (trial_result){.works = true};
 }
 
 /* The task that rules out the most budgets at a glance. */
-static const planning_task *neediest_task(const budget_search *search)
+static const plan_solver *neediest_solver(const budget_search *search)
 {
-    const planning_task *neediest = search->refused;
+    const plan_solver *neediest = search->refused;
     for (int32_t i = 0; i < search->companion_count; i++) {
-        if (task_least_budget(&search->companions[i]) > task_least_budget(neediest)) {
+        if (solver_least_budget(&search->companions[i]) > solver_least_budget(neediest)) {
             neediest = &search->companions[i];
         }
     }
@@ -73,9 +73,9 @@ static const planning_task *neediest_task(const budget_search *search)
 
 static bool all_swap_freely(const budget_search *search)
 {
-    const planning_task *task;
-    for (int32_t i = 0; (task = task_at(search, i)) != NULL; i++) {
-        if (!task->problem.may_swap || task->problem.request->override_count > 0) {
+    const plan_solver *solver;
+    for (int32_t i = 0; (solver = solver_at(search, i)) != NULL; i++) {
+        if (!solver->problem.may_swap || solver->problem.request->override_count > 0) {
             return false;
         }
     }
@@ -85,11 +85,11 @@ static bool all_swap_freely(const budget_search *search)
 static int64_t budget_for_plain_plans(budget_search *search)
 {
     int64_t most_bytes = 0;
-    const planning_task *task;
-    for (int32_t i = 0; (task = task_at(search, i)) != NULL; i++) {
+    const plan_solver *solver;
+    for (int32_t i = 0; (solver = solver_at(search, i)) != NULL; i++) {
         int64_t bytes;
-        search->out_of_memory |= !task_measure_plain_plan(task, &bytes);
-        most_bytes = size_max(most_bytes, size_max(bytes, task_least_budget(task)));
+        search->out_of_memory |= !solver_measure_plain_plan(solver, &bytes);
+        most_bytes = size_max(most_bytes, size_max(bytes, solver_least_budget(solver)));
     }
     return most_bytes;
 }
@@ -104,7 +104,7 @@ static bool works_exactly_and_as_printed(budget_search *search, int64_t device_b
  * plain plans. Where it is the host that is short, no failure hints at how far to go, so it bisects. */
 static int64_t find_device_budget(budget_search *search, int64_t guess_bytes, int64_t host_bytes)
 {
-    int64_t least_bytes = task_least_budget(neediest_task(search));
+    int64_t least_bytes = solver_least_budget(neediest_solver(search));
     if (all_swap_freely(search) && works_exactly_and_as_printed(search, least_bytes, host_bytes)) {
         return least_bytes;
     }
@@ -155,12 +155,13 @@ static int64_t find_host_budget(budget_search *search, budget_pair budgets)
 }
 
 /* Raises only one of the two budgets where that is enough: the one that the lost contest ran out of. */
-static budget_pair find_budgets(budget_search *search, const plan_contest *lost, budget_pair given)
+static budget_pair find_budgets(budget_search *search, const plan_selector *failed, budget_pair given)
 {
     budget_pair found = given;
-    bool host_is_short = lost->least_host_bytes != INT64_MAX;
+    bool host_is_short = failed->least_bytes[TIER_HOST] != INT64_MAX;
     if (!host_is_short || !try_budgets(search, (budget_pair){given.device_bytes, TRAINRT_UNLIMITED}).works) {
-        int64_t guess_bytes = lost->least_device_bytes != INT64_MAX ? lost->least_device_bytes : 0;
+        int64_t guess_bytes =
+            failed->least_bytes[TIER_DEVICE] != INT64_MAX ? failed->least_bytes[TIER_DEVICE] : 0;
         guess_bytes = size_max(guess_bytes, size_min(given.device_bytes, LARGEST_TOTAL_BYTES) + 1);
         found.device_bytes = find_device_budget(search, guess_bytes, given.host_bytes);
         if (found.device_bytes > 0) {
@@ -168,24 +169,24 @@ static budget_pair find_budgets(budget_search *search, const plan_contest *lost,
         }
         found.device_bytes = as_printed(find_device_budget(search, guess_bytes, TRAINRT_UNLIMITED));
     }
-    found.host_bytes = host_is_short ? lost->least_host_bytes : given.host_bytes;
+    found.host_bytes = host_is_short ? failed->least_bytes[TIER_HOST] : given.host_bytes;
     found.host_bytes = find_host_budget(search, found);
     return found;
 }
 
 static void describe_cause(const budget_search *search, int64_t budget_bytes, char *cause, size_t capacity)
 {
-    const planning_task *neediest = neediest_task(search);
+    const plan_solver *neediest = neediest_solver(search);
     const planning_problem *problem = &neediest->problem;
-    const planning_task *refused = search->refused;
+    const plan_solver *refused = search->refused;
     int64_t op_bytes = problem->ops[problem->largest_op].least_bytes;
     if (budget_bytes < op_bytes) {
         text_append(cause, capacity, "%.200s needs %s", problem->trace->ops[problem->largest_op].name,
                     size_format(op_bytes).text);
-    } else if (budget_bytes < task_least_budget(neediest)) {
+    } else if (budget_bytes < solver_least_budget(neediest)) {
         text_append(cause, capacity, "with the state that must stay on the device%s, it takes at least %s",
                     problem->request->override_count ? " under these overrides" : "",
-                    size_format(task_least_budget(neediest)).text);
+                    size_format(solver_least_budget(neediest)).text);
     } else if (refused->problem.request->override_count) {
         text_append(cause, capacity, "no plan found in it obeys the overrides");
     } else {
@@ -198,7 +199,7 @@ static trainrt_status refuse_device_budget(const budget_search *search, budget_p
                                            int64_t working_bytes, const char *cause, trainrt_error *error)
 {
     bool swaps_freely = all_swap_freely(search);
-    bool is_smallest = swaps_freely && working_bytes == task_least_budget(neediest_task(search));
+    bool is_smallest = swaps_freely && working_bytes == solver_least_budget(neediest_solver(search));
     char condition[64] = "";
     if (swaps_freely && !is_smallest && given.host_bytes != TRAINRT_UNLIMITED) {
         text_append(condition, sizeof condition, "with %s on the host, ", size_format(given.host_bytes).text);
@@ -211,11 +212,12 @@ static trainrt_status refuse_device_budget(const budget_search *search, budget_p
     return TRAINRT_DOES_NOT_FIT;
 }
 
-static trainrt_status search_and_refuse(budget_search *search, const plan_contest *lost, trainrt_error *error)
+static trainrt_status search_and_refuse(budget_search *search, const plan_selector *failed,
+                                        trainrt_error *error)
 {
     const planner_request *request = search->refused->problem.request;
     budget_pair given = {request->budget_bytes[TIER_DEVICE], request->budget_bytes[TIER_HOST]};
-    budget_pair found = find_budgets(search, lost, given);
+    budget_pair found = find_budgets(search, failed, given);
     if (search->out_of_memory) {
         return FAIL_OUT_OF_MEMORY(error);
     }
@@ -243,25 +245,25 @@ static trainrt_status search_and_refuse(budget_search *search, const plan_contes
         found.host_bytes);
 }
 
-trainrt_status refuse_budgets(planning_task *task, const plan_contest *lost, trainrt_error *error)
+trainrt_status refuse_budgets(plan_solver *solver, const plan_selector *failed, trainrt_error *error)
 {
-    const planner_request *request = task->problem.request;
+    const planner_request *request = solver->problem.request;
     if (error == NULL || request->names_no_budgets) {
         return FAIL(error, TRAINRT_DOES_NOT_FIT, "no plan was found within the budgets");
     }
-    budget_search search = {.refused = task,
-                            .companions = NEW_ARRAY(planning_task, request->companion_count)};
+    budget_search search = {.refused = solver,
+                            .companions = NEW_ARRAY(plan_solver, request->companion_count)};
     trainrt_status status = search.companions != NULL ? TRAINRT_OK : FAIL_OUT_OF_MEMORY(error);
     while (status == TRAINRT_OK && search.companion_count < request->companion_count) {
         const planner_companion *companion = &request->companions[search.companion_count];
-        status = task_prepare(&search.companions[search.companion_count++], companion->trace,
-                              companion->request, error);
+        status = solver_prepare(&search.companions[search.companion_count++], companion->trace,
+                                companion->request, error);
     }
     if (status == TRAINRT_OK) {
-        status = search_and_refuse(&search, lost, error);
+        status = search_and_refuse(&search, failed, error);
     }
     for (int32_t i = 0; i < search.companion_count; i++) {
-        task_release(&search.companions[i]);
+        solver_release(&search.companions[i]);
     }
     memory_free(search.companions);
     return status;

@@ -2,10 +2,10 @@
 #ifndef PLANNER_REFUSAL_H
 #define PLANNER_REFUSAL_H
 
-#include "planner/task.h"
+#include "planner/solver.h"
 
-/* `lost` is the task's contest, which found no plan. It changes the task's budgets, and returns
+/* `failed` is the task's contest, which found no plan. It changes the task's budgets, and returns
  * TRAINRT_DOES_NOT_FIT unless something else fails. */
-trainrt_status refuse_budgets(planning_task *task, const plan_contest *lost, trainrt_error *error);
+trainrt_status refuse_budgets(plan_solver *solver, const plan_selector *failed, trainrt_error *error);
 
 #endif

@@ -6,8 +6,8 @@ pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
 # Objects, so that the shared library gets every public function and tests can reach the private ones.
 file(GLOB sources CONFIGURE_DEPENDS estimate/*.c execute/*.c trainer/*.c)
-add_library(trainrt_runtime OBJECT ${sources} ../planner/trace_builder.c ../planner/plan_api.c ../planner/request.c)
-target_compile_definitions(trainrt_runtime PRIVATE TRAINRT_VERSION_TEXT="${PROJECT_VERSION}")
+add_library(trainrt_runtime OBJECT ${sources})
+target_sources(trainrt_runtime INTERFACE $<TARGET_OBJECTS:trainrt_planner_api>)
 target_link_libraries(trainrt_runtime PUBLIC trainrt_devices trainrt_ops trainrt_planner PkgConfig::XXHASH)
 target_include_directories(trainrt_runtime SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)

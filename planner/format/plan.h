@@ -35,6 +35,12 @@ typedef struct {
     int64_t replays;                       /* runs beyond the first of each op */
 } plan_cost;
 
+/* When a task runs, in seconds. */
+typedef struct {
+    double start;
+    double end;
+} task_times;
+
 /* What becomes of a tensor between two of its uses. */
 typedef enum { DECISION_KEEP, DECISION_SWAP, DECISION_RECOMPUTE, DECISION_COUNT } planner_decision;
 
@@ -87,22 +93,6 @@ bool plan_add_task(trainrt_plan *plan, task_kind kind, int32_t index, int64_t at
 bool plan_add_offset(trainrt_plan *plan, int64_t at);
 bool plan_add_choice(trainrt_plan *plan, int32_t tensor, planner_decision decision, int32_t task,
                      const char *reason);
-
-/* Checks every rule of docs/formats.md. TRAINRT_INVALID names the task that breaks one. */
-trainrt_status plan_check(const trainrt_trace *trace, const trainrt_plan *plan, trainrt_error *error);
-
-/* Predicts the time, peaks and traffic of a plan that passes plan_check. */
-trainrt_status plan_simulate(const trainrt_trace *trace, const trainrt_plan *plan, plan_cost *cost,
-                             trainrt_error *error);
-
-typedef struct {
-    double start;
-    double end;
-} task_times;
-
-/* As plan_simulate, and also fills in when each task starts and ends, in seconds. */
-trainrt_status plan_time_tasks(const trainrt_trace *trace, const trainrt_plan *plan, task_times *times,
-                               plan_cost *cost, trainrt_error *error);
 
 /* Loading reads the form only; plan_check judges the plan against a trace. */
 trainrt_status plan_load(const char *path, trainrt_plan **plan, trainrt_error *error);

@@ -65,7 +65,7 @@ static trainrt_status read_run(const json_t *record, trainrt_plan *plan, trainrt
     return stored ? TRAINRT_OK : FAIL_OUT_OF_MEMORY(error);
 }
 
-static trainrt_status read_step(const json_t *record, void *target, trainrt_error *error)
+static trainrt_status read_task(const json_t *record, void *target, trainrt_error *error)
 {
     trainrt_plan *plan = target;
     int32_t kind = 0;
@@ -90,14 +90,14 @@ static trainrt_status read_decision(const json_t *record, void *plan, trainrt_er
 {
     int32_t tensor = 0;
     int32_t decision = 0;
-    int32_t step = -1;
+    int32_t task = -1;
     const char *reason = json_string_value(json_object_get(record, "reason"));
     if (!reason || field_index(record, "tensor", &tensor, NULL) != TRAINRT_OK ||
         field_choice(record, "decision", decision_names, DECISION_COUNT, &decision, NULL) != TRAINRT_OK) {
         return TRAINRT_OK;
     }
-    step = field_index(record, "step", &step, NULL) == TRAINRT_OK ? step : -1;
-    return plan_add_choice(plan, tensor, (planner_decision)decision, step, reason)
+    task = field_index(record, "step", &task, NULL) == TRAINRT_OK ? task : -1;
+    return plan_add_choice(plan, tensor, (planner_decision)decision, task, reason)
                ? TRAINRT_OK
                : FAIL_OUT_OF_MEMORY(error);
 }
@@ -133,7 +133,7 @@ trainrt_status plan_load(const char *path, trainrt_plan **plan, trainrt_error *e
     const list_reader lists[] = {
         {"resident", read_place, &resident, .need = FIELD_OPTIONAL},
         {"hosted", read_place, &hosted, .need = FIELD_OPTIONAL},
-        {"steps", read_step, loaded, .need = FIELD_REQUIRED},
+        {"steps", read_task, loaded, .need = FIELD_REQUIRED},
         {"decisions", read_decision, loaded, .need = FIELD_OPTIONAL, .is_only_a_hint = true},
     };
     trainrt_status status =
@@ -160,22 +160,22 @@ static json_t *make_hosted(const void *source, int32_t index)
     return make_place(((const trainrt_plan *)source)->layout.places[TIER_HOST][index]);
 }
 
-static json_t *make_step(const void *source, int32_t index)
+static json_t *make_task(const void *source, int32_t index)
 {
     const trainrt_plan *plan = source;
-    const plan_task *step = &plan->tasks[index];
-    bool is_run = step->kind == TASK_RUN;
+    const plan_task *task = &plan->tasks[index];
+    bool is_run = task->kind == TASK_RUN;
     json_t *record =
-        json_pack("{ss si}", "do", task_kinds[step->kind].name, is_run ? "op" : "tensor", step->index);
-    if (is_run && step->offset_count) {
+        json_pack("{ss si}", "do", task_kinds[task->kind].name, is_run ? "op" : "tensor", task->index);
+    if (is_run && task->offset_count) {
         json_t *offsets = json_array();
-        for (int32_t i = 0; i < step->offset_count; i++) {
-            offsets = list_with(offsets, json_integer(plan->offsets[step->first_offset + i]));
+        for (int32_t i = 0; i < task->offset_count; i++) {
+            offsets = list_with(offsets, json_integer(plan->offsets[task->first_offset + i]));
         }
         record = record_with(record, "at", offsets);
     }
-    if (step->at != NO_OFFSET) {
-        record = record_with(record, is_run ? "workspace" : "at", json_integer(step->at));
+    if (task->at != NO_OFFSET) {
+        record = record_with(record, is_run ? "workspace" : "at", json_integer(task->at));
     }
     return record;
 }
@@ -205,7 +205,7 @@ trainrt_status plan_save(const trainrt_plan *plan, const char *path, trainrt_err
     record_list lists[] = {
         {"resident", plan->layout.counts[TIER_DEVICE], make_resident},
         {"hosted", plan->layout.counts[TIER_HOST], make_hosted},
-        {"steps", plan->task_count, make_step},
+        {"steps", plan->task_count, make_task},
         {"decisions", plan->choice_count, make_decision},
     };
     return json_file_save(path, head, lists, COUNT_OF(lists), plan, error);

@@ -23,8 +23,8 @@ static void evict_down_to(cache *self, int32_t run, int64_t limit_bytes)
         used->swapped = true;
         self->used_bytes -= schedule_bytes(schedule, use);
         if (schedule->resident[used->tensor] &&
-            schedule->problem->tensors[used->tensor].home == HOME_EITHER) {
-            schedule_send_home(schedule, used->tensor);
+            schedule->problem->tensors[used->tensor].residency == RESIDENCY_EITHER) {
+            schedule_offload_state(schedule, used->tensor);
         }
     }
 }

@@ -90,7 +90,7 @@ static double replay_seconds(capuchin *self, int32_t tensor, int32_t depth)
     double seconds = 0;
     self->times[tensor].visit = self->visit;
     for (int32_t version = 0; version <= facts->final_version; version++) {
-        const op_facts *op = &self->problem->ops[facts->makers[version]];
+        const op_facts *op = &self->problem->ops[facts->producers[version]];
         if (!facts->may_replay || !op->may_replay || depth > DEEPEST_REPLAY) {
             return HUGE_VAL;
         }
@@ -157,7 +157,7 @@ static void choose(capuchin *self, int64_t missing_bytes)
 {
     for (int32_t tensor = 0; tensor < self->problem->tensor_count; tensor++) {
         self->dropped[tensor] = is_made_forward(self->labels, tensor) && !self->labels->saved[tensor] &&
-                                self->problem->ops[self->problem->tensors[tensor].makers[0]].may_replay;
+                                self->problem->ops[self->problem->tensors[tensor].producers[0]].may_replay;
         self->swapped[tensor] = false;
     }
     self->out_seconds = self->in_seconds = 0;
@@ -170,7 +170,7 @@ static void choose(capuchin *self, int64_t missing_bytes)
 }
 
 /* Replays need room of their own, so it asks for more for as long as that lowers the peak. */
-static bool schedule_with_feedback(plan_contest *contest, void *context, int64_t limit_bytes,
+static bool schedule_with_feedback(plan_selector *selector, void *context, int64_t limit_bytes,
                                    run_schedule *schedule)
 {
     capuchin *self = context;
@@ -188,12 +188,12 @@ static bool schedule_with_feedback(plan_contest *contest, void *context, int64_t
         last_over_bytes = over_bytes;
     }
     swap_like_a_cache(schedule, limit_bytes, EVICT_LEAST_RECENT, NULL);
-    contest->work += self->work;
+    selector->work += self->work;
     self->work = 0;
     return true;
 }
 
-static void run(plan_contest *contest, network_labels *labels)
+static void run(plan_selector *selector, network_labels *labels)
 {
     const planning_problem *problem = labels->problem;
     capuchin self = {
@@ -206,17 +206,17 @@ static void run(plan_contest *contest, network_labels *labels)
         .swapped = labels->other_marks,
     };
     run_schedule plain = {0};
-    schedule_plainly(&plain, problem, NULL);
-    contest->out_of_memory |= plain.failed;
+    schedule_in_order(&plain, problem, NULL);
+    selector->out_of_memory |= plain.failed;
     if (!labels->pool.failed && !plain.failed) {
         self.peak_bytes = schedule_levels(&plain, NULL);
         measure(&self);
-        fit_by_tightening(contest, schedule_with_feedback, &self);
+        fit_by_tightening(selector, schedule_with_feedback, &self);
     }
     schedule_release(&plain);
 }
 
-void policy_capuchin(plan_contest *contest)
+void policy_capuchin(plan_selector *selector)
 {
-    with_labels(contest, run);
+    with_labels(selector, run);
 }

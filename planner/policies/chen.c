@@ -29,8 +29,8 @@ static int32_t measure(segmenter *self)
     for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
         if (is_made_forward(labels, tensor)) {
             const tensor_facts *facts = &problem->tensors[tensor];
-            self->saved_bytes[facts->makers[0] + 1] += labels->saved[tensor] ? (double)facts->bytes : 0;
-            self->crossing_bytes[facts->makers[0] + 1] += (double)facts->bytes;
+            self->saved_bytes[facts->producers[0] + 1] += labels->saved[tensor] ? (double)facts->bytes : 0;
+            self->crossing_bytes[facts->producers[0] + 1] += (double)facts->bytes;
             self->crossing_bytes[self->last_forward_ops[tensor] + 1] -= (double)facts->bytes;
         }
     }
@@ -71,13 +71,13 @@ static void drop_within_segments(segmenter *self, int32_t segment_count)
     }
     for (int32_t tensor = 0; tensor < labels->problem->tensor_count; tensor++) {
         int32_t end = is_made_forward(labels, tensor)
-                          ? self->segment_ends[labels->problem->tensors[tensor].makers[0]]
+                          ? self->segment_ends[labels->problem->tensors[tensor].producers[0]]
                           : 0;
         labels->marks[tensor] = self->last_forward_ops[tensor] < end && end < labels->forward_count;
     }
 }
 
-static void run(plan_contest *contest, network_labels *labels)
+static void run(plan_selector *selector, network_labels *labels)
 {
     static const double factors[] = {0.5, 0.71, 1, 1.41, 2, 2.83};
     segmenter self = {
@@ -92,15 +92,15 @@ static void run(plan_contest *contest, network_labels *labels)
     }
     double root = sqrt(measure(&self));
     run_schedule schedule = {0};
-    for (size_t i = 0; i < COUNT_OF(factors) && contest_goes_on(contest); i++) {
+    for (size_t i = 0; i < COUNT_OF(factors) && selector_has_work_left(selector); i++) {
         drop_within_segments(&self, (int32_t)later(round(factors[i] * root), 2));
         schedule_with_drops(&schedule, labels, labels->marks, false);
-        fit_as_it_is(contest, &schedule);
+        fit_as_it_is(selector, &schedule);
     }
     schedule_release(&schedule);
 }
 
-void policy_chen(plan_contest *contest)
+void policy_chen(plan_selector *selector)
 {
-    with_labels(contest, run);
+    with_labels(selector, run);
 }

@@ -61,7 +61,7 @@ static int32_t root_of(const dtr_runtime *self, int32_t group)
 
 static double own_seconds(const dtr_runtime *self, int32_t tensor)
 {
-    return self->problem->ops[self->problem->tensors[tensor].makers[0]].seconds;
+    return self->problem->ops[self->problem->tensors[tensor].producers[0]].seconds;
 }
 
 /* Adds up the groups of an op's dropped inputs or outputs, and merges them into `into` unless that is NONE.
@@ -87,7 +87,7 @@ static double visit_op(dtr_runtime *self, int32_t op, bool outputs, int32_t into
 static double neighbourhood_seconds(dtr_runtime *self, int32_t tensor, int32_t into)
 {
     double seconds = own_seconds(self, tensor);
-    seconds += visit_op(self, self->problem->tensors[tensor].makers[0], false, into);
+    seconds += visit_op(self, self->problem->tensors[tensor].producers[0], false, into);
     for (int32_t i = self->tensors[tensor].first_reader; i != NONE && self->readers[i].op <= self->op;
          i = self->readers[i].next) {
         seconds += visit_op(self, self->readers[i].op, true, into);
@@ -164,8 +164,8 @@ static bool provide(dtr_runtime *self, int32_t tensor, int32_t version, int32_t 
     if (record->version == version) {
         return true;
     }
-    int32_t maker = self->problem->tensors[tensor].makers[version];
-    return self->problem->ops[maker].may_replay && perform(self, maker, depth + 1);
+    int32_t producer = self->problem->tensors[tensor].producers[version];
+    return self->problem->ops[producer].may_replay && perform(self, producer, depth + 1);
 }
 
 /* What the rest of the trace does not need is dropped at once, unless it could not be made again. */
@@ -173,7 +173,7 @@ static void drop_if_dead(dtr_runtime *self, int32_t tensor, int32_t next_op)
 {
     const tensor_record *record = &self->tensors[tensor];
     if (record->version != NONE && record->locks == 0 && record->last_op < next_op &&
-        self->problem->tensors[tensor].home == HOME_NONE) {
+        self->problem->tensors[tensor].residency == RESIDENCY_TRANSIENT) {
         drop(self, tensor);
     }
 }
@@ -187,7 +187,7 @@ static bool perform(dtr_runtime *self, int32_t op, int32_t depth)
         return false;
     }
     for (int32_t i = 0; i < facts->operand_count; i++) {
-        operand used = facts->operands[i];
+        tensor_access used = facts->operands[i];
         if (used.needs != NONE && !provide(self, used.tensor, used.needs, depth)) {
             return false;
         }
@@ -200,7 +200,7 @@ static bool perform(dtr_runtime *self, int32_t op, int32_t depth)
     }
     self->clock += facts->seconds;
     for (int32_t i = 0; i < facts->operand_count; i++) {
-        operand used = facts->operands[i];
+        tensor_access used = facts->operands[i];
         tensor_record *record = &self->tensors[used.tensor];
         if (used.needs != NONE && record->version != used.needs) {
             return false;
@@ -228,11 +228,11 @@ static void note_op(dtr_runtime *self, int32_t op)
     const op_facts *facts = &problem->ops[op];
     int32_t expires = facts->may_replay ? INT32_MAX : NONE;
     for (int32_t i = 0; i < facts->operand_count; i++) {
-        operand used = facts->operands[i];
+        tensor_access used = facts->operands[i];
         const tensor_facts *tensor = &problem->tensors[used.tensor];
         int32_t until = used.needs == NONE ? INT32_MAX : self->tensors[used.tensor].expires;
-        if (used.needs != NONE && tensor->home != HOME_NONE) {
-            until = used.needs < tensor->final_version ? tensor->makers[used.needs + 1] : INT32_MAX;
+        if (used.needs != NONE && tensor->residency != RESIDENCY_TRANSIENT) {
+            until = used.needs < tensor->final_version ? tensor->producers[used.needs + 1] : INT32_MAX;
         }
         expires = until < expires ? until : expires;
         self->tensors[used.tensor].last_op = op;
@@ -249,7 +249,7 @@ static void prepare(dtr_runtime *self)
     const planning_problem *problem = self->problem;
     double total_bytes = 0;
     for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
-        bool given = problem->tensors[tensor].home != HOME_NONE;
+        bool given = problem->tensors[tensor].residency != RESIDENCY_TRANSIENT;
         self->tensors[tensor] =
             (tensor_record){.version = given ? 0 : NONE, .slot = NONE, .group = NONE, .first_reader = NONE};
         self->free_bytes -= given ? problem->tensors[tensor].bytes : 0;
@@ -258,7 +258,7 @@ static void prepare(dtr_runtime *self)
     self->small_bytes = (int64_t)(total_bytes / (problem->tensor_count + 1) / SMALL_TENSOR_DIVISOR);
     for (int32_t op = problem->op_count - 1, count = 0; op >= 0; op--) {
         for (int32_t i = 0; i < problem->ops[op].operand_count; i++) {
-            operand used = problem->ops[op].operands[i];
+            tensor_access used = problem->ops[op].operands[i];
             if (used.needs != NONE) {
                 self->readers[count] = (reader){op, self->tensors[used.tensor].first_reader};
                 self->tensors[used.tensor].first_reader = count++;
@@ -271,10 +271,10 @@ static void prepare(dtr_runtime *self)
     note_op(self, problem->closing_op);
 }
 
-static bool simulate_dtr(plan_contest *contest, void *context, int64_t limit_bytes, run_schedule *schedule)
+static bool simulate_dtr(plan_selector *selector, void *context, int64_t limit_bytes, run_schedule *schedule)
 {
     (void)context;
-    const planning_problem *problem = contest->problem;
+    const planning_problem *problem = selector->problem;
     array_pool pool = {0};
     dtr_runtime self = {
         .problem = problem,
@@ -292,17 +292,17 @@ static bool simulate_dtr(plan_contest *contest, void *context, int64_t limit_byt
         prepare(&self);
     }
     for (; going && self.op < problem->op_count; self.op++) {
-        going = perform(&self, self.op, 0) && self.work < contest->work_limit - contest->work;
+        going = perform(&self, self.op, 0) && self.work < selector->work_limit - selector->work;
     }
     going = going && perform(&self, problem->closing_op, 1);
     schedule_close(schedule);
-    contest->work += self.work;
+    selector->work += self.work;
     memory_free(self.groups);
     pool_release(&pool);
     return going;
 }
 
-void policy_dtr(plan_contest *contest)
+void policy_dtr(plan_selector *selector)
 {
-    fit_by_tightening(contest, simulate_dtr, NULL);
+    fit_by_tightening(selector, simulate_dtr, NULL);
 }

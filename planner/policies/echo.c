@@ -9,7 +9,7 @@ static void drop_light_results(network_labels *labels, int32_t *light_readers)
         const op_facts *facts = &problem->ops[op];
         for (int32_t i = 0;
              labels->classes[op] == TRACE_CLASS_LIGHT && facts->may_replay && i < facts->operand_count; i++) {
-            operand used = facts->operands[i];
+            tensor_access used = facts->operands[i];
             labels->marks[used.tensor] |= used.needs == NONE;
             light_readers[used.tensor] += used.needs == used.leaves;
         }
@@ -23,11 +23,12 @@ static void keep_if_smaller(network_labels *labels, const int32_t *light_readers
     double input_bytes = 0;
     double result_bytes = 0;
     for (int32_t i = 0; i < op->operand_count; i++) {
-        operand used = op->operands[i];
+        tensor_access used = op->operands[i];
         const tensor_facts *tensor = &labels->problem->tensors[used.tensor];
         if (used.needs == NONE) {
             result_bytes += (double)tensor->bytes;
-        } else if (!dropped[used.tensor] && !labels->saved[used.tensor] && tensor->home == HOME_NONE) {
+        } else if (!dropped[used.tensor] && !labels->saved[used.tensor] &&
+                   tensor->residency == RESIDENCY_TRANSIENT) {
             input_bytes += (double)tensor->bytes / later(light_readers[used.tensor], 1);
         }
     }
@@ -38,7 +39,7 @@ static void keep_if_smaller(network_labels *labels, const int32_t *light_readers
     }
 }
 
-static void run(plan_contest *contest, network_labels *labels)
+static void run(plan_selector *selector, network_labels *labels)
 {
     int32_t *light_readers = TAKE(&labels->pool, int32_t, labels->problem->tensor_count);
     if (!light_readers) {
@@ -50,11 +51,11 @@ static void run(plan_contest *contest, network_labels *labels)
     }
     run_schedule schedule = {0};
     schedule_with_drops(&schedule, labels, labels->marks, false);
-    fit_as_it_is(contest, &schedule);
+    fit_as_it_is(selector, &schedule);
     schedule_release(&schedule);
 }
 
-void policy_echo(plan_contest *contest)
+void policy_echo(plan_selector *selector)
 {
-    with_labels(contest, run);
+    with_labels(selector, run);
 }

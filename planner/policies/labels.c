@@ -71,7 +71,7 @@ static bool find_forward_pass(network_labels *labels)
         labels->forward_count++;
     }
     run_schedule schedule = {0};
-    schedule_plainly(&schedule, problem, NULL);
+    schedule_in_order(&schedule, problem, NULL);
     int64_t *levels = TAKE(&labels->pool, int64_t, problem->op_count + 2);
     bool ready = levels && !schedule.failed;
     if (ready && labels->forward_count == problem->op_count) {
@@ -93,12 +93,12 @@ static bool find_forward_pass(network_labels *labels)
 
 bool is_made_forward(const network_labels *labels, int32_t tensor)
 {
-    return labels->problem->tensors[tensor].makers[0] < labels->forward_count;
+    return labels->problem->tensors[tensor].producers[0] < labels->forward_count;
 }
 
-void with_labels(plan_contest *contest, void (*run)(plan_contest *contest, network_labels *labels))
+void with_labels(plan_selector *selector, void (*run)(plan_selector *selector, network_labels *labels))
 {
-    const planning_problem *problem = contest->problem;
+    const planning_problem *problem = selector->problem;
     network_labels labels = {.problem = problem};
     labels.classes = TAKE(&labels.pool, trace_class, problem->op_count);
     labels.saved = TAKE(&labels.pool, bool, problem->tensor_count);
@@ -106,12 +106,12 @@ void with_labels(plan_contest *contest, void (*run)(plan_contest *contest, netwo
     labels.other_marks = TAKE(&labels.pool, bool, problem->tensor_count);
     ranked *order = TAKE(&labels.pool, ranked, problem->op_count);
     if (labels.pool.failed || !find_forward_pass(&labels)) {
-        contest->out_of_memory = true;
+        selector->out_of_memory = true;
     } else {
         label_classes(&labels, order);
-        contest->work += 150 * (int64_t)problem->operand_count;
-        run(contest, &labels);
+        selector->work += 150 * (int64_t)problem->operand_count;
+        run(selector, &labels);
     }
-    contest->out_of_memory |= labels.pool.failed;
+    selector->out_of_memory |= labels.pool.failed;
     pool_release(&labels.pool);
 }

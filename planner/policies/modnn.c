@@ -12,9 +12,9 @@ static double delay_of(const eviction_facts *victim)
 static void adopt_evictions(run_schedule *schedule, const trainrt_plan *plan, bool *fetched)
 {
     for (int32_t i = 0, run = 1; i < plan->task_count; i++) {
-        const plan_task *step = &plan->tasks[i];
-        if (step->kind != TASK_RUN) {
-            fetched[step->index] |= step->kind == TASK_IN;
+        const plan_task *task = &plan->tasks[i];
+        if (task->kind != TASK_RUN) {
+            fetched[task->index] |= task->kind == TASK_IN;
             continue;
         }
         for (int32_t use = schedule->runs[run].first_use; use < schedule_uses_end(schedule, run); use++) {
@@ -26,22 +26,23 @@ static void adopt_evictions(run_schedule *schedule, const trainrt_plan *plan, bo
     }
 }
 
-void policy_modnn(plan_contest *contest)
+void policy_modnn(plan_selector *selector)
 {
-    const planning_problem *problem = contest->problem;
+    const planning_problem *problem = selector->problem;
     run_schedule schedule = {0};
     array_pool pool = {0};
-    walk_guide guide = {.cost = delay_of};
-    schedule_plainly(&schedule, problem, NULL);
+    allocator_options allocation = {.cost = delay_of};
+    schedule_in_order(&schedule, problem, NULL);
     leave_room_for_ops(&schedule);
     bool *fetched = TAKE(&pool, bool, problem->tensor_count);
-    pacer *timer = pacer_create(problem, schedule.run_count, schedule.use_count, &pool);
-    contest->out_of_memory |= pool.failed;
-    realize_walked(contest, &schedule, &guide);
-    if (contest->best && !contest->out_of_memory && fetched) {
-        adopt_evictions(&schedule, contest->best, fetched);
-        guide.fetch_runs = pace_schedule(timer, &schedule, problem->budget_bytes[TIER_DEVICE], 1)->fetch_runs;
-        realize_walked(contest, &schedule, &guide);
+    schedule_timer *timer = timer_create(problem, schedule.run_count, schedule.use_count, &pool);
+    selector->out_of_memory |= pool.failed;
+    lower_unpacked(selector, &schedule, &allocation);
+    if (selector->best && !selector->out_of_memory && fetched) {
+        adopt_evictions(&schedule, selector->best, fetched);
+        allocation.fetch_runs =
+            time_schedule(timer, &schedule, problem->budget_bytes[TIER_DEVICE], 1)->fetch_runs;
+        lower_unpacked(selector, &schedule, &allocation);
     }
     pool_release(&pool);
     schedule_release(&schedule);

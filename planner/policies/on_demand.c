@@ -7,11 +7,11 @@ static double recency_of(const eviction_facts *victim)
     return (double)victim->bytes / (1.0 + victim->idle_runs);
 }
 
-void policy_on_demand(plan_contest *contest)
+void policy_on_demand(plan_selector *selector)
 {
     run_schedule schedule = {0};
-    schedule_plainly(&schedule, contest->problem, NULL);
+    schedule_in_order(&schedule, selector->problem, NULL);
     leave_room_for_ops(&schedule);
-    realize_walked(contest, &schedule, &(walk_guide){.cost = recency_of});
+    lower_unpacked(selector, &schedule, &(allocator_options){.cost = recency_of});
     schedule_release(&schedule);
 }

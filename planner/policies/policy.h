@@ -2,24 +2,23 @@
 #ifndef PLANNER_POLICIES_POLICY_H
 #define PLANNER_POLICIES_POLICY_H
 
-#include "planner/lower/realize.h"
+#include "planner/lower/lower.h"
 
-typedef void policy_function(plan_contest *contest);
+typedef void policy_function(plan_selector *selector);
 
 /* A classic policy is a rival of the search, and a quick one is so even on large traces at normal effort. */
-typedef enum { POLICY_SEARCH, POLICY_CLASSIC, POLICY_QUICK_CLASSIC } policy_family;
+typedef enum { POLICY_SEARCH, POLICY_BASELINE, POLICY_QUICK_BASELINE } policy_family;
 
 typedef struct {
     policy_description description;
     policy_function *run;
-    allowed_means means;
+    allowed_techniques techniques;
     policy_family family;
 } planning_policy;
 
-/* NULL past the last. */
-const planning_policy *policy_at(int32_t index);
+/* The rows of table.c, from index 0; NULL past the last. */
+const planning_policy *baseline_at(int32_t index);
 
-policy_function policy_search;
 policy_function policy_vdnn_all;
 policy_function policy_vdnn_conv;
 policy_function policy_vdnn_dyn;
@@ -47,7 +46,7 @@ typedef struct {
 } network_labels;
 
 /* Labels the contest's trace, runs a policy that needs that, and frees them. */
-void with_labels(plan_contest *contest, void (*run)(plan_contest *contest, network_labels *labels));
+void with_labels(plan_selector *selector, void (*run)(plan_selector *selector, network_labels *labels));
 
 /* Whether an op of the forward pass creates the tensor. */
 bool is_made_forward(const network_labels *labels, int32_t tensor);
@@ -78,14 +77,14 @@ void swap_like_a_cache(run_schedule *schedule, int64_t limit_bytes, eviction_rul
 /* ---- tighten.c ---- */
 
 /* Makes a schedule that counts bytes against a limit. Returns false if it gives up. */
-typedef bool schedule_maker(plan_contest *contest, void *context, int64_t limit_bytes,
+typedef bool schedule_maker(plan_selector *selector, void *context, int64_t limit_bytes,
                             run_schedule *schedule);
 
 /* Lowers the limit from the budget until the schedule can be packed in the budget. */
-void fit_by_tightening(plan_contest *contest, schedule_maker *make, void *context);
+void fit_by_tightening(plan_selector *selector, schedule_maker *make, void *context);
 
 /* Packs a schedule that does not depend on a limit. Returns whether it fits. */
-bool fit_as_it_is(plan_contest *contest, const run_schedule *schedule);
+bool fit_as_it_is(plan_selector *selector, const run_schedule *schedule);
 
 /* ---- vdnn.c ---- */
 

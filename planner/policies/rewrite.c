@@ -20,12 +20,12 @@ static bool can_remake(const rewriter *self, int32_t tensor)
     const planning_problem *problem = self->labels->problem;
     const tensor_facts *facts = &problem->tensors[tensor];
     for (int32_t version = 0; facts->may_replay && version <= self->versions[tensor]; version++) {
-        const op_facts *op = &problem->ops[facts->makers[version]];
-        if (!op->may_replay || facts->makers[version] >= self->labels->forward_count) {
+        const op_facts *op = &problem->ops[facts->producers[version]];
+        if (!op->may_replay || facts->producers[version] >= self->labels->forward_count) {
             return false;
         }
         for (int32_t i = 0; i < op->operand_count; i++) {
-            operand other = op->operands[i];
+            tensor_access other = op->operands[i];
             bool updates = other.needs != NONE && other.needs != other.leaves;
             if (other.tensor != tensor && (updates || self->versions[other.tensor] != other.leaves)) {
                 return false;
@@ -46,9 +46,9 @@ static void provide(rewriter *self, int32_t tensor, int32_t depth)
         return;
     }
     for (int32_t version = 0; version <= self->versions[tensor]; version++) {
-        const op_facts *op = &problem->ops[problem->tensors[tensor].makers[version]];
-        provide_operands(self, problem->tensors[tensor].makers[version], tensor, depth + 1);
-        schedule_add(self->schedule, problem->tensors[tensor].makers[version]);
+        const op_facts *op = &problem->ops[problem->tensors[tensor].producers[version]];
+        provide_operands(self, problem->tensors[tensor].producers[version], tensor, depth + 1);
+        schedule_add(self->schedule, problem->tensors[tensor].producers[version]);
         for (int32_t i = 0; i < op->operand_count; i++) {
             if (op->operands[i].needs == NONE) {
                 self->made_for[op->operands[i].tensor] = self->turn;
@@ -115,13 +115,13 @@ void leave_room_for_ops(run_schedule *schedule)
     for (int32_t use = 0; !schedule->failed && use < schedule_uses_end(schedule, 0); use++) {
         int32_t tensor = schedule->uses[use].tensor;
         room_bytes -= schedule->resident[tensor] ? problem->tensors[tensor].bytes : 0;
-        if (schedule->resident[tensor] && problem->tensors[tensor].home == HOME_EITHER) {
+        if (schedule->resident[tensor] && problem->tensors[tensor].residency == RESIDENCY_EITHER) {
             heap_push(&latest, -schedule->uses[schedule->uses[use].next].run, tensor);
         }
     }
     while (room_bytes < 0 && latest.count > 0) {
         int32_t tensor = heap_pop(&latest).id;
-        schedule_send_home(schedule, tensor);
+        schedule_offload_state(schedule, tensor);
         room_bytes += problem->tensors[tensor].bytes;
     }
     pool_release(&pool);

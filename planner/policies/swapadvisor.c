@@ -26,35 +26,35 @@ typedef struct {
     const planning_problem *problem;
     chromosome population[POPULATION + 1]; /* the last is the child that is being made */
     bool *taken;
-    pacer *timer;
+    schedule_timer *timer;
     run_schedule schedule;
     random_stream random;
 } breeder;
 
-static bool swap_in_order(plan_contest *contest, void *ops, int64_t limit_bytes, run_schedule *schedule)
+static bool swap_in_order(plan_selector *selector, void *ops, int64_t limit_bytes, run_schedule *schedule)
 {
-    schedule_plainly(schedule, contest->problem, ops);
+    schedule_in_order(schedule, selector->problem, ops);
     swap_like_a_cache(schedule, limit_bytes, EVICT_FARTHEST_USE, NULL);
-    contest->work += SCORE_WORK_PER_USE * (int64_t)schedule->use_count;
+    selector->work += SCORE_WORK_PER_USE * (int64_t)schedule->use_count;
     return true;
 }
 
-static void score(plan_contest *contest, breeder *self, chromosome *scored)
+static void score(plan_selector *selector, breeder *self, chromosome *scored)
 {
     int64_t budget_bytes = self->problem->budget_bytes[TIER_DEVICE];
-    swap_in_order(contest, scored->ops, budget_bytes, &self->schedule);
-    contest->out_of_memory |= self->schedule.failed;
+    swap_in_order(selector, scored->ops, budget_bytes, &self->schedule);
+    selector->out_of_memory |= self->schedule.failed;
     scored->seconds = self->schedule.failed
                           ? HUGE_VAL
-                          : pace_schedule(self->timer, &self->schedule, budget_bytes, 1)->seconds;
+                          : time_schedule(self->timer, &self->schedule, budget_bytes, 1)->seconds;
 }
 
 static bool conflict(const op_facts *a, const op_facts *b)
 {
     for (int32_t i = 0; i < a->operand_count; i++) {
         for (int32_t k = 0; k < b->operand_count; k++) {
-            operand first = a->operands[i];
-            operand second = b->operands[k];
+            tensor_access first = a->operands[i];
+            tensor_access second = b->operands[k];
             if (first.tensor == second.tensor &&
                 (first.needs != first.leaves || second.needs != second.leaves)) {
                 return true;
@@ -70,8 +70,8 @@ static void mutate(breeder *self, int32_t *ops)
     int32_t count = self->problem->op_count;
     int32_t place = (int32_t)random_below(&self->random, count);
     int32_t direction = random_below(&self->random, 2) ? 1 : -1;
-    int64_t steps = random_below(&self->random, 4) ? 1 + random_below(&self->random, LONGEST_SLIDE) : count;
-    for (int32_t next = place + direction; steps-- > 0 && next >= 0 && next < count; next += direction) {
+    int64_t hops = random_below(&self->random, 4) ? 1 + random_below(&self->random, LONGEST_SLIDE) : count;
+    for (int32_t next = place + direction; hops-- > 0 && next >= 0 && next < count; next += direction) {
         int32_t op = ops[place];
         if (conflict(&self->problem->ops[op], &self->problem->ops[ops[next]])) {
             return;
@@ -112,7 +112,7 @@ static void breed(breeder *self, int32_t *child)
 }
 
 /* Each child replaces the worst of the population, if it is better. Returns the best. */
-static const chromosome *evolve(plan_contest *contest, breeder *self)
+static const chromosome *evolve(plan_selector *selector, breeder *self)
 {
     chromosome *population = self->population;
     for (int32_t i = 0; i < POPULATION; i++) {
@@ -120,16 +120,17 @@ static const chromosome *evolve(plan_contest *contest, breeder *self)
             population[i].ops[op] = op;
         }
     }
-    score(contest, self, population);
+    score(selector, self, population);
     for (int32_t i = 1; i < POPULATION; i++) {
         population[i].seconds = population[0].seconds;
     }
     int32_t best = 0;
     int64_t children = CHILDREN_PER_OP * (int64_t)self->problem->op_count;
-    for (; children > 0 && (double)contest->work < MOST_WORK && contest_goes_on(contest); children--) {
+    for (; children > 0 && (double)selector->work < MOST_WORK && selector_has_work_left(selector);
+         children--) {
         chromosome child = population[POPULATION];
         breed(self, child.ops);
-        score(contest, self, &child);
+        score(selector, self, &child);
         int32_t worst = 0;
         for (int32_t i = 1; i < POPULATION; i++) {
             worst = population[i].seconds >= population[worst].seconds ? i : worst;
@@ -143,22 +144,22 @@ static const chromosome *evolve(plan_contest *contest, breeder *self)
     return &population[best];
 }
 
-void policy_swapadvisor(plan_contest *contest)
+void policy_swapadvisor(plan_selector *selector)
 {
-    const planning_problem *problem = contest->problem;
+    const planning_problem *problem = selector->problem;
     array_pool pool = {0};
     breeder self = {
         .problem = problem,
         .taken = TAKE(&pool, bool, problem->op_count),
-        .timer = pacer_create(problem, problem->op_count + 2, problem->operand_count, &pool),
+        .timer = timer_create(problem, problem->op_count + 2, problem->operand_count, &pool),
         .random = random_start(1),
     };
     for (int32_t i = 0; i <= POPULATION; i++) {
         self.population[i].ops = TAKE(&pool, int32_t, problem->op_count);
     }
-    contest->out_of_memory |= pool.failed;
+    selector->out_of_memory |= pool.failed;
     if (!pool.failed) {
-        fit_by_tightening(contest, swap_in_order, evolve(contest, &self)->ops);
+        fit_by_tightening(selector, swap_in_order, evolve(selector, &self)->ops);
     }
     schedule_release(&self.schedule);
     pool_release(&pool);

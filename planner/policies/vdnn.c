@@ -13,17 +13,17 @@ void vdnn_offload(run_schedule *schedule, network_labels *labels, bool only_conv
     for (int32_t op = 0; op < labels->forward_count; op++) {
         for (int32_t i = 0; labels->classes[op] == TRACE_CLASS_CONV && i < problem->ops[op].operand_count;
              i++) {
-            operand used = problem->ops[op].operands[i];
+            tensor_access used = problem->ops[op].operands[i];
             chosen[used.tensor] |= labels->saved[used.tensor] && used.needs != NONE;
         }
     }
-    schedule_plainly(schedule, problem, NULL);
+    schedule_in_order(schedule, problem, NULL);
     swap_across_passes(schedule, labels, chosen);
 }
 
-static void walk_with_prefetch(plan_contest *contest, network_labels *labels, run_schedule *schedule)
+static void lower_with_prefetch(plan_selector *selector, network_labels *labels, run_schedule *schedule)
 {
-    swap_like_a_cache(schedule, contest->problem->budget_bytes[TIER_DEVICE], EVICT_LEAST_RECENT, NULL);
+    swap_like_a_cache(schedule, selector->problem->budget_bytes[TIER_DEVICE], EVICT_LEAST_RECENT, NULL);
     int32_t *fetch_runs = TAKE(&labels->pool, int32_t, schedule->use_count);
     int32_t layer_run = 0;
     for (int32_t run = 1; fetch_runs && !schedule->failed && run < schedule->run_count; run++) {
@@ -34,46 +34,46 @@ static void walk_with_prefetch(plan_contest *contest, network_labels *labels, ru
             run < schedule->run_count - 1 && labels->classes[schedule->runs[run].op] != TRACE_CLASS_LIGHT;
         layer_run = is_layer ? run : layer_run;
     }
-    realize_walked(contest, schedule, &(walk_guide){.fetch_runs = fetch_runs});
+    lower_unpacked(selector, schedule, &(allocator_options){.fetch_runs = fetch_runs});
     schedule_release(schedule);
 }
 
-static void offload_all(plan_contest *contest, network_labels *labels)
+static void offload_all(plan_selector *selector, network_labels *labels)
 {
     run_schedule schedule = {0};
     vdnn_offload(&schedule, labels, false);
-    walk_with_prefetch(contest, labels, &schedule);
+    lower_with_prefetch(selector, labels, &schedule);
 }
 
-static void offload_convolutions(plan_contest *contest, network_labels *labels)
+static void offload_convolutions(plan_selector *selector, network_labels *labels)
 {
     run_schedule schedule = {0};
     vdnn_offload(&schedule, labels, true);
-    walk_with_prefetch(contest, labels, &schedule);
+    lower_with_prefetch(selector, labels, &schedule);
 }
 
 /* No policy is asked when the plan without offloading fits. */
-static void offload_what_is_needed(plan_contest *contest, network_labels *labels)
+static void offload_what_is_needed(plan_selector *selector, network_labels *labels)
 {
     run_schedule schedule = {0};
     vdnn_offload(&schedule, labels, true);
-    if (!schedule.failed && schedule_levels(&schedule, NULL) > contest->problem->budget_bytes[TIER_DEVICE]) {
+    if (!schedule.failed && schedule_levels(&schedule, NULL) > selector->problem->budget_bytes[TIER_DEVICE]) {
         vdnn_offload(&schedule, labels, false);
     }
-    walk_with_prefetch(contest, labels, &schedule);
+    lower_with_prefetch(selector, labels, &schedule);
 }
 
-void policy_vdnn_all(plan_contest *contest)
+void policy_vdnn_all(plan_selector *selector)
 {
-    with_labels(contest, offload_all);
+    with_labels(selector, offload_all);
 }
 
-void policy_vdnn_conv(plan_contest *contest)
+void policy_vdnn_conv(plan_selector *selector)
 {
-    with_labels(contest, offload_convolutions);
+    with_labels(selector, offload_convolutions);
 }
 
-void policy_vdnn_dyn(plan_contest *contest)
+void policy_vdnn_dyn(plan_selector *selector)
 {
-    with_labels(contest, offload_what_is_needed);
+    with_labels(selector, offload_what_is_needed);
 }

@@ -2,9 +2,9 @@
  * so that they do not get in the way. */
 #include "planner/policies/policy.h"
 
-static bool offload(plan_contest *contest, void *labels, int64_t limit_bytes, run_schedule *schedule)
+static bool offload(plan_selector *selector, void *labels, int64_t limit_bytes, run_schedule *schedule)
 {
-    (void)contest;
+    (void)selector;
     vdnn_offload(schedule, labels, true);
     if (!schedule->failed && schedule_levels(schedule, NULL) > limit_bytes) {
         vdnn_offload(schedule, labels, false);
@@ -13,12 +13,12 @@ static bool offload(plan_contest *contest, void *labels, int64_t limit_bytes, ru
     return true;
 }
 
-static void run(plan_contest *contest, network_labels *labels)
+static void run(plan_selector *selector, network_labels *labels)
 {
-    fit_by_tightening(contest, offload, labels);
+    fit_by_tightening(selector, offload, labels);
 }
 
-void policy_vdnn_plus(plan_contest *contest)
+void policy_vdnn_plus(plan_selector *selector)
 {
-    with_labels(contest, run);
+    with_labels(selector, run);
 }

@@ -8,7 +8,7 @@
 
 typedef struct {
     planning_problem *problem;
-    operand *operands;
+    tensor_access *operands;
     int32_t *versions;
     int32_t *slots; /* where each tensor last went in `operands` */
     bool *paired;   /* by operand */
@@ -22,15 +22,15 @@ static void describe_tensors(planning_problem *problem)
         bool is_state = kind_is_state(tensor->kind);
         bool is_input = tensor->kind == TRAINRT_INPUT;
         bool may_swap = trace->link.present && (problem->may_swap || is_input) && tensor->bytes > 0;
-        tensor_home state_home = may_swap ? HOME_EITHER : HOME_DEVICE;
+        tensor_residency state_residency = may_swap ? RESIDENCY_EITHER : RESIDENCY_DEVICE;
         problem->tensors[index] = (tensor_facts){
             .bytes = size_round_up(tensor->bytes, trace->alignment),
             .device_at = NO_OFFSET,
             .host_at = NO_OFFSET,
             .away_op = NONE,
-            .home = is_state ? state_home : (is_input ? HOME_HOST : HOME_NONE),
+            .residency = is_state ? state_residency : (is_input ? RESIDENCY_HOST : RESIDENCY_TRANSIENT),
             .is_state = is_state,
-            .has_spare = tensor->constant && !problem->request->state_layout,
+            .has_host_copy = tensor->constant && !problem->request->state_layout,
             .may_swap = may_swap,
             .may_replay = problem->may_replay && !is_state && !is_input,
         };
@@ -52,12 +52,12 @@ static void add_operand(problem_builder *builder, int32_t op, int32_t tensor, in
         return;
     }
     builder->slots[tensor] = problem->operand_count;
-    builder->operands[problem->operand_count++] = (operand){tensor, needs, leaves, NONE};
+    builder->operands[problem->operand_count++] = (tensor_access){tensor, needs, leaves, NONE};
     builder->versions[tensor] = leaves;
     facts->operand_count++;
     if (needs != leaves) {
-        problem->tensors[tensor].makers[leaves] = op;
-        facts->may_replay &= problem->tensors[tensor].home == HOME_NONE;
+        problem->tensors[tensor].producers[leaves] = op;
+        facts->may_replay &= problem->tensors[tensor].residency == RESIDENCY_TRANSIENT;
     }
 }
 
@@ -69,8 +69,8 @@ static void pair_operands(problem_builder *builder, int32_t op, bool only_single
     int32_t first = (int32_t)(facts->operands - builder->operands);
     for (int32_t i = 0; i < traced->inplace_count; i++) {
         int32_t slot = builder->slots[traced->inplace[i].read];
-        operand *read = &builder->operands[slot];
-        operand *written = &builder->operands[builder->slots[traced->inplace[i].written]];
+        tensor_access *read = &builder->operands[slot];
+        tensor_access *written = &builder->operands[builder->slots[traced->inplace[i].written]];
         bool empty = !builder->problem->tensors[read->tensor].bytes ||
                      !builder->problem->tensors[written->tensor].bytes;
         if (empty || builder->paired[slot] || read->needs != read->leaves ||
@@ -139,15 +139,15 @@ static void describe_op(problem_builder *builder, int32_t op)
     }
 }
 
-static void describe_ops(problem_builder *builder, int32_t *makers)
+static void describe_ops(problem_builder *builder, int32_t *producers)
 {
     planning_problem *problem = builder->problem;
     problem->ops[problem->opening_op].operands = builder->operands;
     for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
         builder->slots[tensor] = NONE;
-        problem->tensors[tensor].makers = makers;
-        makers += problem->tensors[tensor].final_version + 1;
-        if (problem->tensors[tensor].home != HOME_NONE) {
+        problem->tensors[tensor].producers = producers;
+        producers += problem->tensors[tensor].final_version + 1;
+        if (problem->tensors[tensor].residency != RESIDENCY_TRANSIENT) {
             add_operand(builder, problem->opening_op, tensor, NONE, 0);
         }
     }
@@ -163,8 +163,8 @@ static void describe_ops(problem_builder *builder, int32_t *makers)
     }
 }
 
-static trainrt_status fix_homes(planning_problem *problem, const plan_place *places, int32_t count,
-                                bool on_device, trainrt_error *error)
+static trainrt_status fix_offsets(planning_problem *problem, const plan_place *places, int32_t count,
+                                  bool on_device, trainrt_error *error)
 {
     for (int32_t i = 0; i < count; i++) {
         plan_place place = places[i];
@@ -186,8 +186,8 @@ static trainrt_status fix_homes(planning_problem *problem, const plan_place *pla
 static trainrt_status follow_layout(planning_problem *problem, const plan_layout *layout,
                                     trainrt_error *error)
 {
-    TRY(fix_homes(problem, layout->places[TIER_DEVICE], layout->counts[TIER_DEVICE], true, error));
-    TRY(fix_homes(problem, layout->places[TIER_HOST], layout->counts[TIER_HOST], false, error));
+    TRY(fix_offsets(problem, layout->places[TIER_DEVICE], layout->counts[TIER_DEVICE], true, error));
+    TRY(fix_offsets(problem, layout->places[TIER_HOST], layout->counts[TIER_HOST], false, error));
     for (int32_t index = 0; index < problem->tensor_count; index++) {
         tensor_facts *tensor = &problem->tensors[index];
         const trace_tensor *traced = &problem->trace->tensors[index];
@@ -197,9 +197,9 @@ static trainrt_status follow_layout(planning_problem *problem, const plan_layout
         if (tensor->device_at == NO_OFFSET && tensor->host_at == NO_OFFSET) {
             return FAIL(error, TRAINRT_INVALID, "the state layout has no place for %s", traced->name);
         }
-        tensor->home = tensor->device_at != NO_OFFSET ? HOME_DEVICE : HOME_HOST;
-        tensor->has_spare = traced->constant && tensor->host_at != NO_OFFSET;
-        if (tensor->home == HOME_DEVICE && tensor->host_at != NO_OFFSET && !traced->constant) {
+        tensor->residency = tensor->device_at != NO_OFFSET ? RESIDENCY_DEVICE : RESIDENCY_HOST;
+        tensor->has_host_copy = traced->constant && tensor->host_at != NO_OFFSET;
+        if (tensor->residency == RESIDENCY_DEVICE && tensor->host_at != NO_OFFSET && !traced->constant) {
             return FAIL(error, TRAINRT_INVALID,
                         "the state layout has two places for %s, which is not constant", traced->name);
         }
@@ -215,7 +215,8 @@ void problem_set_budgets(planning_problem *problem, int64_t budget_bytes, int64_
 }
 
 trainrt_status problem_prepare(planning_problem *problem, const trainrt_trace *trace,
-                               const planner_request *request, allowed_means means, trainrt_error *error)
+                               const planner_request *request, allowed_techniques techniques,
+                               trainrt_error *error)
 {
     *problem = (planning_problem){
         .trace = trace,
@@ -224,8 +225,8 @@ trainrt_status problem_prepare(planning_problem *problem, const trainrt_trace *t
         .tensor_count = trace->tensor_count,
         .opening_op = trace->op_count,
         .closing_op = trace->op_count + 1,
-        .may_swap = (means & MEANS_SWAP) && trace->link.present,
-        .may_replay = (means & MEANS_REPLAY) != 0,
+        .may_swap = (techniques & ALLOW_SWAP) && trace->link.present,
+        .may_replay = (techniques & ALLOW_REPLAY) != 0,
     };
     problem_set_budgets(problem, request->budget_bytes[TIER_DEVICE], request->budget_bytes[TIER_HOST]);
     int64_t most_operands = 2 * (int64_t)trace->tensor_count;
@@ -238,10 +239,10 @@ trainrt_status problem_prepare(planning_problem *problem, const trainrt_trace *t
     array_pool *pool = &problem->pool;
     problem->ops = TAKE(pool, op_facts, trace->op_count + 2);
     problem->tensors = TAKE(pool, tensor_facts, trace->tensor_count);
-    int32_t *makers = TAKE(pool, int32_t, most_versions);
+    int32_t *producers = TAKE(pool, int32_t, most_versions);
     problem_builder builder = {
         .problem = problem,
-        .operands = TAKE(pool, operand, most_operands),
+        .operands = TAKE(pool, tensor_access, most_operands),
         .versions = TAKE(pool, int32_t, trace->tensor_count),
         .slots = TAKE(pool, int32_t, trace->tensor_count),
         .paired = TAKE(pool, bool, most_operands),
@@ -250,7 +251,7 @@ trainrt_status problem_prepare(planning_problem *problem, const trainrt_trace *t
         return FAIL_OUT_OF_MEMORY(error);
     }
     describe_tensors(problem);
-    describe_ops(&builder, makers);
+    describe_ops(&builder, producers);
     return request->state_layout ? follow_layout(problem, request->state_layout, error) : TRAINRT_OK;
 }
 

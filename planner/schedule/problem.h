@@ -8,7 +8,7 @@
 #define PLANNER_SCHEDULE_PROBLEM_H
 
 #include "base/pool.h"
-#include "planner/planner.h"
+#include "planner/format/plan_request.h"
 
 enum { NONE = -1 };
 
@@ -19,10 +19,10 @@ typedef struct {
     /* For a created operand, the first operand whose place it may take; for that one, the next; or NONE.
      * These count from the op's first operand. */
     int32_t partner;
-} operand;
+} tensor_access;
 
 typedef struct {
-    const operand *operands; /* each tensor once: updates, then reads, then writes */
+    const tensor_access *operands; /* each tensor once: updates, then reads, then writes */
     int32_t operand_count;
     bool may_replay;
     bool has_partners;
@@ -33,18 +33,18 @@ typedef struct {
 } op_facts;
 
 /* Where a tensor is between steps. Only state can be on the device. */
-typedef enum { HOME_NONE, HOME_EITHER, HOME_DEVICE, HOME_HOST } tensor_home;
+typedef enum { RESIDENCY_TRANSIENT, RESIDENCY_EITHER, RESIDENCY_DEVICE, RESIDENCY_HOST } tensor_residency;
 
 typedef struct {
     int64_t bytes;
     int64_t device_at; /* homes that the request fixes, or NO_OFFSET */
     int64_t host_at;
-    int32_t *makers; /* the op that makes each version */
+    int32_t *producers; /* the op that makes each version */
     int32_t final_version;
     int32_t away_op; /* an override wants it off the device while this op runs; or NONE */
-    tensor_home home;
+    tensor_residency residency;
     bool is_state;
-    bool has_spare; /* even when resident, it has a copy on the host that stays good */
+    bool has_host_copy; /* even when resident, it has a copy on the host that stays good */
     bool may_swap;
     bool may_replay;
     bool overridden;
@@ -68,11 +68,12 @@ typedef struct {
     array_pool pool;
 } planning_problem;
 
-typedef enum { MEANS_NONE, MEANS_SWAP, MEANS_REPLAY, MEANS_BOTH } allowed_means;
+typedef enum { ALLOW_NEITHER, ALLOW_SWAP, ALLOW_REPLAY, ALLOW_BOTH } allowed_techniques;
 
 /* `problem` needs problem_release whether or not this succeeds. */
 trainrt_status problem_prepare(planning_problem *problem, const trainrt_trace *trace,
-                               const planner_request *request, allowed_means means, trainrt_error *error);
+                               const planner_request *request, allowed_techniques techniques,
+                               trainrt_error *error);
 void problem_set_budgets(planning_problem *problem, int64_t budget_bytes, int64_t host_budget_bytes);
 void problem_release(planning_problem *problem);
 

@@ -17,9 +17,9 @@ void schedule_open(run_schedule *schedule, const planning_problem *problem)
         schedule->failed = !schedule->last_uses || !schedule->resident;
     }
     for (int32_t tensor = 0; !schedule->failed && tensor < problem->tensor_count; tensor++) {
-        tensor_home home = problem->tensors[tensor].home;
+        tensor_residency residency = problem->tensors[tensor].residency;
         schedule->last_uses[tensor] = NONE;
-        schedule->resident[tensor] = home == HOME_DEVICE || home == HOME_EITHER;
+        schedule->resident[tensor] = residency == RESIDENCY_DEVICE || residency == RESIDENCY_EITHER;
     }
     schedule_add(schedule, problem->opening_op);
 }
@@ -36,7 +36,7 @@ void schedule_add(run_schedule *schedule, int32_t op)
     int32_t run = schedule->run_count++;
     schedule->runs[run] = (scheduled_run){op, schedule->use_count};
     for (int32_t i = 0; i < facts->operand_count; i++) {
-        operand used = facts->operands[i];
+        tensor_access used = facts->operands[i];
         int32_t index = schedule->use_count++;
         int32_t last = schedule->last_uses[used.tensor];
         int32_t previous = used.needs == NONE ? NONE : last;
@@ -70,7 +70,7 @@ void schedule_close(run_schedule *schedule)
     }
 }
 
-void schedule_send_home(run_schedule *schedule, int32_t tensor)
+void schedule_offload_state(run_schedule *schedule, int32_t tensor)
 {
     int32_t use = schedule->last_uses[tensor];
     while (schedule->uses[use].previous != NONE) {
@@ -80,7 +80,7 @@ void schedule_send_home(run_schedule *schedule, int32_t tensor)
     swap_both_ends(schedule, use);
 }
 
-void schedule_plainly(run_schedule *schedule, const planning_problem *problem, const int32_t *order)
+void schedule_in_order(run_schedule *schedule, const planning_problem *problem, const int32_t *order)
 {
     schedule_open(schedule, problem);
     for (int32_t i = 0; i < problem->op_count; i++) {
@@ -121,7 +121,7 @@ int32_t schedule_donor(const run_schedule *schedule, int32_t use)
 {
     int32_t run = schedule->uses[use].run;
     int32_t first = schedule->runs[run].first_use;
-    const operand *operands = schedule_op(schedule, run)->operands;
+    const tensor_access *operands = schedule_op(schedule, run)->operands;
     for (int32_t i = operands[use - first].partner; i != NONE; i = operands[i].partner) {
         if (schedule->uses[first + i].next == NONE &&
             schedule_bytes(schedule, first + i) == schedule_bytes(schedule, use)) {

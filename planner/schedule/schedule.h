@@ -40,12 +40,12 @@ void schedule_add(run_schedule *schedule, int32_t op);
 /* Adds the closing op, and swaps what is not resident in its first and last gaps. */
 void schedule_close(run_schedule *schedule);
 /* Each op once, in the order given, or in the trace's if that is NULL. */
-void schedule_plainly(run_schedule *schedule, const planning_problem *problem, const int32_t *order);
+void schedule_in_order(run_schedule *schedule, const planning_problem *problem, const int32_t *order);
 void schedule_copy(run_schedule *to, const run_schedule *from);
 void schedule_release(run_schedule *schedule);
 
 /* In a closed schedule, makes state live on the host between steps. */
-void schedule_send_home(run_schedule *schedule, int32_t tensor);
+void schedule_offload_state(run_schedule *schedule, int32_t tensor);
 
 /* The bytes that each run needs if copies take no time. `levels` may be NULL. Returns the highest. */
 int64_t schedule_levels(const run_schedule *schedule, int64_t *levels);

@@ -37,7 +37,7 @@ static unsigned effects_of(const timeline *line, int32_t tensor, int32_t index)
     }
     unsigned effects = dies ? DIES | LEAVES : 0;
     if (use->needs == NONE) {
-        effects |= ARRIVES | (facts->has_spare ? CLEAN : 0);
+        effects |= ARRIVES | (facts->has_host_copy ? CLEAN : 0);
     } else if (index == 0 || use[-1].leaves != use->needs) {
         effects |= BROKEN;
     } else {
@@ -46,7 +46,7 @@ static unsigned effects_of(const timeline *line, int32_t tensor, int32_t index)
     }
     if (!dies && timeline_is_swapped(line, tensor, index + 1)) {
         effects |= LEAVES | CLEAN | (effects & CLEAN ? 0 : STORES);
-        effects |= used->resident || facts->home == HOME_NONE ? AWAY : 0;
+        effects |= used->resident || facts->residency == RESIDENCY_TRANSIENT ? AWAY : 0;
     }
     return effects;
 }
@@ -62,7 +62,7 @@ static void set_effects(timeline *line, int32_t tensor, timeline_use *use, unsig
     timeline_run *run = &line->runs[use->run];
     const tensor_facts *facts = &line->problem->tensors[tensor];
     use->effects = (uint8_t)newer;
-    line->faults += difference(older, newer, BROKEN);
+    line->violations += difference(older, newer, BROKEN);
     run->arriving_bytes += difference(older, newer, ARRIVES) * facts->bytes;
     run->leaving_bytes += difference(older, newer, LEAVES) * facts->bytes;
     if ((older ^ newer) & (FETCHES | STORES | AWAY)) {
@@ -76,7 +76,8 @@ static void set_effects(timeline *line, int32_t tensor, timeline_use *use, unsig
         line->copy_count += difference(older, newer, STORES) + difference(older, newer, FETCHES);
         line->moved_bytes += out_bytes + in_bytes;
         run->host_bytes += difference(older, newer, AWAY) * facts->bytes;
-        run->host_bytes -= facts->home == HOME_NONE ? difference(older, newer, FETCHES) * facts->bytes : 0;
+        run->host_bytes -=
+            facts->residency == RESIDENCY_TRANSIENT ? difference(older, newer, FETCHES) * facts->bytes : 0;
     }
     account_touch(line, run->bucket);
 }
@@ -118,9 +119,9 @@ static void check_override(timeline *line, int32_t tensor)
     int32_t next = run == NONE ? 0 : timeline_find(line, tensor, run);
     bool away = next > 0 && next < used->count && used->uses[next].run != run &&
                 (used->uses[next].needs == NONE || timeline_is_swapped(line, tensor, next));
-    line->faults += !away - used->defies_override;
-    line->defiance_count += !away - used->defies_override;
-    used->defies_override = !away;
+    line->violations += !away - used->violates_override;
+    line->override_violations += !away - used->violates_override;
+    used->violates_override = !away;
 }
 
 void account_around(timeline *line, int32_t tensor, int32_t index)

@@ -22,7 +22,7 @@
 /* At most this share of the work goes to timing and saving the best so far, most of it late. */
 #define KEEPING_SHARE 0.2
 /* The share of the room between the limit and the budget that the best schedule may use. */
-#define LENIENCY 0.25
+#define HEADROOM_SHARE 0.25
 #define TRADE_CHANCE 0.3
 
 enum {
@@ -41,7 +41,7 @@ static double cost_of_a_trade(annealer *self, double ceiling)
     double compute_seconds = line->compute_seconds;
     double cost = annealer_try_move(self, ceiling);
     bool saves = line->compute_seconds < compute_seconds - LEAST_GAIN * self->typical_seconds;
-    if (cost < HUGE_VAL || !saves || line->faults || !draw_chance(&self->moves, TRADE_CHANCE)) {
+    if (cost < HUGE_VAL || !saves || line->violations || !draw_chance(&self->moves, TRADE_CHANCE)) {
         return cost;
     }
     cost = estimate_cost(&self->costs, line, HUGE_VAL);
@@ -56,19 +56,19 @@ static double cost_of_a_trade(annealer *self, double ceiling)
     return cost <= ceiling ? cost : HUGE_VAL;
 }
 
-static double adjusted(const annealer *self, double price, double excess_bytes, double pace, bool closing)
+static double adjusted(const annealer *self, double price, double excess_bytes, double exponent, bool closing)
 {
     double factor = excess_bytes > 0 ? (closing ? CLOSING_RISE : PRICE_RISE) : (closing ? 1 : PRICE_FALL);
     /* However slow the link, the price must be able to outbid it. */
-    const planning_problem *problem = self->contest->problem;
+    const planning_problem *problem = self->selector->problem;
     double copy_price = problem->may_swap ? 1 / earlier(problem->trace->link.bytes_per_s[TASK_IN],
                                                         problem->trace->link.bytes_per_s[TASK_OUT])
                                           : 0;
-    return earlier(later(price * pow(factor, pace), LEAST_PRICE * self->typical_price),
+    return earlier(later(price * pow(factor, exponent), LEAST_PRICE * self->typical_price),
                    MOST_PRICE * later(self->typical_price, copy_price / 30));
 }
 
-static void adjust_prices(annealer *self, double pace, bool closing)
+static void adjust_prices(annealer *self, double exponent, bool closing)
 {
     estimator *costs = &self->costs;
     self->moves.tight_count = 0;
@@ -77,8 +77,8 @@ static void adjust_prices(annealer *self, double pace, bool closing)
             self->moves.tight_buckets[self->moves.tight_count++] = bucket;
         }
     }
-    costs->price = adjusted(self, costs->price, costs->excess_bytes, pace, closing);
-    costs->host_price = adjusted(self, costs->host_price, costs->host_excess_bytes, pace, closing);
+    costs->price = adjusted(self, costs->price, costs->excess_bytes, exponent, closing);
+    costs->host_price = adjusted(self, costs->host_price, costs->host_excess_bytes, exponent, closing);
     self->cost = estimate_cost(costs, &self->line, HUGE_VAL);
 }
 
@@ -94,7 +94,7 @@ static void drop_idle_swaps(annealer *self)
                 annealer_settle(self, estimate_cost(&self->costs, line, self->cost));
             }
         }
-        if (!used->resident && line->problem->tensors[tensor].home == HOME_EITHER) {
+        if (!used->resident && line->problem->tensors[tensor].residency == RESIDENCY_EITHER) {
             timeline_set_resident(line, tensor, true);
             annealer_settle(self, estimate_cost(&self->costs, line, self->cost));
         }
@@ -102,12 +102,12 @@ static void drop_idle_swaps(annealer *self)
 }
 
 /* The limit only leaves room for packing, so a schedule that is a little over it may still be the best. */
-static double cost_with_leniency(annealer *self)
+static double cost_within_headroom(annealer *self)
 {
     const estimator *costs = &self->costs;
     self->cost = estimate_cost(&self->costs, &self->line, HUGE_VAL);
     double leeway_bytes =
-        LENIENCY * ((double)self->contest->problem->budget_bytes[TIER_DEVICE] - costs->limit_bytes);
+        HEADROOM_SHARE * ((double)self->selector->problem->budget_bytes[TIER_DEVICE] - costs->limit_bytes);
     if (self->cost == HUGE_VAL || costs->excess_bytes > leeway_bytes || costs->host_excess_bytes > 0) {
         return HUGE_VAL;
     }
@@ -116,12 +116,12 @@ static double cost_with_leniency(annealer *self)
 
 static void keep_if_best(annealer *self, run_schedule *best)
 {
-    if (cost_with_leniency(self) < self->best_seconds) {
+    if (cost_within_headroom(self) < self->best_seconds) {
         drop_idle_swaps(self);
-        double cost = cost_with_leniency(self);
-        const pacing *paced = annealer_pace(self);
+        double cost = cost_within_headroom(self);
+        const schedule_timing *timed = annealer_time(self);
         annealer_keep(self, best,
-                      paced ? cost + paced->seconds - self->line.compute_seconds - self->costs.stall_seconds
+                      timed ? cost + timed->seconds - self->line.compute_seconds - self->costs.stall_seconds
                             : HUGE_VAL);
     }
 }

@@ -2,7 +2,7 @@
 #ifndef PLANNER_SEARCH_ANNEAL_H
 #define PLANNER_SEARCH_ANNEAL_H
 
-#include "planner/lower/realize.h"
+#include "planner/lower/lower.h"
 
 typedef struct {
     int64_t limit_bytes;
@@ -10,14 +10,14 @@ typedef struct {
     int64_t work;
     double heat; /* 1 to start afresh, and less to adjust a good schedule */
 
-    bool thrifty; /* time is as good as it gets, so look for less traffic */
+    bool minimizes_traffic; /* time is as good as it gets, so look for less traffic */
 } anneal_options;
 
 /* It remembers the prices that it has learnt from one call to the next. */
 typedef struct annealer annealer;
 
 /* NULL if memory is short. */
-annealer *annealer_create(plan_contest *contest, int32_t bucket_count, uint64_t seed);
+annealer *annealer_create(plan_selector *selector, int32_t bucket_count, uint64_t seed);
 void annealer_destroy(annealer *self);
 
 /* Replaces the schedule by the fastest found within the limits. If none is found, it leaves the last . */

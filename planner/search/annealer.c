@@ -12,14 +12,14 @@
 /* What a copy costs even when it is hidden: typical seconds, and a share of its own time. */
 #define COPY_PRICE 0.01
 #define TRAFFIC_PRICE 0.002
-#define THRIFTY_TRAFFIC_PRICE 0.02
+#define HIGH_TRAFFIC_PRICE 0.02
 #define DEEPEN_CHANCE 0.85
 
-enum { STORE_WORK_PER_USE = 20, PACE_WORK_PER_USE = 20 };
+enum { STORE_WORK_PER_USE = 20, TIMING_WORK_PER_USE = 20 };
 
-annealer *annealer_create(plan_contest *contest, int32_t bucket_count, uint64_t seed)
+annealer *annealer_create(plan_selector *selector, int32_t bucket_count, uint64_t seed)
 {
-    const planning_problem *problem = contest->problem;
+    const planning_problem *problem = selector->problem;
     annealer *self = NEW(annealer);
     if (!self) {
         return NULL;
@@ -30,7 +30,7 @@ annealer *annealer_create(plan_contest *contest, int32_t bucket_count, uint64_t 
     }
     double seconds = problem->compute_seconds > 0 ? problem->compute_seconds : 1;
     *self = (annealer){
-        .contest = contest,
+        .selector = selector,
         .moves = {.line = &self->line, .random = random_start(seed)},
         .bucket_count = bucket_count,
         .typical_seconds = seconds / (problem->op_count + 1),
@@ -57,7 +57,7 @@ void annealer_destroy(annealer *self)
     if (self) {
         timeline_release(&self->line);
         schedule_release(&self->scratch);
-        timer_release(&self->timer);
+        growing_timer_release(&self->timer);
         pool_release(&self->pool);
         memory_free(self);
     }
@@ -86,7 +86,7 @@ double annealer_try_move(annealer *self, double ceiling)
         return HUGE_VAL;
     }
     double cost = estimate_cost(&self->costs, &self->line, ceiling);
-    while (cost == HUGE_VAL && moves->chain.count > 0 && !self->line.faults &&
+    while (cost == HUGE_VAL && moves->chain.count > 0 && !self->line.violations &&
            self->line.compute_seconds < ceiling && draw_chance(moves, DEEPEN_CHANCE) && move_deepen(moves)) {
         cost = estimate_cost(&self->costs, &self->line, ceiling);
     }
@@ -105,13 +105,13 @@ void annealer_load(annealer *self, const run_schedule *schedule)
     self->cost = estimate_cost(&self->costs, &self->line, HUGE_VAL);
 }
 
-const pacing *annealer_pace(annealer *self)
+const schedule_timing *annealer_time(annealer *self)
 {
     annealer_store(self, &self->scratch);
-    const pacing *paced = timer_pace(&self->timer, &self->scratch, self->limit_bytes);
-    self->line.failed |= !paced;
-    self->line.work += PACE_WORK_PER_USE * (int64_t)self->scratch.use_count;
-    return paced;
+    const schedule_timing *timed = growing_timer_time(&self->timer, &self->scratch, self->limit_bytes);
+    self->line.failed |= !timed;
+    self->line.work += TIMING_WORK_PER_USE * (int64_t)self->scratch.use_count;
+    return timed;
 }
 
 void annealer_keep(annealer *self, run_schedule *best, double seconds)
@@ -124,10 +124,11 @@ void annealer_keep(annealer *self, run_schedule *best, double seconds)
 
 void annealer_begin(annealer *self, const run_schedule *schedule, anneal_options options)
 {
-    const trace_link *link = &self->contest->problem->trace->link;
+    const trace_link *link = &self->selector->problem->trace->link;
     self->costs.traffic_price =
-        link->present ? (options.thrifty ? THRIFTY_TRAFFIC_PRICE : TRAFFIC_PRICE) / link->bytes_per_s[TASK_IN]
-                      : 0;
+        link->present
+            ? (options.minimizes_traffic ? HIGH_TRAFFIC_PRICE : TRAFFIC_PRICE) / link->bytes_per_s[TASK_IN]
+            : 0;
     self->limit_bytes = options.limit_bytes;
     self->costs.limit_bytes = (double)options.limit_bytes;
     self->costs.host_limit_bytes =
@@ -139,6 +140,6 @@ void annealer_begin(annealer *self, const run_schedule *schedule, anneal_options
 
 void annealer_end(annealer *self, const run_schedule *schedule)
 {
-    self->contest->work += self->line.work;
-    self->contest->out_of_memory |= self->line.failed || self->scratch.failed || schedule->failed;
+    self->selector->work += self->line.work;
+    self->selector->out_of_memory |= self->line.failed || self->scratch.failed || schedule->failed;
 }

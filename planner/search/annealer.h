@@ -7,12 +7,12 @@
 #include "planner/search/moves.h"
 
 struct annealer {
-    plan_contest *contest;
+    plan_selector *selector;
     timeline line;
     mover moves;
     estimator costs;
     run_schedule scratch;
-    schedule_timer timer;
+    growing_timer timer;
     int32_t bucket_count;
     int64_t limit_bytes;
     double cost; /* of the timeline as last committed */
@@ -29,7 +29,7 @@ void annealer_end(annealer *self, const run_schedule *schedule);
 void annealer_load(annealer *self, const run_schedule *schedule);
 void annealer_store(annealer *self, run_schedule *schedule);
 /* Stores the timeline in `scratch`, and paces that. NULL if memory is short. */
-const pacing *annealer_pace(annealer *self);
+const schedule_timing *annealer_time(annealer *self);
 /* Copies `scratch` to `best` if it takes less than any before. */
 void annealer_keep(annealer *self, run_schedule *best, double seconds);
 

@@ -2,10 +2,10 @@
 #ifndef PLANNER_SEARCH_BASELINES_H
 #define PLANNER_SEARCH_BASELINES_H
 
-#include "planner/lower/realize.h"
+#include "planner/lower/lower.h"
 
 /* At high effort, and on small traces, every rival that the problem allows makes the very plan that it makes
  * on its own. Otherwise only the quick ones run, within `work` each, and only while they might win. */
-void enter_rivals(plan_contest *contest, int64_t work);
+void run_baselines(plan_selector *selector, int64_t work);
 
 #endif

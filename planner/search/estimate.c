@@ -48,8 +48,8 @@ static double stall_seconds(const estimator *self, timeline *line, double ceilin
     const trace_link *link = &line->problem->trace->link;
     double out_speed = link->bytes_per_s[TASK_OUT];
     double in_speed = link->bytes_per_s[TASK_IN];
-    double out_pace = 1 / out_speed;
-    double in_pace = 1 / in_speed;
+    double out_seconds_per_byte = 1 / out_speed;
+    double in_seconds_per_byte = 1 / in_speed;
     double backlog = 0;
     double ahead = 0;
     double total = 0;
@@ -59,8 +59,8 @@ static double stall_seconds(const estimator *self, timeline *line, double ceilin
         double room = later(self->room_bytes[bucket], 0);
         ahead -= traffic->in_bytes;
         if (ahead < 0 || backlog > room) {
-            double in_wait = later(-ahead, 0) * in_pace;
-            double out_wait = later(backlog - room, 0) * out_pace;
+            double in_wait = later(-ahead, 0) * in_seconds_per_byte;
+            double out_wait = later(backlog - room, 0) * out_seconds_per_byte;
             double wait = link->duplex ? later(in_wait, out_wait) : in_wait + out_wait;
             ahead += (link->duplex ? wait : in_wait) * in_speed;
             backlog = later(backlog - (link->duplex ? wait : out_wait) * out_speed, 0);
@@ -68,21 +68,21 @@ static double stall_seconds(const estimator *self, timeline *line, double ceilin
         }
         double fetch_seconds = traffic->compute_seconds;
         if (!link->duplex) {
-            fetch_seconds = later(fetch_seconds - backlog * out_pace, 0);
+            fetch_seconds = later(fetch_seconds - backlog * out_seconds_per_byte, 0);
         }
         backlog = later(backlog - traffic->compute_seconds * out_speed, 0);
         ahead = earlier(ahead + fetch_seconds * in_speed, room - backlog);
         backlog += traffic->out_bytes;
     }
     line->work += 5 * bucket;
-    return total + backlog * out_pace;
+    return total + backlog * out_seconds_per_byte;
 }
 
 double estimate_cost(estimator *self, timeline *line, double ceiling)
 {
     double cost =
         line->compute_seconds + self->traffic_price * line->moved_bytes + self->copy_price * line->copy_count;
-    if (line->faults || line->failed || cost > ceiling) {
+    if (line->violations || line->failed || cost > ceiling) {
         return HUGE_VAL;
     }
     timeline_refresh(line);

@@ -4,13 +4,13 @@
 #include <math.h>
 
 /* How often each move is tried, against 1 for a swap, a replay and its removal. */
-#define HOME_SHARE 0.15
+#define RESIDENCY_SHARE 0.15
 #define SHIFT_SHARE 1.0
 #define INPUT_SWAP_SHARE 0.02
 
 enum { DRAWS_PER_TENSOR = 4, RELIEF_MOVE_COUNT = 3 };
 
-static move_function *const move_table[MOVE_COUNT] = {move_swap, move_home, move_replay, move_unreplay,
+static move_function *const move_table[MOVE_COUNT] = {move_swap, move_residency, move_replay, move_unreplay,
                                                       move_shift};
 
 /* A tensor is drawn in proportion to the root of its size, and at least once. */
@@ -37,7 +37,7 @@ void mover_prepare(mover *self, const planning_problem *problem, int32_t bucket_
     }
     fill_draws(self, problem);
     double swaps = problem->may_swap ? 1 : INPUT_SWAP_SHARE * problem->trace->link.present;
-    double shares[MOVE_COUNT] = {swaps, HOME_SHARE * problem->may_swap, problem->may_replay,
+    double shares[MOVE_COUNT] = {swaps, RESIDENCY_SHARE * problem->may_swap, problem->may_replay,
                                  problem->may_replay, SHIFT_SHARE};
     double total = 0;
     for (int32_t i = 0; i < MOVE_COUNT; i++) {
@@ -67,7 +67,7 @@ int32_t draw_tight_run(mover *self)
     }
     int32_t bucket = self->tight_buckets[draw_below(self, self->tight_count)];
     int32_t run = line->runs[bucket].after;
-    for (int32_t steps = draw_below(self, (int32_t)line->traffic[bucket].run_count); steps > 0; steps--) {
+    for (int32_t hops = draw_below(self, (int32_t)line->traffic[bucket].run_count); hops > 0; hops--) {
         run = line->runs[run].after;
         line->work += 2;
     }

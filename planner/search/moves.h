@@ -35,7 +35,7 @@ typedef bool move_function(mover *self);
 
 move_function move_at_random; /* any but move_deepen */
 move_function move_swap;      /* swaps a gap that was kept, or keeps one that was swapped */
-move_function move_home;      /* changes where state lies between steps */
+move_function move_residency; /* changes where state lies between steps */
 move_function move_replay;    /* drops a tensor in a gap, and makes it again */
 move_function move_deepen;    /* after a replay: also drops one of the tensors that it made last longer */
 move_function move_unreplay;  /* takes a replay away, and keeps or swaps in its place */

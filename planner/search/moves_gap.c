@@ -51,7 +51,7 @@ static int32_t draw_nearby(mover *self, int32_t run)
 {
     timeline *line = self->line;
     bool forward = draw_below(self, 2);
-    for (int32_t steps = 1 + draw_below(self, 1 + draw_below(self, NEARBY_RUNS)); steps > 0; steps--) {
+    for (int32_t hops = 1 + draw_below(self, 1 + draw_below(self, NEARBY_RUNS)); hops > 0; hops--) {
         run = run == line->opening_run || run == line->closing_run
                   ? run
                   : (forward ? line->runs[run].after : line->runs[run].before);
@@ -89,11 +89,11 @@ static bool draw_gap(mover *self, bool to_replay, tensor_gap *gap)
     return false;
 }
 
-static bool change_home(mover *self, int32_t tensor)
+static bool flip_residency(mover *self, int32_t tensor)
 {
     timeline *line = self->line;
     const timeline_tensor *used = &line->tensors[tensor];
-    if (line->problem->tensors[tensor].home != HOME_EITHER) {
+    if (line->problem->tensors[tensor].residency != RESIDENCY_EITHER) {
         return false;
     }
     timeline_set_resident(line, tensor, !used->resident);
@@ -110,11 +110,11 @@ static bool change_home(mover *self, int32_t tensor)
     return true;
 }
 
-bool move_home(mover *self)
+bool move_residency(mover *self)
 {
     for (int32_t i = 0; i < MOST_DRAWS; i++) {
         self->line->work += 10;
-        if (change_home(self, self->draws[draw_below(self, self->draw_count)])) {
+        if (flip_residency(self, self->draws[draw_below(self, self->draw_count)])) {
             return true;
         }
     }
@@ -128,8 +128,8 @@ bool move_swap(mover *self)
     if (!draw_gap(self, false, &gap)) {
         return false;
     }
-    if (timeline_is_at_home(line, gap.tensor, gap.use)) {
-        return change_home(self, gap.tensor);
+    if (timeline_is_offloaded(line, gap.tensor, gap.use)) {
+        return flip_residency(self, gap.tensor);
     }
     timeline_set_swapped(line, gap.tensor, gap.use, !line->tensors[gap.tensor].uses[gap.use].swapped);
     return true;
@@ -143,7 +143,7 @@ static bool is_useless(const timeline *line, int32_t run)
     }
     const op_facts *facts = &line->problem->ops[op];
     for (int32_t i = 0; i < facts->operand_count; i++) {
-        operand used = facts->operands[i];
+        tensor_access used = facts->operands[i];
         if (used.needs != used.leaves &&
             !timeline_dies(line, used.tensor, timeline_find(line, used.tensor, run))) {
             return false;
@@ -163,9 +163,9 @@ static void remove_with_helpers(timeline *line, int32_t run, int32_t depth)
     int64_t label = line->runs[run].label;
     timeline_remove(line, run);
     for (int32_t i = 0; i < facts->operand_count && depth < DEEPEST_CLEANUP && !line->failed; i++) {
-        operand used = facts->operands[i];
+        tensor_access used = facts->operands[i];
         const timeline_tensor *tensor = &line->tensors[used.tensor];
-        if (used.needs == NONE || line->problem->tensors[used.tensor].home != HOME_NONE) {
+        if (used.needs == NONE || line->problem->tensors[used.tensor].residency != RESIDENCY_TRANSIENT) {
             continue;
         }
         int32_t use = timeline_find(line, used.tensor, marker + 1) - 1;
@@ -195,7 +195,7 @@ bool move_unreplay(mover *self)
         }
         bool swap_instead = line->problem->may_swap && draw_chance(self, 0.5);
         for (int32_t k = 0; k < facts->operand_count; k++) {
-            operand used = facts->operands[k];
+            tensor_access used = facts->operands[k];
             const tensor_facts *tensor = &line->problem->tensors[used.tensor];
             int32_t use = timeline_find(line, used.tensor, run);
             if (used.needs == NONE && use == 0) {
@@ -242,21 +242,21 @@ static bool remake(mover *self, int32_t tensor, int32_t version)
     timeline *line = self->line;
     const tensor_facts *facts = &line->problem->tensors[tensor];
     for (int32_t made = 0; made <= version; made++) {
-        if (!facts->may_replay || !add_to_chain(self, facts->makers[made])) {
+        if (!facts->may_replay || !add_to_chain(self, facts->producers[made])) {
             return false;
         }
     }
-    for (int32_t i = 0; line->faults && i < self->chain.count; i++) {
+    for (int32_t i = 0; line->violations && i < self->chain.count; i++) {
         int32_t run = self->chain.runs[i];
         const op_facts *op = &line->problem->ops[line->runs[run].op];
         for (int32_t k = 0; k < op->operand_count; k++) {
-            operand used = op->operands[k];
+            tensor_access used = op->operands[k];
             int32_t use = timeline_find(line, used.tensor, run);
             int32_t count = self->chain.count;
             if (used.needs != NONE &&
                 (use == 0 || line->tensors[used.tensor].uses[use - 1].leaves != used.needs)) {
                 return line->problem->tensors[used.tensor].may_replay &&
-                       add_to_chain(self, line->problem->tensors[used.tensor].makers[used.needs]) &&
+                       add_to_chain(self, line->problem->tensors[used.tensor].producers[used.needs]) &&
                        self->chain.count > count && remake(self, used.tensor, used.needs);
             }
         }
@@ -269,7 +269,7 @@ static void remove_overtaken(mover *self, int32_t tensor)
 {
     timeline *line = self->line;
     int32_t use = timeline_find(line, tensor, self->chain.runs[0]) - 1;
-    if (use < 0 || line->faults) {
+    if (use < 0 || line->violations) {
         return;
     }
     const timeline_use *last = &line->tensors[tensor].uses[use];
@@ -297,8 +297,8 @@ static int32_t anchor_by_input(mover *self, tensor_gap gap)
 {
     const timeline *line = self->line;
     const timeline_use *uses = line->tensors[gap.tensor].uses;
-    const op_facts *maker = &line->problem->ops[line->problem->tensors[gap.tensor].makers[0]];
-    operand input = maker->operands[draw_below(self, maker->operand_count)];
+    const op_facts *producer = &line->problem->ops[line->problem->tensors[gap.tensor].producers[0]];
+    tensor_access input = producer->operands[draw_below(self, producer->operand_count)];
     int32_t last = timeline_find(line, input.tensor, uses[gap.use].run) - 1;
     const timeline_run *run = last < 0 ? NULL : &line->runs[line->tensors[input.tensor].uses[last].run];
     return run && run->label > line->runs[uses[gap.use - 1].run].label ? run->after : uses[gap.use].run;

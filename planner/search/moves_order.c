@@ -3,7 +3,7 @@
 #include "planner/search/moves.h"
 
 #define SHIFT_FOCUS_CHANCE 0.4
-#define FOLLOWER_CHANCE 0.4
+#define TRAILING_CHANCE 0.4
 
 typedef struct {
     mover *moves;
@@ -42,7 +42,7 @@ static int32_t next_obstacle(timeline *line, int32_t tensor, int32_t use, int32_
 {
     const timeline_tensor *used = &line->tensors[tensor];
     const tensor_facts *facts = &line->problem->tensors[tensor];
-    if (facts->home != HOME_NONE && facts->final_version == 0) {
+    if (facts->residency != RESIDENCY_TRANSIENT && facts->final_version == 0) {
         return NONE;
     }
     for (int32_t i = from + direction; i >= 0 && i < used->count; i += direction) {
@@ -96,7 +96,7 @@ static bool close_group(run_group *group, int32_t stop)
 
 /* Adds runs behind the group whose nearest obstacle is in it, so that what passes between them stays short.
  */
-static void add_followers(run_group *group, int32_t most)
+static void add_trailing_runs(run_group *group, int32_t most)
 {
     timeline *line = group->moves->line;
     for (int32_t member = 0; member < group->count && group->count < most; member++) {
@@ -125,8 +125,8 @@ static int32_t stop_at_random(mover *self, int32_t run, int32_t direction, int32
         stop = bucket < 1 ? 1 : (bucket >= line->bucket_count ? line->bucket_count - 1 : bucket);
     }
     int32_t end = direction > 0 ? line->closing_run : line->opening_run;
-    for (int32_t steps = 2 + draw_below(self, 2 + line->live_count / line->bucket_count);
-         steps > 0 && stop != end; steps--) {
+    for (int32_t hops = 2 + draw_below(self, 2 + line->live_count / line->bucket_count);
+         hops > 0 && stop != end; hops--) {
         stop = direction > 0 ? line->runs[stop].after : line->runs[stop].before;
     }
     return stop;
@@ -191,8 +191,8 @@ bool move_shift(mover *self)
         stop == leader->before) {
         return false;
     }
-    if (draw_chance(self, FOLLOWER_CHANCE)) {
-        add_followers(&group, 2 + draw_below(self, 1 + draw_below(self, LARGEST_GROUP / 2)));
+    if (draw_chance(self, TRAILING_CHANCE)) {
+        add_trailing_runs(&group, 2 + draw_below(self, 1 + draw_below(self, LARGEST_GROUP / 2)));
     }
     if (!close_group(&group, stop)) {
         return false;

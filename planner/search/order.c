@@ -30,11 +30,11 @@ static int32_t choose_root(const orderer *self, int32_t op)
     int64_t freed_bytes = 0;
     int32_t root = NONE;
     for (int32_t i = 0; i < facts->operand_count; i++) {
-        operand used = facts->operands[i];
+        tensor_access used = facts->operands[i];
         const tensor_facts *tensor = &problem->tensors[used.tensor];
         bool frees = used.needs != NONE && self->last_ops[used.tensor] == op;
         made_bytes += used.needs == NONE && self->last_ops[used.tensor] != op ? tensor->bytes : 0;
-        freed_bytes += frees && tensor->home == HOME_NONE ? tensor->bytes : 0;
+        freed_bytes += frees && tensor->residency == RESIDENCY_TRANSIENT ? tensor->bytes : 0;
         bool follows_all = frees || used.needs != used.leaves;
         root = greater(root, (follows_all ? self->used_roots : self->changed_roots)[used.tensor]);
     }
@@ -51,7 +51,7 @@ static void place_op(orderer *self, int32_t op)
     }
     const op_facts *facts = &self->problem->ops[op];
     for (int32_t i = 0; i < facts->operand_count; i++) {
-        operand used = facts->operands[i];
+        tensor_access used = facts->operands[i];
         self->used_roots[used.tensor] = greater(self->used_roots[used.tensor], root);
         self->changed_roots[used.tensor] =
             used.needs != used.leaves ? root : self->changed_roots[used.tensor];

@@ -10,24 +10,24 @@
 /* In typical prices. */
 #define POLISH_PRICE 3.0
 /* Polishing tries a move that the estimate dislikes by up to this share of the estimate's own error. */
-#define HOPE_SHARE 0.5
+#define ERROR_SHARE 0.5
 #define BLIND_DEEPEN_CHANCE 0.3
 
 enum { WHOLE_PLAN_PACK_WORK = 30000 };
 
 /* Points the moves at the buckets where compute waits, the more often the longer it does. */
-static void aim_at_stalls(annealer *self, const pacing *paced)
+static void aim_at_stalls(annealer *self, const schedule_timing *timed)
 {
     const timeline *line = &self->line;
     mover *moves = &self->moves;
-    double step_seconds = (paced->seconds - line->compute_seconds) / self->bucket_count;
-    double unspent_seconds = step_seconds * random_unit(&moves->random);
+    double quantum_seconds = (timed->seconds - line->compute_seconds) / self->bucket_count;
+    double unspent_seconds = quantum_seconds * random_unit(&moves->random);
     moves->tight_count = 0;
-    for (int32_t run = line->opening_run, index = 0; step_seconds > 0 && index < self->scratch.run_count;
+    for (int32_t run = line->opening_run, index = 0; quantum_seconds > 0 && index < self->scratch.run_count;
          run = line->runs[run].after) {
-        unspent_seconds += line->runs[run].op == NONE ? 0 : paced->stall_seconds[index++];
-        for (; unspent_seconds >= step_seconds && moves->tight_count < self->bucket_count;
-             unspent_seconds -= step_seconds) {
+        unspent_seconds += line->runs[run].op == NONE ? 0 : timed->stall_seconds[index++];
+        for (; unspent_seconds >= quantum_seconds && moves->tight_count < self->bucket_count;
+             unspent_seconds -= quantum_seconds) {
             moves->tight_buckets[moves->tight_count++] =
                 (int32_t)size_max(line->runs[run].bucket - draw_below(moves, 3), 0);
         }
@@ -45,18 +45,18 @@ void polish(annealer *self, run_schedule *schedule, anneal_options options)
     double allowance = 0;
     while (!line->failed && line->work < options.work) {
         double side_seconds = cost - line->compute_seconds - self->costs.stall_seconds;
-        const pacing *paced = cost < HUGE_VAL ? annealer_pace(self) : NULL;
-        bool accepted = paced && paced->seconds + side_seconds <= exact_cost + allowance;
+        const schedule_timing *timed = cost < HUGE_VAL ? annealer_time(self) : NULL;
+        bool accepted = timed && timed->seconds + side_seconds <= exact_cost + allowance;
         if (accepted) {
-            exact_cost = paced->seconds + side_seconds;
+            exact_cost = timed->seconds + side_seconds;
             annealer_keep(self, schedule, exact_cost);
-            aim_at_stalls(self, paced);
+            aim_at_stalls(self, timed);
         }
         annealer_settle(self, accepted ? cost : HUGE_VAL);
         double heat = options.heat * (1 - (double)line->work / (double)options.work);
         allowance = annealer_allowance(self, POLISH_TEMPERATURE * heat * self->typical_seconds);
-        double hope = HOPE_SHARE * later(exact_cost - self->cost, 0) * random_unit(&self->moves.random);
-        cost = annealer_try_move(self, self->cost + allowance + hope);
+        double tolerance = ERROR_SHARE * later(exact_cost - self->cost, 0) * random_unit(&self->moves.random);
+        cost = annealer_try_move(self, self->cost + allowance + tolerance);
     }
     timeline_undo(line);
     self->costs.price = price;
@@ -68,9 +68,9 @@ static bool move_blindly(annealer *self)
 {
     mover *moves = &self->moves;
     for (int32_t left = 1 + draw_below(moves, 2); left > 0; left--) {
-        bool going = move_at_random(moves) && !self->line.faults;
+        bool going = move_at_random(moves) && !self->line.violations;
         while (going && moves->chain.count > 0 && draw_chance(moves, BLIND_DEEPEN_CHANCE)) {
-            going = move_deepen(moves) && !self->line.faults;
+            going = move_deepen(moves) && !self->line.violations;
         }
         if (!going || self->line.failed) {
             return false;
@@ -82,25 +82,26 @@ static bool move_blindly(annealer *self)
 void anneal_whole_plans(annealer *self, const run_schedule *schedule, anneal_options options)
 {
     timeline *line = &self->line;
-    plan_contest *contest = self->contest;
-    int64_t last_work = contest->work + options.work;
-    realize_options realizing = {.limit_bytes = options.limit_bytes, .pack_work = WHOLE_PLAN_PACK_WORK};
+    plan_selector *selector = self->selector;
+    int64_t last_work = selector->work + options.work;
+    lowering_options lowering = {.limit_bytes = options.limit_bytes, .pack_work = WHOLE_PLAN_PACK_WORK};
     self->moves.tight_count = 0;
     annealer_begin(self, schedule, options);
-    double seconds = realize_packed(contest, schedule, realizing).seconds;
-    while (!line->failed && !contest_is_won(contest) && contest->work + line->work < last_work) {
-        double heat = options.heat * (double)(last_work - contest->work - line->work) / (double)options.work;
-        contest->seconds_to_beat = seconds * (1 + 1e-12) +
-                                   annealer_allowance(self, BLIND_TEMPERATURE * heat * self->typical_seconds);
+    double seconds = lower_packed(selector, schedule, lowering).seconds;
+    while (!line->failed && !selector_is_satisfied(selector) && selector->work + line->work < last_work) {
+        double heat = options.heat * (double)(last_work - selector->work - line->work) / (double)options.work;
+        selector->seconds_to_beat =
+            seconds * (1 + 1e-12) +
+            annealer_allowance(self, BLIND_TEMPERATURE * heat * self->typical_seconds);
         double tried_seconds = HUGE_VAL;
-        if (move_blindly(self) && line->compute_seconds < contest->seconds_to_beat) {
+        if (move_blindly(self) && line->compute_seconds < selector->seconds_to_beat) {
             annealer_store(self, &self->scratch);
-            tried_seconds = realize_packed(contest, &self->scratch, realizing).seconds;
+            tried_seconds = lower_packed(selector, &self->scratch, lowering).seconds;
         }
-        bool accepted = tried_seconds < contest->seconds_to_beat;
+        bool accepted = tried_seconds < selector->seconds_to_beat;
         seconds = accepted ? tried_seconds : seconds;
         annealer_settle(self, accepted ? self->cost : HUGE_VAL);
     }
-    contest->seconds_to_beat = HUGE_VAL;
+    selector->seconds_to_beat = HUGE_VAL;
     annealer_end(self, schedule);
 }

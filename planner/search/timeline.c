@@ -56,9 +56,9 @@ static void count_run(timeline *line, int32_t op, int32_t bucket, int32_t change
 {
     const op_facts *facts = &line->problem->ops[op];
     int32_t *count = &line->run_counts[op];
-    line->faults -= *count == 0 || (*count > 1 && !facts->may_replay);
+    line->violations -= *count == 0 || (*count > 1 && !facts->may_replay);
     *count += change;
-    line->faults += *count == 0 || (*count > 1 && !facts->may_replay);
+    line->violations += *count == 0 || (*count > 1 && !facts->may_replay);
     line->traffic[bucket].compute_seconds += change * facts->seconds;
     line->traffic[bucket].run_count += change;
     line->compute_seconds += change * facts->seconds;
@@ -93,7 +93,7 @@ static int32_t link_run(timeline *line, int32_t op, int32_t before)
     return run;
 }
 
-static int32_t add_use(timeline *line, operand used, int32_t run)
+static int32_t add_use(timeline *line, tensor_access used, int32_t run)
 {
     timeline_tensor *tensor = &line->tensors[used.tensor];
     int32_t index = timeline_find(line, used.tensor, run);
@@ -155,7 +155,7 @@ static void split_swapped_gap(timeline *line, int32_t tensor, int32_t use)
     }
     if (used->uses[use].needs == NONE) {
         timeline_set_swapped(line, tensor, use + 1, false);
-    } else if (timeline_is_swapped(line, tensor, use + 1) || timeline_is_at_home(line, tensor, use)) {
+    } else if (timeline_is_swapped(line, tensor, use + 1) || timeline_is_offloaded(line, tensor, use)) {
         int32_t before = timeline_bucket(line, tensor, use) - timeline_bucket(line, tensor, use - 1);
         int32_t after = timeline_bucket(line, tensor, use + 1) - timeline_bucket(line, tensor, use);
         int32_t long_gap = line->bucket_count / LONG_GAP_DIVISOR + 1;
@@ -282,9 +282,9 @@ static void empty(timeline *line, const run_schedule *schedule)
 {
     const planning_problem *problem = line->problem;
     line->run_count = line->bucket_count + 1;
-    line->live_count = line->copy_count = line->defiance_count = 0;
+    line->live_count = line->copy_count = line->override_violations = 0;
     line->free_run = NONE;
-    line->faults = problem->op_count + 2;
+    line->violations = problem->op_count + 2;
     line->compute_seconds = line->moved_bytes = 0;
     line->hosted_bytes = 0;
     for (int32_t bucket = 0; bucket <= line->bucket_count; bucket++) {
@@ -303,8 +303,9 @@ static void empty(timeline *line, const run_schedule *schedule)
     for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
         line->tensors[tensor].count = 0;
         line->tensors[tensor].resident = schedule->resident[tensor];
-        line->tensors[tensor].defies_override = false;
-        bool hosted = problem->tensors[tensor].home != HOME_NONE && !schedule->resident[tensor];
+        line->tensors[tensor].violates_override = false;
+        bool hosted =
+            problem->tensors[tensor].residency != RESIDENCY_TRANSIENT && !schedule->resident[tensor];
         line->hosted_bytes += hosted ? problem->tensors[tensor].bytes : 0;
     }
 }

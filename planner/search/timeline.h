@@ -22,7 +22,7 @@ typedef struct {
 
 typedef struct {
     int32_t run;
-    int32_t needs; /* as in `operand` */
+    int32_t needs; /* as in `tensor_access` */
     int32_t leaves;
     bool swapped;    /* as chosen; timeline_is_swapped adds what follows from the tensor's home */
     uint8_t effects; /* that are now counted in the run and its bucket */
@@ -33,7 +33,7 @@ typedef struct {
     int32_t count;
     int32_t capacity;
     bool resident;
-    bool defies_override;
+    bool violates_override;
 } timeline_tensor;
 
 typedef struct {
@@ -65,8 +65,8 @@ typedef struct {
     int32_t live_count;
     int32_t opening_run;
     int32_t closing_run;
-    int32_t faults;         /* the schedule is right if there are none */
-    int32_t defiance_count; /* the faults that are overrides not met */
+    int32_t violations;          /* the schedule is right if there are none */
+    int32_t override_violations; /* the faults that are overrides not met */
     int32_t copy_count;
     int32_t edit_count;
     double compute_seconds;
@@ -136,16 +136,16 @@ static inline bool timeline_dies(const timeline *line, int32_t tensor, int32_t u
 }
 
 /* Whether the gap before a use is spent on the host because that is the tensor's home. */
-static inline bool timeline_is_at_home(const timeline *line, int32_t tensor, int32_t use)
+static inline bool timeline_is_offloaded(const timeline *line, int32_t tensor, int32_t use)
 {
     const timeline_tensor *used = &line->tensors[tensor];
-    return !used->resident && line->problem->tensors[tensor].home != HOME_NONE &&
+    return !used->resident && line->problem->tensors[tensor].residency != RESIDENCY_TRANSIENT &&
            (use == 1 || used->uses[use].run == line->closing_run);
 }
 
 static inline bool timeline_is_swapped(const timeline *line, int32_t tensor, int32_t use)
 {
-    return use > 0 && (line->tensors[tensor].uses[use].swapped || timeline_is_at_home(line, tensor, use));
+    return use > 0 && (line->tensors[tensor].uses[use].swapped || timeline_is_offloaded(line, tensor, use));
 }
 
 static inline int32_t timeline_bucket(const timeline *line, int32_t tensor, int32_t use)

@@ -14,7 +14,7 @@
 #include "base/ranking.h"
 #include "base/size.h"
 
-enum { MOST_CUTS = 192, NARROWING_STEPS = 80 };
+enum { MOST_CUTS = 192, TERNARY_SEARCH_ITERATIONS = 80 };
 
 typedef struct {
     int32_t first; /* the position of the op that creates it; -1 if it is given */
@@ -59,7 +59,7 @@ static void find_lifetimes(bounder *self, const trainrt_plan *plan, bool *has_ru
         }
         has_run[op] = true;
         for (int32_t k = 0; k < problem->ops[op].operand_count; k++) {
-            operand used = problem->ops[op].operands[k];
+            tensor_access used = problem->ops[op].operands[k];
             self->lifetimes[used.tensor].first =
                 used.needs == NONE ? position : self->lifetimes[used.tensor].first;
             self->lifetimes[used.tensor].last = position;
@@ -170,7 +170,7 @@ static double bound_at(bounder *self, int32_t position)
     }
     double low = later(0, cut.excess_bytes - self->sum_bytes[self->sum_count - 1]);
     double high = problem->trace->link.present ? cut.excess_bytes : low;
-    for (int32_t step = 0; step < NARROWING_STEPS; step++) {
+    for (int32_t iteration = 0; iteration < TERNARY_SEARCH_ITERATIONS; iteration++) {
         double third = (high - low) / 3;
         if (seconds_if_copied(self, &cut, low + third) <= seconds_if_copied(self, &cut, high - third)) {
             high -= third;

@@ -1,11 +1,12 @@
 /* The checker: takes a plan's steps in order and follows which copies survive. It trusts nothing in the plan,
  * and uses no other part of the planner, so that a mistake in the search cannot hide itself. */
+#include "planner/verify/check.h"
+
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/memory.h"
-#include "planner/format/plan.h"
 
 enum { NOBODY = -1 };
 
@@ -27,8 +28,8 @@ typedef struct {
     int64_t budget_bytes;
     bool addressed;
     tensor_copy *copies;
-    int64_t *homes;  /* where each tensor is listed to lie between steps, or NO_OFFSET */
-    extent *extents; /* sorted and disjoint; some are left from copies that have since moved */
+    int64_t *layout_offsets; /* where each tensor is listed to lie between steps, or NO_OFFSET */
+    extent *extents;         /* sorted and disjoint; some are left from copies that have since moved */
     int32_t extent_count;
     int32_t extent_capacity;
 } tier;
@@ -115,42 +116,42 @@ static trainrt_status check_tensor_index(const checker *self, int32_t tensor)
 static bool starts_on_host(const checker *self, int32_t tensor)
 {
     const trace_tensor *described = &self->trace->tensors[tensor];
-    bool resident = self->device.homes[tensor] != NO_OFFSET;
+    bool resident = self->device.layout_offsets[tensor] != NO_OFFSET;
     return described->kind == TRAINRT_INPUT ||
            (kind_is_state(described->kind) && (!resident || described->constant));
 }
 
-static trainrt_status set_home(checker *self, tier *memory, plan_place home)
+static trainrt_status check_place(checker *self, tier *memory, plan_place listed)
 {
-    TRY(check_tensor_index(self, home.tensor));
+    TRY(check_tensor_index(self, listed.tensor));
     bool on_host = memory == &self->host;
-    trainrt_kind kind = self->trace->tensors[home.tensor].kind;
+    trainrt_kind kind = self->trace->tensors[listed.tensor].kind;
     if (!kind_is_state(kind) && !(on_host && kind == TRAINRT_INPUT)) {
-        return fail_on(self, home.tensor, on_host ? "is neither state nor an input" : "is not state");
+        return fail_on(self, listed.tensor, on_host ? "is neither state nor an input" : "is not state");
     }
-    if (memory->homes[home.tensor] != NO_OFFSET) {
-        return fail_on(self, home.tensor, "is listed twice");
+    if (memory->layout_offsets[listed.tensor] != NO_OFFSET) {
+        return fail_on(self, listed.tensor, "is listed twice");
     }
-    if (home.at < 0) {
-        return fail_on(self, home.tensor, "has a negative offset");
+    if (listed.at < 0) {
+        return fail_on(self, listed.tensor, "has a negative offset");
     }
-    memory->homes[home.tensor] = home.at;
-    if (on_host && !starts_on_host(self, home.tensor)) {
+    memory->layout_offsets[listed.tensor] = listed.at;
+    if (on_host && !starts_on_host(self, listed.tensor)) {
         return TRAINRT_OK;
     }
-    int32_t expected_count = memory->extent_count + (self->trace->tensors[home.tensor].bytes > 0);
-    TRY(place(self, memory, home.tensor, home.at, 0));
+    int32_t expected_count = memory->extent_count + (self->trace->tensors[listed.tensor].bytes > 0);
+    TRY(place(self, memory, listed.tensor, listed.at, 0));
     if (memory->extent_count != expected_count) {
-        return fail_on(self, home.tensor, "overlaps an earlier one");
+        return fail_on(self, listed.tensor, "overlaps an earlier one");
     }
     return TRAINRT_OK;
 }
 
-static trainrt_status set_homes(checker *self, tier *memory, const char *key, const plan_place *homes,
-                                int32_t count)
+static trainrt_status check_layout(checker *self, tier *memory, const char *key,
+                                   const plan_place *layout_offsets, int32_t count)
 {
     for (int32_t i = 0; i < count; i++) {
-        trainrt_status status = set_home(self, memory, homes[i]);
+        trainrt_status status = check_place(self, memory, layout_offsets[i]);
         if (status != TRAINRT_OK) {
             error_add_context(self->error, "%s[%d]", key, i);
             return status;
@@ -162,9 +163,11 @@ static trainrt_status set_homes(checker *self, tier *memory, const char *key, co
 static trainrt_status check_start(checker *self)
 {
     const plan_layout *layout = &self->plan->layout;
-    TRY(set_homes(self, &self->device, "resident", layout->places[TIER_DEVICE], layout->counts[TIER_DEVICE]));
+    TRY(check_layout(self, &self->device, "resident", layout->places[TIER_DEVICE],
+                     layout->counts[TIER_DEVICE]));
     if (self->host.addressed) {
-        return set_homes(self, &self->host, "hosted", layout->places[TIER_HOST], layout->counts[TIER_HOST]);
+        return check_layout(self, &self->host, "hosted", layout->places[TIER_HOST],
+                            layout->counts[TIER_HOST]);
     }
     for (int32_t tensor = 0; tensor < self->trace->tensor_count; tensor++) {
         self->host.copies[tensor].intact = starts_on_host(self, tensor);
@@ -172,18 +175,18 @@ static trainrt_status check_start(checker *self)
     return TRAINRT_OK;
 }
 
-static trainrt_status check_copy(checker *self, const plan_task *step)
+static trainrt_status check_copy(checker *self, const plan_task *task)
 {
-    TRY(check_tensor_index(self, step->index));
+    TRY(check_tensor_index(self, task->index));
     if (!self->trace->link.present) {
         return FAIL(self->error, TRAINRT_INVALID, "the trace has no link to copy over");
     }
-    bool outward = step->kind == TASK_OUT;
-    tensor_copy source = (outward ? self->device : self->host).copies[step->index];
+    bool outward = task->kind == TASK_OUT;
+    tensor_copy source = (outward ? self->device : self->host).copies[task->index];
     if (!source.intact) {
-        return fail_on(self, step->index, outward ? "is not on the device" : "has no host copy");
+        return fail_on(self, task->index, outward ? "is not on the device" : "has no host copy");
     }
-    return place(self, outward ? &self->host : &self->device, step->index, step->at, source.version);
+    return place(self, outward ? &self->host : &self->device, task->index, task->at, source.version);
 }
 
 static int32_t operand_at(const trace_op *op, int32_t index)
@@ -208,14 +211,14 @@ static trainrt_status check_operands(const checker *self, const trace_op *op, co
 }
 
 /* Whether a run may destroy `read`: an inplace partner lies at its offset, and nothing else lies on it. */
-static bool is_taken_over(const checker *self, const plan_task *step, int32_t read)
+static bool is_taken_over(const checker *self, const plan_task *task, int32_t read)
 {
     const trainrt_trace *trace = self->trace;
-    const trace_op *op = &trace->ops[step->index];
+    const trace_op *op = &trace->ops[task->index];
     int64_t start = self->device.copies[read].at;
     int64_t end = start + trace->tensors[read].bytes;
     if (tensor_list_has(op->updates, read) ||
-        (op->workspace_bytes > 0 && step->at < end && start < step->at + op->workspace_bytes)) {
+        (op->workspace_bytes > 0 && task->at < end && start < task->at + op->workspace_bytes)) {
         return false;
     }
     for (int32_t i = 0; i < op->writes.count; i++) {
@@ -233,17 +236,17 @@ static bool is_taken_over(const checker *self, const plan_task *step, int32_t re
     return true;
 }
 
-static trainrt_status check_results(checker *self, const plan_task *step)
+static trainrt_status check_results(checker *self, const plan_task *task)
 {
-    const trace_op *op = &self->trace->ops[step->index];
+    const trace_op *op = &self->trace->ops[task->index];
     for (int32_t i = 0; i < op->writes.count; i++) {
-        TRY(place(self, &self->device, op->writes.ids[i], self->plan->offsets[step->first_offset + i], 0));
+        TRY(place(self, &self->device, op->writes.ids[i], self->plan->offsets[task->first_offset + i], 0));
     }
     if (op->workspace_bytes > 0) {
-        if (step->at == NO_OFFSET) {
+        if (task->at == NO_OFFSET) {
             return FAIL(self->error, TRAINRT_INVALID, "\"workspace\" is missing");
         }
-        TRY(overwrite(self, &self->device, NOBODY, step->at, op->workspace_bytes));
+        TRY(overwrite(self, &self->device, NOBODY, task->at, op->workspace_bytes));
     }
     for (int32_t i = 0; i < op->writes.count; i++) {
         if (!self->device.copies[op->writes.ids[i]].intact) {
@@ -252,7 +255,7 @@ static trainrt_status check_results(checker *self, const plan_task *step)
     }
     for (int32_t i = 0; i < op->reads.count + op->updates.count; i++) {
         int32_t tensor = operand_at(op, i);
-        if (!self->device.copies[tensor].intact && !is_taken_over(self, step, tensor)) {
+        if (!self->device.copies[tensor].intact && !is_taken_over(self, task, tensor)) {
             return fail_on(self, tensor, "overlaps another operand");
         }
     }
@@ -262,37 +265,37 @@ static trainrt_status check_results(checker *self, const plan_task *step)
     return TRAINRT_OK;
 }
 
-static trainrt_status check_run(checker *self, const plan_task *step)
+static trainrt_status check_run(checker *self, const plan_task *task)
 {
-    const trace_op *op = &self->trace->ops[step->index];
-    if (op->once && self->has_run[step->index]) {
+    const trace_op *op = &self->trace->ops[task->index];
+    if (op->once && self->has_run[task->index]) {
         return FAIL(self->error, TRAINRT_INVALID, "it may run only once");
     }
-    self->has_run[step->index] = true;
-    if (step->offset_count != op->writes.count || step->first_offset < 0 ||
-        step->first_offset > self->plan->offset_count - step->offset_count) {
+    self->has_run[task->index] = true;
+    if (task->offset_count != op->writes.count || task->first_offset < 0 ||
+        task->first_offset > self->plan->offset_count - task->offset_count) {
         return FAIL(self->error, TRAINRT_INVALID,
                     "\"at\" needs one offset for each of the %d tensors written", op->writes.count);
     }
-    TRY(check_operands(self, op, self->seen_versions[step->index]));
-    return check_results(self, step);
+    TRY(check_operands(self, op, self->seen_versions[task->index]));
+    return check_results(self, task);
 }
 
-static trainrt_status check_step(checker *self, const plan_task *step)
+static trainrt_status check_task(checker *self, const plan_task *task)
 {
-    if (step->kind == TASK_OUT || step->kind == TASK_IN) {
-        return check_copy(self, step);
+    if (task->kind == TASK_OUT || task->kind == TASK_IN) {
+        return check_copy(self, task);
     }
-    if (step->kind != TASK_RUN) {
+    if (task->kind != TASK_RUN) {
         return FAIL(self->error, TRAINRT_INVALID, "its kind is unknown");
     }
-    if (step->index < 0 || step->index >= self->trace->op_count) {
-        return FAIL(self->error, TRAINRT_INVALID, "there is no op %d: the trace has %d", step->index,
+    if (task->index < 0 || task->index >= self->trace->op_count) {
+        return FAIL(self->error, TRAINRT_INVALID, "there is no op %d: the trace has %d", task->index,
                     self->trace->op_count);
     }
-    trainrt_status status = check_run(self, step);
+    trainrt_status status = check_run(self, task);
     if (status != TRAINRT_OK) {
-        error_add_context(self->error, "op %d (%s)", step->index, self->trace->ops[step->index].name);
+        error_add_context(self->error, "op %d (%s)", task->index, self->trace->ops[task->index].name);
     }
     return status;
 }
@@ -302,11 +305,11 @@ static bool is_final(const checker *self, const tier *memory, int32_t tensor)
     return memory->copies[tensor].intact && memory->copies[tensor].version == self->final_versions[tensor];
 }
 
-static bool is_home(const checker *self, const tier *memory, int32_t tensor)
+static bool ends_in_place(const checker *self, const tier *memory, int32_t tensor)
 {
     return is_final(self, memory, tensor) &&
-           (!memory->addressed ||
-            (memory->homes[tensor] != NO_OFFSET && memory->copies[tensor].at == memory->homes[tensor]));
+           (!memory->addressed || (memory->layout_offsets[tensor] != NO_OFFSET &&
+                                   memory->copies[tensor].at == memory->layout_offsets[tensor]));
 }
 
 static trainrt_status check_end(const checker *self)
@@ -319,12 +322,12 @@ static trainrt_status check_end(const checker *self)
     }
     for (int32_t tensor = 0; tensor < trace->tensor_count; tensor++) {
         trainrt_kind kind = trace->tensors[tensor].kind;
-        bool resident = self->device.homes[tensor] != NO_OFFSET;
-        bool hosted = kind_is_state(kind) && (!resident || self->host.homes[tensor] != NO_OFFSET);
-        if (resident && !is_home(self, &self->device, tensor)) {
+        bool resident = self->device.layout_offsets[tensor] != NO_OFFSET;
+        bool hosted = kind_is_state(kind) && (!resident || self->host.layout_offsets[tensor] != NO_OFFSET);
+        if (resident && !ends_in_place(self, &self->device, tensor)) {
             return fail_on(self, tensor, "does not end up to date where it began on the device");
         }
-        if (hosted && !is_home(self, &self->host, tensor)) {
+        if (hosted && !ends_in_place(self, &self->host, tensor)) {
             return fail_on(self, tensor, "does not end up to date at its place on the host");
         }
         if (kind == TRAINRT_OUTPUT && !is_final(self, &self->device, tensor) &&
@@ -342,7 +345,7 @@ static trainrt_status check_all(checker *self)
     }
     TRY(check_start(self));
     for (int32_t i = 0; i < self->plan->task_count; i++) {
-        trainrt_status status = check_step(self, &self->plan->tasks[i]);
+        trainrt_status status = check_task(self, &self->plan->tasks[i]);
         if (status != TRAINRT_OK) {
             error_add_context(self->error, "step %d", i);
             return status;
@@ -360,17 +363,17 @@ static trainrt_status check_all(checker *self)
 static bool prepare_tier(tier *memory, int32_t tensor_count)
 {
     memory->copies = NEW_ARRAY(tensor_copy, tensor_count);
-    memory->homes = NEW_ARRAY(int64_t, tensor_count);
-    for (int32_t i = 0; memory->homes && i < tensor_count; i++) {
-        memory->homes[i] = NO_OFFSET;
+    memory->layout_offsets = NEW_ARRAY(int64_t, tensor_count);
+    for (int32_t i = 0; memory->layout_offsets && i < tensor_count; i++) {
+        memory->layout_offsets[i] = NO_OFFSET;
     }
-    return memory->copies && memory->homes;
+    return memory->copies && memory->layout_offsets;
 }
 
 static void release_tier(const tier *memory)
 {
     memory_free(memory->copies);
-    memory_free(memory->homes);
+    memory_free(memory->layout_offsets);
     memory_free(memory->extents);
 }
 

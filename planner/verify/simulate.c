@@ -1,12 +1,13 @@
 /* The simulator: three queues, where a step waits for each earlier step that touches its bytes in a
  * conflicting way. */
+#include "planner/verify/simulate.h"
+
 #include <math.h>
 
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/range_map.h"
 #include "base/size.h"
-#include "planner/format/plan.h"
 
 /* One copy of a tensor, or a workspace. */
 typedef struct {
@@ -71,22 +72,22 @@ static double occupy(simulator *self, task_kind queue, double ready_at, double s
     return self->clocks[queue];
 }
 
-static void time_copy(simulator *self, const plan_task *step)
+static void time_copy(simulator *self, const plan_task *task)
 {
     const trace_link *link = &self->trace->link;
-    bool outward = step->kind == TASK_OUT;
+    bool outward = task->kind == TASK_OUT;
     timed_tier *to = outward ? &self->host : &self->device;
-    copy_times *source = &self->copies[(outward ? self->device : self->host).latest[step->index]];
-    double ready_at = fmax(source->written_at, place(self, to, step->index, step->at));
-    double end = occupy(self, link->duplex ? step->kind : TASK_IN, ready_at,
-                        link_seconds(link, step->kind, self->trace->tensors[step->index].bytes));
-    self->copies[to->latest[step->index]] = (copy_times){end, end};
+    copy_times *source = &self->copies[(outward ? self->device : self->host).latest[task->index]];
+    double ready_at = fmax(source->written_at, place(self, to, task->index, task->at));
+    double end = occupy(self, link->duplex ? task->kind : TASK_IN, ready_at,
+                        link_seconds(link, task->kind, self->trace->tensors[task->index].bytes));
+    self->copies[to->latest[task->index]] = (copy_times){end, end};
     source->idle_at = fmax(source->idle_at, end);
 }
 
-static void time_run(simulator *self, const plan_task *step)
+static void time_run(simulator *self, const plan_task *task)
 {
-    const trace_op *op = &self->trace->ops[step->index];
+    const trace_op *op = &self->trace->ops[task->index];
     const int32_t *latest = self->device.latest;
     int32_t first_new_copy = self->copy_count;
     double ready_at = 0;
@@ -97,10 +98,10 @@ static void time_run(simulator *self, const plan_task *step)
         ready_at = fmax(ready_at, self->copies[latest[op->updates.ids[i]]].idle_at);
     }
     for (int32_t i = 0; i < op->writes.count; i++) {
-        int64_t at = self->plan->offsets[step->first_offset + i];
+        int64_t at = self->plan->offsets[task->first_offset + i];
         ready_at = fmax(ready_at, place(self, &self->device, op->writes.ids[i], at));
     }
-    ready_at = fmax(ready_at, claim(self, &self->device, step->at, op->workspace_bytes));
+    ready_at = fmax(ready_at, claim(self, &self->device, task->at, op->workspace_bytes));
     double end = occupy(self, TASK_RUN, ready_at, op->seconds);
     for (int32_t i = 0; i < op->reads.count; i++) {
         copy_times *read = &self->copies[latest[op->reads.ids[i]]];
@@ -129,9 +130,9 @@ static void lay_out(simulator *self)
         }
     }
     for (int32_t i = 0; self->plan->has_host_addresses && i < layout->counts[TIER_HOST]; i++) {
-        plan_place home = layout->places[TIER_HOST][i];
-        if (!self->device.latest[home.tensor] || self->trace->tensors[home.tensor].constant) {
-            place(self, &self->host, home.tensor, home.at);
+        plan_place listed = layout->places[TIER_HOST][i];
+        if (!self->device.latest[listed.tensor] || self->trace->tensors[listed.tensor].constant) {
+            place(self, &self->host, listed.tensor, listed.at);
         }
     }
 }
@@ -141,14 +142,14 @@ static plan_cost time_plan(simulator *self, task_times *times)
     plan_cost cost = {.replays = -self->trace->op_count};
     lay_out(self);
     for (int32_t i = 0; i < self->plan->task_count; i++) {
-        const plan_task *step = &self->plan->tasks[i];
-        if (step->kind == TASK_RUN) {
-            time_run(self, step);
+        const plan_task *task = &self->plan->tasks[i];
+        if (task->kind == TASK_RUN) {
+            time_run(self, task);
             cost.replays++;
         } else {
-            time_copy(self, step);
-            *(step->kind == TASK_OUT ? &cost.copied_bytes[TASK_OUT] : &cost.copied_bytes[TASK_IN]) +=
-                self->trace->tensors[step->index].bytes;
+            time_copy(self, task);
+            *(task->kind == TASK_OUT ? &cost.copied_bytes[TASK_OUT] : &cost.copied_bytes[TASK_IN]) +=
+                self->trace->tensors[task->index].bytes;
         }
         if (times) {
             times[i] = self->latest_times;

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "planner/planner.h"
 
 enum { NOTHING = -1 };
 

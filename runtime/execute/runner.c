@@ -8,6 +8,7 @@
 #include "base/queues.h"
 #include "base/size.h"
 #include "base/text.h"
+#include "planner/planner.h"
 #include "runtime/devices/queues.h"
 #include "runtime/execute/waits.h"
 

@@ -1,5 +1,5 @@
 /* Fails the allocations of each policy in turn. */
-#include "planner/policies/policy.h"
+#include "planner/search/search.h"
 #include "tests/planner/traces.h"
 #include "tests/support/allocations.h"
 

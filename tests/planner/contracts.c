@@ -142,25 +142,25 @@ static void a_second_program_follows_the_layout_of_the_first(void **state)
         trainrt_trace *first = random_trace(seed, 19);
         trainrt_trace *second = random_trace(seed, 15);
         int64_t budget_bytes = budget_between(first, (double)(seed % 3) / 4);
-        trainrt_plan *leader = plan_for(first, request_for("auto", budget_bytes));
+        trainrt_plan *owner = plan_for(first, request_for("auto", budget_bytes));
         int32_t input_count = 0;
         for (int32_t tensor = 0; tensor < first->tensor_count; tensor++) {
             input_count += first->tensors[tensor].kind == TRAINRT_INPUT;
         }
-        plan_layout layout = leader->layout;
+        plan_layout layout = owner->layout;
         layout.places[TIER_HOST] += input_count;
         layout.counts[TIER_HOST] -= input_count;
         planner_request request = request_for("auto", budget_bytes);
         request.state_layout = &layout;
-        trainrt_plan *follower = plan_for(second, request);
-        assert_int_equal(follower->layout.counts[TIER_DEVICE], leader->layout.counts[TIER_DEVICE]);
-        assert_int_equal(follower->layout.counts[TIER_HOST], leader->layout.counts[TIER_HOST]);
-        assert_same_places(follower->layout.places[TIER_DEVICE], leader->layout.places[TIER_DEVICE],
-                           leader->layout.counts[TIER_DEVICE]);
-        assert_same_places(follower->layout.places[TIER_HOST], leader->layout.places[TIER_HOST],
-                           leader->layout.counts[TIER_HOST]);
-        plan_destroy(follower);
-        plan_destroy(leader);
+        trainrt_plan *sharer = plan_for(second, request);
+        assert_int_equal(sharer->layout.counts[TIER_DEVICE], owner->layout.counts[TIER_DEVICE]);
+        assert_int_equal(sharer->layout.counts[TIER_HOST], owner->layout.counts[TIER_HOST]);
+        assert_same_places(sharer->layout.places[TIER_DEVICE], owner->layout.places[TIER_DEVICE],
+                           owner->layout.counts[TIER_DEVICE]);
+        assert_same_places(sharer->layout.places[TIER_HOST], owner->layout.places[TIER_HOST],
+                           owner->layout.counts[TIER_HOST]);
+        plan_destroy(sharer);
+        plan_destroy(owner);
         trace_destroy(second);
         trace_destroy(first);
     }

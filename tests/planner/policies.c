@@ -3,7 +3,7 @@
 
 #include "base/size.h"
 #include "base/text.h"
-#include "planner/policies/policy.h"
+#include "planner/search/search.h"
 #include "tests/planner/traces.h"
 
 static int64_t share_of(const trainrt_trace *trace, double share)
@@ -20,13 +20,13 @@ static trainrt_plan *classic_plan(const trainrt_trace *trace, const planning_pol
     trainrt_plan *plan;
     trainrt_error refusal = {0};
     if (planner_run(trace, &request, &plan, &refusal) != TRAINRT_OK) {
-        require(refusal.status == TRAINRT_DOES_NOT_FIT && !(policy->means & MEANS_SWAP), "%s",
+        require(refusal.status == TRAINRT_DOES_NOT_FIT && !(policy->techniques & ALLOW_SWAP), "%s",
                 refusal.message);
         plan_destroy(plan_for(trace, request_for(policy->description.name, refusal.working_budget_bytes)));
         return NULL;
     }
-    assert_true((policy->means & MEANS_REPLAY) || plan->cost.replays == 0);
-    assert_true((policy->means & MEANS_SWAP) || plan->cost.copied_bytes[TASK_OUT] == 0);
+    assert_true((policy->techniques & ALLOW_REPLAY) || plan->cost.replays == 0);
+    assert_true((policy->techniques & ALLOW_SWAP) || plan->cost.copied_bytes[TASK_OUT] == 0);
     return plan;
 }
 

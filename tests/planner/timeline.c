@@ -1,6 +1,6 @@
 /* The search's running sums against the same figures worked out afresh. */
 #include "base/size.h"
-#include "planner/schedule/pace.h"
+#include "planner/lower/timing.h"
 #include "planner/search/estimate.h"
 #include "planner/search/moves.h"
 #include "tests/planner/traces.h"
@@ -17,9 +17,9 @@ static void assert_sums_are_right(timeline *line, run_schedule *schedule)
     assert_true(estimate_cost(&costs, line, HUGE_VAL) < HUGE_VAL);
     assert_int_equal((int64_t)costs.excess_bytes, schedule_levels(schedule, NULL));
     array_pool pool = {0};
-    pacer *timer = pacer_create(line->problem, schedule->run_count, schedule->use_count, &pool);
+    schedule_timer *timer = timer_create(line->problem, schedule->run_count, schedule->use_count, &pool);
     require(timer, "out of memory");
-    assert_int_equal(llround(line->moved_bytes), pace_schedule(timer, schedule, GIB, 1)->moved_bytes);
+    assert_int_equal(llround(line->moved_bytes), time_schedule(timer, schedule, GIB, 1)->moved_bytes);
     pool_release(&pool);
 }
 
@@ -32,18 +32,18 @@ static void sums_stay_right_through_moves_and_their_undoing(void **state)
         trace->link.latency_s = 0;
         planner_request request = request_for("auto", 0);
         planning_problem problem;
-        assert_ok(problem_prepare(&problem, trace, &request, MEANS_BOTH, &error));
+        assert_ok(problem_prepare(&problem, trace, &request, ALLOW_BOTH, &error));
         run_schedule schedule = {0};
         timeline line = {0};
         mover moves = {.line = &line, .random = random_start(seed)};
-        schedule_plainly(&schedule, &problem, NULL);
+        schedule_in_order(&schedule, &problem, NULL);
         timeline_load(&line, &schedule, BUCKET_COUNT);
         mover_prepare(&moves, &problem, BUCKET_COUNT, &problem.pool);
         for (int32_t turn = 0; turn < 500; turn++) {
             bool moved = move_at_random(&moves);
-            moved = moved && (line.faults || moves.chain.count == 0 || turn % 2 || move_deepen(&moves));
+            moved = moved && (line.violations || moves.chain.count == 0 || turn % 2 || move_deepen(&moves));
             timeline_refresh(&line);
-            if (moved && line.faults == 0 && turn % 3) {
+            if (moved && line.violations == 0 && turn % 3) {
                 timeline_commit(&line);
             } else {
                 timeline_undo(&line);

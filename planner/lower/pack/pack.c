@@ -15,7 +15,7 @@
  * takes off a packing at a time. */
 #define TINY_LOAD 0.004
 #define LARGE_BLOCK 0.02
-#define REPAIR_STEP 0.01
+#define REPAIR_CUT 0.01
 
 enum { MOST_LARGE_BLOCKS = 500, FEWEST_BLOCKS_TO_SPLIT = 60 };
 
@@ -155,8 +155,8 @@ static void repair(packer *self, int64_t work_limit)
         packed->blocks[i].at = self->job->blocks[packed->origins[i]].at;
     }
     while (mender && !is_done(self, work_limit)) {
-        int64_t step_bytes = 1 + (int64_t)(REPAIR_STEP * (double)self->goal_bytes);
-        int64_t capacity_bytes = size_max(self->job->height_bytes - step_bytes, self->goal_bytes);
+        int64_t cut_bytes = 1 + (int64_t)(REPAIR_CUT * (double)self->goal_bytes);
+        int64_t capacity_bytes = size_max(self->job->height_bytes - cut_bytes, self->goal_bytes);
         if (!repair_packing(mender, capacity_bytes - capacity_bytes % self->job->alignment, work_limit)) {
             return;
         }

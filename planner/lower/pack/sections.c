@@ -2,7 +2,7 @@
 #include "base/size.h"
 #include "planner/lower/pack/methods.h"
 
-enum { SECTIONS_PER_SUMMIT = 64 };
+enum { SECTIONS_PER_PEAK = 64 };
 
 static bool wraps(const pack_block *block)
 {
@@ -10,12 +10,12 @@ static bool wraps(const pack_block *block)
 }
 
 /* Fixed blocks that last throughout and lie one upon another from offset 0 become one. */
-static int64_t find_foundation(const pack_job *job, ranked *order, int32_t moment_count)
+static int64_t find_foundation(const pack_job *job, ranked *order, int32_t event_count)
 {
     int32_t count = 0;
     for (int32_t i = 0; i < job->block_count; i++) {
         const pack_block *block = &job->blocks[i];
-        if (block->fixed && block->start == 0 && block->end == moment_count) {
+        if (block->fixed && block->start == 0 && block->end == event_count) {
             order[count++] = (ranked){(double)block->at, i};
         }
     }
@@ -30,17 +30,16 @@ static int64_t find_foundation(const pack_job *job, ranked *order, int32_t momen
 /* Returns the number of moments. */
 static int32_t sort_blocks(packing *packed, const pack_job *job, ranked *order)
 {
-    int32_t moment_count = 1;
+    int32_t event_count = 1;
     for (int32_t i = 0; i < job->block_count; i++) {
-        moment_count =
-            (int32_t)size_max(moment_count, size_max(job->blocks[i].end, job->blocks[i].start + 1));
+        event_count = (int32_t)size_max(event_count, size_max(job->blocks[i].end, job->blocks[i].start + 1));
     }
-    int64_t foundation_bytes = find_foundation(job, order, moment_count);
+    int64_t foundation_bytes = find_foundation(job, order, event_count);
     for (int32_t i = 0; i < job->block_count; i++) {
         const pack_block *block = &job->blocks[i];
         if (block->bytes > 0 && !(block->fixed && block->at + block->bytes <= foundation_bytes)) {
             order[packed->block_count++] =
-                (ranked){block->fixed ? moment_count + 1 : (wraps(block) ? moment_count : block->start), i};
+                (ranked){block->fixed ? event_count + 1 : (wraps(block) ? event_count : block->start), i};
             packed->plain_count += !block->fixed && !wraps(block);
             packed->free_count += !block->fixed;
         }
@@ -51,17 +50,17 @@ static int32_t sort_blocks(packing *packed, const pack_job *job, ranked *order)
         packed->blocks[i] = job->blocks[order[i].id];
     }
     if (foundation_bytes > 0) {
-        packed->blocks[packed->block_count++] = (pack_block){0, moment_count, foundation_bytes, 0, true};
+        packed->blocks[packed->block_count++] = (pack_block){0, event_count, foundation_bytes, 0, true};
     }
-    return moment_count;
+    return event_count;
 }
 
 /* A new section begins only where a block starts after another has ended. */
-static void cut_sections(packing *packed, int32_t moment_count, array_pool *pool)
+static void cut_sections(packing *packed, int32_t event_count, array_pool *pool)
 {
-    int32_t *sections = TAKE(pool, int32_t, moment_count);
-    bool *starts = TAKE(pool, bool, moment_count);
-    bool *ends = TAKE(pool, bool, moment_count);
+    int32_t *sections = TAKE(pool, int32_t, event_count);
+    bool *starts = TAKE(pool, bool, event_count);
+    bool *ends = TAKE(pool, bool, event_count);
     if (pool->failed) {
         return;
     }
@@ -70,10 +69,10 @@ static void cut_sections(packing *packed, int32_t moment_count, array_pool *pool
         ends[packed->blocks[i].end - 1] = true;
     }
     bool ended = false;
-    for (int32_t moment = 0; moment < moment_count; moment++) {
-        packed->section_count += ended && starts[moment];
-        ended = (ended && !starts[moment]) || ends[moment];
-        sections[moment] = packed->section_count;
+    for (int32_t event = 0; event < event_count; event++) {
+        packed->section_count += ended && starts[event];
+        ended = (ended && !starts[event]) || ends[event];
+        sections[event] = packed->section_count;
     }
     packed->section_count++;
     for (int32_t i = 0; i < packed->block_count; i++) {
@@ -95,7 +94,7 @@ void add_to_changes(int64_t *changes, const pack_block *block)
     changes[block->end] -= block->bytes;
 }
 
-static void measure_loads(packing *packed, int64_t *loads, int64_t *summits)
+static void measure_loads(packing *packed, int64_t *loads, int64_t *peaks)
 {
     for (int32_t i = 0; i < packed->block_count; i++) {
         const pack_block *block = &packed->blocks[i];
@@ -104,18 +103,16 @@ static void measure_loads(packing *packed, int64_t *loads, int64_t *summits)
     }
     for (int32_t section = 0; section < packed->section_count; section++) {
         loads[section + 1] += loads[section];
-        summits[section / SECTIONS_PER_SUMMIT] =
-            size_max(summits[section / SECTIONS_PER_SUMMIT], loads[section]);
+        peaks[section / SECTIONS_PER_PEAK] = size_max(peaks[section / SECTIONS_PER_PEAK], loads[section]);
         packed->least_bytes = size_max(packed->least_bytes, loads[section]);
     }
     for (int32_t i = 0; i < packed->free_count; i++) {
         const pack_block *block = &packed->blocks[i];
         int64_t most_bytes = i < packed->plain_count ? 0 : packed->least_bytes;
         for (int32_t section = block->start; section < block->end;) {
-            bool whole = section % SECTIONS_PER_SUMMIT == 0 && section + SECTIONS_PER_SUMMIT <= block->end;
-            most_bytes =
-                size_max(most_bytes, whole ? summits[section / SECTIONS_PER_SUMMIT] : loads[section]);
-            section += whole ? SECTIONS_PER_SUMMIT : 1;
+            bool whole = section % SECTIONS_PER_PEAK == 0 && section + SECTIONS_PER_PEAK <= block->end;
+            most_bytes = size_max(most_bytes, whole ? peaks[section / SECTIONS_PER_PEAK] : loads[section]);
+            section += whole ? SECTIONS_PER_PEAK : 1;
         }
         packed->fullness[i] = (double)most_bytes / (double)packed->least_bytes;
     }

@@ -1,6 +1,6 @@
 /* An override to swap or recompute becomes a rule that the search can check: the tensor is off the device
  * while the op in the middle of its longest gap runs, and has only one way to get back. */
-#include "planner/schedule/overrides.h"
+#include "planner/search/overrides.h"
 
 #include <fnmatch.h>
 
@@ -41,7 +41,8 @@ static const char *obstacle(const planning_problem *problem, const tensor_facts 
                             planner_decision decision)
 {
     if (decision == DECISION_KEEP) {
-        return tensor->is_state && tensor->home == HOME_HOST ? "the state layout has it on the host" : NULL;
+        return tensor->is_state && tensor->residency == RESIDENCY_HOST ? "the state layout has it on the host"
+                                                                       : NULL;
     }
     if (decision == DECISION_SWAP && !problem->trace->link.present) {
         return "there is no link to copy it over";
@@ -49,13 +50,13 @@ static const char *obstacle(const planning_problem *problem, const tensor_facts 
     if (decision == DECISION_SWAP) {
         return tensor->may_swap || tensor->bytes == 0 ? NULL : "this policy copies only inputs";
     }
-    if (tensor->home != HOME_NONE) {
+    if (tensor->residency != RESIDENCY_TRANSIENT) {
         return tensor->is_state ? "it is state, which no op makes" : "it is an input, which no op makes";
     }
     if (!problem->may_replay) {
         return "this policy replays nothing";
     }
-    return problem->ops[tensor->makers[0]].may_replay ? NULL : "the op that makes it may run only once";
+    return problem->ops[tensor->producers[0]].may_replay ? NULL : "the op that makes it may run only once";
 }
 
 /* Returns whether the tensor has anything to decide. */
@@ -65,15 +66,15 @@ static bool decide(planning_problem *problem, tensor_facts *tensor, planner_deci
     tensor->overridden = true;
     tensor->may_swap &= decision == DECISION_SWAP;
     tensor->may_replay &= decision == DECISION_RECOMPUTE;
-    if (tensor->home == HOME_EITHER) {
-        tensor->home = decision == DECISION_KEEP ? HOME_DEVICE : HOME_HOST;
+    if (tensor->residency == RESIDENCY_EITHER) {
+        tensor->residency = decision == DECISION_KEEP ? RESIDENCY_DEVICE : RESIDENCY_HOST;
     }
     bool leaves = decision != DECISION_KEEP && gap.idle_ops > 0 && tensor->bytes > 0;
     if (leaves) {
         tensor->away_op = gap.middle_op;
         problem->ops[gap.middle_op].pinned = true;
     }
-    return leaves || decision == DECISION_KEEP || tensor->home == HOME_HOST;
+    return leaves || decision == DECISION_KEEP || tensor->residency == RESIDENCY_HOST;
 }
 
 static trainrt_status apply_one(planning_problem *problem, int32_t index, const longest_gap *gaps,
@@ -111,8 +112,8 @@ static trainrt_status check_together(planning_problem *problem, trainrt_error *e
 {
     for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
         const tensor_facts *facts = &problem->tensors[tensor];
-        if (facts->overridden && !facts->may_replay && facts->home == HOME_NONE) {
-            problem->ops[facts->makers[0]].may_replay = false;
+        if (facts->overridden && !facts->may_replay && facts->residency == RESIDENCY_TRANSIENT) {
+            problem->ops[facts->producers[0]].may_replay = false;
         }
     }
     run_schedule schedule = {0};
@@ -153,10 +154,10 @@ static bool send_away(mover *moves, int32_t tensor)
 {
     timeline *line = moves->line;
     const tensor_facts *facts = &line->problem->tensors[tensor];
-    if (!line->tensors[tensor].defies_override) {
+    if (!line->tensors[tensor].violates_override) {
         return true;
     }
-    int32_t other_faults = line->faults - line->defiance_count;
+    int32_t other_violations = line->violations - line->override_violations;
     int32_t use = timeline_find(line, tensor, line->first_runs[facts->away_op]);
     if (!facts->may_replay) {
         timeline_set_swapped(line, tensor, use, true);
@@ -164,7 +165,8 @@ static bool send_away(mover *moves, int32_t tensor)
         return false;
     }
     timeline_commit(line);
-    return !line->tensors[tensor].defies_override && line->faults - line->defiance_count == other_faults;
+    return !line->tensors[tensor].violates_override &&
+           line->violations - line->override_violations == other_violations;
 }
 
 /* Later tensors go first, since their replays may need earlier ones sooner than the trace does. */
@@ -180,7 +182,7 @@ static int32_t send_all_away(mover *moves)
         }
     }
     for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
-        if (moves->line->tensors[tensor].defies_override) {
+        if (moves->line->tensors[tensor].violates_override) {
             return tensor;
         }
     }
@@ -189,7 +191,7 @@ static int32_t send_all_away(mover *moves)
 
 int32_t schedule_as_overridden(run_schedule *schedule, const planning_problem *problem)
 {
-    schedule_plainly(schedule, problem, NULL);
+    schedule_in_order(schedule, problem, NULL);
     if (problem->request->override_count == 0) {
         return NONE;
     }

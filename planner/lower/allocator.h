@@ -2,10 +2,10 @@
  * One that has no such place takes the best free one, or else the place of the neighbours that are cheapest
  * to evict. So if every tensor may be swapped, any schedule becomes a plan in any budget that holds its
  * largest op. */
-#ifndef PLANNER_LOWER_WALK_H
-#define PLANNER_LOWER_WALK_H
+#ifndef PLANNER_LOWER_ALLOCATOR_H
+#define PLANNER_LOWER_ALLOCATOR_H
 
-#include "planner/schedule/pace.h"
+#include "planner/lower/timing.h"
 
 typedef struct {
     int64_t bytes;
@@ -18,14 +18,15 @@ typedef struct {
 typedef double eviction_cost(const eviction_facts *victim);
 
 typedef struct {
-    const pacing *packed; /* or NULL; blocks that end above the budget have no place */
+    const schedule_timing *packed; /* or NULL; blocks that end above the budget have no place */
     const int32_t
-        *fetch_runs;     /* or NULL; by swapped use, the run before which to fetch it if there is room */
-    eviction_cost *cost; /* or NULL, for the bytes to copy over the distance to the next use */
-    bool requeues;       /* asks realize.h to reorder the copies afterwards */
-} walk_guide;
+        *fetch_runs;      /* or NULL; by swapped use, the run before which to fetch it if there is room */
+    eviction_cost *cost;  /* or NULL, for the bytes to copy over the distance to the next use */
+    bool reorders_copies; /* asks realize.h to reorder the copies afterwards */
+} allocator_options;
 
 /* The plan has no host addresses, and is NULL if the walk finds no room. Returns false if memory is short. */
-bool walk_schedule(const run_schedule *schedule, const walk_guide *guide, trainrt_plan **plan, int64_t *work);
+bool allocate_schedule(const run_schedule *schedule, const allocator_options *options, trainrt_plan **plan,
+                       int64_t *work);
 
 #endif

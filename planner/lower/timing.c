@@ -4,7 +4,7 @@
  *
  * Where both directions share one queue, a copy out is likewise put off until its room is needed or the queue
  * would be idle, and is then dated back. */
-#include "planner/schedule/pace.h"
+#include "planner/lower/timing.h"
 
 #include <math.h>
 
@@ -26,46 +26,47 @@ typedef struct {
 
 typedef struct {
     int32_t use;
-    int32_t first_moment;
+    int32_t first_event;
     double seconds;
     double must_end_at; /* for the copy out behind it in a shared queue */
 } fetch;
 
 typedef struct {
-    int32_t moment;
+    int32_t event;
     int64_t bytes; /* less all that had been fetched by then */
-} summit;
+} usage_peak;
 
-struct pacer {
+struct schedule_timer {
     const planning_problem *problem;
     const run_schedule *schedule;
-    pacing result;
+    schedule_timing result;
     tensor_state *tensors;
-    double *moment_times;
-    int32_t *run_moments;
+    double *event_times;
+    int32_t *run_events;
     store *stores;
     fetch *fetches;
-    summit *summits; /* the moments that no later one tops, since the last fetch could start */
-    int32_t moment_count;
+    usage_peak *peaks; /* the moments that no later one tops, since the last fetch could start */
+    int32_t event_count;
     int32_t first_store; /* that is still in flight */
     int32_t store_count;
     int32_t fetch_count;
-    int32_t first_summit;
-    int32_t summit_count;
-    int32_t first_fetch_moment;
+    int32_t first_peak;
+    int32_t peak_count;
+    int32_t first_fetch_event;
     int64_t limit_bytes;
     int64_t used_bytes;
     int64_t fetched_bytes;
-    double caution;
+    double copy_time_factor;
     double out_free_at;
     double in_free_at;
     bool duplex;
 };
 
-pacer *pacer_create(const planning_problem *problem, int32_t run_count, int32_t use_count, array_pool *pool)
+schedule_timer *timer_create(const planning_problem *problem, int32_t run_count, int32_t use_count,
+                             array_pool *pool)
 {
-    int64_t most_moments = 2 * (int64_t)run_count + use_count + 1;
-    pacer made = {
+    int64_t most_events = 2 * (int64_t)run_count + use_count + 1;
+    schedule_timer made = {
         .problem = problem,
         .duplex = problem->trace->link.duplex,
         .result.blocks = TAKE(pool, pack_block, (int64_t)run_count + use_count),
@@ -74,13 +75,13 @@ pacer *pacer_create(const planning_problem *problem, int32_t run_count, int32_t 
         .result.stall_seconds = TAKE(pool, double, run_count),
         .result.fetch_runs = TAKE(pool, int32_t, use_count),
         .tensors = TAKE(pool, tensor_state, problem->tensor_count),
-        .moment_times = TAKE(pool, double, most_moments),
-        .run_moments = TAKE(pool, int32_t, run_count),
+        .event_times = TAKE(pool, double, most_events),
+        .run_events = TAKE(pool, int32_t, run_count),
         .stores = TAKE(pool, store, use_count),
         .fetches = TAKE(pool, fetch, use_count),
-        .summits = TAKE(pool, summit, most_moments),
+        .peaks = TAKE(pool, usage_peak, most_events),
     };
-    pacer *self = TAKE(pool, pacer, 1);
+    schedule_timer *self = TAKE(pool, schedule_timer, 1);
     if (pool->failed) {
         return NULL;
     }
@@ -88,28 +89,28 @@ pacer *pacer_create(const planning_problem *problem, int32_t run_count, int32_t 
     return self;
 }
 
-static double now(const pacer *self)
+static double now(const schedule_timer *self)
 {
-    return self->moment_times[self->moment_count - 1];
+    return self->event_times[self->event_count - 1];
 }
 
-static void add_moment(pacer *self, double time, int64_t change_bytes)
+static void add_event(schedule_timer *self, double time, int64_t change_bytes)
 {
     self->used_bytes += change_bytes;
     int64_t bytes = self->used_bytes - self->fetched_bytes;
-    while (self->summit_count > self->first_summit && self->summits[self->summit_count - 1].bytes <= bytes) {
-        self->summit_count--;
+    while (self->peak_count > self->first_peak && self->peaks[self->peak_count - 1].bytes <= bytes) {
+        self->peak_count--;
     }
-    self->summits[self->summit_count++] = (summit){self->moment_count, bytes};
-    self->moment_times[self->moment_count++] = time;
+    self->peaks[self->peak_count++] = (usage_peak){self->event_count, bytes};
+    self->event_times[self->event_count++] = time;
 }
 
-static int32_t first_moment_from(const pacer *self, double time)
+static int32_t first_event_from(const schedule_timer *self, double time)
 {
     int32_t low = 0;
-    for (int32_t high = self->moment_count; low < high;) {
+    for (int32_t high = self->event_count; low < high;) {
         int32_t middle = (low + high) / 2;
-        if (self->moment_times[middle] < time) {
+        if (self->event_times[middle] < time) {
             low = middle + 1;
         } else {
             high = middle;
@@ -118,7 +119,7 @@ static int32_t first_moment_from(const pacer *self, double time)
     return low;
 }
 
-static void take_shared_queue(pacer *self, store *copy)
+static void take_shared_queue(schedule_timer *self, store *copy)
 {
     double starts_at = later(later(self->in_free_at, self->out_free_at), copy->ends_at);
     if (self->fetch_count > 0) {
@@ -128,7 +129,7 @@ static void take_shared_queue(pacer *self, store *copy)
     self->out_free_at = self->tensors[copy->tensor].stored_at = copy->ends_at = starts_at + copy->seconds;
 }
 
-static void finish_store(pacer *self)
+static void finish_store(schedule_timer *self)
 {
     store *done = &self->stores[self->first_store++];
     pack_block *block = &self->result.blocks[done->block];
@@ -136,17 +137,17 @@ static void finish_store(pacer *self)
         take_shared_queue(self, done);
     }
     if (self->duplex || done->ends_at >= now(self)) {
-        block->end = self->moment_count;
-        add_moment(self, later(done->ends_at, now(self)), -block->bytes);
+        block->end = self->event_count;
+        add_event(self, later(done->ends_at, now(self)), -block->bytes);
     } else {
-        block->end = (int32_t)size_max(first_moment_from(self, done->ends_at), block->end);
+        block->end = (int32_t)size_max(first_event_from(self, done->ends_at), block->end);
         self->used_bytes -= block->bytes;
         self->fetched_bytes -= block->bytes;
-        self->first_fetch_moment = (int32_t)size_max(self->first_fetch_moment, block->end - 1);
+        self->first_fetch_event = (int32_t)size_max(self->first_fetch_event, block->end - 1);
     }
 }
 
-static void finish_stores_by(pacer *self, double time)
+static void finish_stores_by(schedule_timer *self, double time)
 {
     while ((self->duplex || time == HUGE_VAL) && self->first_store < self->store_count &&
            self->stores[self->first_store].ends_at <= time) {
@@ -154,7 +155,7 @@ static void finish_stores_by(pacer *self, double time)
     }
 }
 
-static void wait_for_room(pacer *self, int64_t bytes)
+static void wait_for_room(schedule_timer *self, int64_t bytes)
 {
     while (self->used_bytes + bytes > self->limit_bytes && self->first_store < self->store_count) {
         finish_store(self);
@@ -163,22 +164,22 @@ static void wait_for_room(pacer *self, int64_t bytes)
         size_max(self->result.excess_bytes, self->used_bytes + bytes - self->limit_bytes);
 }
 
-static int32_t add_block(pacer *self, int64_t bytes)
+static int32_t add_block(schedule_timer *self, int64_t bytes)
 {
     self->result.blocks[self->result.block_count] = (pack_block){.bytes = bytes};
     return self->result.block_count++;
 }
 
-static double copy_seconds(pacer *self, task_kind kind, int32_t tensor)
+static double copy_seconds(schedule_timer *self, task_kind kind, int32_t tensor)
 {
-    double seconds = self->caution * problem_copy_seconds(self->problem, kind, tensor);
+    double seconds = self->copy_time_factor * problem_copy_seconds(self->problem, kind, tensor);
 
     self->result.moved_bytes += self->problem->tensors[tensor].bytes;
     return seconds;
 }
 
 /* In a shared queue, a copy out goes first if the fetch is of its tensor, or would have to wait for room. */
-static void store_ahead_of_fetch(pacer *self, const tensor_state *state, int64_t bytes)
+static void store_ahead_of_fetch(schedule_timer *self, const tensor_state *state, int64_t bytes)
 {
     while (state->stored_at == HUGE_VAL) {
         finish_store(self);
@@ -186,20 +187,20 @@ static void store_ahead_of_fetch(pacer *self, const tensor_state *state, int64_t
     while (self->first_store < self->store_count) {
         double free_at =
             later(later(self->in_free_at, self->out_free_at), self->stores[self->first_store].ends_at);
-        int32_t in_force = first_moment_from(self, nextafter(free_at, HUGE_VAL)) - 1;
-        int32_t index = self->first_summit;
-        while (index < self->summit_count && self->summits[index].moment < in_force) {
+        int32_t in_force = first_event_from(self, nextafter(free_at, HUGE_VAL)) - 1;
+        int32_t index = self->first_peak;
+        while (index < self->peak_count && self->peaks[index].event < in_force) {
             index++;
         }
-        if (index == self->summit_count ||
-            self->summits[index].bytes + self->fetched_bytes + bytes <= self->limit_bytes) {
+        if (index == self->peak_count ||
+            self->peaks[index].bytes + self->fetched_bytes + bytes <= self->limit_bytes) {
             return;
         }
         finish_store(self);
     }
 }
 
-static void start_fetch(pacer *self, int32_t use)
+static void start_fetch(schedule_timer *self, int32_t use)
 {
     int32_t tensor = self->schedule->uses[use].tensor;
     tensor_state *state = &self->tensors[tensor];
@@ -208,15 +209,15 @@ static void start_fetch(pacer *self, int32_t use)
         store_ahead_of_fetch(self, state, bytes);
     }
     wait_for_room(self, bytes);
-    while (self->first_summit < self->summit_count &&
-           self->summits[self->first_summit].bytes + self->fetched_bytes + bytes > self->limit_bytes) {
-        int32_t next_moment = self->summits[self->first_summit++].moment + 1;
-        self->first_fetch_moment = (int32_t)size_max(self->first_fetch_moment, next_moment);
+    while (self->first_peak < self->peak_count &&
+           self->peaks[self->first_peak].bytes + self->fetched_bytes + bytes > self->limit_bytes) {
+        int32_t next_event = self->peaks[self->first_peak++].event + 1;
+        self->first_fetch_event = (int32_t)size_max(self->first_fetch_event, next_event);
     }
-    int32_t moment = (int32_t)size_min(self->first_fetch_moment, self->moment_count - 1);
+    int32_t event = (int32_t)size_min(self->first_fetch_event, self->event_count - 1);
     double seconds = copy_seconds(self, TASK_IN, tensor);
-    double ready_at = later(self->duplex ? state->stored_at : self->out_free_at, self->moment_times[moment]);
-    self->fetches[self->fetch_count++] = (fetch){use, moment, seconds, HUGE_VAL};
+    double ready_at = later(self->duplex ? state->stored_at : self->out_free_at, self->event_times[event]);
+    self->fetches[self->fetch_count++] = (fetch){use, event, seconds, HUGE_VAL};
     self->in_free_at = later(self->in_free_at, ready_at) + seconds;
     self->fetched_bytes += bytes;
     self->used_bytes += bytes;
@@ -224,7 +225,7 @@ static void start_fetch(pacer *self, int32_t use)
 }
 
 /* Returns the bytes that the run's results take beyond those of its operands. */
-static int64_t gather_operands(pacer *self, int32_t run)
+static int64_t gather_operands(schedule_timer *self, int32_t run)
 {
     const run_schedule *schedule = self->schedule;
     int64_t new_bytes = 0;
@@ -250,18 +251,18 @@ static int64_t gather_operands(pacer *self, int32_t run)
 }
 
 /* Returns the bytes that are free as soon as the run ends. */
-static int64_t release_operand(pacer *self, int32_t use, double run_ends_at)
+static int64_t release_operand(schedule_timer *self, int32_t use, double run_ends_at)
 {
     const tensor_use *used = &self->schedule->uses[use];
     tensor_state *state = &self->tensors[used->tensor];
     if (used->changes) {
-        state->dirty = !self->problem->tensors[used->tensor].has_spare;
+        state->dirty = !self->problem->tensors[used->tensor].has_host_copy;
         state->written_at = run_ends_at;
     }
     if (!schedule_leaves_after(self->schedule, use)) {
         return 0;
     }
-    self->result.blocks[state->block].end = self->moment_count;
+    self->result.blocks[state->block].end = self->event_count;
     if (used->next != NONE && state->dirty) {
         store copy = {run_ends_at, copy_seconds(self, TASK_OUT, used->tensor), state->block, used->tensor};
         state->stored_at = HUGE_VAL;
@@ -277,11 +278,11 @@ static int64_t release_operand(pacer *self, int32_t use, double run_ends_at)
     return self->result.blocks[state->block].bytes;
 }
 
-static void pace_run(pacer *self, int32_t run)
+static void time_run(schedule_timer *self, int32_t run)
 {
     const run_schedule *schedule = self->schedule;
     const op_facts *op = schedule_op(schedule, run);
-    pacing *result = &self->result;
+    schedule_timing *result = &self->result;
     int32_t first_block = result->block_count;
     double free_at = now(self);
     int64_t new_bytes = gather_operands(self, run) + op->workspace_bytes;
@@ -292,15 +293,15 @@ static void pace_run(pacer *self, int32_t run)
     result->stall_seconds[run] = starts_at - free_at;
     result->workspace_blocks[run] = op->workspace_bytes ? add_block(self, op->workspace_bytes) : NONE;
     for (int32_t block = first_block; block < result->block_count; block++) {
-        result->blocks[block].start = run ? self->moment_count : 0;
+        result->blocks[block].start = run ? self->event_count : 0;
     }
-    self->run_moments[run] = self->moment_count;
-    add_moment(self, starts_at, new_bytes);
+    self->run_events[run] = self->event_count;
+    add_event(self, starts_at, new_bytes);
     double ends_at = starts_at + op->seconds;
     finish_stores_by(self, ends_at);
     int64_t freed_bytes = op->workspace_bytes;
     if (op->workspace_bytes) {
-        result->blocks[result->workspace_blocks[run]].end = self->moment_count;
+        result->blocks[result->workspace_blocks[run]].end = self->event_count;
     }
     for (int32_t use = schedule->runs[run].first_use; use < schedule_uses_end(schedule, run); use++) {
         if (result->use_blocks[use] != NONE) {
@@ -309,68 +310,68 @@ static void pace_run(pacer *self, int32_t run)
             result->use_blocks[use] = self->tensors[schedule->uses[use].tensor].block;
         }
     }
-    add_moment(self, ends_at, -freed_bytes);
+    add_event(self, ends_at, -freed_bytes);
 }
 
-static void delay_fetches(pacer *self)
+static void delay_fetches(schedule_timer *self)
 {
     double starts_at = HUGE_VAL;
-    int32_t moment = self->moment_count;
+    int32_t event = self->event_count;
     int32_t run = self->schedule->run_count - 1;
     for (int32_t i = self->fetch_count - 1; i >= 0; i--) {
         fetch copy = self->fetches[i];
         const tensor_use *used = &self->schedule->uses[copy.use];
-        int32_t deadline = self->run_moments[used->run];
-        starts_at =
-            earlier(earlier(starts_at, copy.must_end_at), self->moment_times[deadline]) - copy.seconds;
-        moment = (int32_t)size_min(moment, deadline - 1);
+        int32_t deadline = self->run_events[used->run];
+        starts_at = earlier(earlier(starts_at, copy.must_end_at), self->event_times[deadline]) - copy.seconds;
+        event = (int32_t)size_min(event, deadline - 1);
         /* The margin keeps rounding from moving a copy across the moment at which it started. */
-        while (moment > copy.first_moment && self->moment_times[moment] > starts_at + 1e-9 * copy.seconds) {
-            moment--;
+        while (event > copy.first_event && self->event_times[event] > starts_at + 1e-9 * copy.seconds) {
+            event--;
         }
-        while (run > 1 && self->run_moments[run - 1] > moment) {
+        while (run > 1 && self->run_events[run - 1] > event) {
             run--;
         }
         self->result.blocks[self->result.use_blocks[copy.use]].start =
-            self->duplex ? moment : moment + (self->moment_times[moment] < starts_at);
+            self->duplex ? event : event + (self->event_times[event] < starts_at);
         self->result.fetch_runs[copy.use] =
             (int32_t)size_max(run, self->schedule->uses[used->previous].run + 1);
     }
 }
 
-pacing *pace_schedule(pacer *self, const run_schedule *schedule, int64_t limit_bytes, double caution)
+schedule_timing *time_schedule(schedule_timer *self, const run_schedule *schedule, int64_t limit_bytes,
+                               double copy_time_factor)
 {
     self->schedule = schedule;
     self->limit_bytes = limit_bytes;
-    self->caution = caution;
-    self->moment_count = self->first_store = self->store_count = self->fetch_count = 0;
-    self->first_summit = self->summit_count = self->first_fetch_moment = self->result.block_count = 0;
+    self->copy_time_factor = copy_time_factor;
+    self->event_count = self->first_store = self->store_count = self->fetch_count = 0;
+    self->first_peak = self->peak_count = self->first_fetch_event = self->result.block_count = 0;
     self->used_bytes = self->fetched_bytes = self->result.excess_bytes = self->result.moved_bytes = 0;
     self->out_free_at = self->in_free_at = 0;
-    add_moment(self, 0, 0);
+    add_event(self, 0, 0);
     for (int32_t run = 0; run < schedule->run_count; run++) {
-        pace_run(self, run);
+        time_run(self, run);
     }
     delay_fetches(self);
     self->result.seconds = now(self);
     return &self->result;
 }
 
-pacing *timer_pace(schedule_timer *timer, const run_schedule *schedule, int64_t limit_bytes)
+schedule_timing *growing_timer_time(growing_timer *timer, const run_schedule *schedule, int64_t limit_bytes)
 {
     if (!schedule->failed &&
         (schedule->run_count > timer->most_runs || schedule->use_count > timer->most_uses)) {
         pool_release(&timer->pool);
         timer->most_runs = schedule->run_count + schedule->run_count / 8;
         timer->most_uses = schedule->use_count + schedule->use_count / 8;
-        timer->current = pacer_create(schedule->problem, timer->most_runs, timer->most_uses, &timer->pool);
+        timer->current = timer_create(schedule->problem, timer->most_runs, timer->most_uses, &timer->pool);
     }
-    return timer->current && !schedule->failed ? pace_schedule(timer->current, schedule, limit_bytes, 1)
+    return timer->current && !schedule->failed ? time_schedule(timer->current, schedule, limit_bytes, 1)
                                                : NULL;
 }
 
-void timer_release(schedule_timer *timer)
+void growing_timer_release(growing_timer *timer)
 {
     pool_release(&timer->pool);
-    *timer = (schedule_timer){0};
+    *timer = (growing_timer){0};
 }

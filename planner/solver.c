@@ -1,9 +1,9 @@
 /* Checks a request, and runs its policy between a plain plan and a last resort. */
-#include "planner/task.h"
+#include "planner/solver.h"
 
 #include "base/size.h"
 #include "base/text.h"
-#include "planner/schedule/overrides.h"
+#include "planner/search/overrides.h"
 
 enum { PLAIN_PACK_WORK_PER_USE = 3000 };
 
@@ -24,7 +24,7 @@ static trainrt_status check_link(const planning_problem *problem, trainrt_error 
     for (int32_t op = 0; !problem->trace->link.present && op < problem->op_count; op++) {
         for (int32_t i = 0; i < problem->ops[op].operand_count; i++) {
             int32_t tensor = problem->ops[op].operands[i].tensor;
-            if (problem->tensors[tensor].home == HOME_HOST) {
+            if (problem->tensors[tensor].residency == RESIDENCY_HOST) {
                 return FAIL(error, TRAINRT_INVALID,
                             "%s starts on the host, but the trace has no link to copy it over",
                             problem->trace->tensors[tensor].name);
@@ -34,26 +34,26 @@ static trainrt_status check_link(const planning_problem *problem, trainrt_error 
     return TRAINRT_OK;
 }
 
-trainrt_status task_prepare(planning_task *task, const trainrt_trace *trace, const planner_request *request,
-                            trainrt_error *error)
+trainrt_status solver_prepare(plan_solver *solver, const trainrt_trace *trace, const planner_request *request,
+                              trainrt_error *error)
 {
-    *task = (planning_task){0};
-    TRY(find_policy(request->policy, &task->policy, error));
+    *solver = (plan_solver){0};
+    TRY(find_policy(request->policy, &solver->policy, error));
     if (request->budget_bytes[TIER_DEVICE] < 0 || request->budget_bytes[TIER_HOST] < 0) {
         return FAIL(error, TRAINRT_INVALID, "a budget is negative");
     }
-    TRY(problem_prepare(&task->problem, trace, request, task->policy->means, error));
-    TRY(check_link(&task->problem, error));
-    if (request->override_count && task->policy->family != POLICY_SEARCH) {
+    TRY(problem_prepare(&solver->problem, trace, request, solver->policy->techniques, error));
+    TRY(check_link(&solver->problem, error));
+    if (request->override_count && solver->policy->family != POLICY_SEARCH) {
         return FAIL(error, TRAINRT_INVALID, "policy %s follows its own rule, so it takes no overrides",
-                    task->policy->description.name);
+                    solver->policy->description.name);
     }
-    return request->override_count ? apply_overrides(&task->problem, error) : TRAINRT_OK;
+    return request->override_count ? apply_overrides(&solver->problem, error) : TRAINRT_OK;
 }
 
-void task_release(planning_task *task)
+void solver_release(plan_solver *solver)
 {
-    problem_release(&task->problem);
+    problem_release(&solver->problem);
 }
 
 /* State that may not leave, and beside it the largest op. */
@@ -62,23 +62,23 @@ static int64_t least_with_fixed_state(const planning_problem *problem)
     int64_t state_bytes = 0;
     for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
         const tensor_facts *facts = &problem->tensors[tensor];
-        state_bytes += facts->home == HOME_DEVICE && !facts->may_swap ? facts->bytes : 0;
+        state_bytes += facts->residency == RESIDENCY_DEVICE && !facts->may_swap ? facts->bytes : 0;
     }
     int64_t most_bytes = 0;
     for (int32_t op = 0; op < problem->op_count; op++) {
         int64_t bytes = problem->ops[op].least_bytes;
         for (int32_t i = 0; i < problem->ops[op].operand_count; i++) {
             const tensor_facts *facts = &problem->tensors[problem->ops[op].operands[i].tensor];
-            bytes -= facts->home == HOME_DEVICE && !facts->may_swap ? facts->bytes : 0;
+            bytes -= facts->residency == RESIDENCY_DEVICE && !facts->may_swap ? facts->bytes : 0;
         }
         most_bytes = size_max(most_bytes, bytes);
     }
     return state_bytes + most_bytes;
 }
 
-int64_t task_least_budget(const planning_task *task)
+int64_t solver_least_budget(const plan_solver *solver)
 {
-    const planning_problem *problem = &task->problem;
+    const planning_problem *problem = &solver->problem;
     int64_t bytes = size_max(problem->ops[problem->largest_op].least_bytes, least_with_fixed_state(problem));
     for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
         const tensor_facts *facts = &problem->tensors[tensor];
@@ -89,70 +89,70 @@ int64_t task_least_budget(const planning_task *task)
 
 /* Every op once, in the trace's order, with nothing swapped or replayed but by an override. It does not
  * depend on the budget, so it fits in every budget from the one that it returns. */
-static int64_t enter_plain_plan(plan_contest *contest, bool even_if_hopeless)
+static int64_t offer_plain_plan(plan_selector *selector, bool even_if_hopeless)
 {
     run_schedule schedule = {0};
-    schedule_as_overridden(&schedule, contest->problem);
-    contest->out_of_memory |= schedule.failed;
+    schedule_as_overridden(&schedule, selector->problem);
+    selector->out_of_memory |= schedule.failed;
     int64_t bytes = schedule.failed ? 0 : schedule_levels(&schedule, NULL);
-    if (bytes <= contest->problem->budget_bytes[TIER_DEVICE] || even_if_hopeless) {
-        realize_options options = {
+    if (bytes <= selector->problem->budget_bytes[TIER_DEVICE] || even_if_hopeless) {
+        lowering_options options = {
             .limit_bytes = 2 * LARGEST_TOTAL_BYTES,
             .pack_work = (int64_t)PLAIN_PACK_WORK_PER_USE * schedule.use_count,
             .only_if_packed = true,
             .tightly = true,
         };
-        bytes = realize_packed(contest, &schedule, options).packed_bytes;
+        bytes = lower_packed(selector, &schedule, options).packed_bytes;
     }
     schedule_release(&schedule);
     return bytes;
 }
 
 /* With all state on the host, the allocator alone finds a plan in every budget that holds the largest op. */
-static void enter_last_resort(plan_contest *contest)
+static void offer_fallback_plan(plan_selector *selector)
 {
     run_schedule schedule = {0};
-    schedule_as_overridden(&schedule, contest->problem);
-    for (int32_t tensor = 0; !schedule.failed && tensor < contest->problem->tensor_count; tensor++) {
-        if (contest->problem->tensors[tensor].home == HOME_EITHER) {
-            schedule_send_home(&schedule, tensor);
+    schedule_as_overridden(&schedule, selector->problem);
+    for (int32_t tensor = 0; !schedule.failed && tensor < selector->problem->tensor_count; tensor++) {
+        if (selector->problem->tensors[tensor].residency == RESIDENCY_EITHER) {
+            schedule_offload_state(&schedule, tensor);
         }
     }
-    realize_walked(contest, &schedule, &(walk_guide){0});
+    lower_unpacked(selector, &schedule, &(allocator_options){0});
     schedule_release(&schedule);
 }
 
-plan_contest task_hold_contest(const planning_task *task)
+plan_selector solver_find_best_plan(const plan_solver *solver)
 {
-    const planning_problem *problem = &task->problem;
-    plan_contest contest = contest_start(problem, problem->request->effort);
-    if (problem->budget_bytes[TIER_DEVICE] < task_least_budget(task)) {
-        return contest;
+    const planning_problem *problem = &solver->problem;
+    plan_selector selector = selector_start(problem, problem->request->effort);
+    if (problem->budget_bytes[TIER_DEVICE] < solver_least_budget(solver)) {
+        return selector;
     }
-    enter_plain_plan(&contest, false);
-    if (!contest.best && !contest.out_of_memory) {
-        task->policy->run(&contest);
+    offer_plain_plan(&selector, false);
+    if (!selector.best && !selector.out_of_memory) {
+        solver->policy->run(&selector);
     }
-    if (!contest.best && !contest.out_of_memory && problem->may_swap) {
-        enter_last_resort(&contest);
+    if (!selector.best && !selector.out_of_memory && problem->may_swap) {
+        offer_fallback_plan(&selector);
     }
-    return contest;
+    return selector;
 }
 
-plan_contest task_find_any_plan(const planning_task *task)
+plan_selector solver_find_any_plan(const plan_solver *solver)
 {
-    const planning_problem *problem = &task->problem;
-    plan_contest contest = contest_start(problem, problem->request->effort);
-    if (problem->may_swap && problem->budget_bytes[TIER_DEVICE] >= task_least_budget(task)) {
-        enter_last_resort(&contest);
+    const planning_problem *problem = &solver->problem;
+    plan_selector selector = selector_start(problem, problem->request->effort);
+    if (problem->may_swap && problem->budget_bytes[TIER_DEVICE] >= solver_least_budget(solver)) {
+        offer_fallback_plan(&selector);
     }
-    return contest.best || contest.out_of_memory ? contest : task_hold_contest(task);
+    return selector.best || selector.out_of_memory ? selector : solver_find_best_plan(solver);
 }
 
-bool task_measure_plain_plan(const planning_task *task, int64_t *bytes)
+bool solver_measure_plain_plan(const plan_solver *solver, int64_t *bytes)
 {
-    plan_contest contest = contest_start(&task->problem, task->problem.request->effort);
-    *bytes = enter_plain_plan(&contest, true);
-    plan_destroy(contest.best);
-    return !contest.out_of_memory;
+    plan_selector selector = selector_start(&solver->problem, solver->problem.request->effort);
+    *bytes = offer_plain_plan(&selector, true);
+    plan_destroy(selector.best);
+    return !selector.out_of_memory;
 }

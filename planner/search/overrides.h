@@ -1,6 +1,6 @@
 /* Overrides: what the user has decided for tensors by name. */
-#ifndef PLANNER_SCHEDULE_OVERRIDES_H
-#define PLANNER_SCHEDULE_OVERRIDES_H
+#ifndef PLANNER_SEARCH_OVERRIDES_H
+#define PLANNER_SEARCH_OVERRIDES_H
 
 #include "planner/schedule/schedule.h"
 

@@ -1,4 +1,6 @@
 /* What a trace needs without a plan, and at the least. */
+#include "planner/schedule/needs.h"
+
 #include "base/error.h"
 #include "planner/schedule/problem.h"
 
@@ -49,7 +51,7 @@ static void find_peak(const planning_problem *problem, int32_t *last_uses, bool 
 trainrt_status trace_measure(const trainrt_trace *trace, trace_needs *needs, trainrt_error *error)
 {
     planning_problem problem;
-    trainrt_status status = problem_prepare(&problem, trace, &(planner_request){0}, MEANS_NONE, error);
+    trainrt_status status = problem_prepare(&problem, trace, &(planner_request){0}, ALLOW_NEITHER, error);
     int32_t *last_uses = TAKE(&problem.pool, int32_t, trace->tensor_count);
     bool *live = TAKE(&problem.pool, bool, trace->tensor_count);
     if (status == TRAINRT_OK && problem.pool.failed) {

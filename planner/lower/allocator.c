@@ -1,6 +1,6 @@
 /* The allocator that walks a schedule. A run first reserves places for all that it needs, and only then are
  * its operands fetched, so that changing its mind costs nothing. */
-#include "planner/lower/walk.h"
+#include "planner/lower/allocator.h"
 
 #include <math.h>
 #include <string.h>
@@ -11,7 +11,7 @@
 
 typedef struct {
     int64_t at; /* NO_OFFSET if it has no place */
-    int64_t home_at;
+    int64_t resident_at;
     int32_t last_use;
     int32_t locked_run;
     bool loaded;
@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
     const run_schedule *schedule;
     const planning_problem *problem;
-    const walk_guide *guide;
+    const allocator_options *options;
     trainrt_plan *plan;
     tensor_place *places; /* by tensor, and one more for the workspace */
     range_map taken;
@@ -32,20 +32,20 @@ typedef struct {
     int32_t run;
     int64_t work;
     bool out_of_memory;
-} walker;
+} allocator;
 
-static int64_t bytes_of(const walker *self, int32_t tensor)
+static int64_t bytes_of(const allocator *self, int32_t tensor)
 {
     return tensor == self->workspace ? schedule_op(self->schedule, self->run)->workspace_bytes
                                      : self->problem->tensors[tensor].bytes;
 }
 
-static void emit(walker *self, task_kind kind, int32_t index, int64_t at)
+static void emit(allocator *self, task_kind kind, int32_t index, int64_t at)
 {
     self->out_of_memory |= !plan_add_task(self->plan, kind, index, at);
 }
 
-static void occupy(walker *self, int32_t tensor, int64_t at)
+static void occupy(allocator *self, int32_t tensor, int64_t at)
 {
     int64_t bytes = bytes_of(self, tensor);
     self->places[tensor].at = at;
@@ -55,7 +55,7 @@ static void occupy(walker *self, int32_t tensor, int64_t at)
     }
 }
 
-static void vacate(walker *self, int32_t tensor)
+static void vacate(allocator *self, int32_t tensor)
 {
     tensor_place *place = &self->places[tensor];
     range_map *taken = &self->taken;
@@ -74,7 +74,7 @@ static void vacate(walker *self, int32_t tensor)
     place->given_away = false;
 }
 
-static void store(walker *self, int32_t tensor)
+static void store(allocator *self, int32_t tensor)
 {
     tensor_place *place = &self->places[tensor];
     if (place->loaded && place->dirty) {
@@ -83,7 +83,7 @@ static void store(walker *self, int32_t tensor)
     }
 }
 
-static void load(walker *self, int32_t tensor)
+static void load(allocator *self, int32_t tensor)
 {
     if (!self->places[tensor].loaded) {
         emit(self, TASK_IN, tensor, self->places[tensor].at);
@@ -91,26 +91,26 @@ static void load(walker *self, int32_t tensor)
     }
 }
 
-static bool may_evict(const walker *self, int32_t tensor)
+static bool may_evict(const allocator *self, int32_t tensor)
 {
     return self->places[tensor].locked_run != self->run &&
            (!self->places[tensor].loaded || self->problem->tensors[tensor].may_swap);
 }
 
-static double cost_of(const walker *self, int32_t tensor)
+static double cost_of(const allocator *self, int32_t tensor)
 {
     const tensor_place *place = &self->places[tensor];
     const tensor_use *last = &self->schedule->uses[place->last_use];
     eviction_facts victim = {bytes_of(self, tensor), place->dirty, self->run - last->run,
                              self->schedule->uses[last->next].run - self->run};
-    if (self->guide->cost) {
-        return self->guide->cost(&victim);
+    if (self->options->cost) {
+        return self->options->cost(&victim);
     }
     return (double)victim.bytes * (victim.dirty ? 2 : 1) / sqrt(1.0 + victim.runs_to_next_use);
 }
 
 /* Evicts what lies in a range, if all of it may be evicted. */
-static bool clear(walker *self, int64_t at, int64_t bytes)
+static bool clear(allocator *self, int64_t at, int64_t bytes)
 {
     const range_map *taken = &self->taken;
     int32_t first = range_map_find(taken, at);
@@ -127,18 +127,18 @@ static bool clear(walker *self, int64_t at, int64_t bytes)
     return true;
 }
 
-static int64_t free_from(const walker *self, int32_t index)
+static int64_t free_from(const allocator *self, int32_t index)
 {
     return index > 0 ? self->taken.ranges[index - 1].end : 0;
 }
 
-static int64_t free_until(const walker *self, int32_t index)
+static int64_t free_until(const allocator *self, int32_t index)
 {
     return index < self->taken.count ? self->taken.ranges[index].start
                                      : self->problem->budget_bytes[TIER_DEVICE];
 }
 
-static int64_t tightest_hole(walker *self, int64_t bytes)
+static int64_t tightest_hole(allocator *self, int64_t bytes)
 {
     int64_t best_at = NO_OFFSET;
     int64_t best_bytes = INT64_MAX;
@@ -153,7 +153,7 @@ static int64_t tightest_hole(walker *self, int64_t bytes)
     return best_at;
 }
 
-static int64_t cheapest_window(walker *self, int64_t bytes)
+static int64_t cheapest_window(allocator *self, int64_t bytes)
 {
     const byte_range *ranges = self->taken.ranges;
     int64_t best_at = NO_OFFSET;
@@ -178,9 +178,9 @@ static int64_t cheapest_window(walker *self, int64_t bytes)
     return best_at;
 }
 
-static int64_t packed_offset(const walker *self, int32_t index, bool of_workspace)
+static int64_t packed_offset(const allocator *self, int32_t index, bool of_workspace)
 {
-    const pacing *packed = self->guide->packed;
+    const schedule_timing *packed = self->options->packed;
     int32_t block = !packed ? NONE : (of_workspace ? packed->workspace_blocks : packed->use_blocks)[index];
     if (block == NONE ||
         packed->blocks[block].at + packed->blocks[block].bytes > self->problem->budget_bytes[TIER_DEVICE]) {
@@ -189,11 +189,11 @@ static int64_t packed_offset(const walker *self, int32_t index, bool of_workspac
     return packed->blocks[block].at;
 }
 
-static bool reserve(walker *self, int32_t tensor, int64_t at)
+static bool reserve(allocator *self, int32_t tensor, int64_t at)
 {
     int64_t bytes = bytes_of(self, tensor);
     if (bytes == 0) {
-        at = size_max(self->places[tensor].home_at, 0);
+        at = size_max(self->places[tensor].resident_at, 0);
     } else if (at == NO_OFFSET || !clear(self, at, bytes)) {
         at = tightest_hole(self, bytes);
         at = at != NO_OFFSET ? at : cheapest_window(self, bytes);
@@ -206,7 +206,7 @@ static bool reserve(walker *self, int32_t tensor, int64_t at)
 }
 
 /* A result takes an operand's place by holding its offset; the range changes owner once the run is over. */
-static bool reserve_use(walker *self, int32_t use)
+static bool reserve_use(allocator *self, int32_t use)
 {
     const tensor_use *used = &self->schedule->uses[use];
     int64_t at = packed_offset(self, use, false);
@@ -220,7 +220,7 @@ static bool reserve_use(walker *self, int32_t use)
     return self->places[used->tensor].at != NO_OFFSET || reserve(self, used->tensor, at);
 }
 
-static void lock_operands(walker *self, int32_t run)
+static void lock_operands(allocator *self, int32_t run)
 {
     const op_facts *op = schedule_op(self->schedule, self->run);
     for (int32_t i = 0; i < op->operand_count; i++) {
@@ -231,7 +231,7 @@ static void lock_operands(walker *self, int32_t run)
 
 /* Lays the run's operands side by side from `at`, with every result in the place of an operand if it may be.
  */
-static void lay_side_by_side(walker *self, int64_t at)
+static void lay_side_by_side(allocator *self, int64_t at)
 {
     const op_facts *op = schedule_op(self->schedule, self->run);
     for (int32_t i = op->operand_count - 1; i >= 0; i--) {
@@ -253,7 +253,7 @@ static void lay_side_by_side(walker *self, int64_t at)
 }
 
 /* The last resort, for when the run's own operands break up the free space: they leave and come back. */
-static bool compact(walker *self)
+static bool compact(allocator *self)
 {
     const op_facts *op = schedule_op(self->schedule, self->run);
     vacate(self, self->workspace);
@@ -276,12 +276,12 @@ static bool compact(walker *self)
     return true;
 }
 
-static void prefetch(walker *self)
+static void prefetch(allocator *self)
 {
     for (int32_t use = self->first_fetches[self->run]; use != NONE; use = self->next_fetches[use]) {
         int32_t tensor = self->schedule->uses[use].tensor;
         int64_t bytes = bytes_of(self, tensor);
-        int64_t at = self->guide->packed ? packed_offset(self, use, false) : tightest_hole(self, bytes);
+        int64_t at = self->options->packed ? packed_offset(self, use, false) : tightest_hole(self, bytes);
         if (self->places[tensor].at == NO_OFFSET && at != NO_OFFSET && bytes > 0 &&
             free_until(self, range_map_find(&self->taken, at)) >= at + bytes) {
             occupy(self, tensor, at);
@@ -290,7 +290,7 @@ static void prefetch(walker *self)
     }
 }
 
-static void finish_run(walker *self)
+static void finish_run(allocator *self)
 {
     const run_schedule *schedule = self->schedule;
     vacate(self, self->workspace);
@@ -306,7 +306,7 @@ static void finish_run(walker *self)
             occupy(self, used->tensor, place->at);
             place->loaded = true;
         }
-        place->dirty |= used->changes && !self->problem->tensors[used->tensor].has_spare;
+        place->dirty |= used->changes && !self->problem->tensors[used->tensor].has_host_copy;
         if (used->next != NONE && schedule->uses[used->next].swapped) {
             store(self, used->tensor);
         }
@@ -317,7 +317,7 @@ static void finish_run(walker *self)
     }
 }
 
-static bool walk_run(walker *self)
+static bool allocate_run(allocator *self)
 {
     const run_schedule *schedule = self->schedule;
     int32_t first = schedule->runs[self->run].first_use;
@@ -352,7 +352,7 @@ static bool walk_run(walker *self)
     return true;
 }
 
-static bool open_step(walker *self)
+static bool open_step(allocator *self)
 {
     const run_schedule *schedule = self->schedule;
     plan_layout *layout = &self->plan->layout;
@@ -364,54 +364,54 @@ static bool open_step(walker *self)
         }
         int64_t at = self->problem->tensors[tensor].device_at;
         if (at == NO_OFFSET) {
-            at = self->guide->packed ? packed_offset(self, use, false) : top;
+            at = self->options->packed ? packed_offset(self, use, false) : top;
         }
         if (at == NO_OFFSET || at + bytes_of(self, tensor) > self->problem->budget_bytes[TIER_DEVICE]) {
             return false;
         }
         top = at + bytes_of(self, tensor);
-        self->places[tensor].at = self->places[tensor].home_at = at;
+        self->places[tensor].at = self->places[tensor].resident_at = at;
         layout->places[TIER_DEVICE][layout->counts[TIER_DEVICE]++] = (plan_place){tensor, at};
     }
     finish_run(self);
     return true;
 }
 
-static bool close_step(walker *self)
+static bool close_step(allocator *self)
 {
     const plan_layout *layout = &self->plan->layout;
     for (int32_t i = 0; i < layout->counts[TIER_DEVICE]; i++) {
-        plan_place home = layout->places[TIER_DEVICE][i];
-        if (self->places[home.tensor].at != home.at) {
-            store(self, home.tensor);
-            vacate(self, home.tensor);
+        plan_place listed = layout->places[TIER_DEVICE][i];
+        if (self->places[listed.tensor].at != listed.at) {
+            store(self, listed.tensor);
+            vacate(self, listed.tensor);
         }
     }
     for (int32_t i = 0; i < layout->counts[TIER_DEVICE]; i++) {
-        plan_place home = layout->places[TIER_DEVICE][i];
-        if (self->places[home.tensor].at != home.at) {
-            if (!clear(self, home.at, bytes_of(self, home.tensor))) {
+        plan_place listed = layout->places[TIER_DEVICE][i];
+        if (self->places[listed.tensor].at != listed.at) {
+            if (!clear(self, listed.at, bytes_of(self, listed.tensor))) {
                 return false;
             }
-            occupy(self, home.tensor, home.at);
-            load(self, home.tensor);
+            occupy(self, listed.tensor, listed.at);
+            load(self, listed.tensor);
         }
     }
     return true;
 }
 
 /* A copy that starts during a run is listed right after it, before the copies out that wait for that run. */
-static void list_fetches(walker *self)
+static void list_fetches(allocator *self)
 {
     const run_schedule *schedule = self->schedule;
     for (int32_t run = 0; run < schedule->run_count; run++) {
         self->first_fetches[run] = NONE;
     }
-    for (int32_t use = schedule->use_count - 1; self->guide->fetch_runs && use >= 0; use--) {
+    for (int32_t use = schedule->use_count - 1; self->options->fetch_runs && use >= 0; use--) {
         const tensor_use *used = &schedule->uses[use];
         if (used->swapped && schedule_on_device(schedule, use)) {
             int32_t run =
-                (int32_t)size_max(self->guide->fetch_runs[use] - 1, schedule->uses[used->previous].run + 1);
+                (int32_t)size_max(self->options->fetch_runs[use] - 1, schedule->uses[used->previous].run + 1);
             if (run < used->run) {
                 self->next_fetches[use] = self->first_fetches[run];
                 self->first_fetches[run] = use;
@@ -420,27 +420,28 @@ static void list_fetches(walker *self)
     }
 }
 
-static bool walk(walker *self)
+static bool allocate_all(allocator *self)
 {
     for (int32_t tensor = 0; tensor <= self->workspace; tensor++) {
-        self->places[tensor] = (tensor_place){.at = NO_OFFSET, .home_at = NO_OFFSET, .locked_run = NONE};
+        self->places[tensor] = (tensor_place){.at = NO_OFFSET, .resident_at = NO_OFFSET, .locked_run = NONE};
     }
     list_fetches(self);
     bool going = open_step(self);
     for (self->run = 1; going && self->run < self->schedule->run_count - 1; self->run++) {
-        going = !self->out_of_memory && walk_run(self);
+        going = !self->out_of_memory && allocate_run(self);
     }
     return going && !self->out_of_memory && close_step(self);
 }
 
-bool walk_schedule(const run_schedule *schedule, const walk_guide *guide, trainrt_plan **plan, int64_t *work)
+bool allocate_schedule(const run_schedule *schedule, const allocator_options *options, trainrt_plan **plan,
+                       int64_t *work)
 {
     const planning_problem *problem = schedule->problem;
     array_pool pool = {0};
-    walker self = {
+    allocator self = {
         .schedule = schedule,
         .problem = problem,
-        .guide = guide,
+        .options = options,
         .plan = NEW(trainrt_plan),
         .places = TAKE(&pool, tensor_place, problem->tensor_count + 1),
         .first_fetches = TAKE(&pool, int32_t, schedule->run_count),
@@ -453,7 +454,7 @@ bool walk_schedule(const run_schedule *schedule, const walk_guide *guide, trainr
     }
     self.out_of_memory =
         pool.failed || !self.taken.ranges || !self.plan || !self.plan->layout.places[TIER_DEVICE];
-    if (self.out_of_memory || !walk(&self) || self.out_of_memory) {
+    if (self.out_of_memory || !allocate_all(&self) || self.out_of_memory) {
         plan_destroy(self.plan);
         self.plan = NULL;
     }

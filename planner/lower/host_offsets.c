@@ -1,6 +1,6 @@
 /* Host addresses. State that lives on the host is always copied to its home. Every other copy is a block to
  * pack, which lasts from its `out` to its last `in`. */
-#include "planner/lower/host_places.h"
+#include "planner/lower/host_offsets.h"
 
 #include "base/memory.h"
 #include "base/size.h"
@@ -11,24 +11,24 @@ enum { PACK_WORK_PER_BLOCK = 20000 };
 typedef struct {
     const planning_problem *problem;
     trainrt_plan *plan;
-    int64_t *homes;
+    int64_t *layout_offsets;
     bool *resident;
     bool *fetched;
     int32_t *latest_blocks; /* by tensor */
-    int32_t *steps;         /* by block: its `out` */
+    int32_t *tasks;         /* by block: its `out` */
     pack_block *blocks;
     int64_t top;
 } host_placer;
 
-static void add_home(host_placer *self, int32_t tensor, int64_t at)
+static void add_to_layout(host_placer *self, int32_t tensor, int64_t at)
 {
     plan_layout *layout = &self->plan->layout;
     layout->places[TIER_HOST][layout->counts[TIER_HOST]++] = (plan_place){tensor, at};
-    self->homes[tensor] = at;
+    self->layout_offsets[tensor] = at;
     self->top = size_max(self->top, at + self->problem->tensors[tensor].bytes);
 }
 
-static void assign_homes(host_placer *self)
+static void lay_out_host(host_placer *self)
 {
     const planning_problem *problem = self->problem;
     for (int32_t i = 0; i < self->plan->layout.counts[TIER_DEVICE]; i++) {
@@ -40,19 +40,19 @@ static void assign_homes(host_placer *self)
         }
     }
     for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
-        self->homes[tensor] = NO_OFFSET;
+        self->layout_offsets[tensor] = NO_OFFSET;
         self->latest_blocks[tensor] = NONE;
         if (problem->trace->tensors[tensor].kind == TRAINRT_INPUT) {
-            add_home(self, tensor, self->top);
+            add_to_layout(self, tensor, self->top);
         }
     }
     for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
         const tensor_facts *facts = &problem->tensors[tensor];
         if (facts->host_at != NO_OFFSET) {
-            add_home(self, tensor, facts->host_at);
+            add_to_layout(self, tensor, facts->host_at);
         } else if (facts->is_state &&
-                   (!self->resident[tensor] || (facts->has_spare && self->fetched[tensor]))) {
-            add_home(self, tensor, self->top);
+                   (!self->resident[tensor] || (facts->has_host_copy && self->fetched[tensor]))) {
+            add_to_layout(self, tensor, self->top);
         }
     }
 }
@@ -61,19 +61,19 @@ static int32_t list_blocks(host_placer *self)
 {
     int32_t count = 0;
     for (int32_t i = 0; i < self->plan->task_count; i++) {
-        plan_task *step = &self->plan->tasks[i];
-        if (step->kind == TASK_RUN) {
+        plan_task *task = &self->plan->tasks[i];
+        if (task->kind == TASK_RUN) {
             continue;
         }
-        const tensor_facts *tensor = &self->problem->tensors[step->index];
-        if (step->kind == TASK_OUT && tensor->is_state && self->homes[step->index] != NO_OFFSET) {
-            step->at = self->homes[step->index];
-        } else if (step->kind == TASK_OUT) {
-            self->latest_blocks[step->index] = count;
-            self->steps[count] = i;
+        const tensor_facts *tensor = &self->problem->tensors[task->index];
+        if (task->kind == TASK_OUT && tensor->is_state && self->layout_offsets[task->index] != NO_OFFSET) {
+            task->at = self->layout_offsets[task->index];
+        } else if (task->kind == TASK_OUT) {
+            self->latest_blocks[task->index] = count;
+            self->tasks[count] = i;
             self->blocks[count++] = (pack_block){.start = i, .end = i + 1, .bytes = tensor->bytes};
-        } else if (self->latest_blocks[step->index] != NONE) {
-            self->blocks[self->latest_blocks[step->index]].end = i + 1;
+        } else if (self->latest_blocks[task->index] != NONE) {
+            self->blocks[self->latest_blocks[task->index]].end = i + 1;
         }
     }
     for (int32_t tensor = 0; tensor < self->problem->tensor_count; tensor++) {
@@ -91,10 +91,10 @@ static void extend_to_uses(const host_placer *self, pack_block *blocks, int32_t 
 {
     const trainrt_plan *plan = self->plan;
     for (int32_t i = 0; i < count; i++) {
-        int32_t tensor = plan->tasks[self->steps[i]].index;
+        int32_t tensor = plan->tasks[self->tasks[i]].index;
         for (bool used = false; !used && blocks[i].end < plan->task_count; blocks[i].end++) {
-            const plan_task *step = &plan->tasks[blocks[i].end];
-            const trace_op *op = step->kind == TASK_RUN ? &self->problem->trace->ops[step->index] : NULL;
+            const plan_task *task = &plan->tasks[blocks[i].end];
+            const trace_op *op = task->kind == TASK_RUN ? &self->problem->trace->ops[task->index] : NULL;
             used = op && (tensor_list_has(op->reads, tensor) || tensor_list_has(op->updates, tensor));
         }
     }
@@ -124,30 +124,30 @@ static bool place_copies(host_placer *self, int64_t *work)
         *work += job.work;
     }
     for (int32_t i = 0; i < count; i++) {
-        self->plan->tasks[self->steps[i]].at = self->top + self->blocks[i].at;
+        self->plan->tasks[self->tasks[i]].at = self->top + self->blocks[i].at;
     }
     self->plan->has_host_addresses = true;
     self->plan->budget_bytes[TIER_HOST] = self->top + job.height_bytes;
     return true;
 }
 
-bool assign_host_places(const planning_problem *problem, trainrt_plan *plan, int64_t *work)
+bool assign_host_offsets(const planning_problem *problem, trainrt_plan *plan, int64_t *work)
 {
     array_pool pool = {0};
     host_placer self = {
         .problem = problem,
         .plan = plan,
-        .homes = TAKE(&pool, int64_t, problem->tensor_count),
+        .layout_offsets = TAKE(&pool, int64_t, problem->tensor_count),
         .resident = TAKE(&pool, bool, problem->tensor_count),
         .fetched = TAKE(&pool, bool, problem->tensor_count),
         .latest_blocks = TAKE(&pool, int32_t, problem->tensor_count),
-        .steps = TAKE(&pool, int32_t, plan->task_count),
+        .tasks = TAKE(&pool, int32_t, plan->task_count),
         .blocks = TAKE(&pool, pack_block, plan->task_count),
     };
     plan->layout.places[TIER_HOST] = NEW_ARRAY(plan_place, problem->ops[problem->opening_op].operand_count);
     bool done = !pool.failed && plan->layout.places[TIER_HOST];
     if (done) {
-        assign_homes(&self);
+        lay_out_host(&self);
         done = place_copies(&self, work);
     }
     pool_release(&pool);
