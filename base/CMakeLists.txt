@@ -1,9 +1,12 @@
 find_package(ZLIB REQUIRED)
+pkg_check_modules(BASE_JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
+pkg_check_modules(BASE_UTF8PROC REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(trainrt_base STATIC ${sources})
 target_include_directories(trainrt_base PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(trainrt_base PUBLIC m PRIVATE ZLIB::ZLIB)
+target_include_directories(trainrt_base SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+target_link_libraries(trainrt_base PUBLIC m PkgConfig::BASE_JANSSON PRIVATE ZLIB::ZLIB PkgConfig::BASE_UTF8PROC)
 
 # Only the cpu device brings OpenMP into the process.
 if(TRAINRT_CPU)

@@ -6,8 +6,8 @@ pkg_check_modules(DATA_TEXT REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc libx
 find_library(LIBCSV csv REQUIRED)
 
 add_library(trainrt_data STATIC
-  files/array.c batches.c dataset.c files/file_kind.c files/folder.c images/origin.c files/json_stream.c loader.c files/npy.c origin.c report.c
-  sets.c shuffle.c files/source.c synthetic.c unicode.c files/utf16.c
+  files/array.c batches.c dataset.c files/file_kind.c files/folder.c images/origin.c files/json_files.c loader.c files/npy.c origin.c report.c
+  sets.c shuffle.c files/source.c synthetic.c files/utf16.c
   records/arrow.c records/cells.c records/form.c records/json.c records/table.c
   text/chat.c text/corpus.c text/encoder.c text/ids.c text/plain.c text/records.c text/rows.c text/shards.c
   text/stream.c text/taught.c text/token_file.c)

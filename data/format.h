@@ -3,10 +3,10 @@
 #ifndef DATA_FORMAT_H
 #define DATA_FORMAT_H
 
-#include "data/buffer.h"
 #include "data/dataset.h"
 #include "data/files/source.h"
 #include "data/text/taught.h"
+#include "data/token_list.h"
 
 #define DATA_HEAD_BYTES 4096
 

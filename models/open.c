@@ -28,7 +28,7 @@ static trainrt_status read_mask_id(model *self, trainrt_error *error)
         return TRAINRT_OK;
     }
     json_t *tokens;
-    TRY(document_load_early_list(path.text, "\"added_tokens\"", &tokens, error));
+    TRY(document_load_early_value(path.text, "added_tokens", &tokens, error));
     if (!tokens) {
         model_say(self, TRAINRT_WARNING,
                   "%s does not begin with its added_tokens, so the mask is token %" PRId64, path.text,

@@ -2,9 +2,9 @@
 #include "data/files/file_kind.h"
 
 #include "base/size.h"
+#include "base/unicode.h"
 #include "data/files/folder.h"
 #include "data/files/utf16.h"
-#include "data/unicode.h"
 
 /* Binary files that might otherwise pass for tokens. */
 static const struct {

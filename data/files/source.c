@@ -163,3 +163,12 @@ trainrt_status data_source_read(const data_source *source, void *buffer, int64_t
     }
     return TRAINRT_OK;
 }
+
+trainrt_status source_cursor_read(void *cursor, void *buffer, int64_t bytes, int64_t *read_bytes,
+                                  trainrt_error *error)
+{
+    source_cursor *self = cursor;
+    *read_bytes = size_min(bytes, self->source->bytes - self->offset);
+    self->offset += *read_bytes;
+    return data_source_read(self->source, buffer, *read_bytes, self->offset - *read_bytes, error);
+}

@@ -39,4 +39,14 @@ trainrt_status data_source_flush(data_source *source, trainrt_error *error);
 trainrt_status data_source_read(const data_source *source, void *buffer, int64_t bytes, int64_t offset,
                                 trainrt_error *error);
 
+/* Goes through a source from its start. */
+typedef struct {
+    const data_source *source;
+    int64_t offset;
+} source_cursor;
+
+/* A byte_reader of base/text_reader.h. */
+trainrt_status source_cursor_read(void *cursor, void *buffer, int64_t bytes, int64_t *read_bytes,
+                                  trainrt_error *error);
+
 #endif

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/unicode.h"
 #include "data/files/folder.h"
 #include "data/images/arrays.h"
 #include "data/images/classes.h"
-#include "data/unicode.h"
 
 #define SIDE 32
 #define IMAGE_BYTES (SIDE * SIDE * DATA_COLOUR_CHANNELS)

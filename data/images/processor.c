@@ -6,7 +6,7 @@
 #include <math.h>
 
 #include "base/text.h"
-#include "data/files/json_stream.h"
+#include "data/files/json_files.h"
 
 #define PILLOW_BILINEAR 2
 #define PILLOW_BICUBIC 3
@@ -283,12 +283,7 @@ static trainrt_status read_processor(json_t *config, const json_t *model_config,
     }
     processor_class class;
     TRY(choose_class(config, model_config, &class, error));
-    json_t *defaults = json_loads(classes[class].defaults, 0, NULL);
-    int failure = json_object_update_missing(config, defaults);
-    json_decref(defaults);
-    if (failure) {
-        return FAIL_OUT_OF_MEMORY(error);
-    }
+    TRY(json_settings_add_defaults(config, classes[class].defaults, error));
     *result = (image_preprocessing){0};
     TRY(check_switches(config, error));
     TRY(read_geometry(config, class, result, error));

@@ -15,8 +15,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "data/files/json_stream.h"
-#include "data/unicode.h"
+#include "base/unicode.h"
+#include "data/files/json_files.h"
 
 extern const unsigned char python_archive[];
 extern const unsigned long python_archive_bytes;
@@ -133,7 +133,7 @@ static trainrt_status receive_reply(python_program *program, trainrt_error *erro
         TRY(byte_list_append(line, (text_span){chunk, size_max(bytes, 0)}, error));
     }
     json_decref(program->reply);
-    TRY(json_parse(python_program_reply_text(program), &program->reply, error));
+    TRY(data_json_parse(python_program_reply_text(program), &program->reply, error));
     const json_t *refusal = json_object_get(program->reply, "error");
     return refusal ? FAIL(error, TRAINRT_INVALID, "%s", span_of_json(refusal).start) : TRAINRT_OK;
 }
@@ -262,7 +262,7 @@ trainrt_status python_program_ask_json(python_program *program, const json_t *re
                                        trainrt_error *error)
 {
     byte_list text = {0};
-    trainrt_status status = json_append(&text, request, error);
+    trainrt_status status = json_write_tree(&text, request, 0, error);
     status = status == TRAINRT_OK ? python_program_ask(program, span_of_list(&text), reply, error) : status;
     memory_free(text.items);
     return status;

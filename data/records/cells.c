@@ -4,8 +4,8 @@
 #include <csv.h>
 #include <inttypes.h>
 
-#include "data/files/json_stream.h"
-#include "data/unicode.h"
+#include "base/unicode.h"
+#include "data/files/json_files.h"
 
 #define STRICT_OPTIONS (CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL)
 

@@ -6,7 +6,7 @@
 #include <strings.h>
 
 #include "base/text.h"
-#include "data/unicode.h"
+#include "base/unicode.h"
 
 #define MESSAGES_KEYS "messages conversations conversation chat"
 #define INSTRUCTION_KEYS "instruction question query prompt problem user human"

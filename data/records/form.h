@@ -4,7 +4,7 @@
 #ifndef DATA_RECORDS_FORM_H
 #define DATA_RECORDS_FORM_H
 
-#include "data/files/json_stream.h"
+#include "data/files/json_files.h"
 #include "data/records/record.h"
 
 typedef enum {

@@ -1,8 +1,8 @@
 /* Records as JSON Lines, or as one JSON array. */
+#include "base/unicode.h"
 #include "data/files/folder.h"
-#include "data/files/json_stream.h"
+#include "data/files/json_files.h"
 #include "data/records/record.h"
-#include "data/unicode.h"
 
 typedef struct {
     record_visitor *visit;
@@ -35,7 +35,7 @@ static trainrt_status visit_value(json_stream *stream, const json_t *key, void *
     const visiting *caller = context;
     int next;
     TRY(json_stream_peek(stream, &next, error));
-    data_record record = {.line = stream->line};
+    data_record record = {.line = stream->place.line};
     TRY(json_stream_value(stream, &record.fields, error));
     record.json = span_of_list(&stream->text);
     trainrt_status status = caller->visit(&record, caller->context, error);
@@ -47,7 +47,8 @@ static trainrt_status visit_values(json_stream *stream, const data_source *file,
                                    trainrt_error *error)
 {
     int next;
-    TRY(json_stream_start(stream, file, error));
+    source_cursor cursor = {file, 0};
+    TRY(data_json_open(stream, &cursor, error));
     TRY(json_stream_peek(stream, &next, error));
     while (next != JSON_STREAM_END) {
         TRY(next == '[' ? json_stream_visit(stream, '[', visit_value, caller, error)
@@ -62,7 +63,7 @@ static trainrt_status visit_json(const data_origin *origin, record_visitor *visi
 {
     json_stream stream;
     trainrt_status status = visit_values(&stream, origin->file, &(visiting){visit, context}, error);
-    json_stream_finish(&stream);
+    json_stream_release(&stream);
     return status;
 }
 

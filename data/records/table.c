@@ -3,10 +3,10 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "base/unicode.h"
 #include "data/files/folder.h"
 #include "data/records/cells.h"
 #include "data/records/form.h"
-#include "data/unicode.h"
 
 #define HEADER_SEARCH_ROWS 20
 

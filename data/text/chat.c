@@ -3,10 +3,10 @@
 #include "data/text/chat.h"
 
 #include "base/text.h"
+#include "base/unicode.h"
 #include "data/files/folder.h"
 #include "data/python/program.h"
 #include "data/text/encoder.h"
-#include "data/unicode.h"
 
 #define TEMPLATE_ENDING ".jinja"
 
@@ -190,10 +190,10 @@ static trainrt_status write_request(byte_list *text, const data_record *record, 
 {
     text->count = 0;
     TRY(byte_list_append(text, span_of_text("{\"form\": "), error));
-    TRY(json_append(text, form, error));
+    TRY(json_write_tree(text, form, 0, error));
     TRY(byte_list_append(text, span_of_text(", \"record\": "), error));
     TRY(record->json.bytes > 0 ? byte_list_append(text, record->json, error)
-                               : json_append(text, record->fields, error));
+                               : json_write_tree(text, record->fields, 0, error));
     for (char *line_break = text->items; (line_break = strchr(line_break, '\n'));) {
         *line_break = ' ';
     }

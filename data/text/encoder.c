@@ -5,7 +5,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
-#include "data/unicode.h"
+#include "base/unicode.h"
 
 static trainrt_status load(text_encoder *encoder, const dataset_options *options, trainrt_error *error)
 {

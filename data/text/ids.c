@@ -20,7 +20,7 @@ static trainrt_status take_list(const data_record *record, const char *key, json
 {
     json_t *value = json_object_get(record->fields, record_key(record, key) ? record_key(record, key) : key);
     if (record->has_only_text && json_string_length(value) > 0) {
-        trainrt_status status = json_parse(span_of_json(value), list, error);
+        trainrt_status status = data_json_parse(span_of_json(value), list, error);
         TRY(status == TRAINRT_INVALID ? TRAINRT_OK : status);
     } else if (!value || json_is_null(value) || record->has_only_text) {
         return TRAINRT_OK;

@@ -2,9 +2,9 @@
  * Each of several files ends with an EOS, as the text of a record does. */
 #include <inttypes.h>
 
+#include "base/unicode.h"
 #include "data/text/corpus.h"
 #include "data/text/encoder.h"
-#include "data/unicode.h"
 
 #define LONGEST_CHARACTER_BYTES 4
 

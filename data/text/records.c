@@ -2,11 +2,11 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "base/unicode.h"
 #include "data/text/chat.h"
 #include "data/text/corpus.h"
 #include "data/text/encoder.h"
 #include "data/text/ids.h"
-#include "data/unicode.h"
 
 typedef struct {
     const data_origin *origin;
@@ -24,7 +24,7 @@ static trainrt_status append_field(const data_record *record, const char *key, b
 {
     const json_t *value = json_object_get(record->fields, key);
     if (json_is_integer(value)) {
-        return json_append(text, value, error);
+        return json_write_tree(text, value, 0, error);
     }
     return json_is_string(value) || json_is_null(value)
                ? byte_list_append(text, span_of_json(value), error)

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "data/dataset.h"
 #include "data/files/folder.h"
-#include "data/files/json_stream.h"
+#include "data/files/json_files.h"
 
 /* A special token that ends this share of the learnt stretches is what ends an answer. Others end a few by
  * chance, where a row was cut. */
@@ -37,29 +37,20 @@ static trainrt_status add_described(taught_tokens *taught, json_int_t id, const 
                error);
 }
 
-/* The vocabulary comes after the added tokens, so the visit is ended there as if by a fault. */
-static trainrt_status visit_tokenizer_key(json_stream *stream, const json_t *key, void *taught,
-                                          trainrt_error *error)
-{
-    json_t *value;
-    TRY(json_stream_value(stream, &value, error));
-    bool is_sought = text_equal(span_of_json(key).start, "added_tokens");
-    trainrt_status status = TRAINRT_OK;
-    for (size_t i = 0; is_sought && i < json_array_size(value) && status == TRAINRT_OK; i++) {
-        const json_t *entry = json_array_get(value, i);
-        status = add_described(taught, id_of(json_object_get(entry, "id")), entry, error);
-    }
-    json_decref(value);
-    return is_sought && status == TRAINRT_OK ? TRAINRT_INVALID : status;
-}
-
+/* The added tokens come before the vocabulary, which is not read. */
 static trainrt_status read_tokenizer(taught_tokens *taught, const data_source *file, trainrt_error *error)
 {
     json_stream stream;
-    trainrt_status status = json_stream_start(&stream, file, error);
-    status =
-        status == TRAINRT_OK ? json_stream_visit(&stream, '{', visit_tokenizer_key, taught, error) : status;
-    json_stream_finish(&stream);
+    source_cursor cursor = {file, 0};
+    json_t *added = NULL;
+    trainrt_status status = data_json_open(&stream, &cursor, error);
+    status = status == TRAINRT_OK ? json_stream_find(&stream, "added_tokens", &added, error) : status;
+    json_stream_release(&stream);
+    for (size_t i = 0; i < json_array_size(added) && status == TRAINRT_OK; i++) {
+        const json_t *entry = json_array_get(added, i);
+        status = add_described(taught, id_of(json_object_get(entry, "id")), entry, error);
+    }
+    json_decref(added);
     return status;
 }
 
@@ -103,10 +94,11 @@ static trainrt_status read_settings(taught_tokens *taught, const data_source *fi
 {
     json_stream stream;
     json_t *settings = NULL;
-    trainrt_status status = json_stream_start(&stream, file, error);
+    source_cursor cursor = {file, 0};
+    trainrt_status status = data_json_open(&stream, &cursor, error);
     status = status == TRAINRT_OK ? json_stream_value(&stream, &settings, error) : status;
     status = status == TRAINRT_OK ? add_settings(taught, settings, error) : status;
-    json_stream_finish(&stream);
+    json_stream_release(&stream);
     json_decref(settings);
     return status;
 }

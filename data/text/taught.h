@@ -4,7 +4,7 @@
 #ifndef DATA_TEXT_TAUGHT_H
 #define DATA_TEXT_TAUGHT_H
 
-#include "data/buffer.h"
+#include "data/token_list.h"
 
 typedef struct {
     int32_t token;

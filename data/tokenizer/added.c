@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/size.h"
-#include "data/unicode.h"
+#include "base/unicode.h"
 
 trainrt_status added_list_add(added_list *list, added_token token, text_span spelling, trainrt_error *error)
 {

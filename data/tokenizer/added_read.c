@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "data/files/json_stream.h"
+#include "data/files/json_files.h"
 #include "data/tokenizer/parts.h"
 
 #define LONGEST_ADDED_TOKEN_BYTES 1024

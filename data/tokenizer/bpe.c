@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "base/random.h"
-#include "data/files/json_stream.h"
-#include "data/unicode.h"
+#include "base/unicode.h"
+#include "data/files/json_files.h"
 
 #define SOFT_HYPHEN 0xad
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "data/files/json_stream.h"
+#include "data/files/json_files.h"
 
 #define SPACE_MARK "▁"
 #define FILE_CLASS "PreTrainedTokenizerFast"

@@ -2,9 +2,9 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "data/files/json_stream.h"
+#include "base/unicode.h"
+#include "data/files/json_files.h"
 #include "data/tokenizer/parts.h"
-#include "data/unicode.h"
 
 static void set_replacement(token_decoder *decoder, const char *sought, const char *inserted)
 {

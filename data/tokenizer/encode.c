@@ -1,7 +1,7 @@
 /* Takes text through the parts of a tokenizer, and finds where a long text may be cut. */
 #include "base/size.h"
+#include "base/unicode.h"
 #include "data/tokenizer/parts.h"
-#include "data/unicode.h"
 
 /* A cut is tried on this much text to either side, which is more than any token or pattern looks at. */
 #define CUT_CONTEXT_BYTES 256

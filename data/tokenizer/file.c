@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "data/files/json_stream.h"
+#include "data/files/json_files.h"
 
 #define LARGEST_TOKENIZER_BYTES (64 * MIB)
 #define LARGEST_TOKEN_COUNT 600000
@@ -25,7 +25,7 @@ typedef struct {
 static trainrt_status at_line(const json_stream *stream, trainrt_status status, trainrt_error *error)
 {
     if (status == TRAINRT_INVALID) {
-        error_add_context(error, "%s:%" PRId64, stream->source->path, stream->line);
+        error_add_context(error, "%s:%" PRId64, stream->path, stream->place.line);
     }
     return status;
 }
@@ -123,7 +123,7 @@ static trainrt_status refuse_model(const json_stream *stream, const char *type, 
         error, TRAINRT_INVALID,
         "%s: the model \"%s\" is not implemented, only BPE; tokenize the data beforehand and give it as "
         "input_ids",
-        stream->source->path, type);
+        stream->path, type);
 }
 
 static trainrt_status read_vocabulary(tokenizer_loader *loader, json_stream *stream, trainrt_error *error)
@@ -170,10 +170,12 @@ static trainrt_status visit_field(json_stream *stream, const json_t *key, void *
 
 static trainrt_status read_file(tokenizer_loader *loader, const data_source *source, trainrt_error *error)
 {
-    json_stream_finish(&loader->stream);
-    TRY(json_stream_start(&loader->stream, source, error));
-    if (span_begins_with((text_span){loader->stream.chunk, loader->stream.chunk_bytes},
-                         span_of_text("version https://git-lfs"))) {
+    json_stream_release(&loader->stream);
+    source_cursor cursor = {source, 0};
+    int next;
+    TRY(data_json_open(&loader->stream, &cursor, error));
+    TRY(json_stream_peek(&loader->stream, &next, error));
+    if (span_begins_with(loader->stream.ahead, span_of_text("version https://git-lfs"))) {
         return FAIL(error, TRAINRT_INVALID, "%s is a Git LFS pointer; fetch the file with `git lfs pull`",
                     source->path);
     }
@@ -211,7 +213,7 @@ trainrt_status tokenizer_file_read(const char *path, bpe_model *model, json_t **
     tokenizer_loader loader = {
         .model = model, .settings = *fields, .model_settings = json_object_get(*fields, "model")};
     trainrt_status status = read_source(&loader, source, error);
-    json_stream_finish(&loader.stream);
+    json_stream_release(&loader.stream);
     data_source_destroy(source);
     return status;
 }

@@ -1,7 +1,7 @@
 /* Puts a tokenizer together from tokenizer.json, the settings beside it, and the class that they choose. */
 #include "base/path.h"
 #include "base/text.h"
-#include "data/files/json_stream.h"
+#include "data/files/json_files.h"
 #include "data/tokenizer/added_read.h"
 #include "data/tokenizer/file.h"
 #include "data/tokenizer/parts.h"

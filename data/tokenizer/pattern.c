@@ -5,8 +5,8 @@
 #include <pcre2.h>
 
 #include "base/size.h"
+#include "base/unicode.h"
 #include "data/tokenizer/translate.h"
-#include "data/unicode.h"
 
 /* A pattern can backtrack without end, and PCRE2 limits only the steps from one place in the text. So a
  * search first has few steps for each place, which ordinary text never needs more than. Any more are paid

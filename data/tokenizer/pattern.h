@@ -2,7 +2,7 @@
 #ifndef DATA_TOKENIZER_PATTERN_H
 #define DATA_TOKENIZER_PATTERN_H
 
-#include "data/buffer.h"
+#include "data/token_list.h"
 
 typedef struct pattern pattern;
 

@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "data/files/json_stream.h"
+#include "data/files/json_files.h"
 
 #define CONFIG_NAME "tokenizer_config.json"
 
@@ -148,14 +148,12 @@ static trainrt_status read_older_files(tokenizer_settings *settings, const char 
 
 static trainrt_status add_defaults(tokenizer_settings *settings, const json_t *fields, trainrt_error *error)
 {
-    json_t *defaults = json_loads(settings->class->default_tokens, 0, NULL);
-    int failure = json_object_update_missing(settings->config, defaults);
-    json_decref(defaults);
+    TRY(json_settings_add_defaults(settings->config, settings->class->default_tokens, error));
     json_t *padding = json_object_get(json_object_get(fields, "padding"), "pad_token");
     if (padding && !json_object_get(settings->config, "pad_token")) {
-        failure |= json_object_set(settings->config, "pad_token", padding);
+        return check_memory(json_object_set(settings->config, "pad_token", padding), error);
     }
-    return check_memory(failure, error);
+    return TRAINRT_OK;
 }
 
 static trainrt_status name_tokens(tokenizer_settings *settings, json_t *tokens, bool needs_suffix,
@@ -264,19 +262,14 @@ void tokenizer_settings_release(tokenizer_settings *settings)
     json_decref(settings->extra_tokens);
 }
 
-static int append_json(const char *text, size_t bytes, void *list)
-{
-    return byte_list_append(list, (text_span){text, (int64_t)bytes}, NULL) == TRAINRT_OK ? 0 : -1;
-}
-
 static trainrt_status save_class(const char *name, json_t *config, const char *folder, trainrt_error *error)
 {
+    TRY(check_memory(json_object_set_new(config, "tokenizer_class", json_string(name)), error));
     byte_list text = {0};
-    int failure = json_object_set_new(config, "tokenizer_class", json_string(name)) ||
-                  json_dump_callback(config, append_json, &text, JSON_INDENT(2));
-    trainrt_status status =
-        failure ? FAIL_OUT_OF_MEMORY(error)
-                : file_replace(path_join(folder, CONFIG_NAME).text, text.items, text.count, error);
+    trainrt_status status = json_write_tree(&text, config, JSON_INDENT(2), error);
+    if (status == TRAINRT_OK) {
+        status = file_replace(path_join(folder, CONFIG_NAME).text, text.items, text.count, error);
+    }
     memory_free(text.items);
     return status;
 }

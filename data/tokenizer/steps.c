@@ -4,7 +4,7 @@
 #include <utf8proc.h>
 
 #include "base/size.h"
-#include "data/unicode.h"
+#include "base/unicode.h"
 
 /* Replacements multiply, so each step may give only this many times the text that the first was given. NFKC
  * alone can give 11. */

@@ -2,7 +2,7 @@
 #include <utf8proc.h>
 
 #include "base/text.h"
-#include "data/files/json_stream.h"
+#include "data/files/json_files.h"
 #include "data/tokenizer/steps.h"
 
 /* GPT-2's, which a ByteLevel pre-tokenizer implies and the file does not hold. */

@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-#include "data/buffer.h"
+#include "data/token_list.h"
 
 #define NO_TOKEN (-1)
 

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 #include "base/size.h"
-#include "data/unicode.h"
+#include "base/unicode.h"
 
 #define LARGEST_PATTERN_BYTES (64 * KIB)
 #define LARGEST_DEPTH 32

@@ -52,14 +52,17 @@ typedef struct {
 static shown_value show(const json_t *found)
 {
     shown_value shown = {0};
-    const char *special = json_string_value(json_object_get(found, SPECIAL_FLOAT_KEY));
+    const char *special = json_string_value(json_object_get(found, JSON_SPECIAL_FLOAT_KEY));
     if (special) {
         text_append(shown.text, sizeof shown.text, "%s", special);
         return shown;
     }
-    size_t room = sizeof shown.text - 1;
-    size_t bytes = json_dumpb(found, shown.text, room, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
-    return bytes > 0 && bytes <= room ? shown : (shown_value){"set"};
+    byte_list text = {0};
+    bool fits = json_write_tree(&text, found, JSON_REAL_PRECISION(15), NULL) == TRAINRT_OK &&
+                (size_t)text.count < sizeof shown.text;
+    text_append(shown.text, sizeof shown.text, "%s", fits ? text.items : "set");
+    memory_free(text.items);
+    return shown;
 }
 
 static int64_t read_whole(config file, const char *key, const json_t *found, int64_t smallest,

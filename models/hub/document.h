@@ -1,10 +1,9 @@
-/* The JSON documents of a Hugging Face folder. */
+/* The JSON files of a Hugging Face folder: their limits, their messages and their layout. */
 #ifndef MODELS_HUB_DOCUMENT_H
 #define MODELS_HUB_DOCUMENT_H
 
-#include <jansson.h>
-#include <stdbool.h>
-
+#include "base/json/reader.h"
+#include "base/json/writer.h"
 #include "base/path.h"
 #include "base/size.h"
 
@@ -15,17 +14,13 @@
 #define MOST_DOCUMENT_VALUES 600000
 #define MOST_DOCUMENT_CONTAINERS 300000
 
-/* The one key of the object that stands for Infinity or NaN, as transformers 5 writes them. */
-#define SPECIAL_FLOAT_KEY "__float__"
-
-/* Both give an object, for json_decref. Messages name `path`. document_load also takes what Python writes
- * beyond JSON: Infinity and NaN become such objects, and an integer beyond 64 bits becomes a real. */
-trainrt_status document_parse(const char *path, const char *text, int64_t bytes, size_t jansson_flags,
-                              json_t **object, trainrt_error *error);
+/* Gives an object, for json_decref, with Python's numbers as JSON_NUMBERS_KEPT says. */
 trainrt_status document_load(const char *path, json_t **object, trainrt_error *error);
-/* Gives the list under a key in the first MiB of a file of any size, or NULL if there is no whole one. */
-trainrt_status document_load_early_list(const char *path, const char *quoted_key, json_t **list,
-                                        trainrt_error *error);
+/* The same for the header of a safetensors file, in which no key may be repeated. */
+trainrt_status document_parse_header(text_span text, json_t **object, trainrt_error *error);
+/* Gives the value under a key in the first MiB of a file of any size, or NULL if there is no whole one. */
+trainrt_status document_load_early_value(const char *path, const char *key, json_t **value,
+                                         trainrt_error *error);
 trainrt_status document_save(const char *path, const json_t *object, trainrt_error *error);
 
 #endif

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/json/writer.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "models/extras.h"
@@ -129,11 +130,6 @@ static trainrt_status load_tensor(const model *self, loader *from, const model_t
                                                             : copy_form(from, &tensor->form, 0, 0, error);
 }
 
-static int hash_text(const char *text, size_t bytes, void *hash)
-{
-    return XXH3_64bits_update(hash, text, bytes) == XXH_OK ? 0 : -1;
-}
-
 /* Neither the layout of the file counts, nor the key that tells where the model lies. */
 static trainrt_status hash_document(XXH3_state_t *hash, const json_t *document, const char *path_key,
                                     trainrt_error *error)
@@ -143,9 +139,12 @@ static trainrt_status hash_document(XXH3_state_t *hash, const json_t *document, 
     }
     json_t *copy = json_deep_copy(document);
     json_object_del(copy, path_key);
-    bool is_hashed = copy && json_dump_callback(copy, hash_text, hash, JSON_COMPACT | JSON_SORT_KEYS) == 0;
+    byte_list text = {0};
+    trainrt_status status = json_write_tree(&text, copy, JSON_COMPACT | JSON_SORT_KEYS, error);
+    XXH3_64bits_update(hash, text.items, (size_t)text.count);
+    memory_free(text.items);
     json_decref(copy);
-    return is_hashed ? TRAINRT_OK : FAIL_OUT_OF_MEMORY(error);
+    return status;
 }
 
 static trainrt_status load_all(const model *self, const inventory *tensors, loader *from,

@@ -47,7 +47,7 @@ static void require_one_rotation(config file, const char *key)
     bool is_one = json_is_object(found);
     for (void *at = json_object_iter(found); at; at = json_object_iter_next(found, at)) {
         const json_t *item = json_object_iter_value(at);
-        is_one = is_one && (!json_is_object(item) || json_object_get(item, SPECIAL_FLOAT_KEY));
+        is_one = is_one && (!json_is_object(item) || json_object_get(item, JSON_SPECIAL_FLOAT_KEY));
     }
     if (!is_one) {
         config_refuse(file, key);

@@ -77,7 +77,7 @@ static trainrt_status read_header(int descriptor, const char *path, safetensors_
     }
     trainrt_status status = read_bytes(descriptor, path, text, bytes, HEADER_LENGTH_BYTES, error);
     if (status == TRAINRT_OK) {
-        status = document_parse("its header", text, bytes, JSON_REJECT_DUPLICATES, &header->entries, error);
+        status = document_parse_header((text_span){text, bytes}, &header->entries, error);
         if (status != TRAINRT_OK) {
             error_add_context(error, "%s", path);
         }

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/json/writer.h"
 #include "base/memory.h"
 #include "base/size.h"
 #include "models/hub/merge.h"
@@ -102,20 +103,21 @@ static trainrt_status drop_written(shard_writer *writer, trainrt_error *error)
 
 static trainrt_status write_header(shard_writer *writer, const json_t *header, trainrt_error *error)
 {
-    size_t json_bytes = header ? json_dumpb(header, NULL, 0, JSON_COMPACT) : 0;
-    int64_t padded_bytes = size_round_up((int64_t)json_bytes, DATA_ALIGNMENT);
-    writer->offset_bytes = HEADER_LENGTH_BYTES + padded_bytes;
-    char *start = json_bytes > 0 ? NEW_ARRAY(char, writer->offset_bytes) : NULL;
-    if (!start) {
-        return FAIL_OUT_OF_MEMORY(error);
-    }
-    memcpy(start, &padded_bytes, HEADER_LENGTH_BYTES);
-    memset(start + HEADER_LENGTH_BYTES, ' ', (size_t)padded_bytes);
+    int64_t padded_bytes = 0;
+    byte_list start = {0};
     trainrt_status status =
-        json_dumpb(header, start + HEADER_LENGTH_BYTES, json_bytes, JSON_COMPACT) == json_bytes
-            ? write_at(writer, start, writer->offset_bytes, 0, error)
-            : FAIL_OUT_OF_MEMORY(error);
-    memory_free(start);
+        byte_list_append(&start, (text_span){(char *)&padded_bytes, HEADER_LENGTH_BYTES}, error);
+    status = status == TRAINRT_OK ? json_write_tree(&start, header, JSON_COMPACT, error) : status;
+    while (status == TRAINRT_OK && (start.count - HEADER_LENGTH_BYTES) % DATA_ALIGNMENT != 0) {
+        status = byte_list_append(&start, span_of_text(" "), error);
+    }
+    if (status == TRAINRT_OK) {
+        padded_bytes = start.count - HEADER_LENGTH_BYTES;
+        memcpy(start.items, &padded_bytes, HEADER_LENGTH_BYTES);
+        writer->offset_bytes = start.count;
+        status = write_at(writer, start.items, start.count, 0, error);
+    }
+    memory_free(start.items);
     return status;
 }
 

@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "base/size.h"
+#include "base/unicode.h"
 #include "data/dataset.h"
 #include "data/tokenizer/tokenizer.h"
-#include "data/unicode.h"
 #include "tests/fuzz/targets.h"
 
 enum { BATCH_SIZE = 2, MOST_ELEMENTS = 4096, VOCABULARY = 300, IMAGE_SIDE = 6 };

@@ -187,7 +187,9 @@ static void encodings_of_a_configuration(void **state)
     assert_int_equal(network.settings.layers, 3);
     model_close(&network);
     path = scratch_file("wide.json", "\xff\xfe{\0}\0", 6);
-    assert_refused(path.text, "UTF-16");
+    assert_refused(path.text, "no \"model_type\"");
+    path = scratch_file("unmarked.json", "{\0}\0", 4);
+    assert_refused(path.text, "save the file as UTF-8");
     path = scratch_text("other.json", "{\"architecture\": \"resnet18\"}");
     assert_refused(path.text, "no \"model_type\"");
 }

@@ -1,8 +1,8 @@
 /* Characters in UTF-8 text. Except where it is checked, the text must be valid. */
-#ifndef DATA_UNICODE_H
-#define DATA_UNICODE_H
+#ifndef BASE_UNICODE_H
+#define BASE_UNICODE_H
 
-#include "data/buffer.h"
+#include "base/span.h"
 
 static inline bool utf8_is_continuation(char byte)
 {
@@ -27,6 +27,14 @@ static inline int64_t utf8_character_end(text_span text, int64_t offset)
     return offset;
 }
 
+typedef struct {
+    int32_t code; /* the code point, or else the byte that is not UTF-8 */
+    int32_t bytes;
+    bool is_valid;
+} utf8_character;
+
+/* The first character of any bytes, of which there is at least one. */
+utf8_character utf8_first_character(text_span text);
 /* The code point of the character that holds the byte at `offset`. */
 int32_t utf8_character_at(text_span text, int64_t offset);
 /* The length of the byte-order mark that the text begins with, or 0. */
@@ -35,6 +43,8 @@ int64_t utf8_mark_bytes(text_span text);
 int64_t utf8_valid_bytes(text_span text);
 
 bool unicode_is_space(int32_t character);
+/* Whether it could move the cursor of a terminal, end a line or turn the direction of text. */
+bool unicode_is_control(int32_t character);
 /* As \w is in a regular expression. */
 bool unicode_is_word_character(int32_t character);
 

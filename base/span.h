@@ -1,6 +1,6 @@
-/* Lists of bytes and of tokens that grow. They start as zeros, and their `items` are for memory_free. */
-#ifndef DATA_BUFFER_H
-#define DATA_BUFFER_H
+/* Spans of bytes, and lists of bytes that grow. */
+#ifndef BASE_SPAN_H
+#define BASE_SPAN_H
 
 #include <string.h>
 
@@ -13,17 +13,12 @@ typedef struct {
     int64_t bytes;
 } text_span;
 
+/* It starts as zeros, and its `items` are for memory_free. Appending leaves a zero after the last byte. */
 typedef struct {
     char *items;
     int32_t count;
     int32_t capacity;
 } byte_list;
-
-typedef struct {
-    int32_t *items;
-    int32_t count;
-    int32_t capacity;
-} token_list;
 
 static inline text_span span_of_text(const char *text)
 {
@@ -66,26 +61,6 @@ static inline trainrt_status byte_list_append(byte_list *list, text_span text, t
     list->count += (int32_t)text.bytes;
     list->items[list->count] = '\0';
     return TRAINRT_OK;
-}
-
-static inline trainrt_status token_list_append(token_list *list, int32_t token, trainrt_error *error)
-{
-    if (list->count == list->capacity && !RESERVE(list->items, list->capacity, (int64_t)list->count + 1)) {
-        return FAIL_OUT_OF_MEMORY(error);
-    }
-    list->items[list->count++] = token;
-    return TRAINRT_OK;
-}
-
-/* How many of the first tokens of `prefix` the list has too, from `first` on. */
-static inline int32_t token_list_shared(const token_list *prefix, const token_list *list, int32_t first)
-{
-    int32_t count = 0;
-    while (count < prefix->count && first + count < list->count &&
-           prefix->items[count] == list->items[first + count]) {
-        count++;
-    }
-    return count;
 }
 
 #endif

@@ -1,5 +1,5 @@
 /* Decodes and classifies characters, on utf8proc. */
-#include "data/unicode.h"
+#include "base/unicode.h"
 
 #include <utf8proc.h>
 
@@ -8,6 +8,14 @@
 static int64_t decode(text_span text, int64_t offset, int32_t *character)
 {
     return utf8proc_iterate((const utf8proc_uint8_t *)text.start + offset, text.bytes - offset, character);
+}
+
+utf8_character utf8_first_character(text_span text)
+{
+    int32_t code;
+    int64_t bytes = decode(text, 0, &code);
+    return bytes > 0 ? (utf8_character){code, (int32_t)bytes, true}
+                     : (utf8_character){(unsigned char)text.start[0], 1, false};
 }
 
 int32_t utf8_character_at(text_span text, int64_t offset)
@@ -42,6 +50,15 @@ bool unicode_is_space(int32_t character)
     utf8proc_category_t category = utf8proc_category(character);
     return (character >= '\t' && character <= '\r') || character == NEXT_LINE ||
            (category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP);
+}
+
+bool unicode_is_control(int32_t character)
+{
+    bool directs_text = character == 0x61c || character == 0x200e || character == 0x200f ||
+                        (character >= 0x202a && character <= 0x202e) ||
+                        (character >= 0x2066 && character <= 0x2069);
+    return character < 0x20 || (character >= 0x7f && character <= 0x9f) || character == 0x2028 ||
+           character == 0x2029 || directs_text;
 }
 
 bool unicode_is_word_character(int32_t character)
