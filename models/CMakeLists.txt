@@ -10,5 +10,5 @@ add_library(trainrt_models STATIC
   hub/export.c hub/export_config.c hub/fields.c hub/folder.c hub/generation.c hub/import.c hub/import_check.c
   hub/llama_fields.c hub/location.c hub/merge.c hub/names.c hub/numbers.c hub/other_formats.c hub/pieces.c
   hub/reader.c hub/safetensors.c hub/shard.c hub/tying.c hub/untrained.c hub/weight_files.c)
-target_link_libraries(trainrt_models PUBLIC trainrt_library trainrt_base
+target_link_libraries(trainrt_models PUBLIC trainrt_base
   PRIVATE PkgConfig::JANSSON PkgConfig::MODELS_XXHASH)

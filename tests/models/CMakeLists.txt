@@ -1,7 +1,7 @@
 pkg_check_modules(MODELS_JANSSON REQUIRED IMPORTED_TARGET jansson)
 
 add_library(test_model_support STATIC support.c)
-target_link_libraries(test_model_support PUBLIC test_support trainrt_models PkgConfig::MODELS_JANSSON)
+target_link_libraries(test_model_support PUBLIC test_support trainrt_models trainrt_library PkgConfig::MODELS_JANSSON)
 target_compile_definitions(test_model_support PUBLIC HAS_CPU_DEVICE=$<BOOL:${TRAINRT_CPU}>)
 
 trainrt_test(models SOURCES models.c LIBRARIES test_model_support)
