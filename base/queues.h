@@ -77,6 +77,16 @@ static inline tensor_location location_nowhere(void)
     return nowhere;
 }
 
+/* The slowest tier that holds a copy, or TIER_DEVICE if none does. */
+static inline memory_tier location_slowest_tier(const tensor_location *location)
+{
+    memory_tier tier = TIER_COUNT - 1;
+    while (tier > TIER_DEVICE && location->at[tier] == NO_OFFSET) {
+        tier--;
+    }
+    return tier;
+}
+
 /* A location in one tier only. */
 static inline tensor_location location_in(memory_tier tier, int64_t at)
 {

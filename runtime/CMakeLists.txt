@@ -10,8 +10,6 @@ add_library(trainrt_runtime OBJECT ${sources})
 target_sources(trainrt_runtime INTERFACE $<TARGET_OBJECTS:trainrt_planner_api>)
 target_link_libraries(trainrt_runtime PUBLIC trainrt_devices trainrt_ops trainrt_planner PkgConfig::XXHASH)
 target_include_directories(trainrt_runtime SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-target_link_libraries(trainrt_runtime PRIVATE PkgConfig::JANSSON)
 
 add_library(trainrt_library SHARED)
 target_link_libraries(trainrt_library PRIVATE trainrt_check trainrt_runtime)

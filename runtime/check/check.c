@@ -23,9 +23,9 @@ static trainrt_status check_opened(device *target, const finding_sink *sink, tra
 {
     const device_facts *facts = &target->facts;
     report_finding(sink, "device", TRAINRT_MEASURED, 0, "%s: %s", facts->name, facts->description);
-    report_finding(sink, "free_bytes", TRAINRT_MEASURED, (double)facts->free_bytes,
-                   "%s for the arena; swaps go to %s", size_format(facts->free_bytes).text,
-                   facts->host_description);
+    report_finding(sink, "free_bytes", TRAINRT_MEASURED, (double)facts->tiers[TIER_DEVICE].free_bytes,
+                   "%s for the arena; swaps go to %s", size_format(facts->tiers[TIER_DEVICE].free_bytes).text,
+                   facts->tiers[TIER_HOST].description);
     int64_t first_headroom_bytes = facts->headroom_bytes;
     TRY(target->methods->allocate_arena(target, CONFORMANCE_ARENA_BYTES, error));
     check_ops(target, sink);

@@ -1,5 +1,4 @@
-/* The parts of trainrt_device_check. Each reports what it finds, failures too, and so lets the next one run.
- */
+/* The parts of trainrt_device_check. Each reports a failure as a finding, so the next one still runs. */
 #ifndef RUNTIME_CHECK_CHECK_H
 #define RUNTIME_CHECK_CHECK_H
 

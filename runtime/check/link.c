@@ -1,4 +1,4 @@
-/* Times the link to the slow tier, each way and both at once, and how much of a copy hides behind compute.
+/* Times the link to the host, each way and both at once, and how much of a copy hides behind compute.
  * Whole lists of tasks are timed by the host's clock, as a step is. */
 #include <math.h>
 #include <string.h>
@@ -10,7 +10,7 @@
 #include "runtime/check/check.h"
 #include "runtime/check/conformance/conformance.h"
 
-/* The arena holds what goes out, what comes in, and the three matrices of a product. The slow tier holds the
+/* The arena holds what goes out, what comes in, and the three matrices of a product. The host holds the
  * other ends of the two copies, at the same offsets. */
 #define COPY_BYTES (32 * MIB)
 #define OUT_AT 0
@@ -43,24 +43,14 @@ typedef struct {
     int32_t products;
 } workload;
 
-static device_task copy_task(task_kind kind, int64_t at)
-{
-    return (device_task){.kind = kind,
-                         .waits = {-1, -1, -1},
-                         .name = "copy",
-                         .arena_at = at,
-                         .host_at = at,
-                         .bytes = COPY_BYTES};
-}
-
 static task_list list_tasks(link_bench *self, workload load)
 {
     task_list list = {self->tasks, 0};
     if (load.copies_out) {
-        list.tasks[list.task_count++] = copy_task(TASK_OUT, OUT_AT);
+        list.tasks[list.task_count++] = device_task_copy(TASK_OUT, "copy", OUT_AT, OUT_AT, COPY_BYTES);
     }
     if (load.copies_in) {
-        list.tasks[list.task_count++] = copy_task(TASK_IN, IN_AT);
+        list.tasks[list.task_count++] = device_task_copy(TASK_IN, "copy", IN_AT, IN_AT, COPY_BYTES);
     }
     op_call call = {&self->signature,
                     self->inputs,
@@ -70,7 +60,7 @@ static task_list list_tasks(link_bench *self, workload load)
                     self->prepared};
     for (int32_t i = 0; i < load.products; i++) {
         list.tasks[list.task_count++] = (device_task){
-            .kind = TASK_RUN, .waits = {-1, -1, -1}, .name = "linear", .kernel = self->kernel, .call = call};
+            .kind = TASK_RUN, .waits = no_tasks(), .name = "linear", .kernel = self->kernel, .call = call};
     }
     return list;
 }
@@ -173,9 +163,9 @@ static trainrt_status measure_speed(link_bench *self, workload load, const char 
 static trainrt_status check_arrivals(device *target, const float *data, float *found,
                                      const finding_sink *sink, trainrt_error *error)
 {
-    TRY(target->methods->read(target, SPACE_HOST, OUT_AT, found, COPY_BYTES, error));
+    TRY(target->methods->read(target, TIER_HOST, OUT_AT, found, COPY_BYTES, error));
     bool is_intact = memcmp((const void *)found, (const void *)data, COPY_BYTES) == 0;
-    TRY(target->methods->read(target, SPACE_ARENA, IN_AT, found, COPY_BYTES, error));
+    TRY(target->methods->read(target, TIER_DEVICE, IN_AT, found, COPY_BYTES, error));
     is_intact = is_intact && memcmp((const void *)found, (const void *)data, COPY_BYTES) == 0;
     report_finding(sink, "copies", is_intact ? TRAINRT_PASSED : TRAINRT_FAILED, !is_intact, "%s each way %s",
                    size_format(COPY_BYTES).text, is_intact ? "arrive intact" : "arrive changed");
@@ -190,10 +180,10 @@ static trainrt_status measure(link_bench *self, float *data, const finding_sink 
     for (int64_t i = 0; i < count; i++) {
         data[i] = (float)random_unit(&random);
     }
-    TRY(target->methods->resize_host(target, 2 * COPY_BYTES, 0, error));
-    TRY(target->methods->write(target, SPACE_ARENA, OUT_AT, data, COPY_BYTES, error));
-    TRY(target->methods->write(target, SPACE_HOST, IN_AT, data, COPY_BYTES, error));
-    TRY(target->methods->write(target, SPACE_ARENA, MATRICES_AT, data, 2 * MATRIX_BYTES, error));
+    TRY(target->methods->resize(target, TIER_HOST, 2 * COPY_BYTES, 0, error));
+    TRY(target->methods->write(target, TIER_DEVICE, OUT_AT, data, COPY_BYTES, error));
+    TRY(target->methods->write(target, TIER_HOST, IN_AT, data, COPY_BYTES, error));
+    TRY(target->methods->write(target, TIER_DEVICE, MATRICES_AT, data, 2 * MATRIX_BYTES, error));
 
     double in_seconds = 0;
     double other_seconds = 0;

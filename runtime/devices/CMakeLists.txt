@@ -1,6 +1,6 @@
 find_package(Threads REQUIRED)
 
-add_library(trainrt_devices STATIC builtin.c open.c queues.c ref/ref.c cpu/swap_file.c system.c)
+add_library(trainrt_devices STATIC builtin.c open.c queue_threads.c ref/ref.c swap_file.c system.c tier_memory.c)
 target_link_libraries(trainrt_devices PUBLIC trainrt_base trainrt_ops_ref Threads::Threads ${CMAKE_DL_LIBS})
 
 if(TARGET trainrt_ops_cpu)

@@ -1,4 +1,4 @@
-/* A machine's life, and its clock and power. */
+/* Creating and describing machines, and scaling their clock and power. */
 #include "runtime/estimate/machine.h"
 
 #include <math.h>
@@ -52,15 +52,15 @@ trainrt_status trainrt_machine_load(const char *name, trainrt_machine **machine,
                         : hand_over(find_or_read(name, made, error), made, machine);
 }
 
-static trainrt_status copy_device(const trainrt_device_options *given, trainrt_machine *machine,
+static trainrt_status copy_device(const trainrt_device_options *theirs, trainrt_machine *machine,
                                   trainrt_error *error)
 {
     trainrt_device_options options;
     device *target;
-    TRY(growable_read(given, &options, sizeof options, "trainrt_device_options", error));
+    TRY(growable_read(theirs, &options, sizeof options, "trainrt_device_options", error));
     TRY(device_open(&options, &target, error));
     const device_facts *facts = &target->facts;
-    *machine = (trainrt_machine){.memory_bytes = size_max(facts->free_bytes, 1),
+    *machine = (trainrt_machine){.memory_bytes = size_max(facts->tiers[TIER_DEVICE].free_bytes, 1),
                                  .f32_flops_per_s = facts->f32_flops_per_s,
                                  .bf16_flops_per_s = facts->bf16_flops_per_s,
                                  .memory_bytes_per_s = facts->memory_bytes_per_s,
@@ -94,6 +94,18 @@ void trainrt_machine_destroy(trainrt_machine *machine)
         memory_free(machine->timings);
         memory_free(machine);
     }
+}
+
+trainrt_status machine_add_timing(trainrt_machine *machine, const op_timing *timing, trainrt_error *error)
+{
+    if (machine->timing_count == MOST_TIMINGS) {
+        return FAIL(error, TRAINRT_INVALID, "a machine holds at most %d timings", MOST_TIMINGS);
+    }
+    if (!RESERVE(machine->timings, machine->timing_capacity, machine->timing_count + 1)) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    machine->timings[machine->timing_count++] = *timing;
+    return TRAINRT_OK;
 }
 
 trainrt_status trainrt_machine_set_clock(trainrt_machine *machine, double share, trainrt_error *error)

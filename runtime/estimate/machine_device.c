@@ -60,8 +60,8 @@ static void take_figures(device_facts *facts, const trainrt_machine *machine,
     bool uses_tf32 = options->allow_tf32 != 0 && machine->tf32_flops_per_s > 0;
     snprintf(facts->name, sizeof facts->name, "%.15s", machine->name);
     snprintf(facts->description, sizeof facts->description, "%s", machine->description);
-    facts->free_bytes = machine->memory_bytes;
-    facts->host_free_bytes = TRAINRT_UNLIMITED;
+    facts->tiers[TIER_DEVICE].free_bytes = machine->memory_bytes;
+    facts->tiers[TIER_HOST].free_bytes = TRAINRT_UNLIMITED;
     facts->f32_flops_per_s = share * (uses_tf32 ? machine->tf32_flops_per_s : machine->f32_flops_per_s);
     facts->bf16_flops_per_s =
         share * (machine->bf16_flops_per_s > 0 ? machine->bf16_flops_per_s : machine->f32_flops_per_s);
@@ -69,7 +69,8 @@ static void take_figures(device_facts *facts, const trainrt_machine *machine,
     facts->launch_seconds = machine->launch_seconds;
     facts->link = machine->link;
     if (options->link_bytes_per_s > 0) {
-        facts->link.bytes_per_s[TASK_OUT] = facts->link.bytes_per_s[TASK_IN] = options->link_bytes_per_s;
+        facts->link.bytes_per_s[TASK_OUT] = options->link_bytes_per_s;
+        facts->link.bytes_per_s[TASK_IN] = options->link_bytes_per_s;
     }
     facts->machine = machine;
 }
@@ -86,8 +87,9 @@ trainrt_status machine_open_device(const trainrt_machine *machine, const trainrt
     }
     self->methods =
         (device_methods){.destroy = destroy, .find_kernel = find_any_kernel, .allocate_arena = refuse_arena};
-    self->base = (device){.methods = &self->methods,
-                          .facts = {.host_description = "host memory", .alignment = CARD_ALIGNMENT_BYTES}};
+    self->base =
+        (device){.methods = &self->methods,
+                 .facts = {.tiers[TIER_HOST].description = "host memory", .alignment = CARD_ALIGNMENT_BYTES}};
     if (machine->device[0] != '\0') {
         borrow_real_device(self, machine, *options);
     }

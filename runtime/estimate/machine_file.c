@@ -3,9 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/json/document.h"
 #include "base/path.h"
 #include "base/text.h"
-#include "planner/format/json_file.h"
+#include "base/unicode.h"
 #include "runtime/estimate/machine.h"
 
 #define FORMAT "trainrt-machine"
@@ -77,7 +78,7 @@ static trainrt_status read_figure(const json_t *root, const figure *wanted, trai
     if (!is_given(root, wanted->key) && (!wanted->is_required || *value > 0)) {
         return TRAINRT_OK;
     }
-    TRY(field_real(root, wanted->key, FIELD_REQUIRED, value, error));
+    TRY(json_field_real(root, wanted->key, JSON_REQUIRED, value, error));
     if (!(*value >= wanted->least && *value <= wanted->most)) {
         return FAIL(error, TRAINRT_INVALID, "\"%s\" is %g, not between %g and %g; write it like %s",
                     wanted->key, *value, wanted->least, wanted->most, wanted->example);
@@ -89,9 +90,9 @@ static trainrt_status read_figure(const json_t *root, const figure *wanted, trai
 static trainrt_status read_memory(const json_t *root, trainrt_machine *machine, trainrt_error *error)
 {
     const char *text = json_string_value(json_object_get(root, "memory_bytes"));
-    field_need need = machine->memory_bytes > 0 ? FIELD_OPTIONAL : FIELD_REQUIRED;
+    json_field_need need = machine->memory_bytes > 0 ? JSON_OPTIONAL : JSON_REQUIRED;
     TRY(text != NULL ? size_parse(text, &machine->memory_bytes, error)
-                     : field_whole(root, "memory_bytes", need, &machine->memory_bytes, error));
+                     : json_field_whole(root, "memory_bytes", need, &machine->memory_bytes, error));
     if ((double)machine->memory_bytes < LEAST_FIGURE || machine->memory_bytes > LARGEST_TOTAL_BYTES) {
         return FAIL(error, TRAINRT_INVALID,
                     "\"memory_bytes\" is %g bytes, which no machine has; write it like 24e9 or \"24GiB\"",
@@ -105,12 +106,9 @@ static trainrt_status read_text(const json_t *root, const char *key, char *field
                                 trainrt_error *error)
 {
     const char *text = NULL;
-    TRY(field_text(root, key, FIELD_OPTIONAL, &text, error));
+    TRY(json_field_text(root, key, JSON_OPTIONAL, &text, error));
     if (text != NULL) {
-        size_t length = strnlen(text, capacity - 1);
-        while (length > 0 && (text[length] & 0xc0) == 0x80) {
-            length--;
-        }
+        int64_t length = utf8_character_start(span_of_text(text), (int64_t)strnlen(text, capacity - 1));
         snprintf(field, capacity, "%.*s", (int)length, text);
     }
     return TRAINRT_OK;
@@ -121,11 +119,11 @@ static trainrt_status read_timing(const json_t *record, void *machine, trainrt_e
     op_timing timing = {0};
     op_work *work = &timing.work;
     TRY(read_text(record, "kernel", work->kernel, sizeof work->kernel, error));
-    TRY(field_flag(record, "bf16", &work->is_bf16, error));
-    TRY(field_real(record, "flops", FIELD_REQUIRED, &work->flops, error));
-    TRY(field_real(record, "bytes", FIELD_REQUIRED, &work->bytes, error));
-    TRY(field_real(record, "weight_bytes", FIELD_OPTIONAL, &work->weight_bytes, error));
-    TRY(field_real(record, "seconds", FIELD_REQUIRED, &timing.seconds, error));
+    TRY(json_field_flag(record, "bf16", &work->is_bf16, error));
+    TRY(json_field_real(record, "flops", JSON_REQUIRED, &work->flops, error));
+    TRY(json_field_real(record, "bytes", JSON_REQUIRED, &work->bytes, error));
+    TRY(json_field_real(record, "weight_bytes", JSON_OPTIONAL, &work->weight_bytes, error));
+    TRY(json_field_real(record, "seconds", JSON_REQUIRED, &timing.seconds, error));
     bool has_work =
         work->flops >= 0 && work->flops <= LARGEST_FIGURE && work->bytes >= 1 &&
         work->bytes <= LARGEST_FIGURE &&
@@ -140,7 +138,7 @@ static trainrt_status read_timing(const json_t *record, void *machine, trainrt_e
 static trainrt_status start_from_defaults(const json_t *root, trainrt_machine *machine, trainrt_error *error)
 {
     const char *like = NULL;
-    TRY(field_text(root, "like", FIELD_OPTIONAL, &like, error));
+    TRY(json_field_text(root, "like", JSON_OPTIONAL, &like, error));
     trainrt_machine usual = {
         .compute_efficiency = USUAL_COMPUTE_EFFICIENCY,
         .memory_efficiency = USUAL_MEMORY_EFFICIENCY,
@@ -169,7 +167,7 @@ static trainrt_status read_head(const json_t *root, void *target, trainrt_error 
     TRY(read_text(root, "description", machine->description, sizeof machine->description, error));
     TRY(read_text(root, "device", machine->device, sizeof machine->device, error));
     if (is_given(root, "threads")) {
-        TRY(field_index(root, "threads", &machine->threads, error));
+        TRY(json_field_index(root, "threads", &machine->threads, error));
     }
     TRY(read_memory(root, machine, error));
     for (size_t i = 0; i < COUNT_OF(FIGURES); i++) {
@@ -181,14 +179,14 @@ static trainrt_status read_head(const json_t *root, void *target, trainrt_error 
     if (machine->idle_watts > machine->busy_watts) {
         return FAIL(error, TRAINRT_INVALID, "\"idle_watts\" is more than \"busy_watts\"");
     }
-    return field_flag(root, "duplex", &machine->link.duplex, error);
+    return json_field_flag(root, "duplex", &machine->link.duplex, error);
 }
 
 trainrt_status machine_read_file(const char *path, trainrt_machine *machine, trainrt_error *error)
 {
     snprintf(machine->name, sizeof machine->name, "%s", path_base_name(path));
-    const list_reader timings = {"timings", read_timing, machine, .need = FIELD_OPTIONAL};
-    return json_file_load(path, FORMAT, &timings, 1, read_head, machine, error);
+    const json_list_reader timings = {"timings", read_timing, machine, .need = JSON_OPTIONAL};
+    return json_document_load(path, FORMAT, &timings, 1, read_head, machine, error);
 }
 
 /* ---- Writing ---- */
@@ -196,7 +194,7 @@ trainrt_status machine_read_file(const char *path, trainrt_machine *machine, tra
 static json_t *make_timing(const void *source, int32_t index)
 {
     const op_timing *timing = &((const trainrt_machine *)source)->timings[index];
-    return json_pack("{so sb sf sf sf sf}", "kernel", text_value(timing->work.kernel), "bf16",
+    return json_pack("{so sb sf sf sf sf}", "kernel", json_of_text(timing->work.kernel), "bf16",
                      timing->work.is_bf16, "flops", timing->work.flops, "bytes", timing->work.bytes,
                      "weight_bytes", timing->work.weight_bytes, "seconds", timing->seconds);
 }
@@ -206,15 +204,15 @@ trainrt_status trainrt_machine_save(const trainrt_machine *machine, const char *
     REQUIRE_ARGUMENT(machine, error);
     REQUIRE_ARGUMENT(path, error);
     json_t *head = json_pack("{ss si so so ss si sI sb}", "format", FORMAT, "version", 1, "name",
-                             text_value(machine->name), "description", text_value(machine->description),
+                             json_of_text(machine->name), "description", json_of_text(machine->description),
                              "device", machine->device, "threads", machine->threads, "memory_bytes",
                              (json_int_t)machine->memory_bytes, "duplex", machine->link.duplex);
     for (size_t i = 0; i < COUNT_OF(FIGURES); i++) {
         double value = *(const double *)((const char *)machine + FIGURES[i].offset);
         if (value >= FIGURES[i].least) {
-            head = record_with(head, FIGURES[i].key, json_real(value));
+            head = json_object_with(head, FIGURES[i].key, json_real(value));
         }
     }
-    record_list timings = {"timings", machine->timing_count, make_timing};
-    return json_file_save(path, head, &timings, 1, machine, error);
+    json_list_writer timings = {"timings", machine->timing_count, make_timing};
+    return json_document_save(path, head, &timings, 1, machine, error);
 }

@@ -1,24 +1,19 @@
-/* The executor decides nothing. Once per plan it resolves addresses and derives waits, and then it has the
- * device run the same list every step. */
+/* The executor binds a resolved plan to a device's arena and kernels, once. Every step then has the device
+ * run the same list of tasks. It decides nothing. */
 #ifndef RUNTIME_EXECUTE_EXECUTOR_H
 #define RUNTIME_EXECUTE_EXECUTOR_H
 
 #include "runtime/execute/compile.h"
-#include "runtime/execute/layout.h"
+#include "runtime/execute/resolve.h"
 
 typedef struct {
     device *target;
-    task_list list; /* a task for each step of the plan */
-    void *loaded;
-    /* By tensor: where inputs and state lie between steps, and where outputs lie after one. */
-    tensor_home *homes;
-    int64_t host_bytes;
-
-    void **pointers; /* the tasks' operands */
-    arena_range *dead;
+    resolved_plan resolved; /* its runs have their kernels and calls, and its `operands` are freed */
+    void **pointers;        /* the inputs and outputs of those calls */
+    void *loaded;           /* the device's form of the list */
 } executor;
 
-/* The plan is checked and has host addresses, and the arena exists. The program outlives the executor. */
+/* The plan is as plan_resolve needs it, and the arena exists. The program outlives the executor. */
 trainrt_status executor_create(device *target, const compiled_program *program, const trainrt_plan *plan,
                                executor **made, trainrt_error *error);
 void executor_destroy(executor *self);

@@ -10,28 +10,29 @@
 #include "base/size.h"
 
 #define CHUNK_BYTES (2 * MIB)
-/* Moves use one range of addresses for both spaces, in which the host's begin here. */
-#define HOST_BASE (2 * LARGEST_TOTAL_BYTES)
+/* Moves use one range of addresses for all tiers, in which each tier has this many. */
+#define TIER_SPAN (2 * LARGEST_TOTAL_BYTES)
+_Static_assert(TIER_COUNT - 1 <= INT64_MAX / TIER_SPAN, "the addresses of all tiers fit in 64 bits");
 
-trainrt_status home_write(device *target, tensor_home home, int64_t offset, const void *data, int64_t bytes,
-                          trainrt_error *error)
+trainrt_status location_write(device *target, tensor_location location, int64_t offset, const void *data,
+                              int64_t bytes, trainrt_error *error)
 {
-    if (home.arena_at != NO_OFFSET) {
-        TRY(target->methods->write(target, SPACE_ARENA, home.arena_at + offset, data, bytes, error));
-    }
-    if (home.host_at != NO_OFFSET) {
-        TRY(target->methods->write(target, SPACE_HOST, home.host_at + offset, data, bytes, error));
+    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+        if (location.at[tier] != NO_OFFSET) {
+            TRY(target->methods->write(target, tier, location.at[tier] + offset, data, bytes, error));
+        }
     }
     return TRAINRT_OK;
 }
 
-trainrt_status home_read(device *target, tensor_home home, int64_t offset, void *data, int64_t bytes,
-                         trainrt_error *error)
+trainrt_status location_read(device *target, tensor_location location, int64_t offset, void *data,
+                             int64_t bytes, trainrt_error *error)
 {
-    if (home.arena_at != NO_OFFSET) {
-        return target->methods->read(target, SPACE_ARENA, home.arena_at + offset, data, bytes, error);
+    memory_tier fastest = TIER_DEVICE;
+    while (fastest + 1 < TIER_COUNT && location.at[fastest] == NO_OFFSET) {
+        fastest++;
     }
-    return target->methods->read(target, SPACE_HOST, home.host_at + offset, data, bytes, error);
+    return target->methods->read(target, fastest, location.at[fastest] + offset, data, bytes, error);
 }
 
 typedef struct {
@@ -50,15 +51,20 @@ typedef struct {
     trainrt_error *error;
 } migration;
 
-static int64_t address_of(tensor_home home)
+static int64_t address_in(const tensor_location *location, memory_tier tier)
 {
-    return home.host_at != NO_OFFSET ? HOST_BASE + home.host_at : home.arena_at;
+    return tier * TIER_SPAN + location->at[tier];
 }
 
-static tensor_home home_at(int64_t address)
+/* A tensor with several copies is moved by its slowest. */
+static int64_t address_of(const tensor_location *location)
 {
-    return address >= HOST_BASE ? (tensor_home){NO_OFFSET, address - HOST_BASE}
-                                : (tensor_home){address, NO_OFFSET};
+    return address_in(location, location_slowest_tier(location));
+}
+
+static tensor_location location_at(int64_t address)
+{
+    return location_in((memory_tier)(address / TIER_SPAN), address % TIER_SPAN);
 }
 
 static trainrt_status add_move(migration *m, move added)
@@ -74,12 +80,12 @@ static trainrt_status add_move(migration *m, move added)
 
 static trainrt_status copy_chunk(const migration *m, move chunk)
 {
-    TRY(home_read(m->target, home_at(chunk.from), 0, m->displaced, chunk.bytes, m->error));
-    return home_write(m->target, home_at(chunk.to), 0, m->displaced, chunk.bytes, m->error);
+    TRY(location_read(m->target, location_at(chunk.from), 0, m->displaced, chunk.bytes, m->error));
+    return location_write(m->target, location_at(chunk.to), 0, m->displaced, chunk.bytes, m->error);
 }
 
-/* Whatever waits within the source of `shift` is moved as `shift` says. A move that lies partly there splits.
- */
+/* Moves the bytes of pending moves that lie within the source of `shift`, as `shift` says. A pending move
+ * that lies only partly there is split. */
 static trainrt_status displace(migration *m, move shift)
 {
     for (int32_t i = m->count - 1; i >= 0; i--) {
@@ -104,9 +110,9 @@ static move take_chunk(migration *m)
     move chunk = {next->from, next->to, size_min(next->bytes, CHUNK_BYTES)};
     next->bytes -= chunk.bytes;
     move *advanced = chunk.to > chunk.from ? &chunk : next;
-    int64_t step = chunk.to > chunk.from ? next->bytes : chunk.bytes;
-    advanced->from += step;
-    advanced->to += step;
+    int64_t advance = chunk.to > chunk.from ? next->bytes : chunk.bytes;
+    advanced->from += advance;
+    advanced->to += advance;
     m->count -= next->bytes == 0 ? 1 : 0;
     return chunk;
 }
@@ -118,13 +124,13 @@ static trainrt_status run_moves(migration *m)
         if (chunk.from == chunk.to) {
             continue;
         }
-        TRY(home_read(m->target, home_at(chunk.from), 0, m->carried, chunk.bytes, m->error));
-        /* The chunk may overlap its destination. Only the rest of each changes hands. */
+        TRY(location_read(m->target, location_at(chunk.from), 0, m->carried, chunk.bytes, m->error));
+        /* The chunk may overlap its destination. Only the bytes outside the overlap are exchanged. */
         int64_t exchanged = size_min(llabs(chunk.to - chunk.from), chunk.bytes);
         int64_t kept = chunk.bytes - exchanged;
         bool upward = chunk.to > chunk.from;
         TRY(displace(m, (move){chunk.to + (upward ? kept : 0), chunk.from + (upward ? 0 : kept), exchanged}));
-        TRY(home_write(m->target, home_at(chunk.to), 0, m->carried, chunk.bytes, m->error));
+        TRY(location_write(m->target, location_at(chunk.to), 0, m->carried, chunk.bytes, m->error));
     }
     return TRAINRT_OK;
 }
@@ -143,31 +149,36 @@ static int compare_moves(const void *left, const void *right)
     return upward ? order : -order;
 }
 
-static trainrt_status migrate(migration *m, const trainrt_trace *trace, const tensor_home *from,
-                              const tensor_home *to, int32_t count)
+static trainrt_status fill_faster_copies(const migration *m, const tensor_location *location, int64_t bytes)
 {
-    for (int32_t id = 0; id < count; id++) {
-        TRY(add_move(m, (move){address_of(from[id]), address_of(to[id]), trace->tensors[id].bytes}));
-    }
-    if (m->count > 0) {
-        qsort(m->pending, (size_t)m->count, sizeof *m->pending, compare_moves);
-    }
-    TRY(run_moves(m));
-
-    /* A tensor with two homes has so far reached the one on the host. */
-    for (int32_t id = 0; id < count; id++) {
-        int64_t bytes =
-            to[id].arena_at != NO_OFFSET && to[id].host_at != NO_OFFSET ? trace->tensors[id].bytes : 0;
-        for (int64_t done = 0; done < bytes; done += CHUNK_BYTES) {
-            TRY(copy_chunk(m, (move){address_of(to[id]) + done, to[id].arena_at + done,
+    for (memory_tier tier = 0; tier < location_slowest_tier(location); tier++) {
+        for (int64_t done = 0; location->at[tier] != NO_OFFSET && done < bytes; done += CHUNK_BYTES) {
+            TRY(copy_chunk(m, (move){address_of(location) + done, address_in(location, tier) + done,
                                      size_min(bytes - done, CHUNK_BYTES)}));
         }
     }
     return TRAINRT_OK;
 }
 
-trainrt_status layout_migrate(device *target, const trainrt_trace *trace, const tensor_home *from,
-                              const tensor_home *to, int32_t count, trainrt_error *error)
+static trainrt_status migrate(migration *m, const trainrt_trace *trace, const tensor_location *from,
+                              const tensor_location *to, int32_t count)
+{
+    for (int32_t id = 0; id < count; id++) {
+        TRY(add_move(m, (move){address_of(&from[id]), address_of(&to[id]), trace->tensors[id].bytes}));
+    }
+    if (m->count > 0) {
+        qsort(m->pending, (size_t)m->count, sizeof *m->pending, compare_moves);
+    }
+    TRY(run_moves(m));
+
+    for (int32_t id = 0; id < count; id++) {
+        TRY(fill_faster_copies(m, &to[id], trace->tensors[id].bytes));
+    }
+    return TRAINRT_OK;
+}
+
+trainrt_status layout_migrate(device *target, const trainrt_trace *trace, const tensor_location *from,
+                              const tensor_location *to, int32_t count, trainrt_error *error)
 {
     char *buffers = memory_allocate_aligned(2 * CHUNK_BYTES, (size_t)target->facts.alignment);
     if (buffers == NULL) {

@@ -3,10 +3,10 @@
 #ifndef RUNTIME_EXECUTE_WAITS_H
 #define RUNTIME_EXECUTE_WAITS_H
 
-#include "runtime/devices/device.h"
+#include "runtime/devices/task.h"
 
 typedef struct {
-    memory_space space;
+    memory_tier tier;
     bool writes;
     int64_t at;
     int64_t bytes;
@@ -23,9 +23,9 @@ void waits_destroy(wait_tracker *tracker);
 bool waits_add(wait_tracker *tracker, task_list *list, int32_t task, const memory_access *accesses,
                int32_t access_count);
 
-/* Whether `earlier`, on the queue `kind`, has surely ended once `task` has. */
-bool waits_ended_by(const wait_tracker *tracker, task_kind kind, int32_t earlier, int32_t task);
-/* The last task so far that wrote any of these bytes, or -1. */
+/* Whether all of the `earlier` tasks have surely ended once `task` has. */
+bool waits_all_ended_by(const wait_tracker *tracker, const task_per_queue *earlier, int32_t task);
+/* The last task so far that wrote any of these bytes, or NO_TASK. */
 int32_t waits_last_writer(const wait_tracker *tracker, const memory_access *range);
 
 #endif

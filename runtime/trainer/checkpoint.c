@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/dtype.h"
 #include "base/growable.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "runtime/trainer/checkpoint_file.h"
-#include "runtime/trainer/state.h"
 #include "runtime/trainer/trainer.h"
 
 /* The file's order. The optimizer comes last, so a trainer that has none needs only the start of the data. */
@@ -26,10 +26,11 @@ typedef struct {
     int32_t index_bytes;
     int32_t index_capacity;
     int64_t data_bytes;
-    float *piece;
+    char *piece;
 } state_list;
 
-/* Its entry in the index is such as "parameter 768x3072 h.0.mlp.c_proj.weight". All state is f32. */
+/* A tensor's entry in the index is such as "parameter 768x3072 h.0.mlp.c_proj.weight". The data holds its
+ * stored bytes, and version 1 of the file does not name their dtype. */
 static trainrt_status list_tensor(state_list *list, const char *label, const named_tensor *tensor,
                                   trainrt_error *error)
 {
@@ -53,7 +54,7 @@ static trainrt_status list_state(state_list *list, trainrt_error *error)
 {
     const trainrt_trainer *trainer = list->trainer;
     const step_graph *g = trainer->training.compiled.graph;
-    if (trainer->parts.count > 0) {
+    if (trainer->micro_batches.count > 0) {
         return FAIL(error, TRAINRT_INVALID,
                     "a checkpoint cannot be saved or loaded between trainrt_trainer_accumulate and the step");
     }
@@ -80,16 +81,19 @@ static void release_list(state_list *list)
     memory_free(list->piece);
 }
 
-static tensor_store store_of(const state_list *list)
+/* `stored` holds whole blocks of the dtype. One that does not convert to floats has only finite values. */
+static bool are_finite(trainrt_dtype dtype, const char *stored, int64_t bytes)
 {
-    return (tensor_store){list->trainer->device, list->trainer->current->homes};
-}
-
-static bool are_finite(const float *values, int64_t bytes)
-{
-    for (int64_t i = 0; i < bytes / (int64_t)sizeof *values; i++) {
-        if (!isfinite(values[i])) {
-            return false;
+    float values[1024];
+    const int64_t most = COUNT_OF(values);
+    int64_t elements = dtype_of(dtype)->to_f32 != NULL ? dtype_stored_elements(dtype, bytes) : 0;
+    for (int64_t first = 0; first < elements; first += most) {
+        int64_t count = size_min(elements - first, most);
+        dtype_of(dtype)->to_f32(stored + dtype_storage_bytes(dtype, first), values, count);
+        for (int64_t i = 0; i < count; i++) {
+            if (!isfinite(values[i])) {
+                return false;
+            }
         }
     }
     return true;
@@ -98,11 +102,13 @@ static bool are_finite(const float *values, int64_t bytes)
 static trainrt_status save_tensor(const state_list *list, const named_tensor *tensor, bool requires_finite,
                                   checkpoint_writer *writer, trainrt_error *error)
 {
+    trainrt_dtype dtype = tensor->type.dtype;
     int64_t total_bytes = type_bytes(&tensor->type);
-    for (int64_t offset = 0; offset < total_bytes; offset += CHECKPOINT_PIECE_BYTES) {
-        int64_t bytes = size_min(total_bytes - offset, CHECKPOINT_PIECE_BYTES);
-        TRY(state_read(store_of(list), tensor, offset, list->piece, bytes, error));
-        if (requires_finite && !are_finite(list->piece, bytes)) {
+    int64_t piece_bytes = dtype_storage_bytes(dtype, dtype_stored_elements(dtype, CHECKPOINT_PIECE_BYTES));
+    for (int64_t offset = 0; offset < total_bytes; offset += piece_bytes) {
+        int64_t bytes = size_min(total_bytes - offset, piece_bytes);
+        TRY(state_read(trainer_tensors(list->trainer), tensor, offset, list->piece, bytes, error));
+        if (requires_finite && !are_finite(dtype, list->piece, bytes)) {
             return FAIL(error, TRAINRT_INVALID, "%s is not finite after step %" PRId64, tensor->name,
                         list->trainer->steps);
         }
@@ -178,7 +184,8 @@ static trainrt_status copy_in(const state_list *list, checkpoint_reader *reader,
         for (int64_t offset = 0; offset < total_bytes; offset += CHECKPOINT_PIECE_BYTES) {
             int64_t bytes = size_min(total_bytes - offset, CHECKPOINT_PIECE_BYTES);
             TRY(checkpoint_reader_read(reader, list->piece, bytes, error));
-            TRY(state_write(store_of(list), list->tensors[i], offset, list->piece, bytes, error));
+            TRY(state_write(trainer_tensors(list->trainer), list->tensors[i], offset, list->piece, bytes,
+                            error));
         }
         trainer_tell_progress(list->trainer, "load", i + 1, list->count);
     }

@@ -34,11 +34,11 @@ typedef struct checkpoint_reader checkpoint_reader;
 /* Reads and verifies all but the data. `path` must outlive the reader. */
 trainrt_status checkpoint_reader_create(const char *path, checkpoint_reader **reader, trainrt_error *error);
 const checkpoint_contents *checkpoint_reader_contents(const checkpoint_reader *reader);
-/* The next bytes of data, which nothing has vouched for yet. */
+/* The next bytes of data, whose checksum is not yet verified. */
 trainrt_status checkpoint_reader_read(checkpoint_reader *reader, void *data, int64_t bytes,
                                       trainrt_error *error);
-/* Reads the rest of the data through `piece`, compares the checksum of all of it, and goes back to its start.
- */
+/* Reads the rest of the data, compares the checksum of all of it, and goes back to the data's start. `piece`
+ * is a buffer of CHECKPOINT_PIECE_BYTES. */
 trainrt_status checkpoint_reader_verify(checkpoint_reader *reader, void *piece, trainrt_error *error);
 void checkpoint_reader_destroy(checkpoint_reader *reader);
 

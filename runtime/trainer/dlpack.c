@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "base/dtype.h"
 #include "base/memory.h"
 #include "base/size.h"
 #include "ops/graph/op.h"
@@ -11,11 +12,11 @@
 /* A strided tensor passes through a buffer of this size. */
 #define PIECE_BYTES (2 * MIB)
 
-static const DLDataType DTYPES[] = {[TRAINRT_F32] = {kDLFloat, 32, 1},
-                                    [TRAINRT_BF16] = {kDLBfloat, 16, 1},
-                                    [TRAINRT_I32] = {kDLInt, 32, 1},
-                                    [TRAINRT_U8] = {kDLUInt, 8, 1},
-                                    [TRAINRT_F64] = {kDLFloat, 64, 1}};
+static DLDataType dlpack_type(trainrt_dtype dtype)
+{
+    const dtype_traits *traits = dtype_of(dtype);
+    return (DLDataType){traits->dlpack_code, (uint8_t)(8 * traits->block_bytes / traits->block_elements), 1};
+}
 
 static tensor_type type_of(const trainrt_tensor_report *report)
 {
@@ -34,7 +35,8 @@ static trainrt_status check_tensor(const DLTensor *theirs, const tensor_type *ou
                     (int)place);
     }
     DLDataType dtype = theirs->dtype;
-    if (memcmp(&dtype, &DTYPES[ours->dtype], sizeof dtype) != 0) {
+    DLDataType wanted = dlpack_type(ours->dtype);
+    if (memcmp(&dtype, &wanted, sizeof dtype) != 0) {
         const char *code =
             dtype.code < COUNT_OF(CODES) && CODES[dtype.code] != NULL ? CODES[dtype.code] : "other";
         return FAIL(error, TRAINRT_INVALID, "it must be %s, but its elements are %s%d%s",
@@ -155,7 +157,7 @@ typedef struct stride_list {
 
 /* Since DLPack 1.2 a dense tensor must have strides too, and neither a DLTensor nor an operand has room for
  * them. So each distinct set is kept for the life of the process. NULL if memory is short. */
-static int64_t *lasting_strides(const trainrt_shape *shape)
+static int64_t *interned_strides(const trainrt_shape *shape)
 {
     static stride_list *_Atomic known;
     stride_list wanted = {.next = known};
@@ -184,18 +186,18 @@ trainrt_status trainrt_operand_dlpack(const trainrt_op_call *call, const trainrt
     REQUIRE_ARGUMENT(call, error);
     REQUIRE_ARGUMENT(operand, error);
     REQUIRE_ARGUMENT(view, error);
-    if (operand->data == NULL || (unsigned)operand->dtype >= COUNT_OF(DTYPES) ||
+    if (operand->data == NULL || !dtype_exists(operand->dtype) ||
         (unsigned)operand->shape.rank > TRAINRT_MAX_RANK) {
         return FAIL(error, TRAINRT_INVALID, "only the operands of a kernel have data");
     }
-    int64_t *strides = lasting_strides(&operand->shape);
+    int64_t *strides = interned_strides(&operand->shape);
     if (strides == NULL) {
         return FAIL_OUT_OF_MEMORY(error);
     }
     *view = (DLTensor){.data = operand->data,
                        .device = call->gpu >= 0 ? (DLDevice){kDLCUDA, call->gpu} : (DLDevice){kDLCPU, 0},
                        .ndim = operand->shape.rank,
-                       .dtype = DTYPES[operand->dtype],
+                       .dtype = dlpack_type(operand->dtype),
                        .shape = (int64_t *)operand->shape.dims,
                        .strides = strides};
     return TRAINRT_OK;

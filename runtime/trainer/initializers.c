@@ -8,7 +8,7 @@
 
 #include "base/random.h"
 
-enum { PAIRS = FIRST_VALUES_BLOCK / 2 };
+enum { PAIRS = INITIALIZER_BLOCK / 2 };
 
 /* In (0, 1), from the low 23 bits. */
 static inline float open_unit(uint32_t bits)
@@ -55,7 +55,7 @@ static void draw_block(const trainrt_state_options *options, uint64_t key, int64
 {
     float scale = (float)options->scale;
     if (options->distribution == TRAINRT_CONSTANT) {
-        for (int i = 0; i < FIRST_VALUES_BLOCK; i++) {
+        for (int i = 0; i < INITIALIZER_BLOCK; i++) {
             values[i] = scale;
         }
         return;
@@ -77,10 +77,10 @@ static void draw_block(const trainrt_state_options *options, uint64_t key, int64
     }
 }
 
-void draw_first_values(const trainrt_state_options *options, uint64_t key, int64_t first, int64_t count,
-                       float *values)
+void initializer_draw(const trainrt_state_options *options, uint64_t key, int64_t first, int64_t count,
+                      float *values)
 {
-    for (int64_t done = 0; done < count; done += FIRST_VALUES_BLOCK) {
+    for (int64_t done = 0; done < count; done += INITIALIZER_BLOCK) {
         draw_block(options, key, first + done, values + done);
     }
 }

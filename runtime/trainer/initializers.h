@@ -1,14 +1,15 @@
-/* The values that state has before the first step. */
+/* Initializers: the constant, uniform or normal values that state has before the first step. */
 #ifndef RUNTIME_TRAINER_INITIALIZERS_H
 #define RUNTIME_TRAINER_INITIALIZERS_H
 
 #include "trainrt.h"
 
-enum { FIRST_VALUES_BLOCK = 128 };
+enum { INITIALIZER_BLOCK = 128 };
 
-/* Elements `first` on of the tensor that `key` names. Both `first` and the room in `values` are whole blocks.
+/* Draws `count` elements, from index `first` on, of the tensor that `key` names. An element depends only on
+ * the key and its index. `first` is a multiple of INITIALIZER_BLOCK, and `values` has room for whole blocks.
  */
-void draw_first_values(const trainrt_state_options *options, uint64_t key, int64_t first, int64_t count,
-                       float *values);
+void initializer_draw(const trainrt_state_options *options, uint64_t key, int64_t first, int64_t count,
+                      float *values);
 
 #endif

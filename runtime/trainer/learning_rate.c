@@ -5,11 +5,12 @@
 
 #include "base/text.h"
 
-trainrt_status rate_schedule_read(const trainrt_trainer_options *options, rate_schedule *schedule,
+trainrt_status learning_rate_read(const trainrt_trainer_options *options, learning_rate_schedule *schedule,
                                   trainrt_error *error)
 {
     const char *name = options->schedule != NULL ? options->schedule : "constant";
-    *schedule = (rate_schedule){text_equal(name, "cosine"), options->warmup_steps, options->total_steps};
+    *schedule =
+        (learning_rate_schedule){text_equal(name, "cosine"), options->warmup_steps, options->total_steps};
     if (!schedule->cosine && !text_equal(name, "constant")) {
         return FAIL(error, TRAINRT_INVALID, "there is no schedule \"%s\"; choose constant or cosine", name);
     }
@@ -22,7 +23,7 @@ trainrt_status rate_schedule_read(const trainrt_trainer_options *options, rate_s
     return TRAINRT_OK;
 }
 
-double rate_schedule_share(const rate_schedule *schedule, int64_t step)
+double learning_rate_share(const learning_rate_schedule *schedule, int64_t step)
 {
     if (step <= schedule->warmup_steps) {
         return (double)step / (double)schedule->warmup_steps;

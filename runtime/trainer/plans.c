@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "runtime/trainer/trainer.h"
 
+/* A request gives the layout of the state alone, so the inputs are taken out of it. */
 static trainrt_status plan_round_state(const trainrt_trace *trace, const plan_layout *layout,
                                        planner_request request, trainrt_plan **plan)
 {
@@ -48,8 +49,8 @@ trainrt_status trainer_plan_program(const trainrt_trainer *trainer, const traine
     planner_request request = request_for(trainer, program, budget_bytes);
     request.companions = companions;
     for (size_t i = 0; i < COUNT_OF(all); i++) {
-        bool is_given = all[i] == &trainer->training && trainer->plan_is_given;
-        if (all[i] != program && all[i]->compiled.trace != NULL && !is_given) {
+        bool is_loaded = all[i] == &trainer->training && trainer->plan_is_from_file;
+        if (all[i] != program && all[i]->compiled.trace != NULL && !is_loaded) {
             requests[i] = request_for(trainer, all[i], budget_bytes);
             companions[request.companion_count++] = (planner_companion){all[i]->compiled.trace, &requests[i]};
         }
@@ -57,8 +58,8 @@ trainrt_status trainer_plan_program(const trainrt_trainer *trainer, const traine
     return planner_run(program->compiled.trace, &request, plan, error);
 }
 
-trainrt_status trainer_plan_follower(const trainrt_trainer *trainer, const trainer_program *program,
-                                     int64_t budget_bytes, trainrt_plan **plan, trainrt_error *error)
+trainrt_status trainer_plan_secondary(const trainrt_trainer *trainer, const trainer_program *program,
+                                      int64_t budget_bytes, trainrt_plan **plan, trainrt_error *error)
 {
     if (plan_round_state(program->compiled.trace, &trainer->training.plan->layout,
                          request_for(trainer, program, budget_bytes), plan) == TRAINRT_OK) {
@@ -67,15 +68,7 @@ trainrt_status trainer_plan_follower(const trainrt_trainer *trainer, const train
     return trainer_plan_program(trainer, program, budget_bytes, plan, error);
 }
 
-static trainrt_status refuse_given_plan(const char *path, const char *tier, int64_t needed_bytes,
-                                        int64_t budget_bytes, trainrt_error *error)
-{
-    return FAIL(error, TRAINRT_DOES_NOT_FIT,
-                "%s takes %s (%" PRId64 " bytes) of the %s, over its budget of %s", path,
-                size_format(needed_bytes).text, needed_bytes, tier, size_format(budget_bytes).text);
-}
-
-static trainrt_status take_given_plan(trainrt_trainer *trainer, const char *path, trainrt_error *error)
+static trainrt_status load_plan(trainrt_trainer *trainer, const char *path, trainrt_error *error)
 {
     const trainrt_trace *trace = trainer->training.compiled.trace;
     const planner_request *request = &trainer->planning.request;
@@ -90,14 +83,15 @@ static trainrt_status take_given_plan(trainrt_trainer *trainer, const char *path
                     "%s has no host_budget and no host addresses, so it cannot be run", path);
     }
     TRY(request_resolve(&trainer->planning, trace, plan->budget_bytes[TIER_DEVICE],
-                        trainer->device->facts.host_free_bytes, error));
-    if (plan->cost.peak_bytes[TIER_DEVICE] > request->budget_bytes[TIER_DEVICE]) {
-        return refuse_given_plan(path, "device", plan->cost.peak_bytes[TIER_DEVICE],
-                                 request->budget_bytes[TIER_DEVICE], error);
-    }
-    if (plan->cost.peak_bytes[TIER_HOST] > request->budget_bytes[TIER_HOST]) {
-        return refuse_given_plan(path, "host", plan->cost.peak_bytes[TIER_HOST],
-                                 request->budget_bytes[TIER_HOST], error);
+                        trainer->device->facts.tiers[TIER_HOST].free_bytes, error));
+    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+        int64_t needed_bytes = plan->cost.peak_bytes[tier];
+        if (needed_bytes > request->budget_bytes[tier]) {
+            return FAIL(error, TRAINRT_DOES_NOT_FIT,
+                        "%s takes %s (%" PRId64 " bytes) of the %s, over its budget of %s", path,
+                        size_format(needed_bytes).text, needed_bytes, tier_names[tier],
+                        size_format(request->budget_bytes[tier]).text);
+        }
     }
     return TRAINRT_OK;
 }
@@ -106,18 +100,18 @@ static trainrt_status plan_training(trainrt_trainer *trainer, trainrt_error *err
 {
     const trainrt_trace *trace = trainer->training.compiled.trace;
     const device_facts *facts = &trainer->device->facts;
-    TRY(request_resolve(&trainer->planning, trace, size_max(facts->free_bytes, 1),
-                        size_max(facts->host_free_bytes, 1), error));
+    TRY(request_resolve(&trainer->planning, trace, size_max(facts->tiers[TIER_DEVICE].free_bytes, 1),
+                        size_max(facts->tiers[TIER_HOST].free_bytes, 1), error));
     return trainer_plan_program(trainer, &trainer->training,
                                 trainer->planning.request.budget_bytes[TIER_DEVICE], &trainer->training.plan,
                                 error);
 }
 
-static void count_lasting_tensors(trainrt_trainer *trainer)
+static void count_persistent_tensors(trainrt_trainer *trainer)
 {
     const trainrt_trace *trace = trainer->training.compiled.trace;
-    for (; trainer->lasting_count < trace->tensor_count; trainer->lasting_count++) {
-        const trace_tensor *tensor = &trace->tensors[trainer->lasting_count];
+    for (; trainer->persistent_count < trace->tensor_count; trainer->persistent_count++) {
+        const trace_tensor *tensor = &trace->tensors[trainer->persistent_count];
         if (tensor->kind == TRAINRT_INPUT) {
             trainer->input_bytes += tensor->bytes;
         } else if (!kind_is_state(tensor->kind)) {
@@ -128,29 +122,30 @@ static void count_lasting_tensors(trainrt_trainer *trainer)
 
 trainrt_status trainer_make_plans(trainrt_trainer *trainer, const char *plan_path, trainrt_error *error)
 {
-    count_lasting_tensors(trainer);
-    trainer->plan_is_given = plan_path != NULL;
-    TRY(plan_path != NULL ? take_given_plan(trainer, plan_path, error) : plan_training(trainer, error));
+    count_persistent_tensors(trainer);
+    trainer->plan_is_from_file = plan_path != NULL;
+    TRY(plan_path != NULL ? load_plan(trainer, plan_path, error) : plan_training(trainer, error));
     const trainrt_plan *plan = trainer->training.plan;
     int64_t budget_bytes = trainer->planning.request.budget_bytes[TIER_DEVICE];
+    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+        trainer->tier_bytes[tier] = plan->cost.peak_bytes[tier];
+    }
 
     /* A job that fits takes only what it needs. Otherwise a later plan may want the whole budget, as far as
      * the device has it. */
-    trainer->arena_bytes = plan->cost.peak_bytes[TIER_DEVICE];
-    trainer->host_bytes = plan->cost.peak_bytes[TIER_HOST];
+    int64_t *arena_bytes = &trainer->tier_bytes[TIER_DEVICE];
+    int64_t free_bytes = trainer->device->facts.tiers[TIER_DEVICE].free_bytes;
     trace_needs needs;
     TRY(trace_measure(trainer->training.compiled.trace, &needs, error));
-    if (plan_is_constrained(plan) && !trainer->plan_is_given &&
+    if (plan_is_constrained(plan) && !trainer->plan_is_from_file &&
         budget_bytes < 2 * needs.unconstrained_bytes) {
-        trainer->arena_bytes =
-            size_max(trainer->arena_bytes, size_min(budget_bytes, trainer->device->facts.free_bytes));
+        *arena_bytes = size_max(*arena_bytes, size_min(budget_bytes, free_bytes));
     }
-    trainer_program *followers[] = {&trainer->accumulation, &trainer->evaluation};
-    for (size_t i = 0; i < COUNT_OF(followers); i++) {
-        if (followers[i]->compiled.trace != NULL) {
-            TRY(trainer_plan_follower(trainer, followers[i], budget_bytes, &followers[i]->plan, error));
-            trainer->arena_bytes =
-                size_max(trainer->arena_bytes, followers[i]->plan->cost.peak_bytes[TIER_DEVICE]);
+    trainer_program *secondary[] = {&trainer->accumulation, &trainer->evaluation};
+    for (size_t i = 0; i < COUNT_OF(secondary); i++) {
+        if (secondary[i]->compiled.trace != NULL) {
+            TRY(trainer_plan_secondary(trainer, secondary[i], budget_bytes, &secondary[i]->plan, error));
+            *arena_bytes = size_max(*arena_bytes, secondary[i]->plan->cost.peak_bytes[TIER_DEVICE]);
         }
     }
     return TRAINRT_OK;

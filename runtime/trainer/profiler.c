@@ -1,4 +1,4 @@
-/* Robust statistics on few samples. */
+/* Takes medians of the few times that each op and copy was measured. */
 #include "runtime/trainer/profiler.h"
 
 #include <math.h>
@@ -48,23 +48,26 @@ static void count_copy(copy_totals *totals, task_kind kind, int64_t bytes, doubl
     totals->seconds[kind] += fmax(fmax(seconds - latency_s, seconds / 2), SHORTEST_SECONDS);
 }
 
-/* Returns whether both directions had copies. */
-static bool set_speeds(trace_link *link, const copy_totals *totals)
+/* A kind of copy that was not timed keeps its speed. */
+static void set_speeds(trace_link *link, const copy_totals *totals)
 {
-    if (totals->bytes[TASK_OUT] > 0) {
-        link->bytes_per_s[TASK_OUT] = totals->bytes[TASK_OUT] / totals->seconds[TASK_OUT];
+    for (task_kind kind = 0; kind < TASK_KIND_COUNT; kind++) {
+        if (totals->bytes[kind] > 0) {
+            link->bytes_per_s[kind] = totals->bytes[kind] / totals->seconds[kind];
+        }
     }
-    if (totals->bytes[TASK_IN] > 0) {
-        link->bytes_per_s[TASK_IN] = totals->bytes[TASK_IN] / totals->seconds[TASK_IN];
-    }
-    return totals->bytes[TASK_OUT] > 0 && totals->bytes[TASK_IN] > 0;
 }
 
-/* The bytes that a step swaps, or 0. Inputs do not count, as a device may hold them somewhere faster. */
-static int64_t swapped_bytes(const trainrt_trace *trace, const plan_task *step)
+/* The bytes that a task swaps, or 0. Inputs do not count, as a device may hold them somewhere faster. */
+static int64_t swapped_bytes(const trainrt_trace *trace, const plan_task *task)
 {
-    bool swaps = step->kind != TASK_RUN && trace->tensors[step->index].kind != TRAINRT_INPUT;
-    return swaps ? trace->tensors[step->index].bytes : 0;
+    bool swaps = task_kind_copies(task->kind) && trace->tensors[task->index].kind != TRAINRT_INPUT;
+    return swaps ? trace->tensors[task->index].bytes : 0;
+}
+
+double *profiler_allocate_times(const trainrt_plan *plan)
+{
+    return NEW_ARRAY(double, (int64_t)PROFILED_STEPS * plan->task_count);
 }
 
 trainrt_status profiler_apply(compiled_program *program, const trainrt_plan *plan, const double *task_seconds,
@@ -72,8 +75,8 @@ trainrt_status profiler_apply(compiled_program *program, const trainrt_plan *pla
 {
     trainrt_trace *trace = program->trace;
     int64_t time_count = (int64_t)PROFILED_STEPS * plan->task_count;
-    /* Nodes that share a kernel do the same work, so their samples are pooled. Small copies are one more
-     * group. */
+    /* Nodes that share a kernel do the same work, so their samples form one group. The small copies form one
+     * more, whose median is the link's latency. */
     int32_t latency_group = program->kernel_count;
     sample *samples = NEW_ARRAY(sample, time_count);
     double *medians = NEW_ARRAY(double, latency_group + 1);
@@ -84,10 +87,10 @@ trainrt_status profiler_apply(compiled_program *program, const trainrt_plan *pla
     }
     int64_t count = 0;
     for (int64_t i = 0; i < time_count; i++) {
-        const plan_task *step = &plan->tasks[i % plan->task_count];
-        int64_t bytes = swapped_bytes(trace, step);
-        if (step->kind == TASK_RUN) {
-            samples[count++] = (sample){program->kernel_of[step->index], task_seconds[i]};
+        const plan_task *task = &plan->tasks[i % plan->task_count];
+        int64_t bytes = swapped_bytes(trace, task);
+        if (!task_kind_copies(task->kind)) {
+            samples[count++] = (sample){program->kernel_of[task->index], task_seconds[i]};
         } else if (bytes > 0 && bytes <= SMALL_COPY_BYTES) {
             samples[count++] = (sample){latency_group, task_seconds[i]};
         }
@@ -104,13 +107,14 @@ trainrt_status profiler_apply(compiled_program *program, const trainrt_plan *pla
     /* Only the last step counts: the first write to each block of a file is slower than later ones. */
     copy_totals totals = {0};
     for (int64_t i = time_count - plan->task_count; i < time_count; i++) {
-        const plan_task *step = &plan->tasks[i % plan->task_count];
-        if (swapped_bytes(trace, step) > SMALL_COPY_BYTES) {
-            count_copy(&totals, step->kind, swapped_bytes(trace, step), task_seconds[i],
+        const plan_task *task = &plan->tasks[i % plan->task_count];
+        if (swapped_bytes(trace, task) > SMALL_COPY_BYTES) {
+            count_copy(&totals, task->kind, swapped_bytes(trace, task), task_seconds[i],
                        trace->link.latency_s);
         }
     }
-    *link_measured = set_speeds(&trace->link, &totals);
+    set_speeds(&trace->link, &totals);
+    *link_measured = totals.bytes[TASK_OUT] > 0 && totals.bytes[TASK_IN] > 0;
     return TRAINRT_OK;
 }
 
@@ -118,14 +122,12 @@ trainrt_status profiler_probe_link(device *target, int64_t host_at, int64_t byte
                                    trainrt_error *error)
 {
     enum { WARM_UP, OUT, BACK, TASK_COUNT };
-    device_task copy = {
-        .kind = TASK_OUT, .waits = {-1, -1, -1}, .name = "probe", .host_at = host_at, .bytes = bytes};
-    device_task tasks[TASK_COUNT] = {copy, copy, copy};
-    tasks[OUT].awaited = true;
-    tasks[BACK].kind = TASK_IN;
-    tasks[BACK].waits[TASK_OUT] = OUT;
-
+    device_task tasks[TASK_COUNT] = {[WARM_UP] = device_task_copy(TASK_OUT, "probe", 0, host_at, bytes),
+                                     [OUT] = device_task_copy(TASK_OUT, "probe", 0, host_at, bytes),
+                                     [BACK] = device_task_copy(TASK_IN, "probe", host_at, 0, bytes)};
     task_list list = {tasks, TASK_COUNT};
+    task_list_add_wait(&list, BACK, OUT);
+
     double seconds[TASK_COUNT];
     void *loaded = NULL;
     TRY(target->methods->load(target, &list, &loaded, error));

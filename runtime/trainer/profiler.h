@@ -1,5 +1,4 @@
-/* Turns the times of steps that were really run into a trace's times, and notices when they no longer hold.
- */
+/* Puts the measured times of tasks in a trace, and notices when steps drift away from their prediction. */
 #ifndef RUNTIME_TRAINER_PROFILER_H
 #define RUNTIME_TRAINER_PROFILER_H
 
@@ -7,8 +6,11 @@
 
 enum { PROFILED_STEPS = 2 };
 
-/* `task_seconds` has a time for each step of the plan, PROFILED_STEPS times over. `*link_measured` says
- * whether the plan copied enough each way to time the link. */
+/* Room for a time for each task of the plan, PROFILED_STEPS times over. NULL if memory is short. */
+double *profiler_allocate_times(const trainrt_plan *plan);
+
+/* Sets the times of the program's ops and link from `task_seconds`, which is such an array. `*link_measured`
+ * says whether the plan copied enough each way to time the link. */
 trainrt_status profiler_apply(compiled_program *program, const trainrt_plan *plan, const double *task_seconds,
                               bool *link_measured, trainrt_error *error);
 
@@ -16,10 +18,10 @@ trainrt_status profiler_apply(compiled_program *program, const trainrt_plan *pla
 trainrt_status profiler_probe_link(device *target, int64_t host_at, int64_t bytes, trace_link *link,
                                    trainrt_error *error);
 
-/* Zero at first. */
+/* Watches for steps that are far from their predicted time. It begins as all zero. */
 typedef struct {
-    int64_t steps; /* in a row that were far from the prediction */
-    double seconds;
+    int64_t steps;  /* how many in a row have been far from it */
+    double seconds; /* that those took */
     int32_t alarms;
 } drift_watch;
 

@@ -1,5 +1,5 @@
-/* Named tensors as their users see them, whole, whatever their slices and wherever those lie. All of this
- * streams through small buffers. */
+/* Named tensors as their users see them: whole and in their stored dtype, whatever their slices and wherever
+ * those lie. All of this streams through small buffers. */
 #ifndef RUNTIME_TRAINER_STATE_H
 #define RUNTIME_TRAINER_STATE_H
 
@@ -8,18 +8,19 @@
 
 typedef struct {
     device *target;
-    const tensor_home *homes;
-} tensor_store;
+    const tensor_location *locations; /* by tensor of the step graph */
+} tensor_access;
 
-/* The range lies within the tensor. */
-trainrt_status state_write(tensor_store store, const named_tensor *tensor, int64_t offset, const void *data,
+/* The range is in bytes, and lies within the tensor. */
+trainrt_status state_write(tensor_access access, const named_tensor *tensor, int64_t offset, const void *data,
                            int64_t bytes, trainrt_error *error);
-trainrt_status state_read(tensor_store store, const named_tensor *tensor, int64_t offset, void *data,
+trainrt_status state_read(tensor_access access, const named_tensor *tensor, int64_t offset, void *data,
                           int64_t bytes, trainrt_error *error);
 
-/* Gives state its first values, and zeroes the inputs. */
-trainrt_status state_initialize(tensor_store store, const step_graph *g, uint64_t seed, trainrt_error *error);
-trainrt_status state_hash(tensor_store store, const step_graph *g, char text[TRAINRT_HASH_TEXT_BYTES],
+/* Runs the initializer of each state tensor, and zeroes the inputs. */
+trainrt_status state_initialize(tensor_access access, const step_graph *g, uint64_t seed,
+                                trainrt_error *error);
+trainrt_status state_hash(tensor_access access, const step_graph *g, char text[TRAINRT_HASH_TEXT_BYTES],
                           trainrt_error *error);
 
 #endif

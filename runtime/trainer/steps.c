@@ -1,4 +1,4 @@
-/* A trainer's work: accumulating, stepping and evaluating. */
+/* Runs a trainer's programs: accumulating, stepping and evaluating. */
 #include <math.h>
 
 #include "base/clock.h"
@@ -8,25 +8,27 @@
 
 static double next_learning_rate(const trainrt_trainer *trainer)
 {
-    return trainer->optimizer.settings.value * rate_schedule_share(&trainer->schedule, trainer->steps + 1);
+    return trainer->optimizer.settings.value *
+           learning_rate_share(&trainer->learning_rates, trainer->steps + 1);
 }
 
 static trainrt_status write_controls(trainrt_trainer *trainer, float share, trainrt_error *error)
 {
     const op_attributes *settings = &trainer->optimizer.settings;
     const step_graph *g = trainer->training.compiled.graph;
-    const tensor_home *homes = trainer->current->homes;
+    const tensor_location *locations = trainer->current->resolved.locations;
     int64_t step = trainer->steps + 1;
     step_controls controls = {
-        .random_key = random_at(random_at(trainer->seed, (uint64_t)trainer->parts.count), (uint64_t)step),
+        .random_key =
+            random_at(random_at(trainer->seed, (uint64_t)trainer->micro_batches.count), (uint64_t)step),
         .learning_rate = (float)next_learning_rate(trainer),
         .first_correction = (float)(1 - pow(settings->beta1, (double)step)),
         .second_correction = (float)(1 - pow(settings->beta2, (double)step)),
-        .keeps_sums = trainer->parts.count > 0};
+        .keeps_sums = trainer->micro_batches.count > 0};
     if (g->loss_share != NO_TENSOR) {
-        TRY(home_write(trainer->device, homes[g->loss_share], 0, &share, sizeof share, error));
+        TRY(location_write(trainer->device, locations[g->loss_share], 0, &share, sizeof share, error));
     }
-    return home_write(trainer->device, homes[g->controls], 0, &controls, sizeof controls, error);
+    return location_write(trainer->device, locations[g->controls], 0, &controls, sizeof controls, error);
 }
 
 static trainrt_status run_program(trainrt_trainer *trainer, trainer_program *program, double *task_seconds,
@@ -39,9 +41,9 @@ static trainrt_status run_program(trainrt_trainer *trainer, trainer_program *pro
     return status;
 }
 
-/* Runs one part of a batch, which may be all of it, and adds it to `parts`. */
-static trainrt_status run_part(trainrt_trainer *trainer, trainer_program *program, double share,
-                               double *task_seconds, trainrt_error *error)
+/* Runs one micro-batch, which may be the whole batch, and adds it to the totals. */
+static trainrt_status run_micro_batch(trainrt_trainer *trainer, trainer_program *program, double share,
+                                      double *task_seconds, trainrt_error *error)
 {
     TRY(trainer_switch_to(trainer, program, error));
     double start_seconds = clock_seconds();
@@ -49,11 +51,11 @@ static trainrt_status run_part(trainrt_trainer *trainer, trainer_program *progra
     TRY(run_program(trainer, program, task_seconds, error));
     float loss;
     TRY(trainrt_trainer_read(trainer, "loss", 0, &loss, sizeof loss, error));
-    batch_parts *parts = &trainer->parts;
-    parts->count++;
-    parts->share += share;
-    parts->loss += share * loss;
-    parts->seconds += clock_seconds() - start_seconds;
+    micro_batch_totals *totals = &trainer->micro_batches;
+    totals->count++;
+    totals->share += share;
+    totals->loss += share * loss;
+    totals->seconds += clock_seconds() - start_seconds;
     return TRAINRT_OK;
 }
 
@@ -73,13 +75,13 @@ trainrt_status trainrt_trainer_accumulate(trainrt_trainer *trainer, double share
     const double rounding = 1e-9;
     REQUIRE_ARGUMENT(trainer, error);
     TRY(get_ready(trainer, trainer->accumulation.plan != NULL, "without the option `accumulates`", error));
-    if (!(share >= 0 && trainer->parts.share + share <= 1 + rounding)) {
+    if (!(share >= 0 && trainer->micro_batches.share + share <= 1 + rounding)) {
         return FAIL(error, TRAINRT_INVALID, "a share of %g is not within the %g that is left of the batch",
-                    share, 1 - trainer->parts.share);
+                    share, 1 - trainer->micro_batches.share);
     }
     trainrt_error cause;
-    return trainer_break_on(trainer, run_part(trainer, &trainer->accumulation, share, NULL, &cause), &cause,
-                            error);
+    return trainer_break_on(trainer, run_micro_batch(trainer, &trainer->accumulation, share, NULL, &cause),
+                            &cause, error);
 }
 
 static trainrt_status run_step(trainrt_trainer *trainer, trainrt_step_report *report, trainrt_error *error)
@@ -91,16 +93,16 @@ static trainrt_status run_step(trainrt_trainer *trainer, trainrt_step_report *re
         task_seconds = trainer->task_seconds + (int64_t)trainer->timed_steps * program->plan->task_count;
     }
     trainer->times_next_step = false;
-    double earlier_seconds = trainer->parts.seconds;
-    TRY(run_part(trainer, program, fmax(1 - trainer->parts.share, 0), task_seconds, error));
+    double earlier_seconds = trainer->micro_batches.seconds;
+    TRY(run_micro_batch(trainer, program, fmax(1 - trainer->micro_batches.share, 0), task_seconds, error));
     *report = (trainrt_step_report){.step = trainer->steps + 1,
-                                    .loss = trainer->parts.loss,
+                                    .loss = trainer->micro_batches.loss,
                                     .learning_rate = next_learning_rate(trainer),
-                                    .seconds = trainer->parts.seconds,
+                                    .seconds = trainer->micro_batches.seconds,
                                     .profiling = !trainer->profiled};
     trainer->steps++;
-    trainer->parts = (batch_parts){0};
-    trainer_tell_progress(trainer, "step", trainer->steps, trainer->schedule.total_steps);
+    trainer->micro_batches = (micro_batch_totals){0};
+    trainer_tell_progress(trainer, "step", trainer->steps, trainer->learning_rates.total_steps);
 
     if (timed && ++trainer->timed_steps == PROFILED_STEPS) {
         bool replanned = false;

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/dtype.h"
 #include "base/growable.h"
 #include "base/memory.h"
-#include "runtime/trainer/state.h"
 #include "runtime/trainer/trainer.h"
 
 static int compare_names(const void *left, const void *right, void *context)
@@ -104,7 +104,7 @@ static trainrt_status find_range(trainrt_trainer *trainer, const char *name, int
     TRY(find_name(trainer, name, index, error));
     const tensor_type *type = &trainer->training.compiled.graph->named[*index]->type;
     if (offset < 0 || bytes < 0 || offset > type_bytes(type) - bytes ||
-        (offset | bytes) % dtype_bytes(type->dtype) != 0) {
+        (offset | bytes) % dtype_of(type->dtype)->block_bytes != 0) {
         return FAIL(error, TRAINRT_INVALID,
                     "%" PRId64 " bytes from offset %" PRId64 " are not whole elements of \"%s\", which is %s",
                     bytes, offset, name, type_format(type).text);
@@ -137,10 +137,10 @@ trainrt_status trainrt_trainer_write(trainrt_trainer *trainer, const char *name,
     }
     TRY(check_ids(tensor, offset_bytes, data, bytes, error));
     trainer->was_written[index] = true;
-    tensor_store store = {trainer->device, trainer->current->homes};
     trainrt_error cause;
-    return trainer_break_on(trainer, state_write(store, tensor, offset_bytes, data, bytes, &cause), &cause,
-                            error);
+    return trainer_break_on(trainer,
+                            state_write(trainer_tensors(trainer), tensor, offset_bytes, data, bytes, &cause),
+                            &cause, error);
 }
 
 trainrt_status trainrt_trainer_read(trainrt_trainer *trainer, const char *name, int64_t offset_bytes,
@@ -156,8 +156,7 @@ trainrt_status trainrt_trainer_read(trainrt_trainer *trainer, const char *name, 
         }
         tensor = trainer->last_run->compiled.graph->named[index];
     }
-    return state_read((tensor_store){trainer->device, trainer->current->homes}, tensor, offset_bytes, data,
-                      bytes, error);
+    return state_read(trainer_tensors(trainer), tensor, offset_bytes, data, bytes, error);
 }
 
 trainrt_status trainrt_trainer_state_hash(trainrt_trainer *trainer, char text[TRAINRT_HASH_TEXT_BYTES],
@@ -165,6 +164,5 @@ trainrt_status trainrt_trainer_state_hash(trainrt_trainer *trainer, char text[TR
 {
     REQUIRE_ARGUMENT(text, error);
     TRY(trainrt_trainer_start(trainer, error));
-    return state_hash((tensor_store){trainer->device, trainer->current->homes},
-                      trainer->training.compiled.graph, text, error);
+    return state_hash(trainer_tensors(trainer), trainer->training.compiled.graph, text, error);
 }

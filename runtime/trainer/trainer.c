@@ -1,15 +1,15 @@
-/* A trainer's life: creating, describing and starting it. */
+/* Creating, describing, starting and destroying a trainer. */
 #include "runtime/trainer/trainer.h"
 
 #include <unistd.h>
 
+#include "base/dtype.h"
 #include "base/growable.h"
 #include "base/memory.h"
 #include "base/size.h"
 #include "base/text.h"
 #include "ops/graph/custom.h"
 #include "runtime/estimate/machine.h"
-#include "runtime/trainer/state.h"
 
 #define LEAST_DEFAULT_SLICE_BYTES (64 * MIB)
 #define MOST_DEFAULT_SLICE_BYTES (512 * MIB)
@@ -35,7 +35,7 @@ static int64_t default_slice_limit(const trainrt_graph *graph)
 static trainrt_status read_program_options(const trainrt_graph *graph, const trainrt_trainer_options *options,
                                            program_options *program, trainrt_error *error)
 {
-    if (options->dtype != TRAINRT_F32 && options->dtype != TRAINRT_BF16) {
+    if (!dtype_exists(options->dtype) || !dtype_of(options->dtype)->is_computed_in) {
         return FAIL(error, TRAINRT_INVALID, "a trainer computes in f32 or bf16");
     }
     if (options->slice_limit_bytes < 0) {
@@ -97,17 +97,17 @@ static trainrt_status compile_programs(trainrt_trainer *trainer, const trainrt_g
 }
 
 static trainrt_status set_up(trainrt_trainer *trainer, const trainrt_graph *graph,
-                             const trainrt_trainer_options *given, trainrt_error *error)
+                             const trainrt_trainer_options *theirs, trainrt_error *error)
 {
     trainrt_trainer_options options;
     trainrt_device_options device_options;
     program_options program;
     TRY(trainrt_graph_status(graph, error));
-    TRY(growable_read(given, &options, sizeof options, "trainrt_trainer_options", error));
+    TRY(growable_read(theirs, &options, sizeof options, "trainrt_trainer_options", error));
     TRY(growable_read(options.device, &device_options, sizeof device_options, "trainrt_device_options",
                       error));
     TRY(read_program_options(graph, &options, &program, error));
-    TRY(rate_schedule_read(&options, &trainer->schedule, error));
+    TRY(learning_rate_read(&options, &trainer->learning_rates, error));
     TRY(request_read(options.planning, &trainer->planning, error));
     trainer->logging =
         (trainrt_device_options){.log = device_options.log, .log_context = device_options.log_context};
@@ -178,17 +178,17 @@ trainrt_status trainrt_trainer_describe(const trainrt_trainer *trainer, trainrt_
     REQUIRE_ARGUMENT(trainer, error);
     const device_facts *facts = &trainer->device->facts;
     int64_t budget_bytes = trainer->planning.request.budget_bytes[TIER_DEVICE];
-    trainrt_trainer_report full = {.device = facts->name,
-                                   .device_description = facts->description,
-                                   .host_description = facts->host_description,
-                                   .swaps_to_disk = facts->host_is_disk,
-                                   .profiled = trainer->profiled,
-                                   .budget_bytes = budget_bytes == TRAINRT_UNLIMITED ? trainer->arena_bytes
-                                                                                     : budget_bytes,
-                                   .arena_bytes = trainer->arena_bytes,
-                                   .host_bytes = trainer->host_bytes,
-                                   .headroom_bytes = facts->headroom_bytes,
-                                   .steps = trainer->steps};
+    trainrt_trainer_report full = {
+        .device = facts->name,
+        .device_description = facts->description,
+        .host_description = facts->tiers[TIER_HOST].description,
+        .swaps_to_disk = facts->tiers[TIER_HOST].is_disk,
+        .profiled = trainer->profiled,
+        .budget_bytes = budget_bytes == TRAINRT_UNLIMITED ? trainer->tier_bytes[TIER_DEVICE] : budget_bytes,
+        .arena_bytes = trainer->tier_bytes[TIER_DEVICE],
+        .host_bytes = trainer->tier_bytes[TIER_HOST],
+        .headroom_bytes = facts->headroom_bytes,
+        .steps = trainer->steps};
     if (trainer->accumulation.plan != NULL) {
         full.accumulation_seconds = trainer->accumulation.plan->cost.seconds;
     }
@@ -226,8 +226,7 @@ static trainrt_status start(trainrt_trainer *trainer, trainrt_error *error)
 {
     trainer_tell_progress(trainer, "start", 0, 1);
     TRY(trainer_allocate(trainer, error));
-    tensor_store store = {trainer->device, trainer->current->homes};
-    TRY(state_initialize(store, trainer->training.compiled.graph, trainer->seed, error));
+    TRY(state_initialize(trainer_tensors(trainer), trainer->training.compiled.graph, trainer->seed, error));
     trainer_tell_progress(trainer, "start", 1, 1);
     return TRAINRT_OK;
 }

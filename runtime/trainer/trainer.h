@@ -1,5 +1,5 @@
-/* The inside of a trainer, which trainer.c and the trainer_*.c files share. `error` is never NULL in
- * the functions here that only a started trainer calls. */
+/* The inside of a trainer, which the files of this folder share. `error` is never NULL in the functions here
+ * that only a started trainer calls. */
 #ifndef RUNTIME_TRAINER_TRAINER_H
 #define RUNTIME_TRAINER_TRAINER_H
 
@@ -9,21 +9,22 @@
 #include "runtime/execute/executor.h"
 #include "runtime/trainer/learning_rate.h"
 #include "runtime/trainer/profiler.h"
+#include "runtime/trainer/state.h"
 
 typedef struct {
     compiled_program compiled;
     trainrt_plan *plan;
     executor *executor; /* NULL until the trainer starts */
-    bool is_stale;      /* it was planned round an earlier layout of the state */
+    bool is_stale;      /* its plan is for an earlier layout of the state, or for earlier times */
 } trainer_program;
 
-/* What has been accumulated since the last step. */
+/* The sums over the micro-batches that have run since the last update. */
 typedef struct {
     int64_t count;
     double share;
     double loss;
     double seconds;
-} batch_parts;
+} micro_batch_totals;
 
 struct trainrt_trainer {
     pid_t process; /* that made it; a forked child has neither its threads nor its tensors */
@@ -31,33 +32,37 @@ struct trainrt_trainer {
     trainrt_device_options logging; /* only its log is set */
     trainrt_progress_handler *progress;
     void *progress_context;
-    bool is_in_callback; /* or running kernels, which may be the caller's */
+    bool is_in_callback; /* also while kernels run, since they may be the caller's */
     optimizer optimizer;
-    rate_schedule schedule;
+    learning_rate_schedule learning_rates;
     uint64_t seed;
     int64_t steps;
-    batch_parts parts;
+    union {
+        micro_batch_totals micro_batches;
+        micro_batch_totals parts; /* the old name, until tests/faults/life.c has moved */
+    };
     bool evaluates_only;
     trainrt_error failure; /* once set, the state cannot be trusted */
 
-    /* The first is profiled, and decides where the state lies. In a trainer that only evaluates, it does
-     * that. */
+    /* The primary program is profiled, and its plan decides where the state lies. In a trainer that only
+     * evaluates, it is the evaluation. */
     trainer_program training;
-    trainer_program accumulation; /* all zero unless it was asked for, as is the next */
+    /* The secondary programs are planned round that layout. Each is all zero unless it was asked for. */
+    trainer_program accumulation;
     trainer_program evaluation;
-    int32_t lasting_count;   /* of the controls, inputs and state, which are every program's first tensors */
-    const executor *current; /* whose layout those are in; NULL until the trainer starts */
-    executor *retired;       /* of a replaced plan, while it is still the current one */
+
+    int32_t persistent_count; /* the controls, inputs and state, which are every program's first tensors */
+    const executor *current;  /* whose layout they lie in now; NULL until the trainer starts */
+    executor *retired;        /* of a replaced plan, while it is still the current one */
     const trainer_program *last_run; /* whose outputs can be read, or NULL */
     int32_t *by_name;                /* the indices of the named tensors, sorted */
     bool *was_written;               /* by named tensor */
 
     stored_request planning;
-    bool plan_is_given;
+    bool plan_is_from_file;
 
-    int64_t arena_bytes;
-    int64_t host_bytes;
-    int64_t input_bytes;
+    int64_t tier_bytes[TIER_COUNT]; /* as allocated, or before the start as planned */
+    int64_t input_bytes;            /* at the start of TIER_HOST */
 
     bool measures_link;
     bool profiled;
@@ -68,7 +73,13 @@ struct trainrt_trainer {
     drift_watch drift;
 };
 
-/* Whether it swaps or replays, and so may be bettered once times are known. */
+/* The started trainer's tensors, where they lie now. */
+static inline tensor_access trainer_tensors(const trainrt_trainer *trainer)
+{
+    return (tensor_access){trainer->device, trainer->current->resolved.locations};
+}
+
+/* Whether the plan swaps or replays, so that a better one may be found once times are measured. */
 static inline bool plan_is_constrained(const trainrt_plan *plan)
 {
     return plan->cost.copied_bytes[TASK_OUT] > 0 || plan->cost.replays > 0;
@@ -79,13 +90,20 @@ trainrt_status trainer_make_plans(trainrt_trainer *trainer, const char *plan_pat
 /* Plans one program by itself. The budgets that a refusal names work for all of the trainer's programs. */
 trainrt_status trainer_plan_program(const trainrt_trainer *trainer, const trainer_program *program,
                                     int64_t budget_bytes, trainrt_plan **plan, trainrt_error *error);
-/* Plans the accumulation or the evaluation, so that it leaves the state where training wants it if that
- * leaves it room. */
-trainrt_status trainer_plan_follower(const trainrt_trainer *trainer, const trainer_program *program,
-                                     int64_t budget_bytes, trainrt_plan **plan, trainrt_error *error);
+/* Plans a secondary program with the state where the training plan keeps it. If that leaves too little room,
+ * the plan has a layout of its own. */
+trainrt_status trainer_plan_secondary(const trainrt_trainer *trainer, const trainer_program *program,
+                                      int64_t budget_bytes, trainrt_plan **plan, trainrt_error *error);
 
-/* Allocates both tiers, for the training plan. */
+/* Allocates every tier, with room for all programs, and makes their executors. */
 trainrt_status trainer_allocate(trainrt_trainer *trainer, trainrt_error *error);
+/* For any tier but the arena. A failure changes nothing. */
+trainrt_status trainer_resize_tier(trainrt_trainer *trainer, memory_tier tier, int64_t bytes,
+                                   trainrt_error *error);
+/* Makes `*plan` the program's, and hands back the one that it had. The state stays where it is, and the
+ * outputs readable, until the next switch. After a failure the program keeps its plan. */
+trainrt_status trainer_adopt_plan(trainrt_trainer *trainer, trainer_program *program, trainrt_plan **plan,
+                                  trainrt_error *error);
 /* Moves the state to where the program's plan wants it. */
 trainrt_status trainer_switch_to(trainrt_trainer *trainer, trainer_program *program, trainrt_error *error);
 /* Takes in the times of the profiled steps, and plans again. Only a failure that loses state is returned. */

@@ -47,16 +47,16 @@ endfunction()
 
 add_custom_target(cuda_tests)
 cuda_test(strictness planted_kernels)
-foreach(name attention custom_ops device failures ops same_bits)
+foreach(name attention custom_ops device device_faults ops same_bits)
   cuda_test(${name} cuda_test_support runtime_test_support trainrt_runtime)
 endforeach()
 add_dependencies(test_cuda_device trainrt_cuda trainrt_cuda_emulated_gate)
 target_compile_definitions(test_cuda_device PRIVATE REAL_GATE="$<TARGET_FILE:trainrt_cuda>"
   REAL_BACK_END="$<TARGET_FILE:trainrt_cuda_back_end>" EMULATED_GATE="$<TARGET_FILE:trainrt_cuda_emulated_gate>")
-cuda_test(mishaps cuda_test_support test_life trainrt_runtime)
+cuda_test(trainer_faults cuda_test_support test_life trainrt_runtime)
 cuda_test(check cuda_test_support test_program trainrt_library)
 foreach(name engines models)
-  cuda_test(${name} cuda_test_support trainrt_models)
+  cuda_test(${name} cuda_test_support trainrt_models trainrt_library)
 endforeach()
 
 # The longest tests start first, so that no core waits for them at the end.

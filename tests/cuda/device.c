@@ -94,7 +94,8 @@ static void headroom_is_measured_and_kept_free(void **state)
     assert_ok(device_open(&options, &gpu, &error));
     int64_t context_bytes = 16 * MIB;
     assert_int_equal(gpu->facts.headroom_bytes, context_bytes + 512 * MIB);
-    assert_int_equal(gpu->facts.free_bytes + gpu->facts.headroom_bytes, settings.memory_bytes);
+    assert_int_equal(gpu->facts.tiers[TIER_DEVICE].free_bytes + gpu->facts.headroom_bytes,
+                     settings.memory_bytes);
     assert_fails(gpu->methods->allocate_arena(gpu, settings.memory_bytes - context_bytes, &error),
                  TRAINRT_OUT_OF_MEMORY, "a budget of 3.49 GiB is safe");
 
@@ -116,10 +117,10 @@ static uint8_t *random_bytes(int64_t count, uint64_t seed)
     return bytes;
 }
 
-static void assert_holds(device *gpu, memory_space space, int64_t at, const uint8_t *expected, int64_t bytes)
+static void assert_holds(device *gpu, memory_tier tier, int64_t at, const uint8_t *expected, int64_t bytes)
 {
     uint8_t *found = random_bytes(bytes, 0);
-    assert_ok(gpu->methods->read(gpu, space, at, found, bytes, &error));
+    assert_ok(gpu->methods->read(gpu, tier, at, found, bytes, &error));
     assert_int_equal(memcmp(found, expected, (size_t)bytes), 0);
     free(found);
 }
@@ -138,8 +139,8 @@ static void any_range_of_the_arena_is_reached_from_ordinary_memory(void **state)
     device *gpu = open_small_card();
     int64_t bytes = 5 * MIB + 3;
     uint8_t *data = random_bytes(bytes, 1);
-    assert_ok(gpu->methods->write(gpu, SPACE_ARENA, 7, data, bytes, &error));
-    assert_holds(gpu, SPACE_ARENA, 8, data + 1, bytes - 1);
+    assert_ok(gpu->methods->write(gpu, TIER_DEVICE, 7, data, bytes, &error));
+    assert_holds(gpu, TIER_DEVICE, 8, data + 1, bytes - 1);
     free(data);
     close_gpu(gpu);
 }
@@ -151,24 +152,25 @@ static void exactly_what_is_asked_for_is_pinned_and_contents_survive(void **stat
     int64_t staging_bytes = emulator_look().pinned_bytes;
     int64_t kept_bytes = 700 * KIB;
     uint8_t *data = random_bytes(kept_bytes, 2);
-    assert_ok(gpu->methods->resize_host(gpu, kept_bytes, 0, &error));
-    assert_ok(gpu->methods->write(gpu, SPACE_HOST, 0, data, kept_bytes, &error));
+    assert_ok(gpu->methods->resize(gpu, TIER_HOST, kept_bytes, 0, &error));
+    assert_ok(gpu->methods->write(gpu, TIER_HOST, 0, data, kept_bytes, &error));
     const int64_t sizes[] = {1300 * KIB, MIB, 512 * KIB, 300 * KIB + 1, 900 * KIB};
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        assert_ok(gpu->methods->resize_host(gpu, sizes[i], 0, &error));
+        assert_ok(gpu->methods->resize(gpu, TIER_HOST, sizes[i], 0, &error));
         assert_int_equal(emulator_look().pinned_bytes - staging_bytes, sizes[i]);
         kept_bytes = size_min(kept_bytes, sizes[i]);
-        assert_holds(gpu, SPACE_HOST, 0, data, kept_bytes);
+        assert_holds(gpu, TIER_HOST, 0, data, kept_bytes);
     }
 
-    assert_fails(gpu->methods->resize_host(gpu, LARGEST_TENSOR_BYTES, 0, &error), TRAINRT_OUT_OF_MEMORY,
+    assert_fails(gpu->methods->resize(gpu, TIER_HOST, LARGEST_TENSOR_BYTES, 0, &error), TRAINRT_OUT_OF_MEMORY,
                  "the host has");
     emulator_settings refusing = emulator_defaults();
     refusing.failing_call = 5; /* the third new piece */
     use_emulator(refusing);
-    assert_fails(gpu->methods->resize_host(gpu, 2 * MIB, 0, &error), TRAINRT_OUT_OF_MEMORY, "cannot pin");
+    assert_fails(gpu->methods->resize(gpu, TIER_HOST, 2 * MIB, 0, &error), TRAINRT_OUT_OF_MEMORY,
+                 "cannot pin");
     assert_int_equal(emulator_look().pinned_bytes - staging_bytes, 900 * KIB);
-    assert_holds(gpu, SPACE_HOST, 0, data, kept_bytes);
+    assert_holds(gpu, TIER_HOST, 0, data, kept_bytes);
     free(data);
     close_gpu(gpu);
 }
@@ -179,23 +181,17 @@ static void copies_cross_pinned_pieces_and_are_timed_without_their_waits(void **
     device *gpu = open_small_card();
     int64_t bytes = 600 * KIB;
     uint8_t *data = random_bytes(bytes, 3);
-    assert_ok(gpu->methods->resize_host(gpu, MIB, 0, &error));
-    assert_ok(gpu->methods->write(gpu, SPACE_ARENA, 0, data, bytes, &error));
-    device_task tasks[] = {
-        {.kind = TASK_OUT,
-         .waits = {-1, -1, -1},
-         .awaited = true,
-         .name = "x",
-         .host_at = KIB,
-         .bytes = bytes},
-        {.kind = TASK_IN, .waits = {-1, 0, -1}, .name = "x", .arena_at = MIB, .host_at = KIB, .bytes = bytes},
-    };
+    assert_ok(gpu->methods->resize(gpu, TIER_HOST, MIB, 0, &error));
+    assert_ok(gpu->methods->write(gpu, TIER_DEVICE, 0, data, bytes, &error));
+    device_task tasks[] = {device_task_copy(TASK_OUT, "x", 0, KIB, bytes),
+                           device_task_copy(TASK_IN, "x", KIB, MIB, bytes)};
     task_list list = {tasks, COUNT_OF(tasks)};
+    task_list_add_wait(&list, 1, 0);
     void *loaded = NULL;
     double seconds[COUNT_OF(tasks)];
     assert_ok(gpu->methods->load(gpu, &list, &loaded, &error));
     assert_ok(gpu->methods->execute(gpu, loaded, seconds, &error));
-    assert_holds(gpu, SPACE_ARENA, MIB, data, bytes);
+    assert_holds(gpu, TIER_DEVICE, MIB, data, bytes);
     assert_true(seconds[0] > 0);
     assert_true(fabs(seconds[1] / seconds[0] - 1) < 1e-3); /* on the emulator's own clock */
     gpu->methods->unload(gpu, loaded);
@@ -213,7 +209,7 @@ static void a_step_allocates_nothing_and_waits_only_at_its_end(void **state)
     trainrt_trainer *trainer = new_trainer(g, how);
     train_briefly(trainer);
     assert_true(trainer->training.plan->cost.copied_bytes[TASK_OUT] > 0);
-    assert_int_equal(emulator_look().device_bytes, trainer->arena_bytes);
+    assert_int_equal(emulator_look().device_bytes, trainer->tier_bytes[TIER_DEVICE]);
 
     emulator_report before = emulator_look();
     assert_ok(executor_run(trainer->training.executor, NULL, &error));

@@ -46,8 +46,8 @@ device *open_gpu(trainrt_device_options options)
 {
     device *gpu = NULL;
     assert_ok(device_open(&options, &gpu, &error));
-    assert_ok(gpu->methods->allocate_arena(gpu, size_min(CONFORMANCE_ARENA_BYTES, gpu->facts.free_bytes / 2),
-                                           &error));
+    assert_ok(gpu->methods->allocate_arena(
+        gpu, size_min(CONFORMANCE_ARENA_BYTES, gpu->facts.tiers[TIER_DEVICE].free_bytes / 2), &error));
     return gpu;
 }
 

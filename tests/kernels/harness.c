@@ -18,18 +18,18 @@ typedef struct {
     fault *run;
 } faulty_device;
 
-static trainrt_status write_arena(device *self, memory_space space, int64_t at, const void *data,
-                                  int64_t bytes, trainrt_error *error)
+static trainrt_status write_arena(device *self, memory_tier tier, int64_t at, const void *data, int64_t bytes,
+                                  trainrt_error *error)
 {
-    (void)space, (void)error;
+    (void)tier, (void)error;
     memcpy(self->arena + at, data, (size_t)bytes);
     return TRAINRT_OK;
 }
 
-static trainrt_status read_arena(device *self, memory_space space, int64_t at, void *data, int64_t bytes,
+static trainrt_status read_arena(device *self, memory_tier tier, int64_t at, void *data, int64_t bytes,
                                  trainrt_error *error)
 {
-    (void)space, (void)error;
+    (void)tier, (void)error;
     memcpy(data, self->arena + at, (size_t)bytes);
     return TRAINRT_OK;
 }

@@ -70,7 +70,7 @@ static void what_is_already_on_the_host_is_not_copied_out_again(void **state)
 static void assert_in_arena(const trainrt_trainer *trainer, const void *data, int64_t bytes)
 {
     int64_t at = (intptr_t)data - (intptr_t)trainer->device->arena;
-    assert_true(bytes == 0 || (at >= 0 && at + bytes <= trainer->arena_bytes));
+    assert_true(bytes == 0 || (at >= 0 && at + bytes <= trainer->tier_bytes[TIER_DEVICE]));
 }
 
 /* Returns the largest workspace. */
@@ -82,7 +82,7 @@ static int64_t assert_kernels_stay_in_arena(const trainrt_trainer *trainer, cons
         if (program->plan->tasks[i].kind != TASK_RUN) {
             continue;
         }
-        const op_call *call = &program->executor->list.tasks[i].call;
+        const op_call *call = &program->executor->resolved.list.tasks[i].call;
         for (int32_t input = 0; input < call->signature->input_count; input++) {
             assert_in_arena(trainer, call->inputs[input], type_bytes(&call->signature->inputs[input]));
         }
@@ -118,7 +118,7 @@ static void logits_and_workspaces_fit_a_budget_with_no_byte_to_spare(void **stat
         for (uint64_t i = 0; i <= PROFILED_STEPS; i++) {
             feed(roomy, i);
             feed(tight, i);
-            assert_true(tight->arena_bytes <= how.planning.budget_bytes);
+            assert_true(tight->tier_bytes[TIER_DEVICE] <= how.planning.budget_bytes);
             assert_true(assert_kernels_stay_in_arena(tight, &tight->training) > 0);
             assert_true(step(tight) == step(roomy));
             assert_tensors_agree(tight, roomy, 0);
@@ -131,7 +131,7 @@ static void logits_and_workspaces_fit_a_budget_with_no_byte_to_spare(void **stat
 
 static void assert_obeys(const trainrt_trainer *trainer, const trainrt_plan_options *wanted)
 {
-    assert_true(trainer->arena_bytes <= wanted->budget_bytes);
+    assert_true(trainer->tier_bytes[TIER_DEVICE] <= wanted->budget_bytes);
     const trainer_program *programs[] = {&trainer->training, &trainer->accumulation};
     for (size_t i = 0; i < COUNT_OF(programs); i++) {
         const plan_cost *cost = &programs[i]->plan->cost;

@@ -40,7 +40,8 @@ static void assert_works(const trainrt_graph *g, recipe how, int64_t budget_byte
     require(try_trainer(g, how, &trainer, &error) == TRAINRT_OK &&
                 trainrt_trainer_start(trainer, &error) == TRAINRT_OK,
             "policy %s said \"%s\", and then \"%s\"", how.planning.policy, refusal, error.message);
-    assert_true(trainer->arena_bytes <= budget_bytes && trainer->host_bytes <= host_budget_bytes);
+    assert_true(trainer->tier_bytes[TIER_DEVICE] <= budget_bytes &&
+                trainer->tier_bytes[TIER_HOST] <= host_budget_bytes);
     trainrt_trainer_destroy(trainer);
 }
 
@@ -126,11 +127,11 @@ static void a_device_that_is_too_full_names_a_budget_that_suits_the_policy(void 
     trainrt_graph *g = random_network(1);
     recipe how = {.planning = {.policy = "recompute", .budget_bytes = TRAINRT_UNLIMITED}};
     trainrt_trainer *trainer = new_trainer(g, how);
-    trainer->device->facts.free_bytes = trainer->arena_bytes - 1;
+    trainer->device->facts.tiers[TIER_DEVICE].free_bytes = trainer->tier_bytes[TIER_DEVICE] - 1;
     trainer->device->facts.headroom_bytes = 0;
     trainrt_error refusal;
     assert_int_equal(trainrt_trainer_start(trainer, &refusal), TRAINRT_DOES_NOT_FIT);
-    assert_in_range(refusal.working_budget_bytes, 1, trainer->arena_bytes - 1);
+    assert_in_range(refusal.working_budget_bytes, 1, trainer->tier_bytes[TIER_DEVICE] - 1);
     assert_works(g, how, refusal.working_budget_bytes, TRAINRT_UNLIMITED, refusal.message);
     trainrt_trainer_destroy(trainer);
     trainrt_graph_destroy(g);

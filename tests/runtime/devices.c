@@ -11,8 +11,8 @@
 #include "base/file.h"
 #include "base/size.h"
 #include "base/text.h"
-#include "runtime/devices/cpu/swap_file.h"
-#include "runtime/devices/queues.h"
+#include "runtime/devices/queue_threads.h"
+#include "runtime/devices/swap_file.h"
 #include "tests/runtime/support.h"
 
 #define FILE_BYTES (3 * MIB)
@@ -133,9 +133,9 @@ static void a_folder_in_ram_offers_no_more_than_the_free_ram(void **state)
     }
     device *cpu;
     assert_ok(device_open(&(trainrt_device_options){.name = "cpu", .swap_folder = "/dev/shm"}, &cpu, &error));
-    assert_fails(cpu->methods->resize_host(cpu, LARGEST_TENSOR_BYTES, 0, &error), TRAINRT_OUT_OF_MEMORY,
+    assert_fails(cpu->methods->resize(cpu, TIER_HOST, LARGEST_TENSOR_BYTES, 0, &error), TRAINRT_OUT_OF_MEMORY,
                  "of RAM is free");
-    assert_ok(cpu->methods->resize_host(cpu, MIB, 0, &error));
+    assert_ok(cpu->methods->resize(cpu, TIER_HOST, MIB, 0, &error));
     device_destroy(cpu);
 }
 
@@ -181,22 +181,24 @@ static void queues_overlap_and_stop_at_a_failure(void **state)
         sem_init(&meeting.begun[queue], 0, 0);
     }
     device_task tasks[] = {
-        {.kind = TASK_RUN, .name = "meet", .waits = {-1, -1, -1}},
-        {.kind = TASK_IN, .name = "meet", .waits = {-1, -1, -1}},
-        {.kind = TASK_OUT, .name = "meet", .waits = {-1, -1, -1}, .awaited = true},
-        {.kind = TASK_RUN, .name = "after", .waits = {-1, 2, -1}},
+        {.kind = TASK_RUN, .name = "meet", .waits = no_tasks()},
+        {.kind = TASK_IN, .name = "meet", .waits = no_tasks()},
+        {.kind = TASK_OUT, .name = "meet", .waits = no_tasks()},
+        {.kind = TASK_RUN, .name = "after", .waits = no_tasks()},
     };
     task_list list = {tasks, COUNT_OF(tasks)};
-    queues *made;
-    assert_ok(queues_create(run_named, &meeting, &made, &error));
-    assert_ok(queues_execute(made, &list, NULL, &error));
+    task_list_add_wait(&list, 3, 2);
+    queue_threads *made;
+    assert_ok(queue_threads_create(run_named, &meeting, &made, &error));
+    assert_ok(queue_threads_execute(made, &list, NULL, &error));
     assert_int_equal(meeting.finished, 1);
 
     tasks[0].name = tasks[1].name = tasks[2].name = "fail";
     tasks[0].kind = tasks[1].kind = TASK_OUT;
-    assert_fails(queues_execute(made, &list, NULL, &error), TRAINRT_IO_ERROR, "fail: the disk is gone");
+    assert_fails(queue_threads_execute(made, &list, NULL, &error), TRAINRT_IO_ERROR,
+                 "fail: the disk is gone");
     assert_int_equal(meeting.finished, 1);
-    queues_destroy(made);
+    queue_threads_destroy(made);
 }
 
 int main(void)

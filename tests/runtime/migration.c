@@ -14,7 +14,7 @@ typedef struct {
 } scene;
 
 /* Packs the tensors without gaps, in a random order: into the arena as far as it goes, and then the host. */
-static void draw_layout(scene *s, random_stream *random, bool shuffled, tensor_home *homes)
+static void draw_layout(scene *s, random_stream *random, bool shuffled, tensor_location *locations)
 {
     int32_t count = s->trace.tensor_count;
     int32_t order[MOST_TENSORS] = {0};
@@ -29,7 +29,8 @@ static void draw_layout(scene *s, random_stream *random, bool shuffled, tensor_h
         const trace_tensor *tensor = &s->tensors[order[i]];
         bool resident = arena_at + tensor->bytes <= s->arena_bytes;
         bool hosted = !resident || tensor->constant;
-        homes[order[i]] = (tensor_home){resident ? arena_at : NO_OFFSET, hosted ? host_at : NO_OFFSET};
+        locations[order[i]] = location_in(TIER_DEVICE, resident ? arena_at : NO_OFFSET);
+        locations[order[i]].at[TIER_HOST] = hosted ? host_at : NO_OFFSET;
         arena_at += resident ? tensor->bytes : 0;
         host_at += hosted ? tensor->bytes : 0;
     }
@@ -46,11 +47,11 @@ static uint64_t *pattern(int32_t tensor, int64_t bytes)
     return words;
 }
 
-static void check_copy(device *target, tensor_home home, int32_t tensor, int64_t bytes)
+static void check_copy(device *target, tensor_location location, int32_t tensor, int64_t bytes)
 {
     uint64_t *expected = pattern(tensor, bytes);
     uint64_t *found = pattern(-1, bytes);
-    assert_ok(home_read(target, home, 0, found, bytes, &error));
+    assert_ok(location_read(target, location, 0, found, bytes, &error));
     require(memcmp(found, expected, (size_t)bytes) == 0, "tensor %d was damaged", tensor);
     free(expected);
     free(found);
@@ -67,25 +68,25 @@ static void check_migration(uint64_t seed, const char *device_name)
         s.tensors[i].constant = random_below(&random, 5) == 0;
         s.arena_bytes += s.tensors[i].bytes / 2;
     }
-    tensor_home from[MOST_TENSORS];
-    tensor_home to[MOST_TENSORS];
+    tensor_location from[MOST_TENSORS];
+    tensor_location to[MOST_TENSORS];
     draw_layout(&s, &random, false, from);
     draw_layout(&s, &random, seed % 3 != 0, to);
 
     device *target;
     assert_ok(device_open(&(trainrt_device_options){.name = device_name}, &target, &error));
     assert_ok(target->methods->allocate_arena(target, s.arena_bytes, &error));
-    assert_ok(target->methods->resize_host(target, s.host_bytes, 3 * UNIT_BYTES, &error));
+    assert_ok(target->methods->resize(target, TIER_HOST, s.host_bytes, 3 * UNIT_BYTES, &error));
     for (int32_t i = 0; i < s.trace.tensor_count; i++) {
         uint64_t *words = pattern(i, s.tensors[i].bytes);
-        assert_ok(home_write(target, from[i], 0, words, s.tensors[i].bytes, &error));
+        assert_ok(location_write(target, from[i], 0, words, s.tensors[i].bytes, &error));
         free(words);
     }
     assert_ok(layout_migrate(target, &s.trace, from, to, s.trace.tensor_count, &error));
     for (int32_t i = 0; i < s.trace.tensor_count; i++) {
         check_copy(target, to[i], i, s.tensors[i].bytes);
-        if (to[i].host_at != NO_OFFSET) {
-            check_copy(target, (tensor_home){NO_OFFSET, to[i].host_at}, i, s.tensors[i].bytes);
+        if (to[i].at[TIER_HOST] != NO_OFFSET) {
+            check_copy(target, location_in(TIER_HOST, to[i].at[TIER_HOST]), i, s.tensors[i].bytes);
         }
     }
     device_destroy(target);

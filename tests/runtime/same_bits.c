@@ -4,7 +4,6 @@
 
 #include "base/size.h"
 #include "runtime/devices/builtin.h"
-#include "runtime/trainer/state.h"
 #include "tests/runtime/support.h"
 
 static const trainrt_setting CLIPPED[] = {{"lr", 0.01}, {"clip", 0.5}};
@@ -64,7 +63,7 @@ static void check_network(uint64_t seed, const char *device_name, int trials, pl
         if (device_name == TEST_DEVICES[0]) {
             ref_device_scramble(trainer->device, random_next(&random));
         }
-        assert_true(trainer->arena_bytes <= how.planning.budget_bytes);
+        assert_true(trainer->tier_bytes[TIER_DEVICE] <= how.planning.budget_bytes);
         counts->swapping += trainer->training.plan->cost.copied_bytes[TASK_OUT] > 0;
         counts->replaying += trainer->training.plan->cost.replays > 0;
         outcome got = train_briefly(trainer);
@@ -93,12 +92,12 @@ static void budgets_and_orders_give_the_same_bits(void **state)
 static bool shows_without_wait(trainrt_trainer *trainer, device_task *task, int queue,
                                const char *expected_hash, double expected_loss)
 {
-    int32_t wait = task->waits[queue];
-    task->waits[queue] = -1;
+    int32_t wait = task->waits.on[queue];
+    task->waits.on[queue] = NO_TASK;
     bool shows = false;
     for (uint64_t order = 0; order < 12 && !shows; order++) {
-        tensor_store store = {trainer->device, trainer->current->homes};
-        assert_ok(state_initialize(store, trainer->training.compiled.graph, trainer->seed, &error));
+        assert_ok(state_initialize(trainer_tensors(trainer), trainer->training.compiled.graph, trainer->seed,
+                                   &error));
         trainer->steps = 0;
         trainer->timed_steps = 0; /* so that the plan stays */
         ref_device_scramble(trainer->device, order);
@@ -108,12 +107,12 @@ static bool shows_without_wait(trainrt_trainer *trainer, device_task *task, int 
         assert_ok(trainrt_trainer_state_hash(trainer, hash, &error));
         shows = loss != expected_loss || strcmp(hash, expected_hash) != 0;
     }
-    task->waits[queue] = wait;
+    task->waits.on[queue] = wait;
     return shows;
 }
 
-/* This is what gives the test above its teeth. A few waits guard bytes that hold the same value either way.
- */
+/* Shows that the test of scrambled orders can fail. Not every dropped wait shows, since a few guard bytes
+ * that hold the same value either way. */
 static void a_missing_wait_changes_the_bits(void **state)
 {
     (void)state;
@@ -126,23 +125,23 @@ static void a_missing_wait_changes_the_bits(void **state)
     char hash[TRAINRT_HASH_TEXT_BYTES];
     assert_ok(trainrt_trainer_state_hash(trainer, hash, &error));
 
-    int tried[TASK_KIND_COUNT][TASK_KIND_COUNT] = {{0}};
-    int shown[TASK_KIND_COUNT][TASK_KIND_COUNT] = {{0}};
-    task_list *list = &trainer->training.executor->list;
+    int tried[TASK_KIND_COUNT][QUEUE_COUNT] = {{0}};
+    int shown[TASK_KIND_COUNT][QUEUE_COUNT] = {{0}};
+    task_list *list = &trainer->training.executor->resolved.list;
     for (int32_t i = 0; i < list->task_count; i++) {
         device_task *task = &list->tasks[i];
-        for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
-            if (task->waits[queue] >= 0 && tried[task->kind][queue] < 10) {
+        for (int queue = 0; queue < QUEUE_COUNT; queue++) {
+            if (task->waits.on[queue] >= 0 && tried[task->kind][queue] < 10) {
                 tried[task->kind][queue]++;
                 shown[task->kind][queue] += shows_without_wait(trainer, task, queue, hash, loss);
             }
         }
     }
-    assert_false(shows_without_wait(trainer, &list->tasks[0], TASK_RUN, hash, loss));
-    assert_true(tried[TASK_RUN][TASK_IN] > 0 && tried[TASK_OUT][TASK_RUN] > 0 &&
-                tried[TASK_IN][TASK_OUT] > 0);
+    assert_false(shows_without_wait(trainer, &list->tasks[0], QUEUE_COMPUTE, hash, loss));
+    assert_true(tried[TASK_RUN][QUEUE_IN] > 0 && tried[TASK_OUT][QUEUE_COMPUTE] > 0 &&
+                tried[TASK_IN][QUEUE_OUT] > 0);
     for (int kind = 0; kind < TASK_KIND_COUNT; kind++) {
-        for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
+        for (int queue = 0; queue < QUEUE_COUNT; queue++) {
             require(2 * shown[kind][queue] >= tried[kind][queue],
                     "only %d of %d waits of queue %d for queue %d showed", shown[kind][queue],
                     tried[kind][queue], kind, queue);
@@ -152,8 +151,8 @@ static void a_missing_wait_changes_the_bits(void **state)
     trainrt_graph_destroy(g);
 }
 
-/* Slices change only rounding: first values, dropout masks and batch statistics are the logical tensor's. So
- * do devices. */
+/* Slices change only rounding: initial values, dropout masks and batch statistics are the logical tensor's.
+ * So do devices. */
 static void slices_and_devices_agree_within_rounding(void **state)
 {
     (void)state;

@@ -110,7 +110,7 @@ int64_t largest_tensor_bytes(const trainrt_trainer *trainer)
 
 void make_up_times(trainrt_trainer *trainer, double op_seconds, double bytes_per_s)
 {
-    const task_list *list = &trainer->training.executor->list;
+    const task_list *list = &trainer->training.executor->resolved.list;
     for (int32_t i = 0; i < PROFILED_STEPS * list->task_count; i++) {
         const device_task *task = &list->tasks[i % list->task_count];
         double seconds = task->kind == TASK_RUN ? op_seconds : (double)task->bytes / bytes_per_s;

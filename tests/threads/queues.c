@@ -1,10 +1,11 @@
-/* Random lists of tasks on the three queues. The tasks share plain memory, which only the waits protect. */
+/* Random lists of tasks on the queues' threads. The tasks share plain memory, which only the waits protect.
+ */
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/random.h"
 #include "base/size.h"
-#include "runtime/devices/queues.h"
+#include "runtime/devices/queue_threads.h"
 #include "runtime/execute/waits.h"
 #include "tests/support/testing.h"
 
@@ -72,8 +73,8 @@ static void assert_as_if_in_order(const workload *work)
         if (work->has_ended[i]) {
             cells[work->destinations[i]] = random_at(cells[work->sources[i]], cells[work->destinations[i]]);
         }
-        for (int queue = 0; queue < TASK_KIND_COUNT && work->has_ended[i]; queue++) {
-            int32_t awaited = work->tasks[i].waits[queue];
+        for (int queue = 0; queue < QUEUE_COUNT && work->has_ended[i]; queue++) {
+            int32_t awaited = work->tasks[i].waits.on[queue];
             assert_true(awaited < 0 || work->has_ended[awaited]);
         }
         assert_true(work->has_ended[i] || work->failing_task != NO_FAILURE);
@@ -87,23 +88,23 @@ static void run_lists(bool some_fail)
     double task_seconds[TASKS];
     random_stream random = random_start(some_fail);
     for (int round = 0; round < LISTS; round++) {
-        queues *made;
-        assert_ok(queues_create(mix, &work, &made, &error));
+        queue_threads *made;
+        assert_ok(queue_threads_create(mix, &work, &made, &error));
         /* The first are destroyed at once, while their threads start. */
         for (int run = 0; run < size_min(round / 4, RUNS); run++) {
             draw_tasks(&work, &random);
             double *times = run % 3 == 0 ? task_seconds : NULL;
             if (some_fail && run % 2 == 0) {
                 start_afresh(&work, (int32_t)random_below(&random, TASKS));
-                assert_fails(queues_execute(made, &work.list, times, &error), TRAINRT_IO_ERROR,
+                assert_fails(queue_threads_execute(made, &work.list, times, &error), TRAINRT_IO_ERROR,
                              "mix: it was");
             } else {
                 start_afresh(&work, NO_FAILURE);
-                assert_ok(queues_execute(made, &work.list, times, &error));
+                assert_ok(queue_threads_execute(made, &work.list, times, &error));
             }
             assert_as_if_in_order(&work);
         }
-        queues_destroy(made);
+        queue_threads_destroy(made);
     }
 }
 

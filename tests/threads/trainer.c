@@ -80,11 +80,11 @@ static trainrt_status refuse_to_run(const op_call *call, trainrt_error *error)
 static const char *plant_failure(trainrt_trainer *trainer, bool in_kernel, double share)
 {
     static const op_kernel REFUSING = {.run = refuse_to_run};
-    task_list *list = &trainer->training.executor->list;
+    task_list *list = &trainer->training.executor->resolved.list;
     long copies = 1;
     int32_t last_run = 0;
     for (int32_t i = 0; i < share * list->task_count; i++) {
-        copies += list->tasks[i].kind != TASK_RUN && list->tasks[i].host_at >= trainer->input_bytes;
+        copies += list->tasks[i].kind != TASK_RUN && list->tasks[i].at[TIER_HOST] >= trainer->input_bytes;
         last_run = list->tasks[i].kind == TASK_RUN ? i : last_run;
     }
     if (in_kernel) {

@@ -79,7 +79,7 @@ static trainrt_status execute(const trial *t, const layout *place, trainrt_error
     device *target = t->target;
     device_task task = {
         .kind = TASK_RUN,
-        .waits = {-1, -1, -1},
+        .waits = no_tasks(),
         .name = subject->op,
         .kernel = t->kernel,
         .call = {.signature = &t->signature.signature,
@@ -163,9 +163,9 @@ static trainrt_status run_once(trial *t, layout place, trainrt_error *error)
 {
     lay_out(t, &place);
     paint_arena(t, &place, t->before);
-    TRY(t->target->methods->write(t->target, SPACE_ARENA, 0, t->before, place.bytes, error));
+    TRY(t->target->methods->write(t->target, TIER_DEVICE, 0, t->before, place.bytes, error));
     TRY(execute(t, &place, error));
-    TRY(t->target->methods->read(t->target, SPACE_ARENA, 0, t->after, place.bytes, error));
+    TRY(t->target->methods->read(t->target, TIER_DEVICE, 0, t->after, place.bytes, error));
     TRY(check_untouched(t, &place, t->before, t->after, error));
     return check_same_bits(t, &place, t->after, error);
 }

@@ -1,8 +1,6 @@
-/* The cpu device: an arena in RAM, and a swap file that two threads read and write while the others compute.
- */
+/* The cpu device: an arena in RAM, and a swap file that the copy queues read and write during compute. */
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -12,34 +10,26 @@
 #include "base/text.h"
 #include "ops/kernels/cpu/kernels.h"
 #include "runtime/devices/builtin.h"
-#include "runtime/devices/cpu/swap_file.h"
-#include "runtime/devices/queues.h"
+#include "runtime/devices/queue_threads.h"
 #include "runtime/devices/system.h"
 
-/* Inputs up to this size wait in RAM, so that a job that fits never touches the disk. */
-#define LARGEST_FRONT_BYTES (24 * MIB)
+/* Inputs up to this size lie in RAM in front of the swap file, so that a job that fits never touches the
+ * disk. */
+#define MOST_INPUT_BYTES_IN_RAM (24 * MIB)
 
 typedef struct {
-    device base;
+    builtin_device builtin;
     trainrt_device_options options;
     char *swap_folder;
     bool swap_folder_in_ram;
-    queues *queues;
-    int64_t arena_bytes;
-    /* The slow tier is the front, followed by the file. */
-    char *front;
-    int64_t front_bytes;
-    swap_file *file;
-    int64_t file_bytes;
+    queue_threads *threads;
 } cpu_device;
 
 static void destroy(device *self)
 {
     cpu_device *cpu = (cpu_device *)self;
-    queues_destroy(cpu->queues);
-    swap_file_destroy(cpu->file);
-    system_unmap(cpu->front, cpu->front_bytes);
-    system_unmap(self->arena, cpu->arena_bytes);
+    queue_threads_destroy(cpu->threads);
+    builtin_release_tiers(&cpu->builtin);
     cpu_context_destroy(self->kernel_context);
     memory_free(cpu->swap_folder);
     memory_free(cpu);
@@ -48,15 +38,14 @@ static void destroy(device *self)
 /* Touches every page now, which keeps page faults out of the steps that are profiled. */
 static trainrt_status allocate_arena(device *self, int64_t bytes, trainrt_error *error)
 {
-    TRY(system_map(bytes, &self->arena, error));
-    ((cpu_device *)self)->arena_bytes = bytes;
+    TRY(builtin_allocate_arena(self, bytes, error));
     cpu_touch_pages(self->kernel_context, self->arena, bytes);
     return TRAINRT_OK;
 }
 
-static trainrt_status create_swap_file(cpu_device *cpu, trainrt_error *error)
+static trainrt_status create_swap_file(const cpu_device *cpu, swap_file **file, trainrt_error *error)
 {
-    TRY(swap_file_create(cpu->swap_folder, true, &cpu->file, error));
+    TRY(swap_file_create(cpu->swap_folder, true, file, error));
     if (cpu->swap_folder_in_ram) {
         char message[512];
         snprintf(message, sizeof message,
@@ -68,10 +57,11 @@ static trainrt_status create_swap_file(cpu_device *cpu, trainrt_error *error)
 }
 
 /* A folder in RAM may promise more room than there is, and to take it would get a process killed. */
-static trainrt_status check_ram_for_file(const cpu_device *cpu, int64_t bytes, trainrt_error *error)
+static trainrt_status check_ram_for_file(const cpu_device *cpu, int64_t present_bytes, int64_t bytes,
+                                         trainrt_error *error)
 {
-    int64_t free_bytes = system_free_ram_bytes() - cpu->base.facts.headroom_bytes / 2;
-    int64_t room_bytes = cpu->file_bytes + size_max(free_bytes, 0);
+    int64_t free_bytes = system_free_ram_bytes() - cpu->builtin.base.facts.headroom_bytes / 2;
+    int64_t room_bytes = present_bytes + size_max(free_bytes, 0);
     if (bytes > room_bytes) {
         return FAIL(
             error, TRAINRT_OUT_OF_MEMORY,
@@ -82,96 +72,55 @@ static trainrt_status check_ram_for_file(const cpu_device *cpu, int64_t bytes, t
     return TRAINRT_OK;
 }
 
-static trainrt_status resize_host(device *self, int64_t bytes, int64_t input_bytes, trainrt_error *error)
+static trainrt_status resize(device *self, memory_tier tier, int64_t bytes, int64_t input_bytes,
+                             trainrt_error *error)
 {
     cpu_device *cpu = (cpu_device *)self;
-    if (cpu->front == NULL) {
-        int64_t front_bytes = size_min(size_round_up(input_bytes, SWAP_BLOCK_BYTES), LARGEST_FRONT_BYTES);
-        TRY(system_map(front_bytes, &cpu->front, error));
-        cpu->front_bytes = front_bytes;
+    tier_memory *memory = &cpu->builtin.tiers[tier];
+    if (memory->ram == NULL) {
+        int64_t ram_bytes = size_min(size_round_up(input_bytes, SWAP_BLOCK_BYTES), MOST_INPUT_BYTES_IN_RAM);
+        TRY(tier_memory_resize_ram(memory, ram_bytes, error));
     }
-    int64_t file_bytes = size_max(bytes - cpu->front_bytes, 0);
-    if (cpu->file == NULL && file_bytes > 0) {
-        TRY(create_swap_file(cpu, error));
+    int64_t file_bytes = size_max(bytes - memory->ram_bytes, 0);
+    if (memory->file == NULL && file_bytes > 0) {
+        TRY(create_swap_file(cpu, &memory->file, error));
     }
-    if (cpu->file == NULL) {
+    if (memory->file == NULL) {
         return TRAINRT_OK;
     }
     if (cpu->swap_folder_in_ram) {
-        TRY(check_ram_for_file(cpu, file_bytes, error));
+        TRY(check_ram_for_file(cpu, memory->file_bytes, file_bytes, error));
     }
-    TRY(swap_file_resize(cpu->file, file_bytes, error));
-    cpu->file_bytes = file_bytes;
+    TRY(swap_file_resize(memory->file, file_bytes, error));
+    memory->file_bytes = file_bytes;
     return TRAINRT_OK;
 }
 
-/* How much of a range of the slow tier lies in its front. */
-static int64_t front_part(const cpu_device *cpu, int64_t at, int64_t bytes)
+/* A cap on the link's speed makes each copy last as long as it would at that speed. */
+static trainrt_status do_task(void *context, const device_task *task, trainrt_error *error)
 {
-    return size_min(size_max(cpu->front_bytes - at, 0), bytes);
-}
-
-static trainrt_status write_bytes(device *self, memory_space space, int64_t at, const void *data,
-                                  int64_t bytes, trainrt_error *error)
-{
-    cpu_device *cpu = (cpu_device *)self;
-    int64_t in_ram = space == SPACE_ARENA ? bytes : front_part(cpu, at, bytes);
-    if (in_ram > 0) {
-        memcpy((space == SPACE_ARENA ? self->arena : cpu->front) + at, data, (size_t)in_ram);
-    }
-    if (in_ram == bytes) {
-        return TRAINRT_OK;
-    }
-    return swap_file_write(cpu->file, at + in_ram - cpu->front_bytes, (const char *)data + in_ram,
-                           bytes - in_ram, error);
-}
-
-static trainrt_status read_bytes(device *self, memory_space space, int64_t at, void *data, int64_t bytes,
-                                 trainrt_error *error)
-{
-    cpu_device *cpu = (cpu_device *)self;
-    int64_t in_ram = space == SPACE_ARENA ? bytes : front_part(cpu, at, bytes);
-    if (in_ram > 0) {
-        memcpy(data, (space == SPACE_ARENA ? self->arena : cpu->front) + at, (size_t)in_ram);
-    }
-    if (in_ram == bytes) {
-        return TRAINRT_OK;
-    }
-    return swap_file_read(cpu->file, at + in_ram - cpu->front_bytes, (char *)data + in_ram, bytes - in_ram,
-                          error);
-}
-
-static trainrt_status run_task(void *context, const device_task *task, trainrt_error *error)
-{
-    cpu_device *cpu = context;
-    if (task->kind == TASK_RUN) {
-        return task->kernel->run(&task->call, error);
+    const cpu_device *cpu = context;
+    if (cpu->options.link_bytes_per_s <= 0 || !task_kind_copies(task->kind)) {
+        return builtin_do_task(&cpu->builtin, task, error);
     }
     double start = clock_seconds();
-    char *data = cpu->base.arena + task->arena_at;
-    if (task->kind == TASK_OUT) {
-        TRY(write_bytes(&cpu->base, SPACE_HOST, task->host_at, data, task->bytes, error));
-    } else {
-        TRY(read_bytes(&cpu->base, SPACE_HOST, task->host_at, data, task->bytes, error));
-    }
-    if (cpu->options.link_bytes_per_s > 0) {
-        clock_sleep_until(start + (double)task->bytes / cpu->options.link_bytes_per_s);
-    }
+    TRY(builtin_do_task(&cpu->builtin, task, error));
+    clock_sleep_until(start + (double)task->bytes / cpu->options.link_bytes_per_s);
     return TRAINRT_OK;
 }
 
 static trainrt_status execute(device *self, void *loaded, double *task_seconds, trainrt_error *error)
 {
-    return queues_execute(((cpu_device *)self)->queues, loaded, task_seconds, error);
+    return queue_threads_execute(((cpu_device *)self)->threads, loaded, task_seconds, error);
 }
 
 static const device_methods METHODS = {
     .destroy = destroy,
     .find_kernel = cpu_find_kernel,
     .allocate_arena = allocate_arena,
-    .resize_host = resize_host,
-    .write = write_bytes,
-    .read = read_bytes,
+    .resize = resize,
+    .write = builtin_write,
+    .read = builtin_read,
     .load = device_load_as_is,
     .unload = device_unload_as_is,
     .execute = execute,
@@ -189,13 +138,13 @@ static trainrt_status choose_swap_folder(cpu_device *cpu, const char *chosen, tr
     trainrt_status status = swap_folder_inspect(cpu->swap_folder, &folder, chosen != NULL ? error : NULL);
     cpu->swap_folder_in_ram = folder.in_ram;
 
-    device_facts *facts = &cpu->base.facts;
-    snprintf(facts->host_description, sizeof facts->host_description, "a file in %s", cpu->swap_folder);
-    facts->host_is_disk = !folder.in_ram;
-    facts->host_free_bytes =
+    tier_facts *host = &cpu->builtin.base.facts.tiers[TIER_HOST];
+    snprintf(host->description, sizeof host->description, "a file in %s", cpu->swap_folder);
+    host->is_disk = !folder.in_ram;
+    host->free_bytes =
         folder.free_bytes == TRAINRT_UNLIMITED ? TRAINRT_UNLIMITED : folder.free_bytes / 20 * 19;
     if (folder.in_ram) {
-        facts->host_free_bytes = size_min(facts->host_free_bytes, system_free_ram_bytes());
+        host->free_bytes = size_min(host->free_bytes, system_free_ram_bytes());
     }
     return chosen != NULL ? status : TRAINRT_OK;
 }
@@ -203,8 +152,8 @@ static trainrt_status choose_swap_folder(cpu_device *cpu, const char *chosen, tr
 static void estimate_speeds(cpu_device *cpu, int32_t threads)
 {
     const double typical_disk_bytes_per_s = 1.5e9;
-    device_facts *facts = &cpu->base.facts;
-    cpu_abilities abilities = cpu_context_abilities(cpu->base.kernel_context);
+    device_facts *facts = &cpu->builtin.base.facts;
+    cpu_abilities abilities = cpu_context_abilities(cpu->builtin.base.kernel_context);
     snprintf(facts->description, sizeof facts->description, "%d thread%s, %s", threads,
              threads == 1 ? "" : "s", abilities.instructions);
     facts->f32_flops_per_s = abilities.f32_flops_per_s;
@@ -239,11 +188,11 @@ static trainrt_status set_up(cpu_device *cpu, const trainrt_device_options *opti
     int32_t threads = choose_thread_count(options);
     cpu_context *context;
     TRY(cpu_context_create(threads, &context, error));
-    cpu->base.kernel_context = context;
+    cpu->builtin.base.kernel_context = context;
     estimate_speeds(cpu, threads);
-    device_measure_free_ram(&cpu->base.facts);
+    device_measure_free_ram(&cpu->builtin.base.facts);
     TRY(choose_swap_folder(cpu, options->swap_folder, error));
-    return queues_create(run_task, cpu, &cpu->queues, error);
+    return queue_threads_create(do_task, cpu, &cpu->threads, error);
 }
 
 trainrt_status cpu_device_open(const trainrt_device_options *options, int32_t ordinal, device **opened,
@@ -254,15 +203,16 @@ trainrt_status cpu_device_open(const trainrt_device_options *options, int32_t or
     if (cpu == NULL) {
         return FAIL_OUT_OF_MEMORY(error);
     }
-    cpu->base = (device){.methods = &METHODS, .facts = {.name = "cpu", .alignment = SWAP_BLOCK_BYTES}};
+    cpu->builtin.base =
+        (device){.methods = &METHODS, .facts = {.name = "cpu", .alignment = SWAP_BLOCK_BYTES}};
     cpu->options = (trainrt_device_options){.link_bytes_per_s = options->link_bytes_per_s,
                                             .log = options->log,
                                             .log_context = options->log_context};
     trainrt_status status = set_up(cpu, options, error);
     if (status != TRAINRT_OK) {
-        destroy(&cpu->base);
+        destroy(&cpu->builtin.base);
         return status;
     }
-    *opened = &cpu->base;
+    *opened = &cpu->builtin.base;
     return TRAINRT_OK;
 }

@@ -65,7 +65,6 @@ trainrt_status cuda_card_select(int32_t ordinal, bool allow_tf32, cuda_card *car
              "%.60s, sm_%d%d, %s, driver for CUDA %d.%d, cuDNN %zu%s", gpu.name, gpu.major, gpu.minor,
              size_format(card->memory_bytes).text, MAJOR_OF(driver_version), MINOR_OF(driver_version),
              cudnnGetVersion(), allow_tf32 ? ", TF32" : "");
-    snprintf(facts->host_description, sizeof facts->host_description, "pinned host memory");
     facts->alignment = CUDA_ALIGNMENT_BYTES;
     estimate_speeds(&gpu, clock_khz, memory_clock_khz, allow_tf32, facts);
     return TRAINRT_OK;

@@ -9,13 +9,13 @@
 typedef struct {
     device base;
     int32_t ordinal;
-    cudaStream_t streams[TASK_KIND_COUNT];
+    cudaStream_t streams[QUEUE_COUNT];
     cudaEvent_t junction; /* where streams fork and join in a graph */
     bool makes_graphs;
     trainrt_device_options logging;
-    pinned_memory host;
-    int64_t host_epoch; /* counts the times that it was resized */
-    char *staging;      /* pinned, for the caller's memory on its way to and from the arena */
+    pinned_memory pinned[TIER_COUNT]; /* empty for TIER_DEVICE, which is the arena */
+    int64_t resize_count;             /* each resize may move pinned memory */
+    char *staging;                    /* pinned, for the caller's memory on its way to and from the arena */
     int64_t arena_bytes;
     int64_t reserve_bytes;
 } cuda_device;
@@ -27,6 +27,12 @@ TRAINRT_API device_opener trainrt_cuda_open;
 trainrt_status cuda_device_select(const cuda_device *self, trainrt_error *error);
 /* Brings the facts about free memory up to date. */
 trainrt_status cuda_device_measure(cuda_device *self, trainrt_error *error);
+
+/* The address of a range of a tier, and as many of its bytes as lie in one piece. */
+memory_span cuda_device_span(const cuda_device *self, memory_tier tier, int64_t at, int64_t bytes);
+/* Starts a copy on the stream of its kind's queue. */
+cudaError_t cuda_device_start_copy(const cuda_device *self, task_kind kind, void *to, const void *from,
+                                   int64_t bytes);
 
 /* The methods of these names. */
 trainrt_status cuda_load(device *base, const task_list *list, void **loaded, trainrt_error *error);

@@ -35,8 +35,8 @@ trainrt_status cuda_device_measure(cuda_device *self, trainrt_error *error)
     device_facts *facts = &self->base.facts;
     int64_t held_bytes = (int64_t)(total_bytes - free_bytes) - self->arena_bytes;
     if (self->base.arena == NULL) {
-        facts->free_bytes = size_max((int64_t)free_bytes - self->reserve_bytes, 0);
-        facts->headroom_bytes = (int64_t)total_bytes - facts->free_bytes;
+        facts->tiers[TIER_DEVICE].free_bytes = size_max((int64_t)free_bytes - self->reserve_bytes, 0);
+        facts->headroom_bytes = (int64_t)total_bytes - facts->tiers[TIER_DEVICE].free_bytes;
     } else {
         facts->headroom_bytes = size_max(facts->headroom_bytes, held_bytes);
     }
@@ -53,7 +53,7 @@ static void destroy(device *base)
     cuda_device *self = (cuda_device *)base;
     (void)cuda_device_select(self, NULL);
     cuda_context_destroy(base->kernel_context);
-    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
+    for (int queue = 0; queue < QUEUE_COUNT; queue++) {
         if (self->streams[queue] != NULL) {
             (void)cudaStreamDestroy(self->streams[queue]);
         }
@@ -61,7 +61,9 @@ static void destroy(device *base)
     if (self->junction != NULL) {
         (void)cudaEventDestroy(self->junction);
     }
-    pinned_free(&self->host);
+    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+        pinned_free(&self->pinned[tier]);
+    }
     if (self->staging != NULL) {
         (void)cudaFreeHost(self->staging);
     }
@@ -78,13 +80,14 @@ static trainrt_status allocate_arena(device *base, int64_t bytes, trainrt_error 
     TRY(cuda_device_measure(self, error));
     /* An arena that took the whole reserve would be granted, and the first step would then fail. */
     void *arena = NULL;
-    bool leaves_room = bytes <= base->facts.free_bytes + self->reserve_bytes / 2;
+    bool leaves_room = bytes <= base->facts.tiers[TIER_DEVICE].free_bytes + self->reserve_bytes / 2;
     cudaError_t result =
         leaves_room ? cudaMalloc(&arena, (size_t)size_max(bytes, 1)) : cudaErrorMemoryAllocation;
     trainrt_status status = cuda_check(result, "allocate it", error);
     if (status != TRAINRT_OK) {
         error_add_context(error, "the arena needs %s of GPU memory, and a budget of %s is safe now",
-                          size_format(bytes).text, size_format(base->facts.free_bytes).text);
+                          size_format(bytes).text,
+                          size_format(base->facts.tiers[TIER_DEVICE].free_bytes).text);
         return status;
     }
     base->arena = arena;
@@ -92,50 +95,68 @@ static trainrt_status allocate_arena(device *base, int64_t bytes, trainrt_error 
     return TRAINRT_OK;
 }
 
-static trainrt_status resize_host(device *base, int64_t bytes, int64_t input_bytes, trainrt_error *error)
+static trainrt_status resize(device *base, memory_tier tier, int64_t bytes, int64_t input_bytes,
+                             trainrt_error *error)
 {
     (void)input_bytes;
     cuda_device *self = (cuda_device *)base;
     /* Beyond a container's limit, pinning is not refused: the process is killed. */
     int64_t free_bytes = system_free_bytes();
-    if (bytes - self->host.bytes > free_bytes) {
+    if (bytes - self->pinned[tier].bytes > free_bytes) {
         return FAIL(error, TRAINRT_OUT_OF_MEMORY,
                     "swapping needs %s of pinned memory and the host has %s free; set a lower host budget",
-                    size_format(bytes).text, size_format(free_bytes + self->host.bytes).text);
+                    size_format(bytes).text, size_format(free_bytes + self->pinned[tier].bytes).text);
     }
     TRY(cuda_device_select(self, error));
-    self->host_epoch++;
-    return pinned_resize(&self->host, bytes, error);
+    self->resize_count++;
+    return pinned_resize(&self->pinned[tier], bytes, error);
+}
+
+memory_span cuda_device_span(const cuda_device *self, memory_tier tier, int64_t at, int64_t bytes)
+{
+    if (tier != TIER_DEVICE) {
+        return pinned_first_span(&self->pinned[tier], at, bytes);
+    }
+    return (memory_span){self->base.arena + at, bytes};
+}
+
+cudaError_t cuda_device_start_copy(const cuda_device *self, task_kind kind, void *to, const void *from,
+                                   int64_t bytes)
+{
+    const task_kind_traits *traits = &task_kinds[kind];
+    assert(traits->from == TIER_DEVICE || traits->to == TIER_DEVICE);
+    enum cudaMemcpyKind direction =
+        traits->to == TIER_DEVICE ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
+    return cudaMemcpyAsync(to, from, (size_t)bytes, direction, self->streams[traits->queue]);
 }
 
 static trainrt_status copy_and_wait(cuda_device *self, void *to, const void *from, int64_t bytes,
-                                    task_kind queue, trainrt_error *error)
+                                    task_kind kind, trainrt_error *error)
 {
-    enum cudaMemcpyKind kind = queue == TASK_IN ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost;
-    const char *action = queue == TASK_IN ? "copy to the GPU" : "copy from the GPU";
-    TRY(cuda_check(cudaMemcpyAsync(to, from, (size_t)bytes, kind, self->streams[queue]), action, error));
-    return cuda_check(cudaStreamSynchronize(self->streams[queue]), action, error);
+    const char *action = task_kinds[kind].to == TIER_DEVICE ? "copy to the GPU" : "copy from the GPU";
+    TRY(cuda_check(cuda_device_start_copy(self, kind, to, from, bytes), action, error));
+    return cuda_check(cudaStreamSynchronize(self->streams[task_kind_queue(kind)]), action, error);
 }
 
 /* The pinned memory that the next part of a read or a write passes through. */
-static pinned_span next_span(const cuda_device *self, memory_space space, int64_t at, int64_t bytes)
+static memory_span staged_span(const cuda_device *self, memory_tier tier, int64_t at, int64_t bytes)
 {
-    if (space == SPACE_HOST) {
-        return pinned_first_span(&self->host, at, bytes);
+    if (tier != TIER_DEVICE) {
+        return cuda_device_span(self, tier, at, bytes);
     }
     assert(at >= 0 && at + bytes <= self->arena_bytes);
-    return (pinned_span){self->staging, size_min(bytes, STAGING_BYTES)};
+    return (memory_span){self->staging, size_min(bytes, STAGING_BYTES)};
 }
 
-static trainrt_status write_bytes(device *base, memory_space space, int64_t at, const void *data,
-                                  int64_t bytes, trainrt_error *error)
+static trainrt_status write_bytes(device *base, memory_tier tier, int64_t at, const void *data, int64_t bytes,
+                                  trainrt_error *error)
 {
     cuda_device *self = (cuda_device *)base;
     TRY(cuda_device_select(self, error));
     for (int64_t done = 0; done < bytes;) {
-        pinned_span span = next_span(self, space, at + done, bytes - done);
+        memory_span span = staged_span(self, tier, at + done, bytes - done);
         memcpy(span.address, (const char *)data + done, (size_t)span.bytes);
-        if (space == SPACE_ARENA) {
+        if (tier == TIER_DEVICE) {
             TRY(copy_and_wait(self, base->arena + at + done, span.address, span.bytes, TASK_IN, error));
         }
         done += span.bytes;
@@ -143,14 +164,14 @@ static trainrt_status write_bytes(device *base, memory_space space, int64_t at, 
     return TRAINRT_OK;
 }
 
-static trainrt_status read_bytes(device *base, memory_space space, int64_t at, void *data, int64_t bytes,
+static trainrt_status read_bytes(device *base, memory_tier tier, int64_t at, void *data, int64_t bytes,
                                  trainrt_error *error)
 {
     cuda_device *self = (cuda_device *)base;
     TRY(cuda_device_select(self, error));
     for (int64_t done = 0; done < bytes;) {
-        pinned_span span = next_span(self, space, at + done, bytes - done);
-        if (space == SPACE_ARENA) {
+        memory_span span = staged_span(self, tier, at + done, bytes - done);
+        if (tier == TIER_DEVICE) {
             TRY(copy_and_wait(self, span.address, base->arena + at + done, span.bytes, TASK_OUT, error));
         }
         memcpy((char *)data + done, span.address, (size_t)span.bytes);
@@ -163,7 +184,7 @@ static const device_methods methods = {
     .destroy = destroy,
     .find_kernel = cuda_find_kernel,
     .allocate_arena = allocate_arena,
-    .resize_host = resize_host,
+    .resize = resize,
     .write = write_bytes,
     .read = read_bytes,
     .load = cuda_load,
@@ -184,7 +205,7 @@ static int64_t workspace_limit_for(const cuda_card *card)
 static trainrt_status start(cuda_device *self, const trainrt_device_options *options, const cuda_card *card,
                             trainrt_error *error)
 {
-    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
+    for (int queue = 0; queue < QUEUE_COUNT; queue++) {
         cudaStream_t stream;
         TRY(cuda_check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream", error));
         self->streams[queue] = stream;
@@ -203,7 +224,7 @@ static trainrt_status start(cuda_device *self, const trainrt_device_options *opt
 
     cuda_settings settings = {.ordinal = self->ordinal,
                               .multiprocessors = card->multiprocessors,
-                              .stream = self->streams[TASK_RUN],
+                              .stream = self->streams[QUEUE_COMPUTE],
                               .allow_tf32 = options->allow_tf32 != 0,
                               .workspace_limit_bytes = workspace_limit_for(card),
                               .log = options->log,
@@ -213,13 +234,17 @@ static trainrt_status start(cuda_device *self, const trainrt_device_options *opt
     cuda_context *context;
     TRY(cuda_context_create(&settings, &context, error));
     self->base.kernel_context = context;
-    self->base.stream = self->streams[TASK_RUN];
+    self->base.stream = self->streams[QUEUE_COMPUTE];
     self->base.gpu = self->ordinal;
 
-    self->host.piece_bytes = WORKSPACES_PER_PINNED_PIECE * settings.workspace_limit_bytes;
+    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+        self->pinned[tier].piece_bytes = WORKSPACES_PER_PINNED_PIECE * settings.workspace_limit_bytes;
+    }
     self->reserve_bytes = size_min(RESERVE_BYTES, card->memory_bytes / 8);
     int64_t host_bytes = system_free_bytes();
-    self->base.facts.host_free_bytes = host_bytes - host_bytes / HOST_BYTES_PER_SPARED_BYTE;
+    self->base.facts.tiers[TIER_HOST] =
+        (tier_facts){.description = "pinned host memory",
+                     .free_bytes = host_bytes - host_bytes / HOST_BYTES_PER_SPARED_BYTE};
     return cuda_device_measure(self, error);
 }
 

@@ -1,4 +1,4 @@
-/* Pins and unpins the pieces of the slow tier. */
+/* Pins and unpins the pieces of a tier. */
 #include "runtime/devices/cuda/pinned.h"
 
 #include <assert.h>
@@ -76,10 +76,10 @@ void pinned_free(pinned_memory *memory)
     *memory = empty;
 }
 
-pinned_span pinned_first_span(const pinned_memory *memory, int64_t at, int64_t bytes)
+memory_span pinned_first_span(const pinned_memory *memory, int64_t at, int64_t bytes)
 {
     assert(at >= 0 && bytes > 0 && at + bytes <= memory->bytes);
     int64_t within = at % memory->piece_bytes;
-    return (pinned_span){memory->pieces[at / memory->piece_bytes] + within,
+    return (memory_span){memory->pieces[at / memory->piece_bytes] + within,
                          size_min(bytes, memory->piece_bytes - within)};
 }

@@ -1,4 +1,4 @@
-/* The slow tier: page-locked host memory, which copy engines reach without the processor.
+/* A tier in page-locked host memory, which copy engines reach without the processor.
  *
  * It is kept in pieces, so that it can be resized without ever being held twice. */
 #ifndef RUNTIME_DEVICES_CUDA_PINNED_H
@@ -20,9 +20,9 @@ void pinned_free(pinned_memory *memory);
 typedef struct {
     char *address;
     int64_t bytes;
-} pinned_span;
+} memory_span;
 
 /* As much of a range as lies in the piece where it starts. */
-pinned_span pinned_first_span(const pinned_memory *memory, int64_t at, int64_t bytes);
+memory_span pinned_first_span(const pinned_memory *memory, int64_t at, int64_t bytes);
 
 #endif

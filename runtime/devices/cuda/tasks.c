@@ -1,4 +1,4 @@
-/* Runs a list of tasks on the three streams. The host issues the whole list and waits once, at its end.
+/* Runs a list of tasks on a stream for each queue. The host issues the whole list and waits once, at its end.
  *
  * A wait binds to the latest record of its event at the time of the call. Tasks wait only for earlier ones
  * and are issued in order, so that is always this step's record.
@@ -22,8 +22,8 @@ typedef struct {
     const task_list *list;
     task_events *events;
     bool has_run;
-    cudaGraphExec_t graph;    /* or NULL */
-    int64_t graph_host_epoch; /* the graph holds addresses of the pinned memory as it was then */
+    cudaGraphExec_t graph;      /* or NULL */
+    int64_t graph_resize_count; /* the graph holds addresses of the pinned memory as it was then */
 } loaded_list;
 
 static void destroy_event(cudaEvent_t event)
@@ -102,17 +102,14 @@ trainrt_status cuda_load(device *base, const task_list *list, void **loaded, tra
 
 static trainrt_status issue_copy(const cuda_device *gpu, const device_task *task, trainrt_error *error)
 {
-    cudaStream_t stream = gpu->streams[task->kind];
+    const task_kind_traits *traits = &task_kinds[task->kind];
     for (int64_t done = 0; done < task->bytes;) {
-        pinned_span span = pinned_first_span(&gpu->host, task->host_at + done, task->bytes - done);
-        char *in_arena = gpu->base.arena + task->arena_at + done;
-        size_t bytes = (size_t)span.bytes;
-        cudaError_t result =
-            task->kind == TASK_OUT
-                ? cudaMemcpyAsync(span.address, in_arena, bytes, cudaMemcpyDeviceToHost, stream)
-                : cudaMemcpyAsync(in_arena, span.address, bytes, cudaMemcpyHostToDevice, stream);
-        TRY(cuda_check(result, "start a copy", error));
-        done += span.bytes;
+        memory_span from =
+            cuda_device_span(gpu, traits->from, task->at[traits->from] + done, task->bytes - done);
+        memory_span to = cuda_device_span(gpu, traits->to, task->at[traits->to] + done, from.bytes);
+        TRY(cuda_check(cuda_device_start_copy(gpu, task->kind, to.address, from.address, to.bytes),
+                       "start a copy", error));
+        done += to.bytes;
     }
     return TRAINRT_OK;
 }
@@ -132,16 +129,16 @@ static trainrt_status issue(const cuda_device *gpu, const loaded_list *self, int
 {
     const device_task *task = &self->list->tasks[index];
     const task_events *events = &self->events[index];
-    cudaStream_t stream = gpu->streams[task->kind];
-    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
-        if (task->waits[queue] >= 0) {
-            TRY(await(self->events[task->waits[queue]].done, stream, error));
+    cudaStream_t stream = gpu->streams[task_kind_queue(task->kind)];
+    for (int queue = 0; queue < QUEUE_COUNT; queue++) {
+        if (task->waits.on[queue] != NO_TASK) {
+            TRY(await(self->events[task->waits.on[queue]].done, stream, error));
         }
     }
     if (timed) {
         TRY(record(events->started, stream, error));
     }
-    TRY(task->kind == TASK_RUN ? task->kernel->run(&task->call, error) : issue_copy(gpu, task, error));
+    TRY(task_kind_copies(task->kind) ? issue_copy(gpu, task, error) : task->kernel->run(&task->call, error));
     if (timed) {
         TRY(record(events->ended, stream, error));
     }
@@ -166,25 +163,29 @@ static trainrt_status issue_all(const cuda_device *gpu, const loaded_list *self,
 
 /* ---- As a CUDA graph ---- */
 
-static trainrt_status chain(const cuda_device *gpu, task_kind earlier, task_kind later, trainrt_error *error)
+static trainrt_status chain(const cuda_device *gpu, task_queue earlier, task_queue later,
+                            trainrt_error *error)
 {
     TRY(record(gpu->junction, gpu->streams[earlier], error));
     return await(gpu->junction, gpu->streams[later], error);
 }
 
-/* A capture begins and ends on one stream, so the copies' streams fork from it and join it again. */
+/* A capture begins and ends on one stream, so the other streams fork from it and join it again. */
 static trainrt_status issue_for_capture(const cuda_device *gpu, const loaded_list *self, trainrt_error *error)
 {
-    TRY(chain(gpu, TASK_RUN, TASK_OUT, error));
-    TRY(chain(gpu, TASK_RUN, TASK_IN, error));
+    for (task_queue queue = QUEUE_COMPUTE + 1; queue < QUEUE_COUNT; queue++) {
+        TRY(chain(gpu, QUEUE_COMPUTE, queue, error));
+    }
     TRY(issue_all(gpu, self, false, error));
-    TRY(chain(gpu, TASK_OUT, TASK_RUN, error));
-    return chain(gpu, TASK_IN, TASK_RUN, error);
+    for (task_queue queue = QUEUE_COMPUTE + 1; queue < QUEUE_COUNT; queue++) {
+        TRY(chain(gpu, queue, QUEUE_COMPUTE, error));
+    }
+    return TRAINRT_OK;
 }
 
 static trainrt_status capture(const cuda_device *gpu, loaded_list *self, trainrt_error *error)
 {
-    cudaStream_t origin = gpu->streams[TASK_RUN];
+    cudaStream_t origin = gpu->streams[QUEUE_COMPUTE];
     TRY(cuda_check(cudaStreamBeginCapture(origin, cudaStreamCaptureModeThreadLocal), "begin a capture",
                    error));
     trainrt_status status = issue_for_capture(gpu, self, error);
@@ -194,7 +195,7 @@ static trainrt_status capture(const cuda_device *gpu, loaded_list *self, trainrt
         cudaGraphExec_t graph = NULL;
         result = cudaGraphInstantiate(&graph, captured, 0);
         self->graph = result == cudaSuccess ? graph : NULL;
-        self->graph_host_epoch = gpu->host_epoch;
+        self->graph_resize_count = gpu->resize_count;
     }
     if (captured != NULL) {
         (void)cudaGraphDestroy(captured);
@@ -206,7 +207,7 @@ static trainrt_status capture(const cuda_device *gpu, loaded_list *self, trainrt
 /* A capture runs nothing, so after one that fails the step can still be issued. */
 static bool has_graph(cuda_device *gpu, loaded_list *self)
 {
-    if (self->graph_host_epoch != gpu->host_epoch) {
+    if (self->graph_resize_count != gpu->resize_count) {
         forget_graph(self);
     }
     trainrt_error cause;
@@ -224,7 +225,8 @@ static trainrt_status issue_step(cuda_device *gpu, loaded_list *self, bool timed
     if (timed || !has_graph(gpu, self)) {
         return issue_all(gpu, self, timed, error);
     }
-    return cuda_check(cudaGraphLaunch(self->graph, gpu->streams[TASK_RUN]), "launch the step's graph", error);
+    return cuda_check(cudaGraphLaunch(self->graph, gpu->streams[QUEUE_COMPUTE]), "launch the step's graph",
+                      error);
 }
 
 /* ---- A whole step ---- */
@@ -233,7 +235,7 @@ static trainrt_status issue_step(cuda_device *gpu, loaded_list *self, bool timed
 static trainrt_status finish(const cuda_device *gpu, trainrt_error *error)
 {
     cudaError_t first_failure = cudaSuccess;
-    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
+    for (int queue = 0; queue < QUEUE_COUNT; queue++) {
         cudaError_t result = cudaStreamSynchronize(gpu->streams[queue]);
         first_failure = first_failure != cudaSuccess ? first_failure : result;
     }

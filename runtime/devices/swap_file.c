@@ -1,5 +1,5 @@
 /* Swapping to a file by direct I/O, or through a page cache that is emptied as it goes. */
-#include "runtime/devices/cpu/swap_file.h"
+#include "runtime/devices/swap_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,10 +1,10 @@
-/* The public face of studies. */
+/* The public functions of a trainrt_study, which give out a plan's timeline. */
 #include <inttypes.h>
 
+#include "base/error.h"
 #include "base/growable.h"
 #include "base/memory.h"
-#include "runtime/estimate/study.h"
-#include "runtime/trainer/trainer.h"
+#include "runtime/estimate/plan_timeline.h"
 
 trainrt_status trainrt_study_create(const trainrt_trace *trace, const trainrt_plan *plan,
                                     trainrt_study **study, trainrt_error *error)
@@ -18,31 +18,12 @@ trainrt_status trainrt_study_create(const trainrt_trace *trace, const trainrt_pl
         return FAIL_OUT_OF_MEMORY(error);
     }
     *made = (trainrt_study){.trace = trace, .plan = plan};
-    trainrt_status status = study_lay_out(made, error);
+    trainrt_status status = plan_timeline_fill(made, error);
     if (status != TRAINRT_OK) {
         trainrt_study_destroy(made);
         return status;
     }
     *study = made;
-    return TRAINRT_OK;
-}
-
-trainrt_status trainrt_trainer_study(const trainrt_trainer *trainer, trainrt_study **study,
-                                     trainrt_error *error)
-{
-    REQUIRE_ARGUMENT(trainer, error);
-    const trainer_program *program = &trainer->training;
-    TRY(trainrt_study_create(program->compiled.trace, program->plan, study, error));
-    if (program->executor != NULL) {
-        study_add_measurements(*study, &program->executor->list);
-    }
-    return TRAINRT_OK;
-}
-
-trainrt_status trainrt_trainer_time_next_step(trainrt_trainer *trainer, trainrt_error *error)
-{
-    REQUIRE_ARGUMENT(trainer, error);
-    trainer->times_next_step = true;
     return TRAINRT_OK;
 }
 

@@ -1,7 +1,6 @@
-/* The cpu device's slow tier: a nameless file that stays out of the page cache, and out of forked children.
- */
-#ifndef RUNTIME_DEVICES_CPU_SWAP_FILE_H
-#define RUNTIME_DEVICES_CPU_SWAP_FILE_H
+/* A nameless file to swap to, which stays out of the page cache and out of forked children. */
+#ifndef RUNTIME_DEVICES_SWAP_FILE_H
+#define RUNTIME_DEVICES_SWAP_FILE_H
 
 #include <stdbool.h>
 #include <sys/vfs.h>
@@ -22,8 +21,8 @@ trainrt_status swap_folder_inspect(const char *folder, swap_folder_facts *facts,
 
 typedef struct swap_file swap_file;
 
-/* Without `direct`, or where the file system lacks direct I/O, pages are dropped from the cache as they pass.
- */
+/* With `direct` it uses direct I/O, if the file system has that. Otherwise pages are written through, and
+ * dropped from the page cache as they pass. */
 trainrt_status swap_file_create(const char *folder, bool direct, swap_file **file, trainrt_error *error);
 void swap_file_destroy(swap_file *file);
 

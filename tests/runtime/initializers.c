@@ -1,4 +1,4 @@
-/* First values have the distribution that was asked for, wherever a draw begins. */
+/* Initializers draw from the distribution that was asked for, wherever a draw begins. */
 #include "runtime/trainer/initializers.h"
 
 #include <math.h>
@@ -11,8 +11,8 @@ static float values[COUNT];
 
 static void draw(trainrt_distribution distribution, double scale, int64_t first, int64_t count, float *to)
 {
-    draw_first_values(&(trainrt_state_options){.distribution = distribution, .scale = scale}, KEY, first,
-                      count, to);
+    initializer_draw(&(trainrt_state_options){.distribution = distribution, .scale = scale}, KEY, first,
+                     count, to);
 }
 
 /* Of every second element, since the two of a pair are made differently. */
@@ -56,9 +56,9 @@ static void follow_their_distribution(void **state)
 static void depend_on_the_index_alone(void **state)
 {
     (void)state;
-    float later[FIRST_VALUES_BLOCK];
+    float later[INITIALIZER_BLOCK];
     draw(TRAINRT_NORMAL, 1, 0, COUNT, values);
-    draw(TRAINRT_NORMAL, 1, COUNT / 2, FIRST_VALUES_BLOCK, later);
+    draw(TRAINRT_NORMAL, 1, COUNT / 2, INITIALIZER_BLOCK, later);
     assert_memory_equal(later, values + COUNT / 2, sizeof later);
 }
 

@@ -1,11 +1,15 @@
-/* Lays a plan out in time. The simulator says when each step runs, and all else follows from the steps. */
-#include "runtime/estimate/study.h"
+/* Lays a plan out in time. The simulator says when each task runs, and all else follows from the tasks. */
+#include "runtime/estimate/plan_timeline.h"
 
 #include <math.h>
 
 #include "base/error.h"
 #include "base/memory.h"
 #include "planner/planner.h"
+
+_Static_assert((int)TRAINRT_QUEUE_COMPUTE == QUEUE_COMPUTE && (int)TRAINRT_QUEUE_OUT == QUEUE_OUT &&
+                   (int)TRAINRT_QUEUE_IN == QUEUE_IN,
+               "the public queues are those of base/queues.h");
 
 enum { NOTHING = -1 };
 
@@ -85,13 +89,13 @@ static int64_t find_span_ending_at(const trainrt_study *self, queue_list queue, 
                                                                                     : NOTHING;
 }
 
-/* A step that starts late starts at the very moment that the last step in its way ends. */
+/* A task that starts late starts at the very moment that the last task in its way ends. */
 static int64_t find_awaited(const trainrt_study *self, const queue_list *queues, const trainrt_span *span)
 {
     queue_list own = queues[span->queue];
     double free_at = own.count > 0 ? self->spans[own.spans[own.count - 1]].end_seconds : 0;
     int64_t awaited = NOTHING;
-    for (int queue = TASK_KIND_COUNT - 1; queue >= 0 && awaited == NOTHING && span->start_seconds > free_at;
+    for (int queue = QUEUE_COUNT - 1; queue >= 0 && awaited == NOTHING && span->start_seconds > free_at;
          queue--) {
         awaited = find_span_ending_at(self, queues[queue], span->start_seconds);
     }
@@ -107,23 +111,24 @@ static void count_span(trainrt_study *self, trainrt_span *span)
     } else if (span->queue == TRAINRT_QUEUE_OUT) {
         self->tensors[span->index].copies_out++;
         self->totals.out_seconds += seconds;
-    } else {
+    } else if (span->queue == TRAINRT_QUEUE_IN) {
         self->tensors[span->index].copies_in++;
         self->totals.in_seconds += seconds;
     }
 }
 
-/* `room` holds an index for each step on each queue. */
+/* `room` holds an index for each task on each queue. */
 static void make_spans(trainrt_study *self, const task_times *times, double step_seconds, int32_t *room)
 {
-    static const trainrt_queue QUEUES[] = {
-        [TASK_RUN] = TRAINRT_QUEUE_COMPUTE, [TASK_OUT] = TRAINRT_QUEUE_OUT, [TASK_IN] = TRAINRT_QUEUE_IN};
     int64_t count = self->plan->task_count;
-    queue_list queues[] = {{room, 0}, {room + count, 0}, {room + 2 * count, 0}};
+    queue_list queues[QUEUE_COUNT];
+    for (task_queue queue = 0; queue < QUEUE_COUNT; queue++) {
+        queues[queue] = (queue_list){room + queue * count, 0};
+    }
     double computed_at = 0;
     for (int32_t i = 0; i < count; i++) {
         trainrt_span *span = &self->spans[i];
-        *span = (trainrt_span){.queue = QUEUES[self->plan->tasks[i].kind],
+        *span = (trainrt_span){.queue = (trainrt_queue)task_kind_queue(self->plan->tasks[i].kind),
                                .index = self->plan->tasks[i].index,
                                .start_seconds = times[i].start,
                                .end_seconds = times[i].end};
@@ -144,7 +149,7 @@ static void make_spans(trainrt_study *self, const task_times *times, double step
 typedef struct {
     trainrt_study *study;
     trainrt_block **latest; /* by tensor */
-} block_walk;
+} block_tracker;
 
 static trainrt_block *add_block(trainrt_study *self, int32_t span, int64_t at, int64_t bytes)
 {
@@ -157,80 +162,81 @@ static trainrt_block *add_block(trainrt_study *self, int32_t span, int64_t at, i
     return block;
 }
 
-/* `way` is how it gets here, and TRAINRT_KEEP for the first time. */
-static void place(block_walk *walk, int32_t tensor, int32_t span, int64_t at, trainrt_action way)
+/* Begins a block for a tensor. `way` is how the tensor comes back, or TRAINRT_KEEP if this is its first
+ * block. */
+static void place(block_tracker *tracker, int32_t tensor, int32_t span, int64_t at, trainrt_action way)
 {
-    trainrt_tensor_story *story = &walk->study->tensors[tensor];
-    if (walk->latest[tensor] != NULL) {
-        walk->latest[tensor]->action = way;
+    trainrt_tensor_story *story = &tracker->study->tensors[tensor];
+    if (tracker->latest[tensor] != NULL) {
+        tracker->latest[tensor]->action = way;
     }
-    trainrt_block *block = walk->latest[tensor] = add_block(walk->study, span, at, story->bytes);
+    trainrt_block *block = tracker->latest[tensor] = add_block(tracker->study, span, at, story->bytes);
     block->tensor = tensor;
     block->action = way;
     story->action = story->action == TRAINRT_KEEP ? way : story->action;
     story->replays += way == TRAINRT_RECOMPUTE;
 }
 
-static void hold_until(const block_walk *walk, int32_t tensor, double moment)
+static void hold_until(const block_tracker *tracker, int32_t tensor, double moment)
 {
-    trainrt_block *block = walk->latest[tensor];
+    trainrt_block *block = tracker->latest[tensor];
     if (block != NULL) {
         block->end_seconds = fmax(block->end_seconds, moment);
     }
 }
 
-static void follow_run(block_walk *walk, int32_t index)
+static void follow_run(block_tracker *tracker, int32_t index)
 {
-    const plan_task *step = &walk->study->plan->tasks[index];
-    const trace_op *op = &walk->study->trace->ops[step->index];
-    const trainrt_span *span = &walk->study->spans[index];
+    const plan_task *task = &tracker->study->plan->tasks[index];
+    const trace_op *op = &tracker->study->trace->ops[task->index];
+    const trainrt_span *span = &tracker->study->spans[index];
     for (int32_t i = 0; i < op->reads.count + op->updates.count; i++) {
         int32_t tensor = i < op->reads.count ? op->reads.ids[i] : op->updates.ids[i - op->reads.count];
-        hold_until(walk, tensor, span->end_seconds);
+        hold_until(tracker, tensor, span->end_seconds);
     }
     for (int32_t i = 0; i < op->writes.count; i++) {
-        place(walk, op->writes.ids[i], index, walk->study->plan->offsets[step->first_offset + i],
+        place(tracker, op->writes.ids[i], index, tracker->study->plan->offsets[task->first_offset + i],
               span->is_replay ? TRAINRT_RECOMPUTE : TRAINRT_KEEP);
     }
-    /* Bytes that are written in place change hands as the op starts. */
+    /* Bytes that are written in place pass to the result as the op starts. */
     for (int32_t i = 0; i < op->inplace_count; i++) {
-        trainrt_block *read = walk->latest[op->inplace[i].read];
-        const trainrt_block *written = walk->latest[op->inplace[i].written];
+        trainrt_block *read = tracker->latest[op->inplace[i].read];
+        const trainrt_block *written = tracker->latest[op->inplace[i].written];
         if (read != NULL && written != NULL && read->offset_bytes == written->offset_bytes) {
             read->end_seconds = span->start_seconds;
         }
     }
     if (op->workspace_bytes > 0) {
-        add_block(walk->study, index, step->at, op->workspace_bytes);
+        add_block(tracker->study, index, task->at, op->workspace_bytes);
     }
 }
 
-static void make_blocks(block_walk *walk, double step_seconds)
+static void make_blocks(block_tracker *tracker, double step_seconds)
 {
-    trainrt_study *self = walk->study;
+    trainrt_study *self = tracker->study;
     const plan_layout *layout = &self->plan->layout;
     for (int32_t i = 0; i < layout->counts[TIER_DEVICE]; i++) {
-        place(walk, layout->places[TIER_DEVICE][i].tensor, NOTHING, layout->places[TIER_DEVICE][i].at,
+        place(tracker, layout->places[TIER_DEVICE][i].tensor, NOTHING, layout->places[TIER_DEVICE][i].at,
               TRAINRT_KEEP);
     }
     for (int32_t index = 0; index < self->plan->task_count; index++) {
-        const plan_task *step = &self->plan->tasks[index];
-        if (step->kind == TASK_RUN) {
-            follow_run(walk, index);
-        } else if (step->kind == TASK_OUT) {
-            hold_until(walk, step->index, self->spans[index].end_seconds);
-        } else {
+        const plan_task *task = &self->plan->tasks[index];
+        if (!task_kind_copies(task->kind)) {
+            follow_run(tracker, index);
+        } else if (task_kinds[task->kind].from == TIER_DEVICE) {
+            hold_until(tracker, task->index, self->spans[index].end_seconds);
+        } else if (task_kinds[task->kind].to == TIER_DEVICE) {
             bool is_new =
-                self->tensors[step->index].kind == TRAINRT_INPUT && walk->latest[step->index] == NULL;
-            place(walk, step->index, index, step->at, is_new ? TRAINRT_KEEP : TRAINRT_SWAP);
+                self->tensors[task->index].kind == TRAINRT_INPUT && tracker->latest[task->index] == NULL;
+            place(tracker, task->index, index, task->at, is_new ? TRAINRT_KEEP : TRAINRT_SWAP);
         }
     }
     for (int32_t i = 0; i < layout->counts[TIER_DEVICE]; i++) {
-        hold_until(walk, layout->places[TIER_DEVICE][i].tensor, step_seconds);
+        hold_until(tracker, layout->places[TIER_DEVICE][i].tensor, step_seconds);
     }
     for (int32_t id = 0; id < self->trace->tensor_count; id++) {
         if (self->tensors[id].kind == TRAINRT_OUTPUT && self->tensors[id].copies_out == 0) {
-            hold_until(walk, id, step_seconds);
+            hold_until(tracker, id, step_seconds);
         }
     }
 }
@@ -254,7 +260,7 @@ static void add_reasons(trainrt_study *self)
     }
 }
 
-trainrt_status study_lay_out(trainrt_study *self, trainrt_error *error)
+trainrt_status plan_timeline_fill(trainrt_study *self, trainrt_error *error)
 {
     const trainrt_plan *plan = self->plan;
     trace_needs needs;
@@ -266,27 +272,27 @@ trainrt_status study_lay_out(trainrt_study *self, trainrt_error *error)
     self->tensors = NEW_ARRAY(trainrt_tensor_story, self->trace->tensor_count);
     self->ops = NEW_ARRAY(trainrt_op_cost, self->trace->op_count);
     task_times *times = NEW_ARRAY(task_times, plan->task_count);
-    int32_t *room = NEW_ARRAY(int32_t, (int64_t)TASK_KIND_COUNT * plan->task_count);
-    block_walk walk = {self, NEW_ARRAY(trainrt_block *, self->trace->tensor_count)};
+    int32_t *room = NEW_ARRAY(int32_t, (int64_t)QUEUE_COUNT * plan->task_count);
+    block_tracker tracker = {self, NEW_ARRAY(trainrt_block *, self->trace->tensor_count)};
 
     plan_cost cost;
     bool has_memory =
-        self->spans && self->blocks && self->tensors && self->ops && times && room && walk.latest;
+        self->spans && self->blocks && self->tensors && self->ops && times && room && tracker.latest;
     trainrt_status status =
         has_memory ? plan_time_tasks(self->trace, plan, times, &cost, error) : FAIL_OUT_OF_MEMORY(error);
     if (status == TRAINRT_OK) {
         describe_trace(self);
         make_spans(self, times, cost.seconds, room);
-        make_blocks(&walk, cost.seconds);
+        make_blocks(&tracker, cost.seconds);
         add_reasons(self);
     }
     memory_free(times);
     memory_free(room);
-    memory_free((void *)walk.latest);
+    memory_free((void *)tracker.latest);
     return status;
 }
 
-void study_add_measurements(trainrt_study *self, const task_list *list)
+void plan_timeline_add_measurements(trainrt_study *self, const task_list *list)
 {
     double first_moment = INFINITY;
     double last_moment = -INFINITY;

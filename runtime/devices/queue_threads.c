@@ -1,5 +1,6 @@
-/* Each queue walks the list, takes the tasks of its kind, and publishes how far it has come. */
-#include "runtime/devices/queues.h"
+/* Each queue's thread goes through the list, does the tasks of its queue, and publishes how far it has come.
+ */
+#include "runtime/devices/queue_threads.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -10,31 +11,31 @@
 #include "base/thread.h"
 
 typedef struct {
-    queues *owner;
-    task_kind kind;
+    queue_threads *owner;
+    task_queue queue;
     pthread_t thread;
     bool started;
 } worker;
 
-struct queues {
-    task_runner *runner;
+struct queue_threads {
+    task_function *do_task;
     void *context;
-    worker workers[TASK_KIND_COUNT]; /* that of TASK_RUN has no thread */
+    worker workers[QUEUE_COUNT]; /* that of QUEUE_COMPUTE has no thread */
 
     pthread_mutex_t lock; /* guards all that follows */
     pthread_cond_t changed;
     const task_list *list;
     double *task_seconds;
-    bool busy[TASK_KIND_COUNT];
-    int32_t ended[TASK_KIND_COUNT]; /* the last awaited task that has */
+    bool busy[QUEUE_COUNT];
+    task_per_queue ended; /* the last awaited task that has ended */
     bool stopping;
     trainrt_error failure;
 };
 
-static bool may_start(const queues *self, const device_task *task)
+static bool may_start(const queue_threads *self, const device_task *task)
 {
-    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
-        if (self->ended[queue] < task->waits[queue]) {
+    for (task_queue queue = 0; queue < QUEUE_COUNT; queue++) {
+        if (self->ended.on[queue] < task->waits.on[queue]) {
             return false;
         }
     }
@@ -42,11 +43,11 @@ static bool may_start(const queues *self, const device_task *task)
 }
 
 /* Called with the lock held, which it lets go while a task runs. */
-static void drain(queues *self, task_kind kind)
+static void drain(queue_threads *self, task_queue queue)
 {
     for (int32_t index = 0; index < self->list->task_count; index++) {
         const device_task *task = &self->list->tasks[index];
-        if (task->kind != kind) {
+        if (task_kind_queue(task->kind) != queue) {
             continue;
         }
         while (self->failure.status == TRAINRT_OK && !may_start(self, task)) {
@@ -58,7 +59,7 @@ static void drain(queues *self, task_kind kind)
         pthread_mutex_unlock(&self->lock);
         trainrt_error error;
         double start = clock_seconds();
-        trainrt_status status = self->runner(self->context, task, &error);
+        trainrt_status status = self->do_task(self->context, task, &error);
         double seconds = clock_seconds() - start;
         pthread_mutex_lock(&self->lock);
 
@@ -70,22 +71,22 @@ static void drain(queues *self, task_kind kind)
             error_set(&self->failure, status, "%s: %s", task->name, error.message);
         }
         if (task->awaited) {
-            self->ended[kind] = index;
+            self->ended.on[queue] = index;
             pthread_cond_broadcast(&self->changed);
         }
     }
-    self->busy[kind] = false;
+    self->busy[queue] = false;
     pthread_cond_broadcast(&self->changed);
 }
 
 static void *serve(void *argument)
 {
     const worker *me = argument;
-    queues *self = me->owner;
+    queue_threads *self = me->owner;
     pthread_mutex_lock(&self->lock);
     while (!self->stopping) {
-        if (self->busy[me->kind]) {
-            drain(self, me->kind);
+        if (self->busy[me->queue]) {
+            drain(self, me->queue);
         } else {
             pthread_cond_wait(&self->changed, &self->lock);
         }
@@ -94,38 +95,39 @@ static void *serve(void *argument)
     return NULL;
 }
 
-static int start_worker(queues *self, task_kind kind)
+static int start_worker(queue_threads *self, task_queue queue)
 {
-    worker *new_worker = &self->workers[kind];
-    *new_worker = (worker){.owner = self, .kind = kind};
+    worker *new_worker = &self->workers[queue];
+    *new_worker = (worker){.owner = self, .queue = queue};
     int cause = thread_start(&new_worker->thread, serve, new_worker);
     new_worker->started = cause == 0;
     return cause;
 }
 
-trainrt_status queues_create(task_runner *runner, void *context, queues **made, trainrt_error *error)
+trainrt_status queue_threads_create(task_function *do_task, void *context, queue_threads **made,
+                                    trainrt_error *error)
 {
-    queues *self = NEW(queues);
+    queue_threads *self = NEW(queue_threads);
     if (self == NULL) {
         return FAIL_OUT_OF_MEMORY(error);
     }
-    self->runner = runner;
+    self->do_task = do_task;
     self->context = context;
     pthread_mutex_init(&self->lock, NULL);
     pthread_cond_init(&self->changed, NULL);
-    int cause = start_worker(self, TASK_OUT);
-    if (cause == 0) {
-        cause = start_worker(self, TASK_IN);
+    int cause = 0;
+    for (task_queue queue = 0; queue < QUEUE_COUNT && cause == 0; queue++) {
+        cause = queue != QUEUE_COMPUTE ? start_worker(self, queue) : 0;
     }
     if (cause != 0) {
-        queues_destroy(self);
+        queue_threads_destroy(self);
         return FAIL(error, TRAINRT_OUT_OF_MEMORY, "cannot start a thread for copies: %s", strerror(cause));
     }
     *made = self;
     return TRAINRT_OK;
 }
 
-void queues_destroy(queues *self)
+void queue_threads_destroy(queue_threads *self)
 {
     if (self == NULL) {
         return;
@@ -134,7 +136,7 @@ void queues_destroy(queues *self)
     self->stopping = true;
     pthread_cond_broadcast(&self->changed);
     pthread_mutex_unlock(&self->lock);
-    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
+    for (task_queue queue = 0; queue < QUEUE_COUNT; queue++) {
         if (self->workers[queue].started) {
             pthread_join(self->workers[queue].thread, NULL);
         }
@@ -144,21 +146,24 @@ void queues_destroy(queues *self)
     memory_free(self);
 }
 
-trainrt_status queues_execute(queues *self, const task_list *list, double *task_seconds, trainrt_error *error)
+trainrt_status queue_threads_execute(queue_threads *self, const task_list *list, double *task_seconds,
+                                     trainrt_error *error)
 {
     pthread_mutex_lock(&self->lock);
     self->list = list;
     self->task_seconds = task_seconds;
     self->failure.status = TRAINRT_OK;
-    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
+    self->ended = no_tasks();
+    for (task_queue queue = 0; queue < QUEUE_COUNT; queue++) {
         self->busy[queue] = true;
-        self->ended[queue] = -1;
     }
     pthread_cond_broadcast(&self->changed);
 
-    drain(self, TASK_RUN);
-    while (self->busy[TASK_OUT] || self->busy[TASK_IN]) {
-        pthread_cond_wait(&self->changed, &self->lock);
+    drain(self, QUEUE_COMPUTE);
+    for (task_queue queue = 0; queue < QUEUE_COUNT; queue++) {
+        while (self->busy[queue]) {
+            pthread_cond_wait(&self->changed, &self->lock);
+        }
     }
     trainrt_status status = self->failure.status;
     if (status != TRAINRT_OK && error != NULL) {

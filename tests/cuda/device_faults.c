@@ -67,13 +67,12 @@ static trainrt_status swap_out_and_in(device *gpu, int32_t argument, trainrt_err
 {
     (void)argument;
     char bytes[256] = {0};
-    TRY(gpu->methods->resize_host(gpu, sizeof bytes, 0, error));
-    TRY(gpu->methods->write(gpu, SPACE_ARENA, 0, bytes, sizeof bytes, error));
-    device_task tasks[] = {
-        {.kind = TASK_OUT, .waits = {-1, -1, -1}, .awaited = true, .name = "x", .bytes = sizeof bytes},
-        {.kind = TASK_IN, .waits = {-1, 0, -1}, .name = "x", .bytes = sizeof bytes},
-    };
+    TRY(gpu->methods->resize(gpu, TIER_HOST, sizeof bytes, 0, error));
+    TRY(gpu->methods->write(gpu, TIER_DEVICE, 0, bytes, sizeof bytes, error));
+    device_task tasks[] = {device_task_copy(TASK_OUT, "x", 0, 0, sizeof bytes),
+                           device_task_copy(TASK_IN, "x", 0, 0, sizeof bytes)};
     task_list list = {tasks, COUNT_OF(tasks)};
+    task_list_add_wait(&list, 1, 0);
     void *loaded = NULL;
     TRY(gpu->methods->load(gpu, &list, &loaded, error));
     double seconds[COUNT_OF(tasks)];
@@ -81,12 +80,12 @@ static trainrt_status swap_out_and_in(device *gpu, int32_t argument, trainrt_err
     /* The second graph must use the pinned memory that has taken the place of the first one's. */
     for (int64_t host_bytes = 2 * sizeof bytes; host_bytes <= 2 * MIB && status == TRAINRT_OK;
          host_bytes *= 4096) {
-        status = gpu->methods->resize_host(gpu, host_bytes, 0, error);
+        status = gpu->methods->resize(gpu, TIER_HOST, host_bytes, 0, error);
         status = status == TRAINRT_OK ? gpu->methods->execute(gpu, loaded, NULL, error) : status;
     }
     gpu->methods->unload(gpu, loaded);
     TRY(status);
-    return gpu->methods->read(gpu, SPACE_ARENA, 0, bytes, sizeof bytes, error);
+    return gpu->methods->read(gpu, TIER_DEVICE, 0, bytes, sizeof bytes, error);
 }
 
 static void every_call_of_the_device_can_fail(void **state)
