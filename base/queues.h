@@ -7,9 +7,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A memory with a budget and offsets of its own, from the fastest to the slowest. Ops run in TIER_DEVICE,
- * whose memory is the arena. TIER_HOST is what the device swaps to: pinned RAM for a GPU, a file for the CPU.
- */
+/* A tier is a memory with a budget and offsets of its own. They are listed from the fastest to the slowest.
+ * Ops run in TIER_DEVICE, whose memory is the arena. TIER_HOST is what the device swaps to: pinned RAM for a
+ * GPU, and a file for the CPU. */
 typedef enum { TIER_DEVICE, TIER_HOST, TIER_COUNT } memory_tier;
 
 /* A queue does its tasks one at a time, in the plan's order. Different queues work at the same time. */

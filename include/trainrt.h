@@ -83,8 +83,7 @@ typedef struct trainrt_trainer trainrt_trainer;
 typedef struct trainrt_progress {
     size_t size;
     /* "compile" counts programs, "plan" and "start" go from 0 to 1, "step" counts steps, and "save" and
-     * "load" count tensors. "plan" comes again after steps that were profiled. Later releases may add more
-     * stages. */
+     * "load" count tensors. "plan" comes again after profiled steps. Later releases may add stages. */
     const char *stage;
     int64_t done;
     int64_t total; /* 0 if it is not known */
@@ -179,8 +178,8 @@ TRAINRT_API const trainrt_plan *trainrt_trainer_plan(const trainrt_trainer *trai
 TRAINRT_API trainrt_status trainrt_trainer_start(trainrt_trainer *trainer, trainrt_error *error);
 
 /* The named tensors: inputs, state and outputs. An optimizer's state is named after its parameter, with
- * ".exp_avg", ".exp_avg_sq" or ".momentum_buffer" added. A sum of gradients, ".grad_sum", has the kind of a
- * gradient. */
+ * ".exp_avg", ".exp_avg_sq" or ".momentum_buffer" added. A sum of gradients has ".grad_sum" added, and its
+ * kind is TRAINRT_GRADIENT. A report gives the dtype in which the tensor is stored, read and written. */
 TRAINRT_API int32_t trainrt_trainer_tensor_count(const trainrt_trainer *trainer);
 TRAINRT_API trainrt_status trainrt_trainer_tensor(const trainrt_trainer *trainer, int32_t index,
                                                   trainrt_tensor_report *report, trainrt_error *error);
@@ -202,8 +201,8 @@ TRAINRT_API trainrt_status trainrt_trainer_read(trainrt_trainer *trainer, const 
  * The step takes the last micro-batch, with the share that remains of 1, and reports the batch's loss. */
 TRAINRT_API trainrt_status trainrt_trainer_accumulate(trainrt_trainer *trainer, double share,
                                                       trainrt_error *error);
-/* One update. `report` may be NULL. After a failure of I/O, the device or a kernel, the trainer can only be
- * destroyed. */
+/* One training step, which ends with an update of the weights. `report` may be NULL. After a failure of I/O,
+ * the device or a kernel, the trainer can only be destroyed. */
 TRAINRT_API trainrt_status trainrt_trainer_step(trainrt_trainer *trainer, trainrt_step_report *report,
                                                 trainrt_error *error);
 /* The forward pass without dropout and with running statistics. It changes no state. Read the outputs. */

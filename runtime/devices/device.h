@@ -38,14 +38,14 @@ typedef struct {
 
     /* Allocates TIER_DEVICE, and sets `arena`. It is called once. */
     trainrt_status (*allocate_arena)(device *self, int64_t bytes, trainrt_error *error);
-    /* Makes any other tier this large, and keeps the contents that still fit. The tier's first `input_bytes`,
-     * the same in every call, hold inputs, which are written anew for every step. A failure changes nothing.
-     */
+    /* Makes any tier but TIER_DEVICE this large, and keeps the contents that still fit. A failure changes
+     * nothing. The tier's first `input_bytes`, the same in every call, hold inputs, which are written anew
+     * for every step. */
     trainrt_status (*resize)(device *self, memory_tier tier, int64_t bytes, int64_t input_bytes,
                              trainrt_error *error);
 
-    /* Between steps, these copy any range of a tier from or to any memory of the caller's, and wait for that.
-     */
+    /* Between steps, these copy any range of a tier from or to any memory of the caller's. The copy has ended
+     * when they return. */
     trainrt_status (*write)(device *self, memory_tier tier, int64_t at, const void *data, int64_t bytes,
                             trainrt_error *error);
     trainrt_status (*read)(device *self, memory_tier tier, int64_t at, void *data, int64_t bytes,

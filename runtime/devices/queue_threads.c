@@ -1,5 +1,4 @@
-/* Each queue's thread goes through the list, does the tasks of its queue, and publishes how far it has come.
- */
+/* Each queue's thread goes through the list, does its own tasks, and publishes how far it has come. */
 #include "runtime/devices/queue_threads.h"
 
 #include <pthread.h>

@@ -162,8 +162,7 @@ static trainrt_block *add_block(trainrt_study *self, int32_t span, int64_t at, i
     return block;
 }
 
-/* Begins a block for a tensor. `way` is how the tensor comes back, or TRAINRT_KEEP if this is its first
- * block. */
+/* Begins a tensor's block. `way` is how it comes back, or TRAINRT_KEEP for its first block. */
 static void place(block_tracker *tracker, int32_t tensor, int32_t span, int64_t at, trainrt_action way)
 {
     trainrt_tensor_story *story = &tracker->study->tensors[tensor];

@@ -16,8 +16,7 @@ struct trainrt_study {
     trainrt_op_cost *ops;
 };
 
-/* Fills a study that has only its trace and its plan, which passes plan_check. It needs destroying after a
- * failure. */
+/* Fills a study that has only a trace and a checked plan. It needs destroying even after a failure. */
 trainrt_status plan_timeline_fill(trainrt_study *self, trainrt_error *error);
 /* Adds the measured start and end of each task, if the list has been timed. */
 void plan_timeline_add_measurements(trainrt_study *self, const task_list *list);

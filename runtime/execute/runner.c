@@ -1,5 +1,4 @@
-/* The public runner: a resolved plan in the structs of the API, for memory and kernels that are the caller's.
- */
+/* The public runner: a resolved plan in the API's structs, for the caller's own memory and kernels. */
 #include <unistd.h>
 
 #include "base/callback.h"

@@ -1,6 +1,5 @@
-/* The checkpoint's container: a header, a note, an index and data, with checksums. It knows nothing of
- * trainers. The data passes in pieces and does not stay in the page cache. docs/checkpoints.md has the
- * layout. */
+/* The checkpoint's container, as docs/checkpoints.md lays it out: a header, a note, an index and data, with
+ * checksums. It knows nothing of trainers. The data passes in pieces, and does not stay in the page cache. */
 #ifndef RUNTIME_TRAINER_CHECKPOINT_FILE_H
 #define RUNTIME_TRAINER_CHECKPOINT_FILE_H
 

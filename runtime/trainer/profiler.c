@@ -23,8 +23,8 @@ static int compare_samples(const void *left, const void *right)
     return a->group != b->group ? a->group - b->group : (a->seconds > b->seconds) - (a->seconds < b->seconds);
 }
 
-/* Noise only ever adds time, so of two middle values this takes the lower. A group without samples keeps its
- * entry. */
+/* Sets each group's median. Noise only ever adds time, so of two middle values this takes the lower. A group
+ * without samples keeps the median that it had. */
 static void find_medians(sample *samples, int64_t count, double *medians)
 {
     qsort(samples, (size_t)count, sizeof *samples, compare_samples);

@@ -1,5 +1,4 @@
-/* Puts the measured times of the profiled steps in the trace, and changes to a better plan if there is one.
- */
+/* Puts the times of the profiled steps in the trace, and changes to a better plan if there is one. */
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -19,8 +18,7 @@ static void note_old_plan_stays(const trainrt_trainer *trainer, const trainrt_er
     device_log(&trainer->logging, TRAINRT_NOTE, message);
 }
 
-/* Times the link with a copy beyond the end of what the host holds. If there is no room, the estimate stays.
- */
+/* Times the link with a copy to spare room on the host. If there is none, the estimate stays. */
 static trainrt_status probe_link(trainrt_trainer *trainer, trainrt_error *error)
 {
     int64_t alignment = trainer->device->facts.alignment;

@@ -143,8 +143,8 @@ static floats gradient_of_attention(const char *device_name, trainrt_dtype dtype
     return gradient;
 }
 
-/* Five samples of three heads of keys seldom divide into groups evenly, so on both paths the last one
- * overlaps. */
+/* Five samples with three heads of keys seldom divide evenly into groups. So on both paths, the last group
+ * overlaps the one before it. */
 static void groups_that_overlap_give_the_same_gradient(void **state)
 {
     (void)state;

@@ -1,6 +1,6 @@
-/* Makes each call to CUDA, cuBLAS, cuDNN and the host's allocator fail in turn. The failure must be reported,
- * unless the call only releases something or a warning tells of a way round, and nothing may be left behind.
- */
+/* Makes each call to CUDA, cuBLAS, cuDNN and the host's allocator fail in turn. Nothing may be left behind.
+ * The failure must be reported, unless the call only releases something or a warning says that the device
+ * went on without it. */
 #include "base/text.h"
 #include "tests/cuda/support.h"
 #include "tests/runtime/support.h"

@@ -53,8 +53,8 @@ static void every_convolution_at_batch_256_has_an_engine(void **state)
     }
 }
 
-/* Both passes have a plan for their check and one for the model. If either lacked one, there would be a note.
- */
+/* The forward and the backward pass each need one cuDNN plan for their self-check and one for the model. If
+ * any were missing, the log would have a note. */
 static void attention_has_fused_engines_that_compile(void **state)
 {
     (void)state;

@@ -134,8 +134,8 @@ static void check_families(trainrt_dtype dtype, double tolerance)
                                        .optimizer_setting_count = 2};
         outcome expected = train(graph, how, OTHER_DEVICE, 0);
         outcome unconstrained = train(graph, how, "cuda", 0);
-        /* So narrow an Inception is chaotic: "ref" and "cpu" are themselves percents apart after two updates.
-         */
+        /* So narrow an Inception is chaotic: after two updates, even "ref" and "cpu" differ from each other
+         * by some percent. */
         bool is_chaotic = text_equal(wanted->name, "inception-v3");
         double difference = largest_difference(&unconstrained, &expected, is_chaotic ? 1 : STEPS);
         print_message("%s: the loss goes from %.4f to %.4f, within %.1e of " OTHER_DEVICE "'s\n",

@@ -1,5 +1,4 @@
-/* The emulator is worth something only if mistakes show on it. These tests make them, without the back end.
- */
+/* Makes mistakes on purpose, without the back end, to show that the emulator catches them. */
 #include <cublasLt.h>
 #include <signal.h>
 #include <string.h>

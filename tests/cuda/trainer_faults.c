@@ -1,5 +1,5 @@
-/* Fails calls to the GPU in the whole life of a trainer. It must say what happened, never go on with a state
- * that is half updated, leave nothing behind, and reach the same bits from its checkpoint. */
+/* Fails calls to the GPU, from a trainer's creation to its end. The trainer must say what happened, never go
+ * on with a state that is half updated, leave nothing behind, and reach the same bits from its checkpoint. */
 #include "base/text.h"
 #include "tests/cuda/support.h"
 #include "tests/faults/life.h"

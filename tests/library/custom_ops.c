@@ -95,8 +95,8 @@ static op_counters runs_in_a_step(const trainrt_override *override)
 static void only_needed_gradients_run_and_a_kernel_is_replayed(void **state)
 {
     (void)state;
-    /* Four blocks have a forward run and two gradients each, but nothing needs that of the network's input.
-     */
+    /* Each of four blocks runs once forward and once for each of two gradients, except that nothing needs the
+     * gradient of the network's input. */
     assert_int_equal(runs_in_a_step(NULL).product_runs, 11);
     assert_int_equal(runs_in_a_step(NULL).gate_runs, 4);
     assert_true(runs_in_a_step(&(trainrt_override){"gate.gate", TRAINRT_RECOMPUTE}).gate_runs > 4);

@@ -4,8 +4,8 @@
 #include "tests/runtime/support.h"
 #include "trainrt_dlpack.h"
 
-/* The weight is larger than the buffer that a strided tensor passes through, and no row ends where that does.
- */
+/* The weight is larger than the buffer that a strided tensor passes through, and that buffer ends in the
+ * middle of a row. */
 enum { ROWS = 750, COLUMNS = 751 };
 
 static trainrt_trainer *new_model(void)

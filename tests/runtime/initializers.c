@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "base/dtype.h"
+#include "runtime/trainer/state.h"
 #include "tests/support/testing.h"
 
 enum { COUNT = 1 << 20, KEY = 7 };
@@ -62,11 +64,47 @@ static void depend_on_the_index_alone(void **state)
     assert_memory_equal(later, values + COUNT / 2, sizeof later);
 }
 
+/* Initializes a tensor of two slices, the first in the arena and the second on the host, and reads it back.
+ */
+static void initialize_as(trainrt_dtype dtype, void *stored)
+{
+    int64_t bytes = dtype_storage_bytes(dtype, COUNT);
+    tensor_slice slices[] = {{.tensor = 0, .elements = 1000},
+                             {.tensor = 1, .first = 1000, .elements = COUNT - 1000}};
+    named_tensor weight = {.name = "weight",
+                           .type = TYPE(dtype, COUNT),
+                           .slices = {slices, 2},
+                           .state = {.distribution = TRAINRT_NORMAL, .scale = 1}};
+    const tensor_location locations[] = {location_in(TIER_DEVICE, 0), location_in(TIER_HOST, 0)};
+    device *ref;
+    assert_ok(device_open(&(trainrt_device_options){.name = "ref"}, &ref, &error));
+    assert_ok(ref->methods->allocate_arena(ref, bytes, &error));
+    assert_ok(ref->methods->resize(ref, TIER_HOST, bytes, 0, &error));
+    tensor_access access = {ref, locations};
+    step_graph graph = {.named = (named_tensor *[]){&weight}, .named_count = 1};
+    assert_ok(state_initialize(access, &graph, KEY, &error));
+    assert_ok(state_read(access, &weight, 0, stored, bytes, &error));
+    device_destroy(ref);
+}
+
+static void are_rounded_to_the_stored_dtype(void **state)
+{
+    (void)state;
+    static uint16_t narrow[COUNT];
+    initialize_as(TRAINRT_F32, values);
+    initialize_as(TRAINRT_BF16, narrow);
+    expect_share(1, erfc(-1 / sqrt(2)) / 2);
+    for (int i = 0; i < COUNT; i++) {
+        require(narrow[i] == bf16_from_float(values[i]), "element %d is not the f32 one, rounded", i);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(follow_their_distribution),
         cmocka_unit_test(depend_on_the_index_alone),
+        cmocka_unit_test(are_rounded_to_the_stored_dtype),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

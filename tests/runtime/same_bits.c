@@ -37,8 +37,8 @@ static const char *random_policy(random_stream *random)
     return trainrt_policy_name((int32_t)random_below(random, count));
 }
 
-/* The first trial is `auto` at the smallest budget. A policy that does not fit must name a budget that does.
- */
+/* The first trial is `auto` at the smallest budget. A policy that does not fit must name a budget in
+ * which it does. */
 static void check_network(uint64_t seed, const char *device_name, int trials, plan_counts *counts)
 {
     random_stream random = random_start(seed);

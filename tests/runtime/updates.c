@@ -208,7 +208,7 @@ static void frozen_weights_stay_and_are_never_copied_out(void **state)
     trainrt_graph_destroy(g);
 }
 
-static void first_values_have_their_distribution_and_follow_the_seed(void **state)
+static void initial_values_have_their_distribution_and_follow_the_seed(void **state)
 {
     (void)state;
     trainrt_graph *g = new_graph();
@@ -254,7 +254,7 @@ static void write_tokens(trainrt_trainer *trainer, const int32_t *ids, const int
     assert_ok(trainrt_trainer_write(trainer, "t5", 0, targets, count * (int64_t)sizeof *ids, &error));
 }
 
-/* The three parts have 1, 0 and 3 counted targets. */
+/* The three micro-batches have 1, 0 and 3 counted targets. */
 static void parts_of_a_batch_add_up_to_the_whole(void **state)
 {
     (void)state;
@@ -310,7 +310,7 @@ int main(void)
         cmocka_unit_test(statistics_move_once_a_step_and_serve_evaluation),
         cmocka_unit_test(dropout_differs_by_step_and_is_off_in_evaluation),
         cmocka_unit_test(frozen_weights_stay_and_are_never_copied_out),
-        cmocka_unit_test(first_values_have_their_distribution_and_follow_the_seed),
+        cmocka_unit_test(initial_values_have_their_distribution_and_follow_the_seed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,4 @@
-/* Random lists of tasks on the queues' threads. The tasks share plain memory, which only the waits protect.
- */
+/* Random lists of tasks on the queues' threads. The tasks share memory that only their waits protect. */
 #include <string.h>
 
 #include "base/clock.h"

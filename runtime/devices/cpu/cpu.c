@@ -13,8 +13,7 @@
 #include "runtime/devices/queue_threads.h"
 #include "runtime/devices/system.h"
 
-/* Inputs up to this size lie in RAM in front of the swap file, so that a job that fits never touches the
- * disk. */
+/* Inputs up to this size are kept in RAM, so that a job that fits never touches the disk. */
 #define MOST_INPUT_BYTES_IN_RAM (24 * MIB)
 
 typedef struct {

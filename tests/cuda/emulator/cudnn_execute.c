@@ -135,8 +135,8 @@ static cudnnStatus_t add_operation(execution *job, const record *described)
 static void read_input(graph_tensor *tensor)
 {
     tensor->values = must_allocate((size_t)element_count(tensor), sizeof(float));
-    walk at = walk_in_memory(tensor);
-    for (int64_t i = 0, elements = element_count(tensor); i < elements; i++, walk_on(&at)) {
+    cursor at = cursor_in_memory(tensor);
+    for (int64_t i = 0, elements = element_count(tensor); i < elements; i++, cursor_advance(&at)) {
         tensor->values[i] = tensor->is_by_value ? tensor->constant
                                                 : load_number(tensor->address, at.offset,
                                                               tensor->type == CUDNN_DATA_BFLOAT16);
@@ -147,8 +147,8 @@ static void write_output(const graph_operation *operation, float spoiling_factor
 {
     graph_tensor *tensor = operation->output;
     bool is_bf16 = tensor->type == CUDNN_DATA_BFLOAT16;
-    walk at = walk_in_memory(tensor);
-    for (int64_t i = 0, elements = element_count(tensor); i < elements; i++, walk_on(&at)) {
+    cursor at = cursor_in_memory(tensor);
+    for (int64_t i = 0, elements = element_count(tensor); i < elements; i++, cursor_advance(&at)) {
         float value = spoiling_factor * operation->alpha * tensor->values[i];
         if (operation->beta != 0.0F) {
             value += operation->beta * load_number(tensor->address, at.offset, is_bf16);

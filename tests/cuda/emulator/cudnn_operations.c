@@ -14,14 +14,14 @@ int64_t span_of(const graph_tensor *tensor)
 }
 
 /* Goes through the elements of `whole`, and the values of `part` that are broadcast to them. */
-static walk broadcast(const graph_tensor *whole, const graph_tensor *part, int64_t strides[RANK])
+static cursor broadcast(const graph_tensor *whole, const graph_tensor *part, int64_t strides[RANK])
 {
     int64_t stride = 1;
     for (int axis = RANK - 1; axis >= 0; axis--) {
         strides[axis] = part->dims[axis] == 1 ? 0 : stride;
         stride *= part->dims[axis];
     }
-    return (walk){.dims = whole->dims, .strides = strides};
+    return (cursor){.dims = whole->dims, .strides = strides};
 }
 
 static float apply(cudnnPointwiseMode_t mode, float x, float b, float t)
@@ -58,17 +58,17 @@ static void compute_pointwise(const graph_operation *operation)
                        ? RECORDED(int64_t, operation->settings, CUDNN_ATTR_POINTWISE_AXIS)
                        : -1;
     int64_t strides[MOST_OPERATION_INPUTS][RANK];
-    walk walks[MOST_OPERATION_INPUTS] = {0};
+    cursor cursors[MOST_OPERATION_INPUTS] = {0};
     int count = 0;
     for (; count < MOST_OPERATION_INPUTS && operation->inputs[count] != NULL; count++) {
-        walks[count] = broadcast(y, operation->inputs[count], strides[count]);
+        cursors[count] = broadcast(y, operation->inputs[count], strides[count]);
     }
     for (int64_t i = 0, elements = element_count(y); i < elements; i++) {
-        float position = axis >= 0 ? (float)walks[0].position[axis] : 0.0F;
+        float position = axis >= 0 ? (float)cursors[0].position[axis] : 0.0F;
         float operands[MOST_OPERATION_INPUTS] = {0};
         for (int input = 0; input < count; input++) {
-            operands[input] = operation->inputs[input]->values[walks[input].offset];
-            walk_on(&walks[input]);
+            operands[input] = operation->inputs[input]->values[cursors[input].offset];
+            cursor_advance(&cursors[input]);
         }
         y->values[i] = axis >= 0 ? position : apply(mode, operands[0], operands[1], operands[2]);
     }
@@ -88,8 +88,8 @@ static void compute_reduction(const graph_operation *operation)
         y->values[i] = -INFINITY;
     }
     /* Along each axis, equal runs of neighbours go to one element. */
-    walk source = walk_in_memory(x);
-    for (int64_t i = 0, elements = element_count(x); i < elements; i++, walk_on(&source)) {
+    cursor source = cursor_in_memory(x);
+    for (int64_t i = 0, elements = element_count(x); i < elements; i++, cursor_advance(&source)) {
         int64_t target = 0;
         for (int axis = 0; axis < RANK; axis++) {
             target = target * y->dims[axis] + source.position[axis] * y->dims[axis] / x->dims[axis];
@@ -137,12 +137,12 @@ static void compute_reshape(const graph_operation *operation)
     graph_tensor *y = operation->output;
     float *memory =
         must_allocate((size_t)(span_of(x) > span_of(y) ? span_of(x) : span_of(y)), sizeof *memory);
-    walk at = walk_in_memory(x);
-    for (int64_t i = 0, elements = element_count(x); i < elements; i++, walk_on(&at)) {
+    cursor at = cursor_in_memory(x);
+    for (int64_t i = 0, elements = element_count(x); i < elements; i++, cursor_advance(&at)) {
         memory[at.offset] = x->values[i];
     }
-    at = walk_in_memory(y);
-    for (int64_t i = 0, elements = element_count(y); i < elements; i++, walk_on(&at)) {
+    at = cursor_in_memory(y);
+    for (int64_t i = 0, elements = element_count(y); i < elements; i++, cursor_advance(&at)) {
         y->values[i] = memory[at.offset];
     }
     free(memory);

@@ -61,9 +61,9 @@ typedef struct {
     const int64_t *strides;
     int64_t position[RANK];
     int64_t offset;
-} walk;
+} cursor;
 
-static inline void walk_on(walk *self)
+static inline void cursor_advance(cursor *self)
 {
     for (int axis = RANK - 1; axis >= 0; axis--) {
         self->offset += self->strides[axis];
@@ -75,9 +75,9 @@ static inline void walk_on(walk *self)
     }
 }
 
-static inline walk walk_in_memory(const graph_tensor *tensor)
+static inline cursor cursor_in_memory(const graph_tensor *tensor)
 {
-    return (walk){.dims = tensor->dims, .strides = tensor->strides};
+    return (cursor){.dims = tensor->dims, .strides = tensor->strides};
 }
 
 #endif

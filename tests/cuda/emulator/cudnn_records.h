@@ -15,8 +15,7 @@ typedef struct {
     void *values; /* a copy; descriptors are records, and are retained */
 } recorded_attribute;
 
-/* What the caller holds in place of a descriptor. It lives on while other records or enqueued work need it.
- */
+/* What the caller holds as a descriptor. It lives on while other records or enqueued work need it. */
 typedef struct record {
     cudnnBackendDescriptor_t real;
     cudnnBackendDescriptorType_t type;

@@ -1,5 +1,4 @@
-/* The linker sends the emulated module's host allocations through here, so that they too can be made to fail.
- */
+/* The linker sends the emulated module's host allocations here, so that they too can be made to fail. */
 #include "tests/cuda/emulator/internal.h"
 
 void *real_allocate(int64_t count, size_t item_bytes) __asm__("__real_memory_allocate");

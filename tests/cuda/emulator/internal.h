@@ -56,8 +56,8 @@ typedef struct {
 
 bool is_on_device(extent range);
 bool extents_overlap(extent a, extent b);
-/* Device memory is open only while enqueued work runs. At any other time, to touch it is a segmentation
- * fault. */
+/* Device memory is accessible only while enqueued work runs. At any other time, touching it
+ * is a segmentation fault. */
 void set_device_memory_open(bool open);
 
 /* ---- streams.c ---- */

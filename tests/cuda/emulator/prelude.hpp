@@ -1,5 +1,5 @@
-/* The CUDA language, as far as our kernels use it, for a host compiler. It is forced in before each .cu file.
- */
+/* As much of the CUDA language as our kernels use, for a host compiler. The build includes it before
+ * each .cu file. */
 #ifndef TESTS_CUDA_EMULATOR_PRELUDE_HPP
 #define TESTS_CUDA_EMULATOR_PRELUDE_HPP
 

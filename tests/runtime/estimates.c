@@ -1,4 +1,4 @@
-/* Tests of machines and of studies. */
+/* Tests of the estimates: machines, their files and calibration, and the timelines of plans. */
 #include <math.h>
 #include <stdio.h>
 
