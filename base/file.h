@@ -62,15 +62,13 @@ void file_copy_access(const char *old_path, int descriptor);
 int file_read_at(int descriptor, void *buffer, int64_t bytes, int64_t offset);
 int file_write_at(int descriptor, const void *data, int64_t bytes, int64_t offset);
 
-/* Makes the changes to a folder's names outlast a crash, where its file system can. Returns 0 or an errno
- * value. */
+/* Syncs the names in a folder, where its file system can. Returns 0 or an errno value. */
 int file_sync_folder(const char *folder);
 
 /* Where scratch files go by default: the first of $TMPDIR, /var/tmp and /tmp that is not in RAM, as a tmpfs
  * is. If all are, it is $TMPDIR or else /var/tmp. */
 const char *file_scratch_folder(void);
-/* Opens a file that has no name, so that it vanishes however the process ends. Returns -1 and sets errno on
- * failure. */
+/* Opens a nameless file, which vanishes however the process ends. On failure it gives -1 and sets errno. */
 int file_open_scratch(const char *folder);
 
 #endif

@@ -45,6 +45,11 @@ static inline bool span_begins_with(text_span text, text_span prefix)
     return text.bytes >= prefix.bytes && memcmp(text.start, prefix.start, (size_t)prefix.bytes) == 0;
 }
 
+static inline text_span span_without_prefix(text_span text, const char *prefix)
+{
+    return span_begins_with(text, span_of_text(prefix)) ? span_from(text, (int64_t)strlen(prefix)) : text;
+}
+
 /* Where `part` first occurs, or -1. */
 static inline int64_t span_find(text_span text, text_span part)
 {

@@ -6,6 +6,8 @@
 #include <inttypes.h>
 
 #include "base/file.h"
+#include "base/size.h"
+#include "base/unicode.h"
 
 #define PIECE_BYTES 16384
 
@@ -15,7 +17,7 @@ typedef struct {
 } byte_order_mark;
 
 static const byte_order_mark marks[] = {
-    {{"\xef\xbb\xbf", 3}, NULL}, {{"\xff\xfe", 2}, "UTF-16LE"}, {{"\xfe\xff", 2}, "UTF-16BE"}};
+    {{UTF8_BYTE_ORDER_MARK, 3}, NULL}, {{"\xff\xfe", 2}, "UTF-16LE"}, {{"\xfe\xff", 2}, "UTF-16BE"}};
 
 struct text_reader {
     byte_reader *read;
@@ -41,9 +43,10 @@ static byte_order_mark find_mark(text_span head)
     return (byte_order_mark){{"", 0}, NULL};
 }
 
-bool text_has_mark(text_span head)
+encoding_mark encoding_mark_of(text_span head)
 {
-    return find_mark(head).bytes.bytes > 0;
+    byte_order_mark mark = find_mark(head);
+    return mark.encoding ? TEXT_MARKED_UTF16 : mark.bytes.bytes > 0 ? TEXT_MARKED_UTF8 : TEXT_UNMARKED;
 }
 
 static trainrt_status refill(text_reader *self, trainrt_error *error)
@@ -161,4 +164,22 @@ trainrt_status text_reader_next(text_reader *reader, text_span *piece, trainrt_e
 bool text_reader_is_utf16(const text_reader *reader)
 {
     return reader->is_utf16;
+}
+
+trainrt_status text_read_file(const char *path, int64_t most_bytes, byte_list *text, trainrt_error *error)
+{
+    text_reader *reader;
+    TRY(text_reader_create(path, &reader, error));
+    text->count = 0;
+    text_span piece;
+    trainrt_status status;
+    do {
+        status = text_reader_next(reader, &piece, error);
+        if (status == TRAINRT_OK) {
+            piece.bytes = size_min(piece.bytes, most_bytes - text->count);
+            status = byte_list_append(text, piece, error);
+        }
+    } while (status == TRAINRT_OK && piece.bytes > 0);
+    text_reader_destroy(reader);
+    return status;
 }

@@ -23,7 +23,12 @@ void text_reader_destroy(text_reader *reader);
 trainrt_status text_reader_next(text_reader *reader, text_span *piece, trainrt_error *error);
 bool text_reader_is_utf16(const text_reader *reader);
 
-/* Whether a file that begins with `head` has a byte-order mark, so that its text differs from its bytes. */
-bool text_has_mark(text_span head);
+/* Replaces `text` with that of a file, or with its first `most_bytes`. A zero follows it. */
+trainrt_status text_read_file(const char *path, int64_t most_bytes, byte_list *text, trainrt_error *error);
+
+typedef enum { TEXT_UNMARKED, TEXT_MARKED_UTF8, TEXT_MARKED_UTF16 } encoding_mark;
+
+/* The byte-order mark of a file that begins with `head`. Without one, its bytes are its text. */
+encoding_mark encoding_mark_of(text_span head);
 
 #endif

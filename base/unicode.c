@@ -25,12 +25,6 @@ int32_t utf8_character_at(text_span text, int64_t offset)
     return character;
 }
 
-int64_t utf8_mark_bytes(text_span text)
-{
-    text_span mark = span_of_text("\xef\xbb\xbf");
-    return span_begins_with(text, mark) ? mark.bytes : 0;
-}
-
 int64_t utf8_valid_bytes(text_span text)
 {
     int64_t offset = 0;

@@ -4,6 +4,9 @@
 
 #include "base/span.h"
 
+/* U+FEFF. A reader never sees it first, but files that were joined have it at the start of each part. */
+#define UTF8_BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 static inline bool utf8_is_continuation(char byte)
 {
     return ((unsigned char)byte & 0xc0) == 0x80;
@@ -37,8 +40,6 @@ typedef struct {
 utf8_character utf8_first_character(text_span text);
 /* The code point of the character that holds the byte at `offset`. */
 int32_t utf8_character_at(text_span text, int64_t offset);
-/* The length of the byte-order mark that the text begins with, or 0. */
-int64_t utf8_mark_bytes(text_span text);
 /* How many bytes from the start are whole, valid characters. */
 int64_t utf8_valid_bytes(text_span text);
 

@@ -25,8 +25,7 @@ typedef enum { DATA_INPUTS, DATA_TARGETS } data_field;
 
 typedef enum {
     TARGET_USUAL,         /* the next token of each token, or the label of an image */
-    TARGET_MASKED_TOKENS, /* 15% of the tokens, of which 80% are masked, 10% random and 10% left as they are
-                           */
+    TARGET_MASKED_TOKENS, /* as in BERT: 15% of the tokens, most of which are masked */
     TARGET_PIXEL_LABELS,  /* a label for each pixel */
 } data_target;
 
@@ -100,7 +99,8 @@ typedef struct {
     data_columns columns;
     const char *template_time; /* "now" in a chat template, as 2025-01-31T09:30:00; NULL for the clock's */
     /* For the data of a run that release 0.1 stored. That read a table as plain text, passed over the keys
-     * beside `text` or a pair, and put an EOS after every text that did not end with it. */
+     * beside `text` or a pair, put an EOS after every text that did not end with it, and took tokens
+     * without a header under any name. */
     bool is_of_first_release;
     int64_t token_bits; /* of a file of tokens without a header: 16 or 32 */
 

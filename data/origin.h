@@ -2,7 +2,8 @@
 #ifndef DATA_ORIGIN_H
 #define DATA_ORIGIN_H
 
-#include "data/format.h"
+#include "data/images/origin.h"
+#include "data/samples/format.h"
 
 typedef struct {
     const char *const *paths;
@@ -18,12 +19,5 @@ trainrt_status origin_has_split(data_context *context, origin_request request, b
 /* Finds each path's format from its content, and joins their samples in order. */
 trainrt_status origin_open(data_context *context, origin_request request, sample_set *set,
                            trainrt_error *error);
-
-/* The same for one path of images. */
-bool image_origin_has_split(data_context *context, const char *path, data_split split);
-trainrt_status image_origin_open(data_context *context, const char *path, data_split split,
-                                 bool is_for_testing, sample_set *set, trainrt_error *error);
-/* Whether a folder holds IDX files or arrays of images. */
-bool image_origin_has_arrays(data_context *context, const char *folder);
 
 #endif

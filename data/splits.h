@@ -1,8 +1,8 @@
-/* The inside of a data set: dataset.c makes its splits, and batches.c reads them. */
+/* The inside of a data set: open.c makes its splits, and batches.c reads them. */
 #ifndef DATA_SPLITS_H
 #define DATA_SPLITS_H
 
-#include "data/format.h"
+#include "data/samples/format.h"
 
 /* A split is the report's count of samples from `first` on. */
 typedef struct {
@@ -15,7 +15,7 @@ struct dataset {
     sample_set sets[DATA_SPLIT_COUNT];
     split_view splits[DATA_SPLIT_COUNT];
     uint64_t seed;
-    name_list class_names;
+    string_list class_names;
     taught_tokens taught;
     dataset_report report;
 };

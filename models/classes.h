@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+bool class_name_is_number(const char *name);
 /* Whether the name is a number, and one other than `index`. */
 bool class_name_is_other_number(const char *name, int64_t index);
 /* Whether the name is transformers' "LABEL_7" for that index, which it gives a class without a name. */

@@ -1,9 +1,7 @@
-/* What a family of models provides. Each family has a file in families/, and rows in the table in models.c.
- */
+/* What a family of models provides. Each has a file in families/, and rows in families/built_in.c. */
 #ifndef MODELS_FAMILY_H
 #define MODELS_FAMILY_H
 
-#include "models/layers.h"
 #include "models/models.h"
 
 enum {
@@ -35,6 +33,26 @@ enum {
 #define MOST_PARAMETERS (INT64_C(1) << 42)
 #define MOST_PIXELS (1 << 16)
 
+/* Lists of these apply in order, and end with one that is all zero. */
+typedef struct {
+    const char *from; /* a part of a name */
+    const char *to;
+} renaming;
+
+/* How transformers names a family's tensors. Any field may be NULL. */
+typedef struct {
+    const char *prefix;           /* of all names but the head's; files may leave it out */
+    const renaming *stored_names; /* from the graph's */
+    const renaming *older_names;  /* from the stored ones */
+    const char *embedding;        /* the graph's name of the table that may serve as the head */
+    const char *tied_head; /* its other name in a file, and the graph's name of a head that is not tied */
+    const char *head_bias; /* the graph's name of a bias that files may hold twice */
+    const char *tied_bias; /* its other name in a file */
+    bool stores_linear_transposed;
+} tensor_naming;
+
+struct module;
+
 struct model_family {
     model_task task;
     uint32_t keys;              /* those that a user may set */
@@ -44,28 +62,18 @@ struct model_family {
     /* Refuses settings that do not go together. May be NULL. */
     trainrt_status (*check)(const model_settings *settings, trainrt_error *error);
     /* Gives the first result of a loss op. */
-    value (*loss)(module root, value inputs, value targets, const model_settings *settings);
+    trainrt_value (*loss)(struct module root, trainrt_value inputs, trainrt_value targets,
+                          const model_settings *settings);
+    tensor_naming naming;
 };
 
-extern const model_family alexnet_family;
-extern const model_family bert_family;
-extern const model_family densenet_family;
-extern const model_family gpt2_family;
-extern const model_family gru_family;
-extern const model_family inception_family;
-extern const model_family llama_family;
-extern const model_family lstm_family;
-extern const model_family mlp_family;
-extern const model_family resnet_family;
-extern const model_family rnn_family;
-extern const model_family small_image_resnet_family;
-extern const model_family unet_family;
-extern const model_family vgg16_family;
-extern const model_family vit_family;
-
-/* The channels that a stage of a residual network gives. */
-int64_t resnet_stage_channels(const model_settings *settings, int stage);
 /* 0 past the last stage. */
-int64_t stage_block_count(const model_settings *settings, int stage);
+static inline int64_t stage_block_count(const model_settings *settings, int stage)
+{
+    if (stage >= RESNET_STAGES || settings->stage_blocks[stage] == 0) {
+        return 0;
+    }
+    return settings->blocks > 0 ? settings->blocks : settings->stage_blocks[stage];
+}
 
 #endif

@@ -44,7 +44,4 @@ typedef struct {
     int32_t capacity;
 } inventory;
 
-/* In the order of the forward pass. After a failure the list is empty. */
-trainrt_status model_take_inventory(const model *self, inventory *tensors, trainrt_error *error);
-
 #endif

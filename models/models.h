@@ -17,8 +17,8 @@
 #include "trainrt.h"
 
 /* Every model has these two inputs. A language model's are both batch x sequence of i32. An image model's are
- * f32 pixels, by row, column and channel, and an i32 label for each image or each pixel. A negative target is
- * ignored. */
+ * f32 pixels, by row, column and channel, and an i32 label for each image or each pixel. A negative target
+ * does not count towards the loss. */
 #define MODEL_INPUTS "inputs"
 #define MODEL_TARGETS "targets"
 /* And these f32 scalars as outputs: the mean loss, the right guesses and the targets that counted. */
@@ -90,7 +90,7 @@ typedef struct {
 } model_settings;
 
 typedef struct model_family model_family;
-typedef struct model_extras model_extras;
+typedef struct opened_model opened_model;
 
 /* One from model_at or model_find owns nothing, and may be copied and the copy changed. One from model_open
  * needs model_close. */
@@ -100,7 +100,7 @@ typedef struct {
     const model_family *family;
     model_settings settings;
     uint32_t chosen_keys; /* those that model_set changed */
-    model_extras *extras; /* what model_open adds: the folder, its configuration, freezing and LoRA */
+    opened_model *opened; /* what model_open adds: the folder, its configuration, freezing and LoRA */
 } model;
 
 /* From index 0; NULL past the last. */
@@ -113,7 +113,7 @@ bool model_reads_tokens(const model *self);
  * - a built-in model;
  * - a Hugging Face folder, with config.json and safetensors;
  * - a folder with a PEFT LoRA adapter, whose base model is opened in turn;
- * - a config.json alone, under any name: that model, with first values in place of weights;
+ * - a config.json alone, under any name: that model, with random weights;
  * - a hub name such as "openai-community/gpt2", which is looked up in the local cache and never fetched.
  * `log` may be NULL. Later calls use it too. After a failure `self` is all zero. */
 trainrt_status model_open(const char *name, trainrt_log *log, void *log_context, model *self,
@@ -157,9 +157,9 @@ model_report model_describe(const model *self);
 /* Applies "KEY=VALUE". A model with weights refuses the keys that they fix. */
 trainrt_status model_set(model *self, const char *assignment, trainrt_error *error);
 
-/* These two need a model from model_open. Training leaves alone the parameters whose name, or whose module's
- * name, matches a shell pattern such as "h.[0-5]" or "*.bias". model_build refuses one that matches nothing.
- */
+/* model_freeze and model_use_lora need a model from model_open. Training leaves alone the parameters whose
+ * name, or whose module's name, matches a shell pattern such as "h.[0-5]" or "*.bias". model_build refuses a
+ * pattern that matches nothing. */
 trainrt_status model_freeze(model *self, const char *pattern, trainrt_error *error);
 /* Trains a low-rank update beside each linear layer of a transformer's blocks, and freezes all else but a
  * classifier's head, an adapter's "modules_to_save" and the rows of model_fit_tokens. */
@@ -170,7 +170,7 @@ trainrt_status model_use_lora(model *self, int64_t rank, trainrt_error *error);
 trainrt_status model_fit_images(model *self, int64_t height, int64_t width, int64_t channels, int64_t classes,
                                 trainrt_error *error);
 /* After model_fit_images, if the data names its classes; the names are copied, and go into an export. When
- * the classes are not those of the weights, model_load leaves the head at its first values and says so. */
+ * the classes are not those of the weights, model_load leaves the head as initialized and says so. */
 trainrt_status model_fit_classes(model *self, const char *const *names, int64_t count, trainrt_error *error);
 
 /* What a data set teaches about tokens. The lists may be in any order, and are copied. */
@@ -204,8 +204,7 @@ bool model_setting_at(const model *self, int32_t index, model_setting_report *re
 trainrt_status model_build(const model *self, int64_t batch, int64_t sequence, trainrt_graph **graph,
                            trainrt_error *error);
 
-/* Streams the folder's weights into a trainer made from the model's graph. Without weights it does nothing.
- */
+/* Streams the folder's weights, if there are any, into a trainer made from the model's graph. */
 trainrt_status model_load(const model *self, trainrt_trainer *trainer, trainrt_error *error);
 
 /* A hash of the configuration and of every weight that model_load loads, an adapter's and its base's. It goes

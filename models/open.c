@@ -4,13 +4,14 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "models/config/adapter.h"
+#include "models/config/architecture.h"
 #include "models/family.h"
-#include "models/hub/adapter.h"
 #include "models/hub/companions.h"
 #include "models/hub/document.h"
-#include "models/hub/names.h"
 #include "models/hub/other_formats.h"
-#include "models/hub/tying.h"
+#include "models/import/tying.h"
+#include "models/names.h"
 
 static trainrt_status keep_text(char **field, const char *text, trainrt_error *error)
 {
@@ -23,7 +24,7 @@ static trainrt_status keep_text(char **field, const char *text, trainrt_error *e
 /* A tokenizer knows its mask better than a configuration does. */
 static trainrt_status read_mask_id(model *self, trainrt_error *error)
 {
-    path_text path = path_join(self->extras->folder, "tokenizer.json");
+    path_text path = path_join(self->opened->folder, "tokenizer.json");
     if (self->family->task != MODEL_MASKED_TOKEN || !path_is_file(path.text)) {
         return TRAINRT_OK;
     }
@@ -47,9 +48,9 @@ static trainrt_status read_mask_id(model *self, trainrt_error *error)
 
 static trainrt_status read_config(model *self, const char *path, trainrt_error *error)
 {
-    TRY(text_list_add(&self->extras->sources, path, error));
-    json_decref(self->extras->config);
-    TRY(document_load(path, &self->extras->config, error));
+    TRY(string_list_add(&self->opened->sources, path, error));
+    json_decref(self->opened->config);
+    TRY(document_load(path, &self->opened->config, error));
     trainrt_status status = architecture_read(self, error);
     if (status != TRAINRT_OK) {
         error_add_context(error, "%s", path);
@@ -67,7 +68,7 @@ static trainrt_status open_config_alone(model *self, const char *path, trainrt_e
 {
     path_text folder = path_parent(path);
     TRY(other_formats_check_file(path, error));
-    TRY(keep_text(&self->extras->folder, folder.text, error));
+    TRY(keep_text(&self->opened->folder, folder.text, error));
     TRY(read_config(self, path, error));
     if (has_weights(folder.text)) {
         model_say(self, TRAINRT_NOTE, "%s alone starts from random weights; to load those beside it, name %s",
@@ -92,15 +93,15 @@ static trainrt_status open_whole_model(model *self, const location *at, trainrt_
     if (!has_config) {
         return FAIL(error, TRAINRT_INVALID, "%s has no config.json, so it is not a model's folder", folder);
     }
-    TRY(base_origin_keep(at, &self->extras->base, error));
-    TRY(keep_text(&self->extras->folder, folder, error));
-    TRY(text_list_add(&self->extras->sources, folder, error));
+    TRY(base_origin_keep(at, &self->opened->base, error));
+    TRY(keep_text(&self->opened->folder, folder, error));
+    TRY(string_list_add(&self->opened->sources, folder, error));
     if (folder_has(folder, WEIGHT_INDEX_FILE)) {
-        TRY(text_list_add(&self->extras->sources, path_join(folder, WEIGHT_INDEX_FILE).text, error));
+        TRY(string_list_add(&self->opened->sources, path_join(folder, WEIGHT_INDEX_FILE).text, error));
     }
     path_text path = path_join(folder, "config.json");
     TRY(read_config(self, path.text, error));
-    return weight_files_create(folder, &self->extras->weights, error);
+    return weight_files_create(folder, &self->opened->weights, error);
 }
 
 /* As in transformers, a whole model in an adapter's folder comes before the base that the adapter names,
@@ -124,15 +125,15 @@ static trainrt_status open_adapter(model *self, const location *at, const char *
                                    trainrt_error *error)
 {
     const char *folder = at->folder.text;
-    model_extras *extras = self->extras;
+    opened_model *opened = self->opened;
     adapter_base named;
-    TRY(adapter_read_config(folder, extras, &named, error));
+    TRY(adapter_read_config(folder, opened, &named, error));
     if (!folder_has(folder, ADAPTER_WEIGHT_FILE) && folder_has(folder, "adapter_model.bin")) {
         TRY(other_formats_check_folder(folder, error));
     }
-    TRY(keep_text(&extras->adapter_folder, folder, error));
-    TRY(text_list_add(&extras->sources, folder, error));
-    TRY(text_list_add(&extras->sources, path_join(folder, ADAPTER_CONFIG_FILE).text, error));
+    TRY(keep_text(&opened->adapter_folder, folder, error));
+    TRY(string_list_add(&opened->sources, folder, error));
+    TRY(string_list_add(&opened->sources, path_join(folder, ADAPTER_CONFIG_FILE).text, error));
     location base = {.hub_name = NULL};
     trainrt_status status =
         base_name ? location_find(base_name, NULL, &base, error) : find_base(at, named, &base, error);
@@ -143,14 +144,14 @@ static trainrt_status open_adapter(model *self, const location *at, const char *
     }
     if (folder_has(folder, "tokenizer.json") || folder_has(folder, "preprocessor_config.json") ||
         folder_has(folder, "processor_config.json")) {
-        TRY(keep_text(&extras->folder, folder, error));
+        TRY(keep_text(&opened->folder, folder, error));
     }
     path_text path = path_join(folder, ADAPTER_BASE_CONFIG_FILE);
     if (path_is_file(path.text)) {
         TRY(read_config(self, path.text, error));
     }
     path = path_join(folder, ADAPTER_WEIGHT_FILE);
-    TRY(weight_files_add(extras->weights, path.text, error));
+    TRY(weight_files_add(opened->weights, path.text, error));
     return adapter_fit_base(self, error);
 }
 
@@ -163,15 +164,15 @@ static void count_stored_classes(model *self)
     if (head && is_from_adapter(head) && head->shape.dims[0] != self->settings.classes &&
         head->shape.dims[0] > 0 && head->shape.dims[0] <= MOST_LABELS) {
         self->settings.classes = head->shape.dims[0];
-        json_object_del(self->extras->config, "id2label");
+        json_object_del(self->opened->config, "id2label");
     }
-    self->extras->stored_classes = head ? self->settings.classes : 0;
+    self->opened->stored_classes = head ? self->settings.classes : 0;
 }
 
 static trainrt_status open_stored(model *self, const char *name, const char *base_name, trainrt_error *error)
 {
-    TRY(keep_text(&self->extras->name, name, error));
-    self->name = self->extras->name;
+    TRY(keep_text(&self->opened->name, name, error));
+    self->name = self->opened->name;
     if (!path_is_folder(name) && access(name, F_OK) == 0) {
         return open_config_alone(self, name, error);
     }
@@ -193,20 +194,20 @@ trainrt_status model_open_with_base(const char *name, const char *base_name, tra
                                     void *log_context, model *self, trainrt_error *error)
 {
     *self = (model){0};
-    model_extras *extras = NEW(model_extras);
-    if (!extras) {
+    opened_model *opened = NEW(opened_model);
+    if (!opened) {
         return FAIL_OUT_OF_MEMORY(error);
     }
-    *extras = (model_extras){.log = log, .log_context = log_context};
+    *opened = (opened_model){.log = log, .log_context = log_context};
     const model *built_in = model_find(name);
     *self = built_in ? *built_in : (model){0};
-    self->extras = extras;
+    self->opened = opened;
     if (built_in && folder_has(name, "config.json")) {
         model_say(self, TRAINRT_WARNING, "%s is the built-in model, with random weights; the folder is ./%s",
                   name, name);
     }
     trainrt_status status = built_in ? TRAINRT_OK : open_stored(self, name, base_name, error);
-    if (status == TRAINRT_OK && base_name && !extras->adapter_config) {
+    if (status == TRAINRT_OK && base_name && !opened->adapter_config) {
         status =
             FAIL(error, TRAINRT_INVALID, "--base names the base of an adapter, and %s is no adapter", name);
     }
@@ -219,14 +220,14 @@ trainrt_status model_open_with_base(const char *name, const char *base_name, tra
 trainrt_status model_visit_files(const model *self, model_file_visitor *visitor, void *context,
                                  trainrt_error *error)
 {
-    const model_extras *extras = extras_of(self);
-    for (int32_t i = 0; i < extras->sources.count; i++) {
-        const char *source = extras->sources.items[i];
+    const opened_model *opened = opened_of(self);
+    for (int32_t i = 0; i < opened->sources.count; i++) {
+        const char *source = opened->sources.items[i];
         TRY(visitor(source, context, error));
         TRY(companions_visit(path_is_folder(source) ? source : NULL, visitor, context, error));
     }
-    for (int32_t i = 0; extras->weights && i < extras->weights->path_count; i++) {
-        TRY(visitor(extras->weights->paths[i], context, error));
+    for (int32_t i = 0; opened->weights && i < opened->weights->path_count; i++) {
+        TRY(visitor(opened->weights->paths[i], context, error));
     }
-    return companions_visit(extras->weights ? NULL : extras->folder, visitor, context, error);
+    return companions_visit(opened->weights ? NULL : opened->folder, visitor, context, error);
 }

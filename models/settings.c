@@ -6,8 +6,8 @@
 
 #include "base/size.h"
 #include "base/text.h"
-#include "models/extras.h"
 #include "models/family.h"
+#include "models/opened.h"
 
 #define FIELD(name) offsetof(model_settings, name)
 
@@ -115,8 +115,8 @@ static void follow_change(model *self, uint32_t changed_key, const model_setting
     }
     if (changed_key == KEY_DROPOUT) {
         now->attention_dropout = now->embedding_dropout = now->dropout;
-        if (self->extras && now->dropout == 0) {
-            self->extras->lora_dropout = 0;
+        if (self->opened && now->dropout == 0) {
+            self->opened->lora_dropout = 0;
         }
     }
 }
@@ -159,12 +159,4 @@ trainrt_status model_set(model *self, const char *assignment, trainrt_error *err
     }
     return FAIL(error, TRAINRT_INVALID, "%s has no setting '%.*s'; it has %s", self->name, (int)length,
                 assignment, known);
-}
-
-int64_t stage_block_count(const model_settings *settings, int stage)
-{
-    if (stage >= RESNET_STAGES || settings->stage_blocks[stage] == 0) {
-        return 0;
-    }
-    return settings->blocks > 0 ? settings->blocks : settings->stage_blocks[stage];
 }

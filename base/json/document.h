@@ -14,8 +14,8 @@
 
 typedef trainrt_status json_record_reader(const json_t *record, void *target, trainrt_error *error);
 
-/* A list in a file that is being read. `read` gets each of its objects, and "key[index]" is put before its
- * message. */
+/* A list in a file that is being read. `read` gets each of its objects in turn. If it fails, the path and
+ * "key[index]" are put before its message. */
 typedef struct {
     const char *key;
     json_record_reader *read;

@@ -23,6 +23,17 @@ const json_t *json_value_at(const json_t *object, const char *key)
     return json_is_null(value) ? NULL : value;
 }
 
+bool json_array_has_text(const json_t *list, const char *text)
+{
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const char *item = json_string_value(json_array_get(list, i));
+        if (item && text_equal(item, text)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static trainrt_status find_field(const json_t *object, const char *key, json_field_need need,
                                  const json_t **field, trainrt_error *error)
 {

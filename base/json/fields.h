@@ -12,6 +12,8 @@ text_span span_of_json(const json_t *value);
 const char *json_text_at(const json_t *object, const char *key);
 /* The value at `key`, or NULL if it is absent or null. */
 const json_t *json_value_at(const json_t *object, const char *key);
+/* False for anything but a list. */
+bool json_array_has_text(const json_t *list, const char *text);
 
 /* An optional field that is absent or null leaves the result as it was. Messages name the field, and the
  * caller adds where its object is. */

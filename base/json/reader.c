@@ -143,6 +143,21 @@ trainrt_status json_stream_peek(json_stream *stream, int *next, trainrt_error *e
     }
 }
 
+trainrt_status json_stream_peek_outer(json_stream *stream, int *next, trainrt_error *error)
+{
+    TRY(json_stream_peek(stream, next, error));
+    while (*next == (unsigned char)UTF8_BYTE_ORDER_MARK[0]) {
+        for (const char *byte = UTF8_BYTE_ORDER_MARK; *byte; byte++) {
+            if (*next != (unsigned char)*byte) {
+                return refuse_here(stream, JSON_FAULT_SYNTAX, "no value begins with this character", error);
+            }
+            advance(stream, 1);
+            TRY(json_stream_peek(stream, next, error));
+        }
+    }
+    return TRAINRT_OK;
+}
+
 /* ---- Values ---- */
 
 /* How far the search for the end of a value has come. */

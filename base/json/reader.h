@@ -1,8 +1,8 @@
 /* The reader of JSON. Jansson's trees take ten to eighty times the bytes of their text, so a stream walks
  * through the outer lists and objects of a file, and makes a tree of one value at a time. Files may be
  * gzipped, and are text as base/text_reader.h defines it. An allocation that fails is TRAINRT_OUT_OF_MEMORY,
- * and never changes what is read. Every value that is given out is for json_decref, and is NULL after a
- * failure. */
+ * and never changes what is read. The caller releases each value that it is given with json_decref. After a
+ * failure the value is NULL. */
 #ifndef BASE_JSON_READER_H
 #define BASE_JSON_READER_H
 
@@ -82,6 +82,8 @@ void json_stream_release(json_stream *stream);
 
 /* Skips white space, and gives the next byte or JSON_STREAM_END without taking it. */
 trainrt_status json_stream_peek(json_stream *stream, int *next, trainrt_error *error);
+/* The same between the outermost values, where files that were joined have their byte-order marks. */
+trainrt_status json_stream_peek_outer(json_stream *stream, int *next, trainrt_error *error);
 trainrt_status json_stream_value(json_stream *stream, json_t **value, trainrt_error *error);
 /* Fails if anything but white space is left. */
 trainrt_status json_stream_end(json_stream *stream, trainrt_error *error);

@@ -3,8 +3,8 @@
 #define DATA_FILES_ARRAY_H
 
 #include "base/size.h"
+#include "base/token_list.h"
 #include "data/files/source.h"
-#include "data/token_list.h"
 
 #define ARRAY_LARGEST_RANK 4
 /* Of what one index of the first axis holds. */

@@ -41,17 +41,24 @@ trainrt_status json_settings_load(const char *folder, const char *name, json_t *
 }
 
 /* Jansson's json_object_update_missing leaves out what it has no memory for, and reports success. */
+trainrt_status json_settings_add_missing(json_t *settings, json_t *others, trainrt_error *error)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach(others, key, value)
+    {
+        if (!json_object_get(settings, key) && json_object_set(settings, key, value) != 0) {
+            return FAIL_OUT_OF_MEMORY(error);
+        }
+    }
+    return TRAINRT_OK;
+}
+
 trainrt_status json_settings_add_defaults(json_t *settings, const char *defaults, trainrt_error *error)
 {
     json_t *object;
     TRY(data_json_parse(span_of_text(defaults), &object, error));
-    bool is_whole = true;
-    const char *key;
-    json_t *value;
-    json_object_foreach(object, key, value)
-    {
-        is_whole = is_whole && (json_object_get(settings, key) || json_object_set(settings, key, value) == 0);
-    }
+    trainrt_status status = json_settings_add_missing(settings, object, error);
     json_decref(object);
-    return is_whole ? TRAINRT_OK : FAIL_OUT_OF_MEMORY(error);
+    return status;
 }

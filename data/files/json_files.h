@@ -21,7 +21,9 @@ trainrt_status data_json_parse(text_span text, json_t **value, trainrt_error *er
 /* Loads a file of settings, which is one object. `*settings` is NULL if the folder has no such file. */
 trainrt_status json_settings_load(const char *folder, const char *name, json_t **settings,
                                   trainrt_error *error);
-/* Gives `settings` each key of `defaults`, an object as text, that it lacks. */
+/* Gives `settings` each key of `others`, which may be NULL, that it lacks. */
+trainrt_status json_settings_add_missing(json_t *settings, json_t *others, trainrt_error *error);
+/* The same with an object that is given as text. */
 trainrt_status json_settings_add_defaults(json_t *settings, const char *defaults, trainrt_error *error);
 
 #endif

@@ -29,8 +29,8 @@ trainrt_status data_source_create_scratch(const char *path, const char *scratch_
                                           trainrt_error *error);
 void data_source_destroy(data_source *source);
 
-/* These three are for scratch files. What is appended counts in `bytes` at once, and can be read after a
- * flush. */
+/* These three are for scratch files. What is appended counts in `bytes` at once, but it can be read only
+ * after the next flush. */
 trainrt_status data_source_write(const data_source *source, const void *data, int64_t bytes, int64_t offset,
                                  trainrt_error *error);
 trainrt_status data_source_append(data_source *source, const void *data, int64_t bytes, trainrt_error *error);

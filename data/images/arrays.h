@@ -1,10 +1,9 @@
-/* Images of one size in an array, with their labels in another: what IDX, CIFAR and .npy files come down to.
- */
+/* Images of one size in an array, with their labels in another, as in IDX, CIFAR and .npy files. */
 #ifndef DATA_IMAGES_ARRAYS_H
 #define DATA_IMAGES_ARRAYS_H
 
 #include "data/files/array.h"
-#include "data/format.h"
+#include "data/samples/format.h"
 
 #define LARGEST_CLASS_COUNT 1000000
 

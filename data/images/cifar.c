@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/unicode.h"
+#include "base/text_reader.h"
 #include "data/files/folder.h"
 #include "data/images/arrays.h"
 #include "data/images/classes.h"
@@ -114,21 +114,17 @@ static trainrt_status read_class_names(const data_origin *origin, const cifar_ki
     if (!folder_has_file(origin->path, kind->class_names, &path)) {
         return TRAINRT_OK;
     }
-    char text[DATA_CHUNK_BYTES] = {0};
-    data_source *file;
-    TRY(data_source_create(path.text, origin->context->options->scratch_folder, &file, error));
-    trainrt_status status = data_source_read(file, text, size_min(file->bytes, sizeof text - 1), 0, error);
-    data_source_destroy(file);
-    TRY(status);
+    byte_list text = {0};
+    trainrt_status status = text_read_file(path.text, DATA_CHUNK_BYTES, &text, error);
     char *rest;
-    char *start = text + utf8_mark_bytes(span_of_text(text));
-    name_list names = {0};
-    for (char *name = strtok_r(start, "\r\n", &rest); name && status == TRAINRT_OK;
-         name = strtok_r(NULL, "\r\n", &rest)) {
-        status = name_list_add(&names, span_of_text(name), error);
+    string_list names = {0};
+    for (char *name = status == TRAINRT_OK ? strtok_r(text.items, "\r\n", &rest) : NULL;
+         name && status == TRAINRT_OK; name = strtok_r(NULL, "\r\n", &rest)) {
+        status = string_list_add(&names, name, error);
     }
     status = status == TRAINRT_OK ? classes_take_names(origin, &names, error) : status;
-    name_list_clear(&names);
+    string_list_clear(&names);
+    memory_free(text.items);
     return status;
 }
 

@@ -33,7 +33,7 @@ typedef struct {
     data_context *context;
     image_files *files;
     sample_set *set;
-    name_list folder_names;
+    string_list folder_names;
     int32_t label;
     int depth;
     const char *image_fault; /* of the last file that was skipped, though it is a JPEG or a PNG */
@@ -219,7 +219,7 @@ static trainrt_status note_class_folder(const char *path, void *context, trainrt
         return FAIL(error, TRAINRT_INVALID, "%s is beyond the limit of %d classes", path,
                     LARGEST_CLASS_FOLDER_COUNT);
     }
-    return name_list_add(&scan->folder_names, span_of_text(name), error);
+    return string_list_add(&scan->folder_names, name, error);
 }
 
 static trainrt_status visit_classes(folder_scan *scan, const data_origin *origin, trainrt_error *error)
@@ -303,7 +303,7 @@ static trainrt_status class_folders_open(data_origin *origin, sample_set *set, t
     TRY(data_source_create_scratch(origin->path, context->options->scratch_folder, &files->index, error));
     folder_scan scan = {.context = context, .files = files, .set = set};
     trainrt_status status = scan_classes(&scan, origin, error);
-    name_list_clear(&scan.folder_names);
+    string_list_clear(&scan.folder_names);
     return status;
 }
 

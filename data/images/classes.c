@@ -19,7 +19,7 @@ static int64_t number_of(const char *name)
 }
 
 /* How many classes the folders need by their numbers; 0 if one has another name. */
-static int64_t count_by_numbers(const name_list *folders)
+static int64_t count_by_numbers(const string_list *folders)
 {
     int64_t count = 0;
     for (int32_t i = 0; i < folders->count; i++) {
@@ -32,7 +32,7 @@ static int64_t count_by_numbers(const name_list *folders)
 }
 
 /* Whether each class is named by its own number, or with `allows_words` by no number at all. */
-static bool agrees_with_numbers(const name_list *classes, bool allows_words)
+static bool agrees_with_numbers(const string_list *classes, bool allows_words)
 {
     for (int32_t i = 0; i < classes->count; i++) {
         int64_t number = number_of(classes->items[i]);
@@ -43,19 +43,19 @@ static bool agrees_with_numbers(const name_list *classes, bool allows_words)
     return true;
 }
 
-static trainrt_status extend_by_numbers(name_list *classes, int64_t count, trainrt_error *error)
+static trainrt_status extend_by_numbers(string_list *classes, int64_t count, trainrt_error *error)
 {
     while (classes->count < count) {
         char name[16];
         snprintf(name, sizeof name, "%" PRId32, classes->count);
-        TRY(name_list_add(classes, span_of_text(name), error));
+        TRY(string_list_add(classes, name, error));
     }
     return TRAINRT_OK;
 }
 
 /* Finds the folders' labels by name, and gives the first folder without one, or NULL. Of names that occur
  * twice, the first counts. Names of folders need not be UTF-8. */
-static trainrt_status match_names(const name_list *classes, const name_list *folders, int32_t *labels,
+static trainrt_status match_names(const string_list *classes, const string_list *folders, int32_t *labels,
                                   const char **stranger, trainrt_error *error)
 {
     json_t *index = json_object();
@@ -73,7 +73,7 @@ static trainrt_status match_names(const name_list *classes, const name_list *fol
     return failure ? FAIL_OUT_OF_MEMORY(error) : TRAINRT_OK;
 }
 
-static void match_numbers(const name_list *folders, int32_t *labels)
+static void match_numbers(const string_list *folders, int32_t *labels)
 {
     for (int32_t i = 0; i < folders->count; i++) {
         labels[i] = (int32_t)number_of(folders->items[i]);
@@ -81,41 +81,41 @@ static void match_numbers(const name_list *folders, int32_t *labels)
 }
 
 /* Makes the model's classes the list, if the folders are among them. */
-static trainrt_status try_known_classes(data_context *context, const name_list *folders, int32_t *labels,
+static trainrt_status try_known_classes(data_context *context, const string_list *folders, int32_t *labels,
                                         trainrt_error *error)
 {
     const dataset_options *options = context->options;
-    name_list *classes = context->class_names;
+    string_list *classes = context->class_names;
     for (int64_t i = 0; i < options->layout.classes; i++) {
         const char *name = options->known_class_names[i];
-        TRY(name_list_add(classes, span_of_text(name ? name : ""), error));
+        TRY(string_list_add(classes, name ? name : "", error));
     }
     const char *stranger;
     TRY(match_names(classes, folders, labels, &stranger, error));
     int64_t needed = count_by_numbers(folders);
     if (stranger && !(needed > 0 && needed <= classes->count && agrees_with_numbers(classes, true))) {
-        name_list_clear(classes);
+        string_list_clear(classes);
     }
     return TRAINRT_OK;
 }
 
-static trainrt_status add_by_names(name_list *classes, const name_list *folders, int32_t *labels,
+static trainrt_status add_by_names(string_list *classes, const string_list *folders, int32_t *labels,
                                    trainrt_error *error)
 {
     for (int32_t i = 0; i < folders->count; i++) {
         if (labels[i] == DATA_NO_TARGET) {
             labels[i] = classes->count;
-            TRY(name_list_add(classes, span_of_text(folders->items[i]), error));
+            TRY(string_list_add(classes, folders->items[i], error));
         }
     }
     return TRAINRT_OK;
 }
 
-static trainrt_status label_folders(const data_origin *origin, const name_list *folders, int32_t *labels,
+static trainrt_status label_folders(const data_origin *origin, const string_list *folders, int32_t *labels,
                                     trainrt_error *error)
 {
     const dataset_options *options = origin->context->options;
-    name_list *classes = origin->context->class_names;
+    string_list *classes = origin->context->class_names;
     int64_t count = size_max(origin->context->report->layout.classes, classes->count);
     const char *stranger;
     TRY(match_names(classes, folders, labels, &stranger, error));
@@ -145,7 +145,7 @@ static trainrt_status label_folders(const data_origin *origin, const name_list *
     return add_by_names(classes, folders, labels, error);
 }
 
-trainrt_status classes_label_folders(const data_origin *origin, const name_list *folders, int32_t *labels,
+trainrt_status classes_label_folders(const data_origin *origin, const string_list *folders, int32_t *labels,
                                      trainrt_error *error)
 {
     data_context *context = origin->context;
@@ -158,16 +158,16 @@ trainrt_status classes_label_folders(const data_origin *origin, const name_list 
     return TRAINRT_OK;
 }
 
-trainrt_status classes_take_names(const data_origin *origin, const name_list *names, trainrt_error *error)
+trainrt_status classes_take_names(const data_origin *origin, const string_list *names, trainrt_error *error)
 {
-    name_list *classes = origin->context->class_names;
+    string_list *classes = origin->context->class_names;
     if (names->count > 0 && names->count >= classes->count && agrees_with_numbers(classes, false)) {
-        name_list_clear(classes);
+        string_list_clear(classes);
     }
     bool is_first = classes->count == 0;
     for (int32_t i = 0; i < names->count; i++) {
         if (is_first) {
-            TRY(name_list_add(classes, span_of_text(names->items[i]), error));
+            TRY(string_list_add(classes, names->items[i], error));
         } else if (i >= classes->count || !text_equal(names->items[i], classes->items[i])) {
             return FAIL(error, TRAINRT_INVALID,
                         "class %d of %s is '%s', and in the data before it that is '%s'", i, origin->path,
@@ -180,7 +180,7 @@ trainrt_status classes_take_names(const data_origin *origin, const name_list *na
 trainrt_status classes_take_count(data_context *context, const char *path, int64_t count,
                                   trainrt_error *error)
 {
-    name_list *classes = context->class_names;
+    string_list *classes = context->class_names;
     int64_t *total = &context->report->layout.classes;
     if (*total > 0 && classes->count > 0 && count > size_max(*total, classes->count)) {
         if (!agrees_with_numbers(classes, false)) {

@@ -5,8 +5,8 @@
 #include <stdio.h>
 
 #include "base/size.h"
+#include "base/token_list.h"
 #include "data/images/transform.h"
-#include "data/token_list.h"
 
 #define LARGEST_IMAGE_SIDE 65500
 #define LARGEST_IMAGE_PIXELS (128 * MIB)

@@ -1,8 +1,6 @@
-/* A folder of IDX files, as MNIST and Fashion-MNIST come: images and labels to train on, and maybe to test
- * on.
- *
- * A file is two zero bytes, the element type, the rank, a big-endian 32-bit size for each axis, and the
- * elements. */
+/* A folder of IDX files, as MNIST and Fashion-MNIST come: images and labels to train on, and maybe a second
+ * pair to test on. A file is two zero bytes, the element type, the rank, a big-endian 32-bit size for each
+ * axis, and then the elements. */
 #include <stdio.h>
 
 #include "data/files/folder.h"

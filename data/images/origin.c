@@ -1,8 +1,9 @@
 /* Finds the splits in a folder of images, and the format of each. */
-#include "data/origin.h"
+#include "data/images/origin.h"
+
 #include "base/text.h"
-#include "data/files/file_kind.h"
 #include "data/files/folder.h"
+#include "data/samples/file_kind.h"
 
 /* The first that recognizes the data reads it. */
 static const data_format *const formats[] = {&idx_format, &cifar_format, &npy_image_format,
@@ -30,8 +31,8 @@ static trainrt_status refuse_class_folder(const char *path, void *context, train
     return path_is_folder(path) && !is_split_name(path_base_name(path)) ? TRAINRT_INVALID : TRAINRT_OK;
 }
 
-/* "train" is also a vehicle. Beside the folders of other classes it is a split only if it has classes itself.
- */
+/* "train" is also a vehicle. Beside the folders of other classes, a folder of that name is a split only if it
+ * has folders of classes itself. */
 static bool is_split_folder(const char *parent, const char *path)
 {
     return path_is_folder(path) && (folder_visit(path, refuse_class_folder, NULL, NULL) == TRAINRT_INVALID ||

@@ -2,7 +2,7 @@
 #ifndef DATA_IMAGES_PREPROCESSING_H
 #define DATA_IMAGES_PREPROCESSING_H
 
-#include "data/format.h"
+#include "data/samples/format.h"
 
 /* Of a resized image. */
 #define LARGEST_INPUT_PIXELS (2048 * 2048)

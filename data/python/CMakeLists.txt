@@ -8,4 +8,4 @@ add_custom_command(OUTPUT python_archive.c DEPENDS ${archive} ${script} VERBATIM
   COMMAND ${CMAKE_COMMAND} -DNAME=python_archive -DOUTPUT=python_archive.c -DINPUTS=${archive} -P ${script})
 
 add_library(trainrt_python_program OBJECT program.c python_archive.c)
-target_link_libraries(trainrt_python_program PRIVATE trainrt_base PkgConfig::DATA_JANSSON)
+target_link_libraries(trainrt_python_program PRIVATE trainrt_base)

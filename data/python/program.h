@@ -5,7 +5,9 @@
 
 #include <jansson.h>
 
-#include "data/format.h"
+#include "base/span.h"
+
+typedef struct python_program python_program;
 
 typedef enum { PYTHON_CHATS, PYTHON_ARROW } python_service;
 

@@ -4,7 +4,6 @@
 #include <csv.h>
 #include <inttypes.h>
 
-#include "base/unicode.h"
 #include "data/files/json_files.h"
 
 #define STRICT_OPTIONS (CSV_STRICT | CSV_STRICT_FINI | CSV_REPALL_NL)
@@ -124,7 +123,7 @@ static trainrt_status parse_file(splitter *table, struct csv_parser *parser)
         char bytes[DATA_CHUNK_BYTES];
         text_span chunk = {bytes, size_min(table->file->bytes - offset, DATA_CHUNK_BYTES)};
         TRY(data_source_read(table->file, bytes, chunk.bytes, offset, table->error));
-        TRY(parse_chunk(table, parser, span_from(chunk, offset == 0 ? utf8_mark_bytes(chunk) : 0)));
+        TRY(parse_chunk(table, parser, chunk));
         if (!table->stops && table->row.text.count + (int64_t)parser->entry_pos > LARGEST_RECORD_BYTES) {
             return refuse(table, "the row is longer than the limit of 8 MiB; is a quote not closed?");
         }

@@ -2,8 +2,8 @@
 #ifndef DATA_RECORDS_CELLS_H
 #define DATA_RECORDS_CELLS_H
 
+#include "base/token_list.h"
 #include "data/files/source.h"
-#include "data/token_list.h"
 
 #define LARGEST_CELL_COUNT 16384
 

@@ -3,7 +3,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #include "base/text.h"
 #include "base/unicode.h"
@@ -27,84 +26,6 @@
 #define FLAGS_FOR_COLUMNS                                                                                    \
     "name the columns with --instruction-column and --output-column for a question and its answer, "         \
     "--prompt-column and --completion-column for two texts to join, --messages-column, or --text-column"
-
-static bool is_same_name(text_span name, text_span other)
-{
-    return name.bytes == other.bytes && strncasecmp(name.start, other.start, (size_t)name.bytes) == 0;
-}
-
-/* Takes the first name off a list. */
-static text_span take_name(const char **names)
-{
-    text_span name = {*names, (int64_t)strcspn(*names, " ")};
-    *names += name.bytes + ((*names)[name.bytes] == ' ');
-    return name;
-}
-
-static bool is_among(text_span name, const char *names)
-{
-    while (*names) {
-        if (is_same_name(name, take_name(&names))) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static bool is_filled(const json_t *value)
-{
-    if (json_is_string(value)) {
-        text_span text = span_trim_start(span_of_json(value), unicode_is_space);
-        return text.bytes > 0 && !text_equal(text.start, "[]");
-    }
-    return value && !json_is_null(value) && !(json_is_array(value) && json_array_size(value) == 0);
-}
-
-static const char *key_named(const data_record *record, text_span name)
-{
-    const char *found = NULL;
-    const char *key;
-    const json_t *value;
-    json_object_foreach(record->fields, key, value)
-    {
-        if (is_same_name(span_of_text(key), name) && (!found || span_begins_with(span_of_text(key), name))) {
-            found = key;
-        }
-    }
-    return found;
-}
-
-static const json_t *value_at(const data_record *record, const char *key)
-{
-    return key ? json_object_get(record->fields, key) : NULL;
-}
-
-static const char *find_key(const data_record *record, const char *names, bool must_be_filled,
-                            const char *other_than)
-{
-    while (*names) {
-        const char *key = key_named(record, take_name(&names));
-        if (key && key != other_than && (!must_be_filled || is_filled(value_at(record, key)))) {
-            return key;
-        }
-    }
-    return NULL;
-}
-
-const char *record_key(const data_record *record, const char *names)
-{
-    return find_key(record, names, false, NULL);
-}
-
-const char *record_filled_key(const data_record *record, const char *names)
-{
-    return find_key(record, names, true, NULL);
-}
-
-const json_t *record_value(const data_record *record, const char *names)
-{
-    return value_at(record, record_filled_key(record, names));
-}
 
 /* One that is filled, or else one that is there. */
 static const char *likeliest_key(const data_record *record, const char *names)
@@ -155,38 +76,23 @@ trainrt_status form_check_columns(const data_columns *columns, trainrt_error *er
 bool form_knows_column(const data_columns *columns, text_span name)
 {
     if (!form_names_columns(columns)) {
-        return is_among(name, "text input_ids system " MESSAGES_KEYS " " INSTRUCTION_KEYS " " INPUT_KEYS
-                              " " ANSWER_KEYS " " LABEL_KEYS " " PREFERENCE_KEYS);
+        return key_is_among(name, "text input_ids system " MESSAGES_KEYS " " INSTRUCTION_KEYS " " INPUT_KEYS
+                                  " " ANSWER_KEYS " " LABEL_KEYS " " PREFERENCE_KEYS);
     }
     record_form form = named_form(columns);
-    bool is_known = is_same_name(name, span_of_text(form.learnt));
+    bool is_known = key_is_same(name, span_of_text(form.learnt));
     for (int32_t i = 0; i < form.given_count; i++) {
-        is_known |= is_same_name(name, span_of_text(form.given[i]));
+        is_known |= key_is_same(name, span_of_text(form.given[i]));
     }
     return is_known;
 }
 
-typedef struct {
-    char text[200];
-} key_list;
-
-static key_list keys_of(const data_record *record)
-{
-    key_list keys = {""};
-    const char *key;
-    const json_t *value;
-    json_object_foreach(record->fields, key, value)
-    {
-        text_append_item(keys.text, sizeof keys.text, key);
-    }
-    return keys.text[0] ? keys : (key_list){"no keys"};
-}
-
 static trainrt_status respell(const data_record *record, const char **name, trainrt_error *error)
 {
-    const char *key = key_named(record, span_of_text(*name));
+    const char *key = record_key_named(record, span_of_text(*name));
     if (!key) {
-        return FAIL(error, TRAINRT_INVALID, "it has no column %s, but %s", *name, keys_of(record).text);
+        return FAIL(error, TRAINRT_INVALID, "it has no column %s, but %s", *name,
+                    record_list_keys(record).text);
     }
     *name = key;
     return TRAINRT_OK;
@@ -223,14 +129,15 @@ static trainrt_status check_instruction(const data_record *record, const record_
 {
     const char *last_given = form->given[form->given_count - 1];
     const char *text = record_filled_key(record, "text");
-    text_span answer = span_trim_end(span_of_json(value_at(record, form->learnt)), unicode_is_space);
-    bool repeats =
-        span_find(span_of_json(value_at(record, text)), answer) >= 0 &&
-        span_find(span_of_json(value_at(record, text)), span_of_json(value_at(record, form->given[0]))) >= 0;
+    text_span answer = span_trim_end(span_of_json(record_value_at(record, form->learnt)), unicode_is_space);
+    bool repeats = span_find(span_of_json(record_value_at(record, text)), answer) >= 0 &&
+                   span_find(span_of_json(record_value_at(record, text)),
+                             span_of_json(record_value_at(record, form->given[0]))) >= 0;
     TRY(refuse_beside(form->learnt, repeats ? NULL : text, error));
-    TRY(refuse_beside(form->learnt, find_key(record, ANSWER_KEYS, true, form->learnt), error));
-    TRY(refuse_beside(form->given[0], find_key(record, INSTRUCTION_KEYS, true, form->given[0]), error));
-    TRY(refuse_beside(last_given, find_key(record, INPUT_KEYS, true, last_given), error));
+    TRY(refuse_beside(form->learnt, record_find_key(record, ANSWER_KEYS, true, form->learnt), error));
+    TRY(refuse_beside(form->given[0], record_find_key(record, INSTRUCTION_KEYS, true, form->given[0]),
+                      error));
+    TRY(refuse_beside(last_given, record_find_key(record, INPUT_KEYS, true, last_given), error));
     return refuse_beside(form->given[0], record_filled_key(record, CONTEXT_KEYS), error);
 }
 
@@ -241,7 +148,8 @@ static trainrt_status find_pair(const data_record *record, record_form *form, tr
     const char *completion = record_key(record, "completion");
     if (prompt && completion && record_filled_key(record, "prompt completion")) {
         *form = (record_form){FORM_PAIR, {prompt}, 1, .learnt = completion};
-        bool is_chat = json_is_array(value_at(record, prompt)) || json_is_array(value_at(record, completion));
+        bool is_chat = json_is_array(record_value_at(record, prompt)) ||
+                       json_is_array(record_value_at(record, completion));
         return refuse_beside(prompt, record_filled_key(record, is_chat ? "context" : "context " CHAT_KEYS),
                              error);
     }
@@ -261,14 +169,14 @@ static bool ends_with_answer(const json_t *messages)
 {
     const json_t *last = json_array_get(messages, json_array_size(messages) - 1);
     const char *role = json_text_at(last, json_object_get(last, "role") ? "role" : "from");
-    return !is_among(span_of_text(role), "user human") && role[0];
+    return !key_is_among(span_of_text(role), "user human") && role[0];
 }
 
 static trainrt_status find_form(const data_record *record, record_form *form, trainrt_error *error)
 {
     const char *messages = record_filled_key(record, MESSAGES_KEYS);
     const char *preference = record_filled_key(record, PREFERENCE_KEYS);
-    bool is_whole_chat = ends_with_answer(value_at(record, messages));
+    bool is_whole_chat = ends_with_answer(record_value_at(record, messages));
     if (preference && !is_whole_chat) {
         return FAIL(error, TRAINRT_INVALID,
                     "it has %s, so it is preference data, for DPO or a reward model, and trainrt learns from "
@@ -279,9 +187,9 @@ static trainrt_status find_form(const data_record *record, record_form *form, tr
     if (form->learnt) {
         return TRAINRT_OK;
     }
-    if (is_list(value_at(record, messages))) {
+    if (is_list(record_value_at(record, messages))) {
         *form = (record_form){FORM_MESSAGES, .learnt = messages};
-        bool lacks_answer = json_is_array(value_at(record, messages)) && !is_whole_chat;
+        bool lacks_answer = json_is_array(record_value_at(record, messages)) && !is_whole_chat;
         return refuse_beside(messages, lacks_answer ? record_filled_key(record, ANSWER_KEYS) : NULL, error);
     }
     TRY(find_pair(record, form, error));
@@ -304,12 +212,12 @@ static trainrt_status find_form(const data_record *record, record_form *form, tr
                : FAIL(error, TRAINRT_INVALID,
                       "a record needs text, messages, input_ids, prompt and completion, or instruction "
                       "and output, and this has %s; " FLAGS_FOR_COLUMNS,
-                      keys_of(record).text);
+                      record_list_keys(record).text);
 }
 
 static bool is_false(const json_t *value)
 {
-    return json_is_false(value) || is_among(span_of_json(value), "false falsch faux falso onwaar");
+    return json_is_false(value) || key_is_among(span_of_json(value), "false falsch faux falso onwaar");
 }
 
 /* NaN for what is no number. A table's numbers are text. */
@@ -328,20 +236,20 @@ static double number_of(const json_t *value)
 static trainrt_status read_marks(const data_record *record, bool has_named_columns, record_form *form,
                                  trainrt_error *error)
 {
-    const char *label = find_key(record, GOOD_ANSWER_KEYS, true, form->learnt);
+    const char *label = record_find_key(record, GOOD_ANSWER_KEYS, true, form->learnt);
     const char *weight =
         has_named_columns ? NULL : record_filled_key(record, "weight sample_weight loss_weight");
-    if (form->kind != FORM_TEXT && is_false(value_at(record, label))) {
+    if (form->kind != FORM_TEXT && is_false(record_value_at(record, label))) {
         form->reason_to_skip = "their label is false, which marks a bad answer";
     } else if (form->kind != FORM_TEXT && form->kind != FORM_IDS && !has_named_columns &&
-               number_of(value_at(record, label)) <= 0) {
+               number_of(record_value_at(record, label)) <= 0) {
         return FAIL(error, TRAINRT_INVALID,
                     "its %s is %g, which may be a class or may mark a bad answer. Write false to have it "
                     "skipped, or to learn all, " FLAGS_FOR_COLUMNS,
-                    label, number_of(value_at(record, label)));
-    } else if (weight && number_of(value_at(record, weight)) == 0) {
+                    label, number_of(record_value_at(record, label)));
+    } else if (weight && number_of(record_value_at(record, weight)) == 0) {
         form->reason_to_skip = "their weight is 0";
-    } else if (weight && number_of(value_at(record, weight)) != 1) {
+    } else if (weight && number_of(record_value_at(record, weight)) != 1) {
         return FAIL(error, TRAINRT_INVALID,
                     "its %s is neither 0 nor 1, and weighted samples are not implemented. To learn all "
                     "alike, " FLAGS_FOR_COLUMNS,
@@ -359,15 +267,15 @@ static const char *find_what_is_missing(const data_record *record, const record_
         [FORM_INSTRUCTION] = {"their answer is empty", "their answer is null"},
         [FORM_MESSAGES] = {"their messages are empty", "their messages are null"},
     };
-    const json_t *learnt = value_at(record, form->learnt);
-    bool is_empty = json_is_string(learnt) ? json_string_length(learnt) == 0 : !is_filled(learnt);
+    const json_t *learnt = record_value_at(record, form->learnt);
+    bool is_empty = json_is_string(learnt) ? json_string_length(learnt) == 0 : !value_is_filled(learnt);
     if (is_empty) {
         return reasons[form->kind][json_is_null(learnt)];
     }
     bool is_asked = form->given_count == 0;
     for (int32_t i = 0; i < form->given_count; i++) {
-        const json_t *given = value_at(record, form->given[i]);
-        is_asked |= form->kind == FORM_PAIR ? !json_is_null(given) : is_filled(given);
+        const json_t *given = record_value_at(record, form->given[i]);
+        is_asked |= form->kind == FORM_PAIR ? !json_is_null(given) : value_is_filled(given);
     }
     return is_asked ? NULL : form->kind == FORM_PAIR ? "their prompt is null" : "their instruction is empty";
 }

@@ -1,11 +1,11 @@
 /* Decides what a record is, from its keys or from the columns that the user named. Where a key may change
- * what should be learnt and its meaning is not certain, the record is refused with the flags that settle it.
- */
+ * what should be learnt and its meaning is not certain, the record is refused. The message
+ * names the flags that settle it. */
 #ifndef DATA_RECORDS_FORM_H
 #define DATA_RECORDS_FORM_H
 
 #include "data/files/json_files.h"
-#include "data/records/record.h"
+#include "data/records/keys.h"
 
 typedef enum {
     FORM_TEXT,        /* running text */
@@ -31,13 +31,5 @@ trainrt_status form_check_columns(const data_columns *columns, trainrt_error *er
 bool form_names_columns(const data_columns *columns);
 /* Whether a column of that name has a meaning. */
 bool form_knows_column(const data_columns *columns, text_span name);
-
-/* In all three, `names` are separated by spaces, and letter case does not count. */
-/* The record's key for the first of the names that it has, or NULL. */
-const char *record_key(const data_record *record, const char *names);
-/* Likewise, but only a value that is not null, blank or an empty list counts. */
-const char *record_filled_key(const data_record *record, const char *names);
-/* The value at record_filled_key, or NULL. */
-const json_t *record_value(const data_record *record, const char *names);
 
 #endif

@@ -19,8 +19,7 @@ static text_span after_mark(text_span text, const char *mark)
 static trainrt_status recognize_json(const data_origin *origin, bool *is_json, trainrt_error *error)
 {
     (void)error;
-    text_span head = span_from(origin->head, utf8_mark_bytes(origin->head));
-    head = span_between(head, 0, utf8_valid_bytes(head));
+    text_span head = span_between(origin->head, 0, utf8_valid_bytes(origin->head));
     text_span in_array = after_mark(head, "[");
     *is_json = origin->is_text &&
                (after_mark(after_mark(in_array.bytes > 0 ? in_array : head, "{"), "\"").bytes > 0 ||
@@ -49,11 +48,11 @@ static trainrt_status visit_values(json_stream *stream, const data_source *file,
     int next;
     source_cursor cursor = {file, 0};
     TRY(data_json_open(stream, &cursor, error));
-    TRY(json_stream_peek(stream, &next, error));
+    TRY(json_stream_peek_outer(stream, &next, error));
     while (next != JSON_STREAM_END) {
         TRY(next == '[' ? json_stream_visit(stream, '[', visit_value, caller, error)
                         : visit_value(stream, NULL, caller, error));
-        TRY(json_stream_peek(stream, &next, error));
+        TRY(json_stream_peek_outer(stream, &next, error));
     }
     return TRAINRT_OK;
 }

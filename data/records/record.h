@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "data/format.h"
+#include "data/samples/format.h"
 
 typedef struct {
     json_t *fields;

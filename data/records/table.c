@@ -149,7 +149,7 @@ static bool repeats_header(const table_reader *reader, const cell_row *row)
 {
     bool is_same = row->count > 1 && (size_t)row->count == json_array_size(reader->names);
     for (int32_t i = 0; i < row->count && is_same; i++) {
-        text_span cell = trimmed(span_from(cell_at(row, i), utf8_mark_bytes(cell_at(row, i))));
+        text_span cell = trimmed(span_without_prefix(cell_at(row, i), UTF8_BYTE_ORDER_MARK));
         text_span name = span_of_json(json_array_get(reader->names, (size_t)i));
         is_same = cell.bytes == name.bytes && span_begins_with(cell, name);
     }

@@ -29,7 +29,7 @@ static trainrt_status add_template(chat_writer *writer, const char *name, text_s
                     writer->encoder->folder, LARGEST_TEMPLATE_COUNT,
                     size_format(LARGEST_TEMPLATE_BYTES).text);
     }
-    source = span_from(source, utf8_mark_bytes(source));
+    source = span_without_prefix(source, UTF8_BYTE_ORDER_MARK);
     if (utf8_valid_bytes(source) < source.bytes ||
         utf8_valid_bytes(span_of_text(name)) < (int64_t)strlen(name)) {
         return FAIL(error, TRAINRT_INVALID, "the chat template in %s is not UTF-8; save it as UTF-8",
@@ -43,15 +43,8 @@ static trainrt_status add_template(chat_writer *writer, const char *name, text_s
 static trainrt_status add_template_file(chat_writer *writer, const char *name, const char *path,
                                         trainrt_error *error)
 {
-    data_source *file;
-    TRY(data_source_create(path, writer->context->options->scratch_folder, &file, error));
-    int64_t bytes = size_min(file->bytes, LARGEST_TEMPLATE_BYTES + 1);
-    trainrt_status status = RESERVE(writer->text.items, writer->text.capacity, bytes + 1)
-                                ? data_source_read(file, writer->text.items, bytes, 0, error)
-                                : FAIL_OUT_OF_MEMORY(error);
-    data_source_destroy(file);
-    return status == TRAINRT_OK ? add_template(writer, name, (text_span){writer->text.items, bytes}, error)
-                                : status;
+    TRY(text_read_file(path, LARGEST_TEMPLATE_BYTES + 1, &writer->text, error));
+    return add_template(writer, name, span_of_list(&writer->text), error);
 }
 
 static trainrt_status add_named_file(const char *path, void *writer, trainrt_error *error)

@@ -2,9 +2,9 @@
 #include "data/text/corpus.h"
 
 #include "base/text.h"
-#include "data/files/file_kind.h"
 #include "data/files/folder.h"
 #include "data/records/form.h"
+#include "data/samples/file_kind.h"
 #include "data/text/encoder.h"
 
 /* The first that recognizes a file reads it. */

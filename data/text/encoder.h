@@ -3,7 +3,7 @@
 #define DATA_TEXT_ENCODER_H
 
 #include "base/size.h"
-#include "data/format.h"
+#include "data/samples/format.h"
 #include "data/tokenizer/tokenizer.h"
 
 /* A long text is encoded in parts of about this size. */
@@ -32,8 +32,8 @@ trainrt_status text_encoder_of(data_context *context, text_encoder **encoder, tr
 void text_encoder_destroy(text_encoder *encoder);
 
 /* Appends the tokens of the first part of `*text`, and takes that part off it. With `is_complete` false, more
- * is to follow the text, so a remainder is left for the next call. With a tokenizer the text must be UTF-8.
- */
+ * is to follow the text, so a remainder is left for the next call. The text must be UTF-8 unless each byte is
+ * a token. */
 trainrt_status text_encoder_take(text_encoder *encoder, text_span *text, text_position position,
                                  bool is_complete, token_list *tokens, trainrt_error *error);
 /* Appends the tokens of a text, but may stop once the list has more than `enough`. */

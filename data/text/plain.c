@@ -1,5 +1,5 @@
-/* Any text file, as one stream of tokens. A byte-order mark is skipped, and CRLF and CR become LF.
- * Each of several files ends with an EOS, as the text of a record does. */
+/* Any text file, as one stream of tokens. CRLF and CR become LF. Each of several files ends with an EOS, as
+ * the text of a record does. */
 #include <inttypes.h>
 
 #include "base/unicode.h"
@@ -90,8 +90,8 @@ static trainrt_status encode_file(plain_reader *reader, text_corpus *corpus, tra
 
 trainrt_status corpus_add_plain_text(text_corpus *corpus, const data_origin *origin, trainrt_error *error)
 {
-    plain_reader reader = {.file = origin->file, .offset = utf8_mark_bytes(origin->head), .line = 1};
-    if (corpus->has_several_files && reader.offset == origin->file->bytes) {
+    plain_reader reader = {.file = origin->file, .line = 1};
+    if (corpus->has_several_files && origin->file->bytes == 0) {
         notice_unread(corpus->context->report, "they are empty", origin->path);
         return TRAINRT_OK;
     }

@@ -1,5 +1,4 @@
-/* Keeps rows in two scratch files: one with each row's tokens and then its targets, and an index into that.
- */
+/* Keeps rows in two scratch files: one with each row's tokens and targets, and an index into it. */
 #include "data/text/rows.h"
 
 #include <inttypes.h>

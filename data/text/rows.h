@@ -2,7 +2,7 @@
 #ifndef DATA_TEXT_ROWS_H
 #define DATA_TEXT_ROWS_H
 
-#include "data/format.h"
+#include "data/samples/format.h"
 
 /* A row that is being made. A label is the token to predict at its own place, or DATA_NO_TARGET. */
 typedef struct {
@@ -13,9 +13,8 @@ typedef struct {
     const char *omission; /* NULL, or words for notice_incomplete */
 } token_row;
 
-/* Labels the tokens that have no label yet: with themselves from `first` to `end`, and the others as
- * uncounted.
- */
+/* Labels the tokens that have no label yet. Those from `first` to `end` are their own labels, and the others
+ * are DATA_NO_TARGET. */
 trainrt_status token_row_label(token_row *row, int64_t first, int64_t end, trainrt_error *error);
 void token_row_release(token_row *row);
 

@@ -9,8 +9,8 @@
 #include "base/size.h"
 #include "base/text.h"
 
-/* Of files that differ only in their ending, such as a CSV and the Parquet made from it, the first is read.
- */
+/* Of files that differ only in their ending, such as a CSV and the Parquet made from it, only the one that
+ * comes first in this table is read. */
 static const struct {
     const char *text;
     shard_kind kind;

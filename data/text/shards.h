@@ -3,7 +3,7 @@
 #define DATA_TEXT_SHARDS_H
 
 #include "data/files/folder.h"
-#include "data/format.h"
+#include "data/samples/format.h"
 
 #define DEEPEST_DATA_FOLDER 8
 

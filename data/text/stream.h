@@ -3,7 +3,7 @@
 #define DATA_TEXT_STREAM_H
 
 #include "data/files/array.h"
-#include "data/format.h"
+#include "data/samples/format.h"
 
 typedef struct {
     data_array tokens; /* it owns the source */

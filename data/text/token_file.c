@@ -13,16 +13,6 @@ static const struct {
     int token_bytes;
 } llmc_kinds[] = {{20240520, 1, 2}, {20240801, 7, 4}};
 
-/* Such text has the form of small tokens, but nearly all of them are printable, in one byte order. */
-static bool looks_like_utf16(text_span head)
-{
-    int64_t printable[2] = {0};
-    for (int64_t i = 0; i < head.bytes / 2 * 2; i++) {
-        printable[i % 2] += head.start[i ^ 1] == 0 && head.start[i] >= '\n' && head.start[i] <= '~';
-    }
-    return 4 * size_max(printable[0], printable[1]) > head.bytes;
-}
-
 /* Read as 16 bits, the 32-bit tokens of a small vocabulary would each be followed by a token 0. */
 static bool looks_like_32_bits(const data_origin *origin)
 {
@@ -36,13 +26,6 @@ static bool looks_like_32_bits(const data_origin *origin)
 
 static trainrt_status describe_headerless(const data_origin *origin, data_array *tokens, trainrt_error *error)
 {
-    if (!path_has_extension(origin->path, ".bin") && looks_like_utf16(origin->head)) {
-        return FAIL(
-            error, TRAINRT_INVALID,
-            "%s looks like UTF-16 text without a byte-order mark; save it as UTF-8, or name it .bin if "
-            "it holds 16-bit tokens",
-            origin->path);
-    }
     const dataset_options *options = origin->context->options;
     int bits = options->token_bits ? (int)options->token_bits : 16;
     if (origin->file->bytes % (bits / 8) != 0 || path_has_extension(origin->path, ".txt") ||
@@ -50,8 +33,16 @@ static trainrt_status describe_headerless(const data_origin *origin, data_array 
         return FAIL(
             error, TRAINRT_INVALID,
             "%s is not text, as it holds zero or control bytes, and by its size or name it is no file of "
-            "%d-bit tokens",
+            "%d-bit tokens; if it is text, save it as UTF-8",
             origin->path, bits);
+    }
+    /* Only the user can tell tokens from UTF-16 text without a mark. Release 0.1 took any name. */
+    if (!path_has_extension(origin->path, ".bin") && !options->token_bits && !options->is_of_first_release) {
+        return FAIL(
+            error, TRAINRT_INVALID,
+            "%s holds zero bytes, so it is not UTF-8 text; if it is text, save it as UTF-8, and if it "
+            "holds tokens, name it .bin or give --token-bits 16 or 32",
+            origin->path);
     }
     if (!options->token_bits && (options->layout.vocabulary > UINT16_MAX + 1 || looks_like_32_bits(origin))) {
         return FAIL(

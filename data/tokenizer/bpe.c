@@ -2,6 +2,7 @@
 #include "data/tokenizer/bpe.h"
 
 #include <stdio.h>
+#include <utf8proc.h>
 
 #include "base/random.h"
 #include "base/unicode.h"
@@ -33,14 +34,7 @@ int bpe_byte_of_character(int32_t character)
 /* Returns how many bytes of UTF-8 it wrote. */
 static int spell_byte(unsigned char byte, char spelling[2])
 {
-    int character = byte_character(byte);
-    if (character < 0x80) {
-        spelling[0] = (char)character;
-        return 1;
-    }
-    spelling[0] = (char)(0xc0 | character >> 6);
-    spelling[1] = (char)(0x80 | (character & 0x3f));
-    return 2;
+    return (int)utf8proc_encode_char(byte_character(byte), (utf8proc_uint8_t *)spelling);
 }
 
 static uint64_t joint_bit(text_span left, text_span right)

@@ -165,8 +165,8 @@ static const struct {
     {"qwen3", "Qwen2Tokenizer", false},
 };
 
-/* These name a class that does not suit their files, and transformers knows them by their names on the hub.
- */
+/* These models name a class that does not suit their files. transformers makes an exception for them, by
+ * their names on the hub. */
 static bool is_known_to_name_a_wrong_class(const char *folder)
 {
     return strcasestr(folder, "models--deepseek-ai--deepseek-r1-distill-llama-") ||

@@ -2,7 +2,7 @@
 #ifndef DATA_TOKENIZER_PATTERN_H
 #define DATA_TOKENIZER_PATTERN_H
 
-#include "data/token_list.h"
+#include "base/token_list.h"
 
 typedef struct pattern pattern;
 

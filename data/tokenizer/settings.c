@@ -228,11 +228,9 @@ static trainrt_status read_as_first_release(tokenizer_settings *settings, const 
     json_object_del(settings->config, "fix_mistral_regex");
     json_t *map;
     TRY(json_settings_load(folder, "special_tokens_map.json", &map, error));
-    int failure = map ? json_object_update_missing(settings->config, map) : 0;
+    trainrt_status status = json_settings_add_missing(settings->config, map, error);
     json_decref(map);
-    TRY(check_memory(failure, error));
-    TRY(tokenizer_class_find("TokenizersBackend", &settings->class, error));
-    return in_config(folder, collect_named_tokens(settings, error), error);
+    return status;
 }
 
 trainrt_status tokenizer_settings_load(tokenizer_settings *settings, const char *folder,

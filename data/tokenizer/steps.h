@@ -52,8 +52,8 @@ typedef struct {
     text_mark *marks; /* their offsets count from the start of `text` */
 } text_piece;
 
-/* Gives a part of the piece, with the marks up to its end, which the piece loses. Parts are taken in order.
- */
+/* Gives a part of the piece, and moves the marks up to the part's end from the piece to the part. Parts must
+ * be taken in order. */
 static inline text_piece piece_take(text_piece *piece, int64_t first, int64_t end)
 {
     text_piece part = {span_between(piece->text, first, end), first == 0 ? piece->position : PIECE_LATER, 0,

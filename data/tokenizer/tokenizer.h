@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-#include "data/token_list.h"
+#include "base/token_list.h"
 
 #define NO_TOKEN (-1)
 
@@ -25,8 +25,8 @@ typedef struct {
 } text_mark;
 
 typedef struct {
-    /* Of the model that it will be exported with, or NULL. Some types of model decide the tokenizer's class.
-     */
+    /* Of the model that the tokenizer will be exported with, or NULL. It matters because some types of model
+     * decide the tokenizer's class. */
     const char *model_folder;
     /* For a run that release 0.1 began, which followed tokenizer.json and, of the settings, add_bos_token. */
     bool is_of_first_release;
@@ -59,8 +59,8 @@ int32_t tokenizer_added_token(const tokenizer *words, int32_t index);
 /* Appends the tokens of `text`, which must be valid UTF-8, and none of the post-processor's. */
 trainrt_status tokenizer_encode(tokenizer *words, text_span text, text_position position, token_list *tokens,
                                 trainrt_error *error);
-/* Does the same, and finds the tokens of the marks, which are in the order of their offsets. `marks` is not
- * NULL. */
+/* As tokenizer_encode, and also finds the tokens of the marks. `marks` is not NULL, and is in the order of
+ * the offsets. */
 trainrt_status tokenizer_encode_marked(tokenizer *words, text_span text, text_position position,
                                        text_mark *marks, int32_t mark_count, token_list *tokens,
                                        trainrt_error *error);

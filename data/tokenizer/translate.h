@@ -3,7 +3,7 @@
 #ifndef DATA_TOKENIZER_TRANSLATE_H
 #define DATA_TOKENIZER_TRANSLATE_H
 
-#include "data/token_list.h"
+#include "base/token_list.h"
 
 /* Appends a pattern that matches the same in PCRE2, with its options for UTF, UCP and multiple lines. Refuses
  * any syntax that it does not know to do so. */

@@ -1,7 +1,7 @@
-/* AlexNet (Krizhevsky, 2014), with torchvision's names and first values.
+/* AlexNet (Krizhevsky, 2014), with torchvision's names and initializers.
  *
  * The classifier takes whatever the last pooling leaves, which is 6 x 6 of an image of 224 x 224. */
-#include "models/family.h"
+#include "models/families/families.h"
 
 #define HIDDEN_LAYERS 2
 #define HIDDEN_FEATURES_PER_WIDTH 64

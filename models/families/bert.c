@@ -55,10 +55,22 @@ static value bert_loss(module root, value ids, value targets, const model_settin
     return predict(child(root, "cls.predictions"), x, tokens, targets, settings);
 }
 
+static const renaming older_bert_names[] = {
+    {"LayerNorm.weight", "LayerNorm.gamma"},
+    {"LayerNorm.bias", "LayerNorm.beta"},
+    {0},
+};
+
 const model_family bert_family = {
     .task = MODEL_MASKED_TOKEN,
     .keys = TRANSFORMER_KEYS | TOKEN_KEYS,
     .head = "cls",
     .check = transformer_check,
     .loss = bert_loss,
+    .naming = {.prefix = "bert.",
+               .older_names = older_bert_names,
+               .embedding = "embeddings.word_embeddings.weight",
+               .tied_head = "cls.predictions.decoder.weight",
+               .head_bias = "cls.predictions.bias",
+               .tied_bias = "cls.predictions.decoder.bias"},
 };

@@ -1,9 +1,9 @@
-/* DenseNet (Huang et al., 2017), with torchvision's names and first values. Each layer adds half the width in
+/* DenseNet (Huang et al., 2017), with torchvision's names and initializers. Each layer adds half the width in
  * channels to all that came before it in its block. */
 #include <math.h>
 
 #include "base/size.h"
-#include "models/family.h"
+#include "models/families/families.h"
 
 #define BOTTLENECK_PER_GROWTH 4
 

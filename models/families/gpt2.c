@@ -1,4 +1,4 @@
-/* GPT-2 (Radford et al., 2019), with the names and first values that transformers gives it. A linear weight
+/* GPT-2 (Radford et al., 2019), with the names and initializers that transformers gives it. A linear weight
  * is output x input here, which is the transpose of the one stored there. */
 #include <math.h>
 
@@ -58,4 +58,8 @@ const model_family gpt2_family = {
     .head = "lm_head",
     .check = transformer_check,
     .loss = gpt2_loss,
+    .naming = {.prefix = "transformer.",
+               .embedding = "wte.weight",
+               .tied_head = "lm_head.weight",
+               .stores_linear_transposed = true},
 };

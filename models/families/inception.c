@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "base/size.h"
-#include "models/family.h"
+#include "models/families/families.h"
 
 #define STANDARD_WIDTH 32
 #define SMALLEST_SIDE 75

@@ -1,4 +1,4 @@
-/* Llama (Touvron et al., 2023) and its kin: Mistral, Qwen2, Qwen3 and SmolLM, with the names and first values
+/* Llama (Touvron et al., 2023) and its kin: Mistral, Qwen2, Qwen3 and SmolLM, with the names and initializers
  * that transformers gives them. */
 #include <inttypes.h>
 
@@ -94,4 +94,5 @@ const model_family llama_family = {
     .head = "lm_head",
     .check = llama_check,
     .loss = llama_loss,
+    .naming = {.prefix = "model.", .embedding = "embed_tokens.weight", .tied_head = "lm_head.weight"},
 };

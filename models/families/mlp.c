@@ -1,5 +1,5 @@
 /* A multilayer perceptron over the pixels of an image. */
-#include "models/family.h"
+#include "models/families/families.h"
 
 static value mlp_loss(module root, value images, value labels, const model_settings *settings)
 {

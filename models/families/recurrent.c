@@ -1,7 +1,6 @@
 /* Language models of stacked recurrent layers (Zaremba et al., 2014): PyTorch's Embedding, its RNN, LSTM or
- * GRU, and Linear, under the names "encoder", "rnn" and "decoder". Every sequence starts from a zero state.
- */
-#include "models/family.h"
+ * GRU, and Linear, under the names "encoder", "rnn" and "decoder". Each sequence starts from zeros. */
+#include "models/families/families.h"
 
 #define TABLE_BOUND 0.1
 

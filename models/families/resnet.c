@@ -1,8 +1,8 @@
-/* Residual networks (He et al., 2016), with torchvision's names and first values.
+/* Residual networks (He et al., 2016), with torchvision's names and initializers.
  *
  * As there, a bottleneck strides in its 3 x 3 convolution ("v1.5") unless the settings say otherwise, and a
  * shortcut that changes shape is a 1 x 1 convolution. */
-#include "models/family.h"
+#include "models/families/families.h"
 
 #define BOTTLENECK_EXPANSION 4
 
@@ -93,5 +93,30 @@ static value resnet_loss(module root, value images, value labels, const model_se
 
 const model_family small_image_resnet_family = {
     .task = MODEL_LABEL, .keys = CLASSIFIER_KEYS | KEY_BLOCKS, .head = "fc", .loss = small_image_loss};
+/* The stem's rules come after those of the blocks, whose names end alike. */
+static const renaming resnet_names[] = {
+    {"layer1.", "encoder.stages.0.layers."},
+    {"layer2.", "encoder.stages.1.layers."},
+    {"layer3.", "encoder.stages.2.layers."},
+    {"layer4.", "encoder.stages.3.layers."},
+    {".conv1", ".layer.0.convolution"},
+    {".conv2", ".layer.1.convolution"},
+    {".conv3", ".layer.2.convolution"},
+    {".bn1", ".layer.0.normalization"},
+    {".bn2", ".layer.1.normalization"},
+    {".bn3", ".layer.2.normalization"},
+    {".downsample.0", ".shortcut.convolution"},
+    {".downsample.1", ".shortcut.normalization"},
+    {"conv1.", "embedder.embedder.convolution."},
+    {"bn1.", "embedder.embedder.normalization."},
+    {"fc.", "classifier.1."},
+    {0},
+};
+
 const model_family resnet_family = {
-    .task = MODEL_LABEL, .keys = CLASSIFIER_KEYS | KEY_BLOCKS, .head = "fc", .loss = resnet_loss};
+    .task = MODEL_LABEL,
+    .keys = CLASSIFIER_KEYS | KEY_BLOCKS,
+    .head = "fc",
+    .loss = resnet_loss,
+    .naming = {.prefix = "resnet.", .stored_names = resnet_names},
+};

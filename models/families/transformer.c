@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "models/extras.h"
+#include "models/opened.h"
 
 int64_t key_heads_of(const model_settings *settings)
 {
@@ -72,7 +72,7 @@ value encoder_attention(module at, value x, const char *const names[3], const mo
 static const token_list *replaced_tokens(module at)
 {
     const model *network = at.build->network;
-    return &extras_of(network)->token_rows[token_table_of(network, child(at, "weight").path)].tokens;
+    return &opened_of(network)->token_rows[token_table_of(network, child(at, "weight").path)].tokens;
 }
 
 token_table new_token_table(module at, const model_settings *settings)

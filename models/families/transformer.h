@@ -2,7 +2,7 @@
 #ifndef MODELS_FAMILIES_TRANSFORMER_H
 #define MODELS_FAMILIES_TRANSFORMER_H
 
-#include "models/family.h"
+#include "models/families/families.h"
 
 int64_t key_heads_of(const model_settings *settings);
 int64_t head_features_of(const model_settings *settings);

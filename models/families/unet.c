@@ -2,7 +2,7 @@
  * a label to every pixel. */
 #include <inttypes.h>
 
-#include "models/family.h"
+#include "models/families/families.h"
 
 #define MOST_LEVELS 16
 

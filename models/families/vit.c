@@ -70,6 +70,14 @@ static trainrt_status vit_check(const model_settings *settings, trainrt_error *e
     return transformer_check(settings, error);
 }
 
+/* Files have the names of transformers 4, which 5 reads as well. */
+static const renaming vit_names[] = {
+    {"layers.", "encoder.layer."}, {"q_proj", "attention.query"},
+    {"k_proj", "attention.key"},   {"v_proj", "attention.value"},
+    {"o_proj", "output.dense"},    {"mlp.fc1", "intermediate.dense"},
+    {"mlp.fc2", "output.dense"},   {0},
+};
+
 const model_family vit_family = {
     .task = MODEL_LABEL,
     .keys = TRANSFORMER_KEYS | CLASSIFIER_KEYS | KEY_PATCH,
@@ -77,4 +85,5 @@ const model_family vit_family = {
     .fixes_image_size = true,
     .check = vit_check,
     .loss = vit_loss,
+    .naming = {.prefix = "vit.", .stored_names = vit_names},
 };

@@ -8,9 +8,8 @@
 bool is_hub_name(const char *name);
 /* From HF_HUB_CACHE, HF_HOME, XDG_CACHE_HOME or the home folder. */
 path_text cache_root(void);
-/* Finds the folder of a branch, a tag or a commit, or with NULL of the main branch. False if the cache lacks
- * it.
- */
+/* Finds the folder of a branch, a tag or a commit, or with a NULL `revision` that of the main branch. Returns
+ * false if the cache lacks it. */
 bool cache_find(const char *name, const char *revision, path_text *folder);
 
 typedef struct {

@@ -5,9 +5,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/error.h"
 #include "base/file.h"
+#include "models/hub/file_names.h"
 #include "models/hub/folder.h"
-#include "models/hub/generation.h"
 
 #define TEMPLATE_FOLDER "additional_chat_templates"
 #define TEMPLATE_FILES "*.jinja"

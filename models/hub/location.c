@@ -9,10 +9,11 @@
 #include <string.h>
 #include <sys/xattr.h>
 
+#include "base/error.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "models/hub/adapter.h"
 #include "models/hub/cache.h"
+#include "models/hub/file_names.h"
 
 #define HINT_ATTRIBUTE "user.trainrt.base"
 
@@ -131,8 +132,8 @@ void base_origin_clear(base_origin *origin)
     *origin = (base_origin){0};
 }
 
-/* What follows `folder` in `path`, or NULL if that does not lie in it. Nothing counts as lying in the root.
- */
+/* What follows `folder` in `path`. It is NULL if the path does not lie in the folder, and also if the folder
+ * is the root. */
 static const char *path_below(const char *folder, const char *path)
 {
     size_t length = strlen(folder);

@@ -1,5 +1,5 @@
-/* Tests of what all formats share: shuffling, epochs, splits, masking and reading ahead. And of synthetic
- * data. */
+/* Tests of synthetic data, and of what all formats share: shuffling, epochs, splits, masking and the reading
+ * of batches ahead. */
 #include <math.h>
 #include <stdbool.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef TESTS_DATA_FILES_H
 #define TESTS_DATA_FILES_H
 
-#include "data/token_list.h"
+#include "base/token_list.h"
 #include "tests/data/samples.h"
 
 #define BYTES_OF(literal) literal, sizeof(literal) - 1

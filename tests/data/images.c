@@ -1,5 +1,4 @@
-/* Tests of class folders, CIFAR and .npy images. tests/parity/images.py compares the resizing with Pillow's.
- */
+/* Tests of class folders, CIFAR and .npy images. tests/parity/images.py checks resizing against Pillow. */
 #include <math.h>
 #include <stdio.h>
 #include <string.h>

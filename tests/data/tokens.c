@@ -169,7 +169,18 @@ static void token_files_give_the_same_stream(void **state)
     assert_refused(options_for_text(scratch_file("large.bin", BYTES_OF("\1\0\1\1")).text, 3),
                    "token 2 is 257");
     assert_refused(options_for_text(scratch_file("unmarked", BYTES_OF("h\0i\0 \0")).text, 3),
-                   "looks like UTF-16");
+                   "save it as UTF-8");
+    test_path unnamed = scratch_file("tokens", narrow, sizeof narrow);
+    dataset_options declared = options_for_text(unnamed.text, 3);
+    assert_refused(declared, "name it .bin or give --token-bits");
+    declared.token_bits = 16;
+    assert_same_data(options, declared);
+    declared.token_bits = 0;
+    declared.is_of_first_release = true;
+    assert_same_data(options, declared);
+    test_path joined =
+        scratch_json("joined", "\xef\xbb\xbf{`input_ids`: [1, 3]}\n\xef\xbb\xbf{`input_ids`: [2, 4]}");
+    assert_same_data(options_for_text(joined.text, 3), options_for_text(array.text, 3));
     assert_refused(options_for_text(scratch_file("sheet", BYTES_OF("PK\3\4\0\0")).text, 3), ".xlsx");
 }
 

@@ -3,7 +3,7 @@
 #ifndef TESTS_FUZZ_BUNDLE_H
 #define TESTS_FUZZ_BUNDLE_H
 
-#include "data/token_list.h"
+#include "base/token_list.h"
 
 #define BUNDLE_MARK "\n@@ "
 

@@ -54,6 +54,7 @@ static trainrt_status open_and_read(const bundle *files, dataset_options options
     options.path = bundle_has_option(files, "folder") ? "." : files->names[0];
     options.scratch_folder = ".";
     options.is_all_test = bundle_has_option(files, "eval");
+    options.token_bits = bundle_has_option(files, "bits") ? 16 : 0;
     options.validation_share = bundle_has_option(files, "share") ? 0.4 : 0;
     dataset *data;
     TRY(dataset_create(&options, &data, error));

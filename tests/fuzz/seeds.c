@@ -151,7 +151,7 @@ static void write_tokens(void)
     scratch_file("tokens/data", llmc, sizeof llmc);
     pack("tokens", "", scratch_path("tokens"));
     scratch_file("tokens/data", tokens, sizeof tokens);
-    pack("tokens", "masked short", scratch_path("tokens"));
+    pack("tokens", "masked short bits", scratch_path("tokens"));
     write_npy("tokens/data", 1, "'descr': '<u2', 'fortran_order': True, 'shape': (2, 3)", tokens,
               sizeof tokens);
     pack("tokens", "share", scratch_path("tokens"));

@@ -1,5 +1,4 @@
-/* Tests of adapters: their settings, the modules that they hold whole, and how they name and find their base.
- */
+/* Tests of adapters: their settings, the modules that they hold whole, and how they find their base. */
 #include <math.h>
 #include <stdio.h>
 #include <string.h>

@@ -34,7 +34,7 @@ static void assert_refused(const char *name, const char *words)
 {
     model network;
     assert_fails(model_open(name, NULL, NULL, &network, &error), TRAINRT_INVALID, words);
-    assert_null(network.extras);
+    assert_null(network.opened);
 }
 
 static void rotary_settings_are_read_in_every_spelling(void **state)

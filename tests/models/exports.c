@@ -6,7 +6,7 @@
 
 #include "base/memory.h"
 #include "models/hub/document.h"
-#include "models/hub/pieces.h"
+#include "models/safetensors/pieces.h"
 #include "tests/models/support.h"
 
 static void assert_reloads(test_path folder, trainrt_trainer *trainer)

@@ -4,8 +4,8 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "models/hub/names.h"
-#include "models/hub/safetensors.h"
+#include "models/names.h"
+#include "models/safetensors/header.h"
 #include "tests/models/support.h"
 
 #define SIDE 8
@@ -101,8 +101,7 @@ static void weights_fix_the_channels_and_some_the_size(void **state)
     model_close(&network);
 }
 
-/* As transformers 5 names a ViT without a classifier. The new header is shorter, and is padded with spaces.
- */
+/* As transformers 5 names a ViT without a classifier. The new header is shorter, so spaces pad it. */
 static void respell(test_path path)
 {
     static const char *const rules[][2] = {

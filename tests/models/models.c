@@ -2,7 +2,8 @@
 #include <math.h>
 
 #include "base/memory.h"
-#include "models/hub/pieces.h"
+#include "models/graph/forward.h"
+#include "models/safetensors/pieces.h"
 #include "tests/models/support.h"
 
 static int64_t parameter_count(const model *network)

@@ -5,10 +5,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/dtype.h"
 #include "base/file.h"
 #include "base/size.h"
 #include "base/text.h"
-#include "models/hub/numbers.h"
 #include "tests/models/support.h"
 
 #define CONFIG                                                                                               \
@@ -150,13 +150,13 @@ static void half_floats_keep_their_special_values(void **state)
     const uint16_t halves[] = {0x0001, 0x83ff, 0x7bff, 0xfc00, 0x7e00};
     float values[COUNT_OF(halves)];
     memcpy(values, halves, sizeof halves);
-    numbers_widen(stored_type_find("F16"), values, COUNT_OF(halves));
+    dtype_find_safetensors("F16")->to_f32(values, values, COUNT_OF(halves));
     assert_true(values[0] == 0x1p-24F && values[1] == -0x3ffp-24F && values[2] == 65504);
     assert_true(values[3] == -INFINITY && isnan(values[4]));
 
     float ties[] = {1 + 0x1p-8F, 1 + 0x3p-8F, 1 + 0x1p-8F + 0x1p-20F, NAN};
-    numbers_narrow_to_bf16(ties, COUNT_OF(ties));
-    numbers_widen(stored_type_find("BF16"), ties, COUNT_OF(ties));
+    dtype_of(TRAINRT_BF16)->from_f32(ties, ties, COUNT_OF(ties));
+    dtype_find_safetensors("BF16")->to_f32(ties, ties, COUNT_OF(ties));
     assert_true(ties[0] == 1 && ties[1] == 1 + 0x4p-8F && ties[2] == 1 + 0x2p-8F && isnan(ties[3]));
 }
 

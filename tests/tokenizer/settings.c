@@ -195,8 +195,7 @@ static void a_run_of_the_first_release_keeps_its_ids(void **state)
     tokenizer_destroy(words);
 }
 
-/* transformers makes the fix only for more than 100,000 tokens. The fixed pattern ends a word at a capital.
- */
+/* transformers makes the fix only above 100,000 tokens. The fixed pattern ends a word at a capital. */
 static void fix_mistral_regex_replaces_the_pattern(void **state)
 {
     (void)state;

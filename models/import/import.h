@@ -1,0 +1,15 @@
+/* What the rest of models/ needs from the import of weights. model_load is in models.h. */
+#ifndef MODELS_IMPORT_IMPORT_H
+#define MODELS_IMPORT_IMPORT_H
+
+#include "models/inventory.h"
+#include "models/safetensors/weight_files.h"
+
+/* Fails unless the model's files have every tensor that will be loaded, in its shape and as floats. */
+trainrt_status import_check(const model *self, const inventory *tensors, trainrt_error *error);
+/* Says which stored tensors are left out, and what becomes of a classifier's head. */
+trainrt_status import_explain(const model *self, const inventory *tensors, trainrt_error *error);
+/* The value of a scalar of I64, such as a batch norm's count of batches; 0 for NULL or any other tensor. */
+trainrt_status import_counter(const stored_tensor *stored, int64_t *count, trainrt_error *error);
+
+#endif
