@@ -186,8 +186,8 @@ trainrt_status file_writer_write(file_writer *writer, const void *data, int64_t 
         return TRAINRT_OK;
     }
     trainrt_status status = fail_to_write(writer, TRAINRT_IO_ERROR, error);
-    /* zlib still points into `data` and reads it on closing, so close now. Without a stream, no commit can
-     * succeed. */
+    /* zlib still points into `data` and reads it on closing, so it is closed now. Without a stream,
+     * a commit fails. */
     gzclose(writer->stream);
     writer->stream = NULL;
     return status;

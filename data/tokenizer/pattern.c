@@ -34,8 +34,7 @@ static trainrt_status fail_with_code(int code, const char *what, trainrt_error *
 }
 
 /* PCRE2's machine code counts no steps for a choice between alternatives, so a row of such groups could run
- * for years. It is safe if each group is optional or ends its branch, as is so in the patterns of the usual
- * tokenizers. */
+ * for years. It is safe if each group is optional or ends its branch, as in the usual patterns. */
 static bool suits_machine_code(text_span source)
 {
     for (int64_t i = 0; i + 1 < source.bytes; i++) {

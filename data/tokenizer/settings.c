@@ -230,7 +230,9 @@ static trainrt_status read_as_first_release(tokenizer_settings *settings, const 
     TRY(json_settings_load(folder, "special_tokens_map.json", &map, error));
     trainrt_status status = json_settings_add_missing(settings->config, map, error);
     json_decref(map);
-    return status;
+    TRY(status);
+    TRY(tokenizer_class_find("TokenizersBackend", &settings->class, error));
+    return in_config(folder, collect_named_tokens(settings, error), error);
 }
 
 trainrt_status tokenizer_settings_load(tokenizer_settings *settings, const char *folder,

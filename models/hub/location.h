@@ -20,8 +20,8 @@ typedef struct {
 
 /* `name` is a folder or a hub name. `revision` may be NULL. The location points to both. */
 trainrt_status location_find(const char *name, const char *revision, location *found, trainrt_error *error);
-/* As location_find, for the base that an adapter names. A relative path may also start at a folder above the
- * adapter. */
+/* As location_find, for the base that an adapter names. A relative path may also start at any of the folders
+ * above the adapter. */
 trainrt_status location_find_base(const char *adapter_folder, const char *name, const char *revision,
                                   location *found, trainrt_error *error);
 

@@ -1,4 +1,4 @@
-/* Tests of the built-in models: their sizes, names, first values and settings. */
+/* Tests of the built-in models: their sizes, names, initializers and settings. */
 #include <math.h>
 
 #include "base/memory.h"
