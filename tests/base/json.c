@@ -1,10 +1,10 @@
 /* Tests of the JSON reader and writer, and of the text that lies under them. */
-#include <errno.h>
 #include <math.h>
 
 #include "base/json/reader.h"
 #include "base/json/writer.h"
 #include "base/text.h"
+#include "tests/base/jansson_faults.h"
 #include "tests/support/allocations.h"
 #include "tests/support/testing.h"
 
@@ -113,23 +113,6 @@ static void printed_values_are_safe_in_a_page(void **state)
 
 /* ---- Allocations that fail ---- */
 
-/* Of Jansson's allocations, those from `first` to `last` fail. */
-static struct {
-    int64_t count;
-    int64_t first;
-    int64_t last;
-} jansson_allocations;
-
-static void *allocate_or_fail(size_t bytes)
-{
-    int64_t ordinal = ++jansson_allocations.count;
-    if (ordinal >= jansson_allocations.first && ordinal <= jansson_allocations.last) {
-        errno = ENOMEM;
-        return NULL;
-    }
-    return malloc(bytes);
-}
-
 /* Reads a text and writes it again, which gives the same bytes or else says that memory is short. */
 static bool survives(const char *text)
 {
@@ -147,17 +130,14 @@ static bool survives(const char *text)
 
 static void fail_each_allocation(const char *text)
 {
-    jansson_allocations.count = jansson_allocations.last = 0;
-    assert_true(survives(text));
-    for (int64_t first = jansson_allocations.count; first > 0; first--) {
-        for (int is_lasting = 0; is_lasting < 2; is_lasting++) {
-            jansson_allocations.count = 0;
-            jansson_allocations.first = first;
-            jansson_allocations.last = is_lasting ? INT64_MAX : first;
-            assert_false(survives(text) && is_lasting);
+    for (int is_lasting = 0; is_lasting < 2; is_lasting++) {
+        for (int64_t ordinal = 1, is_refused = true; is_refused; ordinal++) {
+            jansson_refuse(ordinal, is_lasting);
+            bool is_read = survives(text);
+            is_refused = jansson_allow();
+            assert_true(is_refused ? !(is_read && is_lasting) : is_read && ordinal > 2);
         }
     }
-    jansson_allocations.last = 0;
     int64_t live_blocks = allocations_live();
     for (int64_t ordinal = 1, is_refused = true; is_refused; ordinal++) {
         allocations_refuse(ordinal);
@@ -176,7 +156,6 @@ static void no_failed_allocation_changes_a_value(void **state)
     for (size_t i = 0; i < sizeof digits; i++) {
         digits[i] = (char)('1' + i % 9);
     }
-    json_set_alloc_funcs(allocate_or_fail, free);
     for (int length = 1; length <= (int)sizeof digits; length++) {
         char text[512];
         snprintf(text, sizeof text, "\"%.*s\"", length, digits);
@@ -186,7 +165,6 @@ static void no_failed_allocation_changes_a_value(void **state)
         snprintf(text, sizeof text, "[%.*s,1]", length % JSON_SAFE_DIGITS + 1, digits);
         fail_each_allocation(text);
     }
-    json_set_alloc_funcs(malloc, free);
 }
 
 int main(void)

@@ -11,7 +11,7 @@ trainrt_test(data_shards SOURCES shards.c LIBRARIES test_samples)
 trainrt_test(data_command SOURCES command.c LIBRARIES test_program)
 trainrt_test(data_images SOURCES images.c LIBRARIES test_samples)
 trainrt_test(data_faults SOURCES faults.c LIBRARIES test_samples)
-target_link_libraries(test_data_faults PRIVATE test_allocations)
+target_link_libraries(test_data_faults PRIVATE test_allocations test_jansson_faults)
 
 # For the scripts in tests/parity.
 add_executable(data_dump dump.c)

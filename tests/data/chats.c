@@ -234,12 +234,24 @@ static void a_template_cannot_loop_explode_or_reach_out(void **state)
         {"{% for i in range(99999) %}{{ messages[0].content * 99999 }}{% endfor %}",
          "more than the limit of 16777216 characters"},
         {"{{ messages[0].content * 2 ** 33 }}", "more than the limit of 512 MiB"},
-        {"{{ 9 ** (9 ** 9) }}", "stopped at the limit of 5 seconds"},
         {"no words", "does not show what the assistant says"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         assert_refused(spelled(cases[i][0], "chats.jsonl", SHORT_CHAT), cases[i][1]);
     }
+    /* A timer of 5 seconds, and no other, runs out early. */
+    scratch_json("hasty/sitecustomize.py",
+                 "import signal\nstart = signal.setitimer\n"
+                 "signal.setitimer = lambda timer, s: start(timer, 0.2 if s == 5 else 0)\n");
+    const char *usual = getenv("PYTHONPATH");
+    char *before = text_duplicate(usual ? usual : "");
+    char *hasty = text_format("%s%s%s", scratch_path("hasty").text, usual ? ":" : "", before);
+    setenv("PYTHONPATH", hasty, 1);
+    assert_refused(spelled("{{ 9 ** (9 ** 9) }}", "chats.jsonl", SHORT_CHAT),
+                   "stopped at the limit of 5 seconds");
+    setenv("PYTHONPATH", before, 1);
+    memory_free(hasty);
+    memory_free(before);
 }
 
 static void python_is_needed_only_for_chats_and_its_lack_is_explained(void **state)

@@ -1,8 +1,10 @@
 /* Fails each allocation of opening a data set in turn. */
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "data/loader.h"
+#include "tests/base/jansson_faults.h"
 #include "tests/data/shown.h"
 #include "tests/support/allocations.h"
 
@@ -23,11 +25,10 @@ static trainrt_status use(const dataset *data, data_split split)
     return TRAINRT_OK;
 }
 
-/* Passes over the first allocations, and gives how many there are. */
-static int fail_later_allocations(dataset_options options, int passed)
+static void fail_our_allocations(dataset_options options)
 {
     int descriptor = lowest_free_descriptor();
-    for (int survivors = passed;; survivors++) {
+    for (int survivors = 0;; survivors++) {
         allocations_refuse(survivors + 1);
         dataset *data;
         trainrt_status status = dataset_create(&options, &data, NULL);
@@ -38,25 +39,51 @@ static int fail_later_allocations(dataset_options options, int passed)
         assert_int_equal(allocations_live(), 0);
         assert_int_equal(lowest_free_descriptor(), descriptor);
         if (!has_failed) {
-            assert_true(survivors >= passed + 2);
-            return survivors;
+            assert_true(survivors >= 2);
+            return;
         }
+    }
+}
+
+/* The reader tries twice, so one refusal may do no harm. It must never change the samples. */
+static void fail_janssons_allocations(dataset_options options)
+{
+    dataset *data = open_data(options);
+    uint64_t fingerprint = dataset_describe(data)->fingerprint;
+    dataset_destroy(data);
+    for (int64_t ordinal = 1, is_refused = true; is_refused; ordinal++) {
+        trainrt_error error = {0};
+        jansson_refuse(ordinal, false);
+        trainrt_status status = dataset_create(&options, &data, &error);
+        is_refused = jansson_allow();
+        require(status == TRAINRT_OK ? dataset_describe(data)->fingerprint == fingerprint
+                                     : is_refused && status == TRAINRT_OUT_OF_MEMORY,
+                "allocation %d: \"%s\"", (int)ordinal, error.message);
+        dataset_destroy(data);
     }
 }
 
 static void fail_each_allocation(dataset_options options)
 {
-    fail_later_allocations(options, 0);
+    fail_our_allocations(options);
+    fail_janssons_allocations(options);
 }
 
-/* Python starts for each, so those that a pair makes too are left out. */
+/* A process starts for each allocation, so a script that starts quickly gives Python's replies. */
 static void a_failed_allocation_in_a_chat_ends_python(void **state)
 {
     (void)state;
-    int shared =
-        fail_later_allocations(spelled(SHORT_CHATML, "chat.jsonl", "{`prompt`: `a`, `completion`: `b`}"), 0);
-    fail_later_allocations(spelled(SHORT_CHATML, "chat.jsonl", "{`question`: `a`, `answer`: `b`}"),
-                           shared - 10);
+    test_path script =
+        scratch_json("python", "#!/bin/bash\nexec <&$3 >&$3\necho {}\nread -r\necho {}\n"
+                               "while read -r; do echo '{`text`: `<[>user:a<]><[>assistant:b<]>`, "
+                               "`learnt`: [25, 29], `stops`: [`<]>`], `omitted`: {}}'; done\n");
+    assert_int_equal(chmod(script.text, 0700), 0);
+    fail_our_allocations(spelled(SHORT_CHATML, "chat.jsonl", "{`prompt`: `a`, `completion`: `b`}"));
+    setenv("TRAINRT_PYTHON", script.text, 1);
+    dataset_options chat = spelled(SHORT_CHATML, "chat.jsonl", "{`question`: `a`, `answer`: `b`}");
+    assert_shows(chat, "<[>user:a<]><[>assistant:«b<]>»|");
+    fail_our_allocations(chat);
+    unsetenv("TRAINRT_PYTHON");
     assert_true(waitpid(-1, NULL, WNOHANG) < 0);
 }
 

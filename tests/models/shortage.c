@@ -1,4 +1,5 @@
 /* Fails each allocation of models/ in turn. */
+#include "tests/base/jansson_faults.h"
 #include "tests/models/support.h"
 #include "tests/support/allocations.h"
 
@@ -25,6 +26,25 @@ static trainrt_status load_and_export(model *network, const char *folder, trainr
     TRY(model_export(network, trainer, adapter.text, (model_export_options){0}, error));
     return model_export(network, trainer, merged.text,
                         (model_export_options){.merges_lora = true, .shard_bytes = 1000}, error);
+}
+
+/* The reader tries twice, so one refusal may do no harm. It must never change what is read. */
+static void fail_janssons_allocations(test_path folder)
+{
+    uint64_t expected = 0;
+    for (int64_t ordinal = 0, is_refused = true; is_refused; ordinal++) {
+        model network;
+        uint64_t hash = 0;
+        trainrt_error error = {0};
+        jansson_refuse(ordinal, false);
+        trainrt_status status = adapt(&network, folder.text, &error);
+        status = status == TRAINRT_OK ? model_weights_hash(&network, &hash, &error) : status;
+        is_refused = jansson_allow();
+        model_close(&network);
+        expected = ordinal == 0 ? hash : expected;
+        require(status == TRAINRT_OK ? hash == expected : ordinal > 0 && status == TRAINRT_OUT_OF_MEMORY,
+                "allocation %d: \"%s\"", (int)ordinal, error.message);
+    }
 }
 
 static void fail_each_allocation(test_path folder)
@@ -57,7 +77,9 @@ static void every_failed_allocation_is_an_error(void **state)
     /* With one feature, every row is close to another, and so counts as untrained. */
     folder = saved_model("gpt2", "layers=1 width=1 heads=1 vocab=200 context=8");
     write_json(path_in(folder, "generation_config.json"), "{'top_p': NaN}");
-    fail_each_allocation(saved_adapter(folder.text));
+    folder = saved_adapter(folder.text);
+    fail_each_allocation(folder);
+    fail_janssons_allocations(folder);
 }
 
 int main(void)
