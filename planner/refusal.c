@@ -8,7 +8,12 @@
 #include "base/size.h"
 #include "base/text.h"
 
+/* Each trial is a whole search, so these limit how long a refusal takes. More would only name a smaller
+ * budget. Not tuned. */
 enum { MOST_RISING_TRIALS = 3, MOST_BISECTIONS = 4 };
+/* A device budget that failed grows by at least 1 part in the first, and a host budget at first by 1 in the
+ * second. Not tuned. */
+enum { DEVICE_GROWTH_DIVISOR = 8, HOST_GROWTH_DIVISOR = 256 };
 
 typedef struct {
     int64_t device_bytes;
@@ -22,7 +27,7 @@ typedef struct {
     bool out_of_memory;
 } budget_search;
 
-/* The figures are those of the first task that had no plan, and INT64_MAX where it has none to offer. */
+/* The figures are those of the first solver that had no plan, and INT64_MAX where it has none to offer. */
 typedef struct {
     bool works;
     int64_t least_device_bytes;
@@ -47,7 +52,9 @@ static trial_result try_budgets(budget_search *search, budget_pair budgets)
 {
     plan_solver *solver;
     for (int32_t i = 0; (solver = solver_at(search, i)) != NULL; i++) {
-        problem_set_budgets(&solver->problem, budgets.device_bytes, budgets.host_bytes);
+        problem_set_budgets(
+            &solver->problem,
+            (int64_t[TIER_COUNT]){[TIER_DEVICE] = budgets.device_bytes, [TIER_HOST] = budgets.host_bytes});
         plan_selector selector = solver_find_any_plan(solver);
         bool found = selector.best != NULL;
         plan_destroy(selector.best);
@@ -59,7 +66,7 @@ static trial_result try_budgets(budget_search *search, budget_pair budgets)
     return (trial_result){.works = true};
 }
 
-/* The task that rules out the most budgets at a glance. */
+/* The solver with the greatest solver_least_budget. */
 static const plan_solver *neediest_solver(const budget_search *search)
 {
     const plan_solver *neediest = search->refused;
@@ -128,7 +135,8 @@ static int64_t find_device_budget(budget_search *search, int64_t guess_bytes, in
         *(result.works ? &working_bytes : &failing_bytes) = guess_bytes;
         host_is_short |= !result.works && result.least_host_bytes != INT64_MAX;
         int64_t halfway_bytes = failing_bytes + (working_bytes - failing_bytes) / 2;
-        int64_t hinted_bytes = size_max(result.least_device_bytes, guess_bytes + guess_bytes / 8);
+        int64_t hinted_bytes =
+            size_max(result.least_device_bytes, guess_bytes + guess_bytes / DEVICE_GROWTH_DIVISOR);
         guess_bytes = host_is_short ? halfway_bytes : size_min(hinted_bytes, halfway_bytes);
     }
     return working_bytes;
@@ -138,7 +146,7 @@ static int64_t find_device_budget(budget_search *search, int64_t guess_bytes, in
  * tells what its leanest plan needed, and a margin that doubles bounds the number of trials. */
 static int64_t find_host_budget(budget_search *search, budget_pair budgets)
 {
-    for (double margin = 1.0 / 256; !search->out_of_memory; margin *= 2) {
+    for (double margin = 1.0 / HOST_GROWTH_DIVISOR; !search->out_of_memory; margin *= 2) {
         budgets.host_bytes = as_printed(budgets.host_bytes);
         trial_result result = try_budgets(search, budgets);
         if (result.works) {
@@ -154,7 +162,7 @@ static int64_t find_host_budget(budget_search *search, budget_pair budgets)
     return budgets.host_bytes;
 }
 
-/* Raises only one of the two budgets where that is enough: the one that the lost contest ran out of. */
+/* Raises only one of the two budgets where that is enough: the one that the failed search ran out of. */
 static budget_pair find_budgets(budget_search *search, const plan_selector *failed, budget_pair given)
 {
     budget_pair found = given;

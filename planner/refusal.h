@@ -4,8 +4,8 @@
 
 #include "planner/solver.h"
 
-/* `failed` is the task's contest, which found no plan. It changes the task's budgets, and returns
- * TRAINRT_DOES_NOT_FIT unless something else fails. */
+/* `failed` is the solver's selector, which has no plan. The call changes the solver's budgets, and
+ * returns TRAINRT_DOES_NOT_FIT unless something else fails. */
 trainrt_status refuse_budgets(plan_solver *solver, const plan_selector *failed, trainrt_error *error);
 
 #endif

@@ -1,10 +1,13 @@
-/* Checks a request, and runs its policy between a plain plan and a last resort. */
+/* A solver first tries the plain plan, which keeps everything on the device. If that does not fit it runs
+ * the policy, and if that finds nothing, a slow fallback plan that always exists when swapping is
+ * allowed. */
 #include "planner/solver.h"
 
 #include "base/size.h"
 #include "base/text.h"
 #include "planner/search/overrides.h"
 
+/* The plain plan's packing sets the arena's size, so it gets this much work to become tight. Not tuned. */
 enum { PLAIN_PACK_WORK_PER_USE = 3000 };
 
 static trainrt_status find_policy(const char *name, const planning_policy **policy, trainrt_error *error)
@@ -39,8 +42,10 @@ trainrt_status solver_prepare(plan_solver *solver, const trainrt_trace *trace, c
 {
     *solver = (plan_solver){0};
     TRY(find_policy(request->policy, &solver->policy, error));
-    if (request->budget_bytes[TIER_DEVICE] < 0 || request->budget_bytes[TIER_HOST] < 0) {
-        return FAIL(error, TRAINRT_INVALID, "a budget is negative");
+    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+        if (request->budget_bytes[tier] < 0) {
+            return FAIL(error, TRAINRT_INVALID, "a budget is negative");
+        }
     }
     TRY(problem_prepare(&solver->problem, trace, request, solver->policy->techniques, error));
     TRY(check_link(&solver->problem, error));
@@ -56,7 +61,7 @@ void solver_release(plan_solver *solver)
     problem_release(&solver->problem);
 }
 
-/* State that may not leave, and beside it the largest op. */
+/* The bytes of the state that may not leave the device, plus the most that any op needs beside it. */
 static int64_t least_with_fixed_state(const planning_problem *problem)
 {
     int64_t state_bytes = 0;
@@ -82,7 +87,9 @@ int64_t solver_least_budget(const plan_solver *solver)
     int64_t bytes = size_max(problem->ops[problem->largest_op].least_bytes, least_with_fixed_state(problem));
     for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
         const tensor_facts *facts = &problem->tensors[tensor];
-        bytes = facts->device_at == NO_OFFSET ? bytes : size_max(bytes, facts->device_at + facts->bytes);
+        bytes = facts->fixed.at[TIER_DEVICE] == NO_OFFSET
+                    ? bytes
+                    : size_max(bytes, facts->fixed.at[TIER_DEVICE] + facts->bytes);
     }
     return bytes;
 }
@@ -97,7 +104,7 @@ static int64_t offer_plain_plan(plan_selector *selector, bool even_if_hopeless)
     int64_t bytes = schedule.failed ? 0 : schedule_levels(&schedule, NULL);
     if (bytes <= selector->problem->budget_bytes[TIER_DEVICE] || even_if_hopeless) {
         lowering_options options = {
-            .limit_bytes = 2 * LARGEST_TOTAL_BYTES,
+            .limit_bytes = UNLIMITED_BYTES,
             .pack_work = (int64_t)PLAIN_PACK_WORK_PER_USE * schedule.use_count,
             .only_if_packed = true,
             .tightly = true,

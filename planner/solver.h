@@ -1,4 +1,5 @@
-/* One trace to be planned by one policy, within whatever budgets its problem has at the time. */
+/* A solver plans one trace by one policy, within the budgets that its problem has at the time. A refusal
+ * changes those budgets and asks again. */
 #ifndef PLANNER_SOLVER_H
 #define PLANNER_SOLVER_H
 
@@ -14,12 +15,13 @@ trainrt_status solver_prepare(plan_solver *solver, const trainrt_trace *trace, c
                               trainrt_error *error);
 void solver_release(plan_solver *solver);
 
-/* The smallest budget that is not ruled out at a glance. */
+/* No smaller device budget can work: this one just holds the largest op beside the state that may not
+ * leave. */
 int64_t solver_least_budget(const plan_solver *solver);
 /* The budget from which there is no need to swap or replay, but by an override. False if memory is short. */
 bool solver_measure_plain_plan(const plan_solver *solver, int64_t *bytes);
 
-/* Looks for the best plan. The caller owns the contest's `best`. */
+/* Looks for the best plan. The caller owns the selector's `best`. */
 plan_selector solver_find_best_plan(const plan_solver *solver);
 /* Finds a plan exactly when solver_find_best_plan would, but takes a slow one if that saves the search. */
 plan_selector solver_find_any_plan(const plan_solver *solver);

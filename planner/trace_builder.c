@@ -6,8 +6,6 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-enum { DEFAULT_ALIGNMENT = 256 };
-
 const char *const trace_class_labels[] = {
     [TRACE_CLASS_UNKNOWN] = "other",       [TRACE_CLASS_CONV] = "conv",   [TRACE_CLASS_MATMUL] = "matmul",
     [TRACE_CLASS_ATTENTION] = "attention", [TRACE_CLASS_LIGHT] = "light", NULL};
@@ -33,7 +31,7 @@ trainrt_status trainrt_trace_builder_create(const trainrt_trace_options *options
         return FAIL_OUT_OF_MEMORY(error);
     }
     trainrt_status status = trace_create(
-        given.name, given.alignment != 0 ? given.alignment : DEFAULT_ALIGNMENT, &made->trace, error);
+        given.name, given.alignment != 0 ? given.alignment : DEFAULT_TRACE_ALIGNMENT, &made->trace, error);
     if (status == TRAINRT_OK) {
         made->trace->link = (trace_link){.present = given.out_bytes_per_s != 0 || given.in_bytes_per_s != 0,
                                          .duplex = given.half_duplex == 0,

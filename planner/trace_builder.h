@@ -1,5 +1,4 @@
-/* The labels of an op, as the public API spells them both when it builds a trace and when it describes one.
- */
+/* The names of an op's classes and phases in the public API, for building a trace and for describing one. */
 #ifndef PLANNER_TRACE_BUILDER_H
 #define PLANNER_TRACE_BUILDER_H
 

@@ -36,9 +36,10 @@ struct planner_request {
     /* The budgets that a refusal names work for these too. */
     const planner_companion *companions;
     int32_t companion_count;
-    bool names_no_budgets; /* spares a refusal that search, where nobody could act on it */
+    bool names_no_budgets; /* a refusal then skips its slow search for budgets that work */
 };
 
+/* For help texts. */
 typedef struct {
     const char *name;
     const char *summary;

@@ -12,6 +12,9 @@
 enum { LARGEST_TRACE_COUNT = 1 << 22, LARGEST_OPERAND_COUNT = 1 << 24, LARGEST_ALIGNMENT = 1 << 30 };
 #define LARGEST_SECONDS 1e9
 
+/* That of cudaMalloc. */
+enum { DEFAULT_TRACE_ALIGNMENT = 256 };
+
 typedef enum {
     TRACE_CLASS_UNKNOWN,
     TRACE_CLASS_CONV,
@@ -101,6 +104,26 @@ static inline double link_seconds(const trace_link *link, task_kind kind, int64_
     return link->latency_s + (double)bytes / link->bytes_per_s[kind];
 }
 
+/* The bytes a second at which a tier can be filled, by all the kinds of copy that write it. */
+static inline double link_speed_into(const trace_link *link, memory_tier tier)
+{
+    double speed = 0;
+    for (task_kind kind = 0; kind < TASK_KIND_COUNT; kind++) {
+        speed += task_kind_copies(kind) && task_kinds[kind].to == tier ? link->bytes_per_s[kind] : 0;
+    }
+    return speed;
+}
+
+/* Likewise emptied, by all that read it. */
+static inline double link_speed_out_of(const trace_link *link, memory_tier tier)
+{
+    double speed = 0;
+    for (task_kind kind = 0; kind < TASK_KIND_COUNT; kind++) {
+        speed += task_kind_copies(kind) && task_kinds[kind].from == tier ? link->bytes_per_s[kind] : 0;
+    }
+    return speed;
+}
+
 /* The queue in which a task waits its turn. Without duplex, a copy to a slower tier shares the queue of the
  * copy back. */
 static inline task_queue link_queue(const trace_link *link, task_kind kind)
@@ -118,10 +141,10 @@ void trace_destroy(trainrt_trace *trace);
 trainrt_status trace_add_tensor(trainrt_trace *trace, const trace_tensor *tensor, trainrt_error *error);
 trainrt_status trace_add_op(trainrt_trace *trace, const trace_op *op, trainrt_error *error);
 
-/* Adds the entries of the op's lists to a count, which must stay within its limit. */
+/* Adds the lengths of the op's lists to `count`, and fails if that passes LARGEST_OPERAND_COUNT. */
 trainrt_status trace_count_operands(const trace_op *op, int64_t *count, trainrt_error *error);
-/* Checks indices, sizes and the order of reads and writes. All else in the planner takes valid traces only.
- */
+/* Checks indices, sizes and the order of reads and writes. The rest of the planner takes only traces that
+ * have passed. */
 trainrt_status trace_validate(const trainrt_trace *trace, trainrt_error *error);
 
 /* Loading validates. */

@@ -6,7 +6,6 @@
 #include "planner/format/json_file.h"
 #include "planner/format/trace.h"
 
-enum { DEFAULT_ALIGNMENT = 256 };
 #define LARGEST_FLOPS 1e30
 
 static const char *const kind_names[] = {"parameter",  "optimizer", "buffer", "input",
@@ -141,7 +140,7 @@ static trainrt_status read_head(const json_t *head, void *target, trainrt_error 
 
 trainrt_status trace_load(const char *path, trainrt_trace **trace, trainrt_error *error)
 {
-    TRY(trace_create("", DEFAULT_ALIGNMENT, trace, error));
+    TRY(trace_create("", DEFAULT_TRACE_ALIGNMENT, trace, error));
     op_list ops = {*trace, 0};
     const list_reader lists[] = {{"tensors", read_tensor, *trace, .need = FIELD_REQUIRED},
                                  {"ops", read_op, &ops, .need = FIELD_REQUIRED}};

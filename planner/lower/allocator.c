@@ -1,5 +1,5 @@
-/* The allocator that walks a schedule. A run first reserves places for all that it needs, and only then are
- * its operands fetched, so that changing its mind costs nothing. */
+/* Each run first reserves places for all that it needs, and only then are its operands fetched. So a
+ * reservation that has to be undone has cost no copy. */
 #include "planner/lower/allocator.h"
 
 #include <math.h>
@@ -14,8 +14,8 @@ typedef struct {
     int64_t resident_at;
     int32_t last_use;
     int32_t locked_run;
-    bool loaded;
-    bool dirty;
+    bool loaded;     /* its contents are there; otherwise the place is only reserved */
+    bool dirty;      /* the host has no good copy */
     bool given_away; /* its place is that of a result of the current run */
 } tensor_place;
 
@@ -49,7 +49,7 @@ static void occupy(allocator *self, int32_t tensor, int64_t at)
 {
     int64_t bytes = bytes_of(self, tensor);
     self->places[tensor].at = at;
-    self->work += 40 + self->taken.count / 8;
+    self->work += WORK_OCCUPY + self->taken.count / RANGES_PER_WORK;
     if (bytes > 0) {
         self->out_of_memory |= !range_map_claim(&self->taken, (byte_range){at, at + bytes, tensor});
     }
@@ -106,6 +106,7 @@ static double cost_of(const allocator *self, int32_t tensor)
     if (self->options->cost) {
         return self->options->cost(&victim);
     }
+    /* A dirty tensor is copied twice, out and back. The root of the distance is not tuned. */
     return (double)victim.bytes * (victim.dirty ? 2 : 1) / sqrt(1.0 + victim.runs_to_next_use);
 }
 
@@ -142,7 +143,7 @@ static int64_t tightest_hole(allocator *self, int64_t bytes)
 {
     int64_t best_at = NO_OFFSET;
     int64_t best_bytes = INT64_MAX;
-    self->work += 2 * self->taken.count;
+    self->work += WORK_HOLE_RANGE * self->taken.count;
     for (int32_t i = 0; i <= self->taken.count; i++) {
         int64_t hole_bytes = free_until(self, i) - free_from(self, i);
         if (hole_bytes >= bytes && hole_bytes < best_bytes) {
@@ -153,13 +154,14 @@ static int64_t tightest_hole(allocator *self, int64_t bytes)
     return best_at;
 }
 
+/* The offset at which `bytes` can be freed by evicting neighbours of the least total cost, or NO_OFFSET. */
 static int64_t cheapest_window(allocator *self, int64_t bytes)
 {
     const byte_range *ranges = self->taken.ranges;
     int64_t best_at = NO_OFFSET;
     double best_cost = HUGE_VAL;
     double cost = 0;
-    self->work += 25 * self->taken.count;
+    self->work += WORK_WINDOW_RANGE * self->taken.count;
     for (int32_t first = 0, past = 0; first <= self->taken.count; first++) {
         if (past <= first) {
             past = first;
@@ -229,8 +231,7 @@ static void lock_operands(allocator *self, int32_t run)
     self->places[self->workspace].locked_run = run;
 }
 
-/* Lays the run's operands side by side from `at`, with every result in the place of an operand if it may be.
- */
+/* Lays the run's operands side by side from `at`. Each result that may take an operand's place does so. */
 static void lay_side_by_side(allocator *self, int64_t at)
 {
     const op_facts *op = schedule_op(self->schedule, self->run);
@@ -352,6 +353,7 @@ static bool allocate_run(allocator *self)
     return true;
 }
 
+/* Places the resident state, as it lies when the training step begins. */
 static bool open_step(allocator *self)
 {
     const run_schedule *schedule = self->schedule;
@@ -362,7 +364,7 @@ static bool open_step(allocator *self)
         if (!schedule->resident[tensor]) {
             continue;
         }
-        int64_t at = self->problem->tensors[tensor].device_at;
+        int64_t at = self->problem->tensors[tensor].fixed.at[TIER_DEVICE];
         if (at == NO_OFFSET) {
             at = self->options->packed ? packed_offset(self, use, false) : top;
         }
@@ -377,6 +379,7 @@ static bool open_step(allocator *self)
     return true;
 }
 
+/* Brings resident state that has moved back to where it began. */
 static bool close_step(allocator *self)
 {
     const plan_layout *layout = &self->plan->layout;
@@ -459,7 +462,7 @@ bool allocate_schedule(const run_schedule *schedule, const allocator_options *op
         self.plan = NULL;
     }
     *plan = self.plan;
-    *work += self.work + 60 * (int64_t)schedule->use_count;
+    *work += self.work + WORK_ALLOCATE_USE * (int64_t)schedule->use_count;
     memory_free(self.taken.ranges);
     pool_release(&pool);
     return !self.out_of_memory;

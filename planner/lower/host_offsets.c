@@ -1,11 +1,12 @@
-/* Host addresses. State that lives on the host is always copied to its home. Every other copy is a block to
- * pack, which lasts from its `out` to its last `in`. */
+/* State that lives on the host is always copied to its place in the layout. Every other copy on the host
+ * is a block to pack, which lasts from the task that writes it to the last that reads it. */
 #include "planner/lower/host_offsets.h"
 
 #include "base/memory.h"
 #include "base/size.h"
 #include "planner/lower/pack/pack.h"
 
+/* For the second, harder packing, when the first is over the host's budget. Not tuned. */
 enum { PACK_WORK_PER_BLOCK = 20000 };
 
 typedef struct {
@@ -15,7 +16,7 @@ typedef struct {
     bool *resident;
     bool *fetched;
     int32_t *latest_blocks; /* by tensor */
-    int32_t *tasks;         /* by block: its `out` */
+    int32_t *tasks;         /* by block: the task that writes it */
     pack_block *blocks;
     int64_t top;
 } host_placer;
@@ -35,7 +36,7 @@ static void lay_out_host(host_placer *self)
         self->resident[self->plan->layout.places[TIER_DEVICE][i].tensor] = true;
     }
     for (int32_t i = 0; i < self->plan->task_count; i++) {
-        if (self->plan->tasks[i].kind == TASK_IN) {
+        if (task_kinds[self->plan->tasks[i].kind].from == TIER_HOST) {
             self->fetched[self->plan->tasks[i].index] = true;
         }
     }
@@ -48,8 +49,8 @@ static void lay_out_host(host_placer *self)
     }
     for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
         const tensor_facts *facts = &problem->tensors[tensor];
-        if (facts->host_at != NO_OFFSET) {
-            add_to_layout(self, tensor, facts->host_at);
+        if (facts->fixed.at[TIER_HOST] != NO_OFFSET) {
+            add_to_layout(self, tensor, facts->fixed.at[TIER_HOST]);
         } else if (facts->is_state &&
                    (!self->resident[tensor] || (facts->has_host_copy && self->fetched[tensor]))) {
             add_to_layout(self, tensor, self->top);
@@ -62,13 +63,14 @@ static int32_t list_blocks(host_placer *self)
     int32_t count = 0;
     for (int32_t i = 0; i < self->plan->task_count; i++) {
         plan_task *task = &self->plan->tasks[i];
-        if (task->kind == TASK_RUN) {
+        bool writes_host = task_kinds[task->kind].to == TIER_HOST;
+        if (!writes_host && task_kinds[task->kind].from != TIER_HOST) {
             continue;
         }
         const tensor_facts *tensor = &self->problem->tensors[task->index];
-        if (task->kind == TASK_OUT && tensor->is_state && self->layout_offsets[task->index] != NO_OFFSET) {
+        if (writes_host && tensor->is_state && self->layout_offsets[task->index] != NO_OFFSET) {
             task->at = self->layout_offsets[task->index];
-        } else if (task->kind == TASK_OUT) {
+        } else if (writes_host) {
             self->latest_blocks[task->index] = count;
             self->tasks[count] = i;
             self->blocks[count++] = (pack_block){.start = i, .end = i + 1, .bytes = tensor->bytes};

@@ -1,4 +1,4 @@
-/* The steps from a schedule to a timed plan. */
+/* The stages from a schedule to a simulated plan, in their order. */
 #include "planner/lower/lower.h"
 
 #include <math.h>
@@ -22,7 +22,7 @@ lowering_result lower_unpacked(plan_selector *selector, const run_schedule *sche
         (plan && !assign_host_offsets(problem, plan, &selector->work)) ||
         (plan && plan_simulate(problem->trace, plan, &plan->cost, NULL) != TRAINRT_OK);
     if (plan && !selector->out_of_memory) {
-        selector->work += 2000 + 200 * (int64_t)plan->task_count;
+        selector->work += WORK_SIMULATE + WORK_SIMULATE_TASK * (int64_t)plan->task_count;
         outcome.host_bytes = plan->budget_bytes[TIER_HOST];
         selector->least_bytes[TIER_HOST] = size_min(selector->least_bytes[TIER_HOST], outcome.host_bytes);
         outcome.seconds =
@@ -36,9 +36,10 @@ lowering_result lower_unpacked(plan_selector *selector, const run_schedule *sche
     return outcome;
 }
 
-/* Resident state ends where it starts, so its first and last blocks become one that wraps. What never leaves
- * is fixed lowest. The rest is offered to the packer stacked by how long it is away, which leaves one valley
- * to fill. */
+/* Resident state must end the step at the offset where it began. So its first and last blocks become one
+ * block that wraps round the end of the step. State that never leaves is fixed at the bottom of the
+ * arena. The rest is suggested to the packer above it, the longest away on top, so that the room it frees
+ * is one stretch. */
 static void stack_resident_state(const run_schedule *schedule, schedule_timing *timed, ranked *order)
 {
     int32_t count = 0;
@@ -58,8 +59,8 @@ static void stack_resident_state(const run_schedule *schedule, schedule_timing *
         pack_block *first = &timed->blocks[timed->use_blocks[order[i].id]];
         int32_t last_use = schedule->last_uses[tensor];
         pack_block *last = &timed->blocks[timed->use_blocks[last_use]];
-        first->at = facts->device_at != NO_OFFSET ? facts->device_at : top;
-        first->fixed = first == last || facts->device_at != NO_OFFSET;
+        first->at = facts->fixed.at[TIER_DEVICE] != NO_OFFSET ? facts->fixed.at[TIER_DEVICE] : top;
+        first->fixed = first == last || facts->fixed.at[TIER_DEVICE] != NO_OFFSET;
         if (first != last) {
             int32_t merged = timed->use_blocks[last_use];
             for (int32_t use = last_use; timed->use_blocks[use] == merged;
@@ -118,7 +119,7 @@ lowering_result lower_packed(plan_selector *selector, const run_schedule *schedu
     if (!selector->out_of_memory) {
         schedule_timing *timed =
             time_schedule(timer, schedule, options.limit_bytes, later(options.copy_time_factor, 1));
-        selector->work += 50 * (int64_t)schedule->use_count;
+        selector->work += WORK_LOWER_USE * (int64_t)schedule->use_count;
         if (timed->seconds < selector->seconds_to_beat) {
             stack_resident_state(schedule, timed, order);
             outcome = pack_and_allocate(selector, schedule, timed, options);

@@ -1,6 +1,6 @@
-/* The steps become a graph of what must wait for what, and each gets a deadline: the first run that waits for
- * it. The queues then take their steps by deadline, either strictly, or filling idle time with whatever is
- * ready. Neither way is always better, nor always better than the order that the plan had. */
+/* The tasks become a graph of what must wait for what, and each gets a deadline: the first run that waits
+ * for it. Three orders are then simulated, and the fastest is kept: the plan's own, earliest deadline
+ * first, and earliest deadline among the tasks that are ready. None of them is always the best. */
 #include "planner/lower/reorder.h"
 
 #include <math.h>
@@ -10,10 +10,12 @@
 #include "base/ranking.h"
 #include "planner/schedule/problem.h"
 
-/* One copy of a tensor on the device, or a workspace: the last step of each kind to touch it, and its writer.
- */
+/* An order must be faster by this share to count, so that rounding never decides. */
+#define ROUNDING_MARGIN 1e-9
+
+/* One copy of a tensor on the device, or a workspace. */
 typedef struct {
-    int32_t tasks[TASK_KIND_COUNT];
+    int32_t tasks[TASK_KIND_COUNT]; /* the last of each kind to touch it, or NONE */
     int32_t writer;
 } device_copy;
 
@@ -27,7 +29,7 @@ typedef struct {
     int32_t wait_count;
     int32_t waits_left;
     int32_t deadline;
-    task_kind queue;
+    task_queue queue;
     double seconds;
 } task_node;
 
@@ -36,11 +38,11 @@ typedef struct {
     const trainrt_plan *plan;
     task_node *nodes;
     successor *successors;
-    device_copy *copies; /* copy 0 stands for none */
-    int32_t *latest;     /* by tensor: its last copy on the device */
-    int32_t *host_tasks; /* by tensor: one more than the last step to copy it */
+    device_copy *copies;  /* copy 0 stands for none */
+    int32_t *latest;      /* by tensor: its last copy on the device */
+    int32_t *last_copies; /* by tensor: one more than the last task to copy it */
     range_map owners;
-    ranked *ready[TASK_KIND_COUNT];
+    ranked *ready[QUEUE_COUNT];
     int32_t successor_count;
     int32_t successor_capacity;
     int32_t copy_count;
@@ -63,11 +65,14 @@ static void add_wait(task_graph *graph, int32_t first, int32_t then)
     graph->nodes[then].wait_count++;
 }
 
+/* Makes a task wait for all that have touched a copy. Runs already wait for each other. */
 static void wait_for_copy(task_graph *graph, int32_t copy, int32_t task)
 {
     bool is_run = task != NONE && graph->plan->tasks[task].kind == TASK_RUN;
-    for (int32_t kind = is_run ? TASK_OUT : TASK_RUN; kind < TASK_KIND_COUNT; kind++) {
-        add_wait(graph, graph->copies[copy].tasks[kind], task);
+    for (task_kind kind = 0; kind < TASK_KIND_COUNT; kind++) {
+        if (!is_run || task_kind_copies(kind)) {
+            add_wait(graph, graph->copies[copy].tasks[kind], task);
+        }
     }
 }
 
@@ -75,7 +80,10 @@ static int32_t claim(task_graph *graph, int32_t task, int64_t at, int64_t bytes)
 {
     const range_map *map = &graph->owners;
     int32_t copy = graph->copy_count++;
-    graph->copies[copy] = (device_copy){{NONE, NONE, NONE}, task};
+    graph->copies[copy].writer = task;
+    for (task_kind kind = 0; kind < TASK_KIND_COUNT; kind++) {
+        graph->copies[copy].tasks[kind] = NONE;
+    }
     if (task != NONE) {
         graph->copies[copy].tasks[graph->plan->tasks[task].kind] = task;
     }
@@ -87,7 +95,7 @@ static int32_t claim(task_graph *graph, int32_t task, int64_t at, int64_t bytes)
     return copy;
 }
 
-/* Steps use a tensor's last copy, so a new one must follow all uses of the one before, wherever that lies. */
+/* Tasks use a tensor's last copy, so a new one must follow all uses of the one before, wherever that lies. */
 static void place(task_graph *graph, int32_t task, int32_t tensor, int64_t at)
 {
     wait_for_copy(graph, graph->latest[tensor], task);
@@ -119,16 +127,15 @@ static void add_copy(task_graph *graph, int32_t index)
 {
     const plan_task *task = &graph->plan->tasks[index];
     const trace_link *link = &graph->trace->link;
-    add_wait(graph, graph->host_tasks[task->index] - 1, index);
-    graph->host_tasks[task->index] = index + 1;
-    if (task->kind == TASK_IN) {
+    add_wait(graph, graph->last_copies[task->index] - 1, index);
+    graph->last_copies[task->index] = index + 1;
+    if (task_kinds[task->kind].to == TIER_DEVICE) {
         place(graph, index, task->index, task->at);
-    } else {
+    } else if (task_kinds[task->kind].from == TIER_DEVICE) {
         device_copy *source = &graph->copies[graph->latest[task->index]];
         add_wait(graph, source->writer, index);
-        source->tasks[TASK_OUT] = index;
+        source->tasks[task->kind] = index;
     }
-    graph->nodes[index].queue = link->duplex ? task->kind : TASK_IN;
     graph->nodes[index].seconds = link_seconds(link, task->kind, graph->trace->tensors[task->index].bytes);
 }
 
@@ -141,8 +148,9 @@ static void build(task_graph *graph)
               plan->layout.places[TIER_DEVICE][i].at);
     }
     for (int32_t i = 0, last_run = NONE; i < plan->task_count; i++) {
-        graph->nodes[i] =
-            (task_node){.first_successor = NONE, .deadline = plan->task_count, .queue = TASK_RUN};
+        graph->nodes[i] = (task_node){.first_successor = NONE,
+                                      .deadline = plan->task_count,
+                                      .queue = link_queue(&graph->trace->link, plan->tasks[i].kind)};
         if (plan->tasks[i].kind == TASK_RUN) {
             add_wait(graph, last_run, i);
             add_run(graph, i);
@@ -177,12 +185,12 @@ static void finish_task(task_graph *graph, queue_state *queues, int32_t task, di
     }
 }
 
-/* Lists the steps in the order in which they start, and returns when the last ends. */
+/* Lists the tasks in the order in which they start, and returns when the last ends. */
 static double play(task_graph *graph, discipline rule, plan_task *order)
 {
-    queue_state queues[TASK_KIND_COUNT];
-    for (int32_t kind = 0; kind < TASK_KIND_COUNT; kind++) {
-        queues[kind] = (queue_state){{graph->ready[kind], 0}, NONE, 0};
+    queue_state queues[QUEUE_COUNT];
+    for (task_queue queue = 0; queue < QUEUE_COUNT; queue++) {
+        queues[queue] = (queue_state){{graph->ready[queue], 0}, NONE, 0};
     }
     for (int32_t i = 0; i < graph->plan->task_count; i++) {
         task_node *node = &graph->nodes[i];
@@ -193,7 +201,7 @@ static double play(task_graph *graph, discipline rule, plan_task *order)
     }
     for (double clock = 0;;) {
         queue_state *first_done = NULL;
-        for (queue_state *queue = queues; queue < queues + TASK_KIND_COUNT; queue++) {
+        for (queue_state *queue = queues; queue < queues + QUEUE_COUNT; queue++) {
             if (queue->busy_with == NONE && queue->waiting.count > 0 &&
                 graph->nodes[queue->waiting.entries[0].id].waits_left == 0) {
                 queue->busy_with = heap_pop(&queue->waiting).id;
@@ -219,7 +227,7 @@ static void adopt_best_order(task_graph *graph, trainrt_plan *plan, plan_task *o
     double best_seconds = HUGE_VAL;
     for (discipline rule = BY_POSITION; rule < DISCIPLINE_COUNT; rule++) {
         double seconds = play(graph, rule, order);
-        best = seconds < best_seconds * (1 - 1e-9) ? rule : best;
+        best = seconds < best_seconds * (1 - ROUNDING_MARGIN) ? rule : best;
         best_seconds = earlier(seconds, best_seconds);
     }
     if (best != DISCIPLINE_COUNT - 1) {
@@ -241,10 +249,10 @@ bool reorder_copies(const trainrt_trace *trace, trainrt_plan *plan, int64_t *wor
         .nodes = TAKE(&pool, task_node, plan->task_count),
         .copies = TAKE(&pool, device_copy, most_copies),
         .latest = TAKE(&pool, int32_t, trace->tensor_count),
-        .host_tasks = TAKE(&pool, int32_t, trace->tensor_count),
+        .last_copies = TAKE(&pool, int32_t, trace->tensor_count),
     };
-    for (int32_t kind = 0; kind < TASK_KIND_COUNT; kind++) {
-        graph.ready[kind] = TAKE(&pool, ranked, plan->task_count);
+    for (task_queue queue = 0; queue < QUEUE_COUNT; queue++) {
+        graph.ready[queue] = TAKE(&pool, ranked, plan->task_count);
     }
     plan_task *order = TAKE(&pool, plan_task, plan->task_count);
     graph.out_of_memory = pool.failed;
@@ -254,7 +262,7 @@ bool reorder_copies(const trainrt_trace *trace, trainrt_plan *plan, int64_t *wor
     if (!graph.out_of_memory) {
         adopt_best_order(&graph, plan, order);
     }
-    *work += 1000 + 500 * (int64_t)plan->task_count;
+    *work += WORK_REORDER + WORK_REORDER_TASK * (int64_t)plan->task_count;
     memory_free(graph.successors);
     memory_free(graph.owners.ranges);
     pool_release(&pool);

@@ -5,12 +5,14 @@
 
 #include "base/size.h"
 
-/* Plans whose times differ by less than this share are equally fast. */
+/* Plans whose times differ by less than this share are equally fast: summing 100,000 times in another order
+ * can round by as much. */
 #define SAME_TIME 1e-11
-/* A plan may be slower by this share of the time of the copies that it saves. */
+/* A plan that copies less may be slower by this share of the time that those copies would take. It only
+ * breaks near ties. Not tuned. */
 #define TRAFFIC_SHARE 2e-4
-
-/* A plan whose time is within this share of the ops' own is not worth improving. */
+/* The search stops once a plan is within this share of the ops' own time, since no more than that can be
+ * gained. Not tuned. */
 #define NEGLIGIBLE_LOSS 1e-4
 
 plan_selector selector_start(const planning_problem *problem, planner_effort effort)
@@ -28,9 +30,8 @@ plan_selector selector_start(const planning_problem *problem, planner_effort eff
     return selector;
 }
 
-/* Of two that are equal in time and traffic the newer wins, so that a caller can keep_better one with more
- * slack.
- */
+/* If two plans are equal in time and traffic, the newer wins unless it replays more. So a caller can
+ * replace the best plan by one with more slack. */
 static bool beats(const plan_cost *newer, const plan_cost *older, double seconds_per_byte)
 {
     int64_t more_bytes = 0;

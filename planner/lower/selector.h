@@ -11,10 +11,7 @@ typedef struct {
     /* For a refusal to start from, or INT64_MAX: the lowest packing so far on the device, and the least that
      * a plan which fitted there needed in each other tier. */
     int64_t least_bytes[TIER_COUNT];
-    /* Effort is counted in units of work and never by a clock, so that a request always gives the same plan.
-     * Each loop charges a fixed weight for what it does, and a unit is roughly a nanosecond. The count also
-     * seeds the packer, so changing any weight changes plans. */
-    int64_t work;
+    int64_t work;           /* done so far, in the units of work.h */
     int64_t work_limit;     /* at which a baseline policy gives up */
     double seconds_to_beat; /* a schedule that is timed no faster is not packed, and counts as fitting */
     int32_t pack_method;    /* the greedy order that packed best last time, to try first next time */

@@ -1,14 +1,19 @@
-/* Pacing in one pass over the runs. A moment is a change in the bytes in use: a run starts or ends, or a copy
- * out ends. When a run needs a tensor back, its copy is dated back to the earliest moment since which there
- * has always been room for it. A second pass, from the end, then delays each such copy as far as it can.
+/* Timing takes one pass over the runs. An event is a change in the bytes in use: a run starts or ends, or
+ * a store ends. (A store is a copy out, and a fetch a copy in.) When a run needs a tensor back, its fetch
+ * is dated back to the earliest event since which there has always been room for it. A second pass, from
+ * the end, then delays each fetch as far as it can.
  *
- * Where both directions share one queue, a copy out is likewise put off until its room is needed or the queue
- * would be idle, and is then dated back. */
+ * Where both directions share one queue, a store is put off until its room is needed or the queue would
+ * be idle, and is then dated back likewise. */
 #include "planner/lower/timing.h"
 
 #include <math.h>
 
 #include "base/size.h"
+
+/* As a share of a copy's time. It keeps rounding from moving the copy across the event at which it started.
+ */
+#define ROUNDING_MARGIN 1e-9
 
 typedef struct {
     int32_t block;
@@ -45,7 +50,7 @@ struct schedule_timer {
     int32_t *run_events;
     store *stores;
     fetch *fetches;
-    usage_peak *peaks; /* the moments that no later one tops, since the last fetch could start */
+    usage_peak *peaks; /* the events whose bytes no later one reaches, from the last fetch on */
     int32_t event_count;
     int32_t first_store; /* that is still in flight */
     int32_t store_count;
@@ -324,8 +329,8 @@ static void delay_fetches(schedule_timer *self)
         int32_t deadline = self->run_events[used->run];
         starts_at = earlier(earlier(starts_at, copy.must_end_at), self->event_times[deadline]) - copy.seconds;
         event = (int32_t)size_min(event, deadline - 1);
-        /* The margin keeps rounding from moving a copy across the moment at which it started. */
-        while (event > copy.first_event && self->event_times[event] > starts_at + 1e-9 * copy.seconds) {
+        while (event > copy.first_event &&
+               self->event_times[event] > starts_at + ROUNDING_MARGIN * copy.seconds) {
             event--;
         }
         while (run > 1 && self->run_events[run - 1] > event) {

@@ -1,6 +1,6 @@
-/* Pacing: timing a schedule under a limit on bytes, without addresses. Copies go out as early as they can and
- * come back as late as costs no time. The result is the blocks to pack, each of which lasts while its copies
- * are in flight, so that a packing which fits loses nothing of the time found here. */
+/* Times a schedule under a limit on bytes, before it has offsets. A copy out starts as early as it can,
+ * and a copy in as late as it can without making compute wait longer. The result includes the blocks to
+ * pack. Each lasts while its copies are in flight, so a packing that fits keeps the time found here. */
 #ifndef PLANNER_LOWER_TIMING_H
 #define PLANNER_LOWER_TIMING_H
 
@@ -25,12 +25,12 @@ typedef struct {
 schedule_timer *timer_create(const planning_problem *problem, int32_t run_count, int32_t use_count,
                              array_pool *pool);
 
-/* Copies are taken to last `copy_time_factor` times as long as they do. The result is the pacer's, until its
- * next call. */
+/* Copies are taken to last `copy_time_factor` times as long as they do. The result belongs to the timer,
+ * until its next call. */
 schedule_timing *time_schedule(schedule_timer *self, const run_schedule *schedule, int64_t limit_bytes,
                                double copy_time_factor);
 
-/* A pacer that grows with its schedules. Zero is ready. */
+/* A timer that grows to hold whichever schedule it is given. Start it as all zeros. */
 typedef struct {
     schedule_timer *current;
     int32_t most_runs;

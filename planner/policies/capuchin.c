@@ -7,8 +7,10 @@
 #include "base/ranking.h"
 #include "planner/policies/policy.h"
 
-/* A long list of candidates is priced again only this many times. */
-enum { MOST_PRICINGS = 400, DEEPEST_REPLAY = 200, FEEDBACK_ROUNDS = 4 };
+/* Limits on the time and stack that the rule takes, none of them tuned: how often the list of replays is
+ * priced again, how deep a replay's sources are followed, and how often the choice is made again with more
+ * bytes to free. */
+enum { MOST_PRICINGS = 400, DEEPEST_PRICED_REPLAY = 200, FEEDBACK_ROUNDS = 4 };
 
 typedef struct {
     double left_at; /* by the ops' own times: the end of its last use in the forward pass */
@@ -83,7 +85,7 @@ static int64_t choose_swap(capuchin *self, int32_t tensor)
     return self->problem->tensors[tensor].bytes;
 }
 
-/* From the nearest tensors that will still exist. */
+/* The time to recompute a tensor from the nearest tensors that are not dropped. */
 static double replay_seconds(capuchin *self, int32_t tensor, int32_t depth)
 {
     const tensor_facts *facts = &self->problem->tensors[tensor];
@@ -91,11 +93,11 @@ static double replay_seconds(capuchin *self, int32_t tensor, int32_t depth)
     self->times[tensor].visit = self->visit;
     for (int32_t version = 0; version <= facts->final_version; version++) {
         const op_facts *op = &self->problem->ops[facts->producers[version]];
-        if (!facts->may_replay || !op->may_replay || depth > DEEPEST_REPLAY) {
+        if (!facts->may_replay || !op->may_replay || depth > DEEPEST_PRICED_REPLAY) {
             return HUGE_VAL;
         }
         seconds += op->seconds;
-        self->work += 8 * op->operand_count;
+        self->work += WORK_CAPUCHIN_OPERAND * op->operand_count;
         for (int32_t i = 0; i < op->operand_count; i++) {
             int32_t input = op->operands[i].tensor;
             if (op->operands[i].needs != NONE && self->dropped[input] &&

@@ -6,6 +6,9 @@
 #include "base/error.h"
 #include "planner/policies/policy.h"
 
+/* A cut may move by a third of a segment to where fewer bytes cross it. Not tuned. */
+enum { LEEWAY_DIVISOR = 3 };
+
 typedef struct {
     network_labels *labels;
     int32_t *last_forward_ops; /* by tensor */
@@ -63,8 +66,9 @@ static void drop_within_segments(segmenter *self, int32_t segment_count)
     const network_labels *labels = self->labels;
     double segment_bytes = self->saved_bytes[labels->forward_count] / segment_count;
     for (int32_t segment = 1, op = 0; op < labels->forward_count; segment++) {
-        int32_t end = segment < segment_count ? find_cut(self, op, segment * segment_bytes, segment_bytes / 3)
-                                              : labels->forward_count;
+        int32_t end = segment < segment_count
+                          ? find_cut(self, op, segment * segment_bytes, segment_bytes / LEEWAY_DIVISOR)
+                          : labels->forward_count;
         for (; op < end; op++) {
             self->segment_ends[op] = end;
         }
@@ -79,6 +83,7 @@ static void drop_within_segments(segmenter *self, int32_t segment_count)
 
 static void run(plan_selector *selector, network_labels *labels)
 {
+    /* Numbers of segments, as multiples of sqrt(n): the powers of sqrt(2) from -2 to 3. */
     static const double factors[] = {0.5, 0.71, 1, 1.41, 2, 2.83};
     segmenter self = {
         .labels = labels,

@@ -7,17 +7,19 @@
 
 #include "base/memory.h"
 
-/* It gives up at this many runs for each op, and at this depth of replays within replays. */
-enum { MOST_RUNS_PER_OP = 12, DEEPEST_REPLAY = 2000, SMALL_TENSOR_DIVISOR = 100 };
+/* A tensor under 1% of the mean size is never dropped, since scoring it costs more than it can free. Not
+ * tuned. */
+enum { SMALL_TENSOR_DIVISOR = 100 };
+/* Keeps the score of a tensor that has just been used from dividing by zero. */
+#define LEAST_STALENESS_SECONDS 1e-12
 
 typedef struct {
     int32_t version; /* NONE while it is not in memory */
     int32_t slot;    /* in `droppable` */
     int32_t locks;
     int32_t last_op; /* the last op of the trace to need it */
-    int32_t
-        expires;   /* the op after which it cannot be made again, since something that it needs has changed */
-    int32_t group; /* while it is dropped */
+    int32_t expires; /* the op after which it cannot be made again, since its sources have changed */
+    int32_t group;   /* while it is dropped */
     int32_t first_reader;
     double used_at;
 } tensor_record;
@@ -64,13 +66,13 @@ static double own_seconds(const dtr_runtime *self, int32_t tensor)
     return self->problem->ops[self->problem->tensors[tensor].producers[0]].seconds;
 }
 
-/* Adds up the groups of an op's dropped inputs or outputs, and merges them into `into` unless that is NONE.
- */
+/* Returns the seconds of the groups that an op's dropped inputs, or outputs, belong to. Unless `into` is
+ * NONE, it also merges those groups into that one. */
 static double visit_op(dtr_runtime *self, int32_t op, bool outputs, int32_t into)
 {
     const op_facts *facts = &self->problem->ops[op];
     double seconds = 0;
-    self->work += 4 * facts->operand_count;
+    self->work += WORK_DTR_OPERAND * facts->operand_count;
     for (int32_t i = 0; i < facts->operand_count; i++) {
         int32_t group = self->tensors[facts->operands[i].tensor].group;
         if ((facts->operands[i].needs == NONE) != outputs || group == NONE) {
@@ -120,12 +122,12 @@ static bool make_room(dtr_runtime *self, int64_t bytes)
     while (self->free_bytes < bytes) {
         int32_t best = NONE;
         double best_score = HUGE_VAL;
-        self->work += 6 * self->droppable_count;
+        self->work += WORK_DTR_CANDIDATE * self->droppable_count;
         for (int32_t i = 0; i < self->droppable_count; i++) {
             int32_t tensor = self->droppable[i];
             const tensor_record *record = &self->tensors[tensor];
-            double weight =
-                (double)self->problem->tensors[tensor].bytes * (self->clock - record->used_at + 1e-12);
+            double weight = (double)self->problem->tensors[tensor].bytes *
+                            (self->clock - record->used_at + LEAST_STALENESS_SECONDS);
             if (record->locks == 0 && own_seconds(self, tensor) < best_score * weight) {
                 self->visit++;
                 double score = neighbourhood_seconds(self, tensor, NONE) / weight;

@@ -1,11 +1,12 @@
-/* The classes and phases that the classic policies are stated in. */
+/* The classes and phases that the baseline policies are stated in. */
 #include <string.h>
 
 #include "base/error.h"
 #include "base/ranking.h"
 #include "planner/policies/policy.h"
 
-/* An op whose name says nothing is heavy if it takes this many times the median time for each byte. */
+/* An op whose name says nothing is heavy if it takes this many times the median time for each byte. Not
+ * tuned. */
 enum { HEAVY_FACTOR = 4 };
 
 static const struct {
@@ -109,7 +110,7 @@ void with_labels(plan_selector *selector, void (*run)(plan_selector *selector, n
         selector->out_of_memory = true;
     } else {
         label_classes(&labels, order);
-        selector->work += 150 * (int64_t)problem->operand_count;
+        selector->work += WORK_LABEL_OPERAND * (int64_t)problem->operand_count;
         run(selector, &labels);
     }
     selector->out_of_memory |= labels.pool.failed;

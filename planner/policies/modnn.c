@@ -1,5 +1,5 @@
-/* moDNN. Walk the ops, and when an allocation fails, copy out the adjacent blocks that delay least. A second
- * walk knows what the first evicted, and fetches each tensor back early enough to hide its copy. */
+/* moDNN. Go through the ops, and when an allocation fails, copy out the adjacent blocks that delay least. A
+ * second pass knows what the first evicted, and fetches each tensor back early enough to hide its copy. */
 #include "planner/policies/policy.h"
 
 /* The longer a tensor has been idle, the more of its copy out is hidden; likewise ahead for its copy in. */

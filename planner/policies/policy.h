@@ -1,4 +1,5 @@
-/* The policies, and the machinery that the classic ones share. A policy enters plans in a contest. */
+/* A policy makes schedules, lowers them, and leaves the best plan in a selector. This room has the
+ * baselines, which are published policies to compare the search with, and the helpers that they share. */
 #ifndef PLANNER_POLICIES_POLICY_H
 #define PLANNER_POLICIES_POLICY_H
 
@@ -6,7 +7,8 @@
 
 typedef void policy_function(plan_selector *selector);
 
-/* A classic policy is a rival of the search, and a quick one is so even on large traces at normal effort. */
+/* `auto` also runs the baselines and takes the best plan of all. It runs a quick one always, and the
+ * others only at high effort or on a small trace. */
 typedef enum { POLICY_SEARCH, POLICY_BASELINE, POLICY_QUICK_BASELINE } policy_family;
 
 typedef struct {
@@ -32,6 +34,10 @@ policy_function policy_echo;
 policy_function policy_dtr;
 policy_function policy_on_demand;
 
+/* Replays within replays can grow without end, so the baselines stop at this many runs for each op of the
+ * trace, and at this depth, which also limits the stack. Not tuned. */
+enum { MOST_RUNS_PER_OP = 12, DEEPEST_REPLAY = 2000 };
+
 /* ---- labels.c: a trace as the layers of a network ---- */
 
 /* What the trace says, or else a guess from names and times. */
@@ -40,12 +46,12 @@ typedef struct {
     trace_class *classes;  /* by op; without any convolution, matrix products count as such */
     int32_t forward_count; /* the ops before this one are the forward pass */
     bool *saved;           /* by tensor: not state, used in the forward pass and read after it */
-    bool *marks;           /* by tensor, twice; all false, and the policy's to use */
+    bool *marks; /* this and the next are scratch for the policy: by tensor, and all false at first */
     bool *other_marks;
     array_pool pool;
 } network_labels;
 
-/* Labels the contest's trace, runs a policy that needs that, and frees them. */
+/* Labels the selector's trace, runs a policy that needs that, and frees them. */
 void with_labels(plan_selector *selector, void (*run)(plan_selector *selector, network_labels *labels));
 
 /* Whether an op of the forward pass creates the tensor. */

@@ -2,9 +2,6 @@
 #include "base/ranking.h"
 #include "planner/policies/policy.h"
 
-/* Beyond these, a tensor is kept rather than made again. */
-enum { DEEPEST_REPLAY = 2000, MOST_RUNS_PER_OP = 12 };
-
 typedef struct {
     run_schedule *schedule;
     const network_labels *labels;

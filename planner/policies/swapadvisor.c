@@ -7,14 +7,16 @@
 #include "base/size.h"
 #include "planner/policies/policy.h"
 
+/* Keeps the breeding to about a second. */
 #define MOST_WORK 6e8
 
+/* The genetic search's settings, none of them tuned. */
 enum {
     POPULATION = 12,
     CHILDREN_PER_OP = 4,
-    SCORE_WORK_PER_USE = 90,
-    OPS_PER_MUTATION = 32,
-    LONGEST_SLIDE = 64
+    OPS_PER_MUTATION = 32, /* a child has up to one mutation for this many ops */
+    LONGEST_SLIDE = 64,    /* of an op in a mutation, except that... */
+    FULL_SLIDE_ODDS = 4,   /* ...one in this many goes as far as it can */
 };
 
 typedef struct {
@@ -35,7 +37,7 @@ static bool swap_in_order(plan_selector *selector, void *ops, int64_t limit_byte
 {
     schedule_in_order(schedule, selector->problem, ops);
     swap_like_a_cache(schedule, limit_bytes, EVICT_FARTHEST_USE, NULL);
-    selector->work += SCORE_WORK_PER_USE * (int64_t)schedule->use_count;
+    selector->work += WORK_SWAPADVISOR_USE * (int64_t)schedule->use_count;
     return true;
 }
 
@@ -70,7 +72,8 @@ static void mutate(breeder *self, int32_t *ops)
     int32_t count = self->problem->op_count;
     int32_t place = (int32_t)random_below(&self->random, count);
     int32_t direction = random_below(&self->random, 2) ? 1 : -1;
-    int64_t hops = random_below(&self->random, 4) ? 1 + random_below(&self->random, LONGEST_SLIDE) : count;
+    int64_t hops =
+        random_below(&self->random, FULL_SLIDE_ODDS) ? 1 + random_below(&self->random, LONGEST_SLIDE) : count;
     for (int32_t next = place + direction; hops-- > 0 && next >= 0 && next < count; next += direction) {
         int32_t op = ops[place];
         if (conflict(&self->problem->ops[op], &self->problem->ops[ops[next]])) {

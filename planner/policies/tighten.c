@@ -3,7 +3,11 @@
 
 #include "base/size.h"
 
-enum { MOST_ROUNDS = 10, PACK_WORK_PER_USE = 2000, SMALLEST_CUT_DIVISOR = 512, LARGEST_CUT_DIVISOR = 16 };
+/* After a packing that is too high, the limit falls by what stuck out, but by between 1/512 and 1/16 of the
+ * budget; the least cut grows by half each round. None of these is tuned. */
+enum { MOST_ROUNDS = 10, SMALLEST_CUT_DIVISOR = 512, LARGEST_CUT_DIVISOR = 16 };
+/* The work that each packing may take. Not tuned. */
+enum { PACK_WORK_PER_USE = 2000 };
 
 static lowering_result pack_under(plan_selector *selector, const run_schedule *schedule, int64_t limit_bytes)
 {

@@ -1,11 +1,10 @@
-/* What a trace needs without a plan, and at the least. */
+/* Measures a trace's peak by going through its ops in order. */
 #include "planner/schedule/needs.h"
 
 #include "base/error.h"
 #include "planner/schedule/problem.h"
 
-/* Live tensors are those from their first use to their last; state and outputs also have a use at either end.
- */
+/* A tensor is live from its first use to its last. State is live throughout, and an output to the end. */
 static void find_peak(const planning_problem *problem, int32_t *last_uses, bool *live, trace_needs *needs)
 {
     const trainrt_trace *trace = problem->trace;
@@ -21,7 +20,7 @@ static void find_peak(const planning_problem *problem, int32_t *last_uses, bool 
         by_kind[trace->tensors[tensor].kind] += live[tensor] ? trace->tensors[tensor].bytes : 0;
         total += live[tensor] ? trace->tensors[tensor].bytes : 0;
     }
-    /* The turn past the last op counts the state of a trace that has no ops. */
+    /* The closing op is visited too, so that a trace without ops still counts its state. */
     for (int32_t op = 0; op <= trace->op_count; op++) {
         const op_facts *facts = &problem->ops[op < trace->op_count ? op : problem->closing_op];
         for (int32_t i = 0; i < facts->operand_count; i++) {

@@ -25,8 +25,7 @@ static void describe_tensors(planning_problem *problem)
         tensor_residency state_residency = may_swap ? RESIDENCY_EITHER : RESIDENCY_DEVICE;
         problem->tensors[index] = (tensor_facts){
             .bytes = size_round_up(tensor->bytes, trace->alignment),
-            .device_at = NO_OFFSET,
-            .host_at = NO_OFFSET,
+            .fixed = location_nowhere(),
             .away_op = NONE,
             .residency = is_state ? state_residency : (is_input ? RESIDENCY_HOST : RESIDENCY_TRANSIENT),
             .is_state = is_state,
@@ -61,7 +60,8 @@ static void add_operand(problem_builder *builder, int32_t op, int32_t tensor, in
     }
 }
 
-/* Each tensor that is read is offered to one that is written, first to those that have no partner yet. */
+/* Links each inplace pair: a tensor that is read may give its place to one written tensor. With
+ * `only_single`, a written tensor that already has a partner gets no second one. */
 static void pair_operands(problem_builder *builder, int32_t op, bool only_single)
 {
     const trace_op *traced = &builder->problem->trace->ops[op];
@@ -163,11 +163,11 @@ static void describe_ops(problem_builder *builder, int32_t *producers)
     }
 }
 
-static trainrt_status fix_offsets(planning_problem *problem, const plan_place *places, int32_t count,
-                                  bool on_device, trainrt_error *error)
+static trainrt_status fix_offsets(planning_problem *problem, const plan_layout *layout, memory_tier tier,
+                                  trainrt_error *error)
 {
-    for (int32_t i = 0; i < count; i++) {
-        plan_place place = places[i];
+    for (int32_t i = 0; i < layout->counts[tier]; i++) {
+        plan_place place = layout->places[tier][i];
         if (place.tensor < 0 || place.tensor >= problem->tensor_count ||
             !problem->tensors[place.tensor].is_state) {
             return FAIL(error, TRAINRT_INVALID, "the state layout lists tensor %d, which is not state",
@@ -177,8 +177,7 @@ static trainrt_status fix_offsets(planning_problem *problem, const plan_place *p
             return FAIL(error, TRAINRT_INVALID, "the state layout puts %s at the bad offset %" PRId64,
                         problem->trace->tensors[place.tensor].name, place.at);
         }
-        tensor_facts *tensor = &problem->tensors[place.tensor];
-        *(on_device ? &tensor->device_at : &tensor->host_at) = place.at;
+        problem->tensors[place.tensor].fixed.at[tier] = place.at;
     }
     return TRAINRT_OK;
 }
@@ -186,20 +185,22 @@ static trainrt_status fix_offsets(planning_problem *problem, const plan_place *p
 static trainrt_status follow_layout(planning_problem *problem, const plan_layout *layout,
                                     trainrt_error *error)
 {
-    TRY(fix_offsets(problem, layout->places[TIER_DEVICE], layout->counts[TIER_DEVICE], true, error));
-    TRY(fix_offsets(problem, layout->places[TIER_HOST], layout->counts[TIER_HOST], false, error));
+    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+        TRY(fix_offsets(problem, layout, tier, error));
+    }
     for (int32_t index = 0; index < problem->tensor_count; index++) {
         tensor_facts *tensor = &problem->tensors[index];
         const trace_tensor *traced = &problem->trace->tensors[index];
         if (!tensor->is_state) {
             continue;
         }
-        if (tensor->device_at == NO_OFFSET && tensor->host_at == NO_OFFSET) {
+        if (tensor->fixed.at[TIER_DEVICE] == NO_OFFSET && tensor->fixed.at[TIER_HOST] == NO_OFFSET) {
             return FAIL(error, TRAINRT_INVALID, "the state layout has no place for %s", traced->name);
         }
-        tensor->residency = tensor->device_at != NO_OFFSET ? RESIDENCY_DEVICE : RESIDENCY_HOST;
-        tensor->has_host_copy = traced->constant && tensor->host_at != NO_OFFSET;
-        if (tensor->residency == RESIDENCY_DEVICE && tensor->host_at != NO_OFFSET && !traced->constant) {
+        tensor->residency = tensor->fixed.at[TIER_DEVICE] != NO_OFFSET ? RESIDENCY_DEVICE : RESIDENCY_HOST;
+        tensor->has_host_copy = traced->constant && tensor->fixed.at[TIER_HOST] != NO_OFFSET;
+        if (tensor->residency == RESIDENCY_DEVICE && tensor->fixed.at[TIER_HOST] != NO_OFFSET &&
+            !traced->constant) {
             return FAIL(error, TRAINRT_INVALID,
                         "the state layout has two places for %s, which is not constant", traced->name);
         }
@@ -207,11 +208,12 @@ static trainrt_status follow_layout(planning_problem *problem, const plan_layout
     return TRAINRT_OK;
 }
 
-void problem_set_budgets(planning_problem *problem, int64_t budget_bytes, int64_t host_budget_bytes)
+void problem_set_budgets(planning_problem *problem, const int64_t budget_bytes[TIER_COUNT])
 {
-    int64_t bytes = size_min(budget_bytes, 2 * LARGEST_TOTAL_BYTES);
-    problem->budget_bytes[TIER_DEVICE] = bytes - bytes % problem->trace->alignment;
-    problem->budget_bytes[TIER_HOST] = size_min(host_budget_bytes, 2 * LARGEST_TOTAL_BYTES);
+    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+        problem->budget_bytes[tier] = size_min(budget_bytes[tier], UNLIMITED_BYTES);
+    }
+    problem->budget_bytes[TIER_DEVICE] -= problem->budget_bytes[TIER_DEVICE] % problem->trace->alignment;
 }
 
 trainrt_status problem_prepare(planning_problem *problem, const trainrt_trace *trace,
@@ -228,7 +230,7 @@ trainrt_status problem_prepare(planning_problem *problem, const trainrt_trace *t
         .may_swap = (techniques & ALLOW_SWAP) && trace->link.present,
         .may_replay = (techniques & ALLOW_REPLAY) != 0,
     };
-    problem_set_budgets(problem, request->budget_bytes[TIER_DEVICE], request->budget_bytes[TIER_HOST]);
+    problem_set_budgets(problem, request->budget_bytes);
     int64_t most_operands = 2 * (int64_t)trace->tensor_count;
     int64_t most_versions = trace->tensor_count;
     for (int32_t op = 0; op < trace->op_count; op++) {

@@ -1,23 +1,29 @@
 /* A trace and a request in the form that the search uses: sizes rounded up to the alignment, each op's
  * operands in one list with their versions, and what may be done with each tensor.
  *
- * Two ops are added. The first op of every schedule creates all state and inputs, and the last reads all
- * state and outputs, so that the time before a tensor's first use and after its last is a gap like any other.
- */
+ * A gap is the time between two uses of a tensor. Two ops are added, so that the time before the first
+ * use and after the last is a gap like any other: the opening op creates all state and inputs, and the
+ * closing op reads all state and outputs. */
 #ifndef PLANNER_SCHEDULE_PROBLEM_H
 #define PLANNER_SCHEDULE_PROBLEM_H
 
 #include "base/pool.h"
+#include "base/size.h"
 #include "planner/format/plan_request.h"
+#include "planner/schedule/work.h"
 
 enum { NONE = -1 };
 
+/* More than any trace can use, yet small enough to add to without overflow. */
+#define UNLIMITED_BYTES (2 * LARGEST_TOTAL_BYTES)
+
+/* How an op uses one tensor. The op changes the tensor exactly when `needs` and `leaves` differ. */
 typedef struct {
     int32_t tensor;
     int32_t needs;  /* the version that the op must see; NONE if it creates the tensor */
     int32_t leaves; /* the version after the op */
-    /* For a created operand, the first operand whose place it may take; for that one, the next; or NONE.
-     * These count from the op's first operand. */
+    /* A list of the operands whose place a created one may take. The created operand holds the first, each of
+     * those the next, and the last NONE. All are indices into the op's operands. */
     int32_t partner;
 } tensor_access;
 
@@ -32,14 +38,14 @@ typedef struct {
     int64_t least_bytes; /* to run it with nothing else on the device */
 } op_facts;
 
-/* Where a tensor is between steps. Only state can be on the device. */
+/* Where a tensor lies between training steps. Activations, gradients and outputs are transient, and
+ * inputs are on the host. State is on the device or the host, or on either if the search may choose. */
 typedef enum { RESIDENCY_TRANSIENT, RESIDENCY_EITHER, RESIDENCY_DEVICE, RESIDENCY_HOST } tensor_residency;
 
 typedef struct {
     int64_t bytes;
-    int64_t device_at; /* homes that the request fixes, or NO_OFFSET */
-    int64_t host_at;
-    int32_t *producers; /* the op that makes each version */
+    tensor_location fixed; /* the offsets that the request's state layout prescribes */
+    int32_t *producers;    /* the op that makes each version */
     int32_t final_version;
     int32_t away_op; /* an override wants it off the device while this op runs; or NONE */
     tensor_residency residency;
@@ -62,19 +68,20 @@ typedef struct {
     int32_t closing_op;
     int32_t largest_op;
     int32_t operand_count;
-    bool may_swap; /* more than inputs */
+    bool may_swap; /* whether anything but inputs may be copied */
     bool may_replay;
     double compute_seconds;
     array_pool pool;
 } planning_problem;
 
+/* How a policy may save memory, as bits. */
 typedef enum { ALLOW_NEITHER, ALLOW_SWAP, ALLOW_REPLAY, ALLOW_BOTH } allowed_techniques;
 
 /* `problem` needs problem_release whether or not this succeeds. */
 trainrt_status problem_prepare(planning_problem *problem, const trainrt_trace *trace,
                                const planner_request *request, allowed_techniques techniques,
                                trainrt_error *error);
-void problem_set_budgets(planning_problem *problem, int64_t budget_bytes, int64_t host_budget_bytes);
+void problem_set_budgets(planning_problem *problem, const int64_t budget_bytes[TIER_COUNT]);
 void problem_release(planning_problem *problem);
 
 /* Of the operands whose place a created one may take, the one that saves most; or NONE. */

@@ -1,6 +1,7 @@
-/* A schedule is a plan without addresses or times: the runs in order, and for each gap between two uses of a
- * tensor whether the tensor spends it on the host. A tensor that a later run creates again is simply dropped.
- * The search and every policy make schedules, and realize.h turns them into plans. */
+/* A schedule is a plan without offsets or times. It lists the runs in order, a run being one execution of
+ * an op, and marks each gap between two uses of a tensor that is spent on the host. A tensor that a later
+ * run creates again is dropped in between, which is recomputation. The search and every policy make
+ * schedules, and planner/lower/ turns them into plans. */
 #ifndef PLANNER_SCHEDULE_SCHEDULE_H
 #define PLANNER_SCHEDULE_SCHEDULE_H
 
@@ -10,10 +11,10 @@ typedef struct {
     int32_t tensor;
     int32_t run;
     int32_t earlier;  /* the tensor's use before this one, whatever its contents; or NONE */
-    int32_t previous; /* NONE if this use creates the tensor */
+    int32_t previous; /* the same, but NONE if this use creates the tensor */
     int32_t next;     /* NONE if nothing needs these contents again */
-    bool changes;
-    bool swapped; /* in the gap before this use */
+    bool changes;     /* it creates or updates the tensor */
+    bool swapped;     /* in the gap before this use */
 } tensor_use;
 
 typedef struct {
@@ -26,7 +27,7 @@ typedef struct {
     scheduled_run *runs; /* from the opening op to the closing op */
     tensor_use *uses;
     int32_t *last_uses; /* by tensor */
-    bool *resident;     /* by tensor */
+    bool *resident;     /* by tensor: it is state, and on the device between steps */
     int32_t run_count;
     int32_t use_count;
     int32_t run_capacity;
@@ -50,8 +51,8 @@ void schedule_offload_state(run_schedule *schedule, int32_t tensor);
 /* The bytes that each run needs if copies take no time. `levels` may be NULL. Returns the highest. */
 int64_t schedule_levels(const run_schedule *schedule, int64_t *levels);
 
-/* The use whose place the one that creates a tensor can take, being its last and of the same size; or NONE.
- */
+/* For a use that creates a tensor: the operand of the same run that donates its buffer, or NONE. A donor
+ * is an inplace partner of the same size whose contents nothing needs afterwards. */
 int32_t schedule_donor(const run_schedule *schedule, int32_t use);
 
 static inline const op_facts *schedule_op(const run_schedule *schedule, int32_t run)
@@ -69,7 +70,7 @@ static inline int64_t schedule_bytes(const run_schedule *schedule, int32_t use)
     return schedule->problem->tensors[schedule->uses[use].tensor].bytes;
 }
 
-/* The opening and closing ops do not need on the device what is at home on the host. */
+/* False for the opening and closing ops' uses of a tensor that begins or ends the step on the host. */
 static inline bool schedule_on_device(const run_schedule *schedule, int32_t index)
 {
     const tensor_use *use = &schedule->uses[index];

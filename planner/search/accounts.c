@@ -1,5 +1,6 @@
-/* A use's effects follow from its two neighbours, except that whether the host's copy is good passes down the
- * line. So counting again stops at the first use past a change whose effects stay the same. */
+/* A use's effects, such as arriving on the device or being fetched, follow from the uses on either side
+ * of it. The exception is whether the host's copy is still good, which passes from each use to the next.
+ * So after a change, the uses are counted again up to the first whose effects stay the same. */
 #include "planner/search/accounts.h"
 
 #include "base/size.h"
@@ -12,7 +13,7 @@ enum {
     CLEAN = 16, /* the host has a good copy after this use and its store */
     DIES = 32,
     BROKEN = 64, /* it sees the wrong version */
-    AWAY = 128,  /* the next gap takes room on the host beyond the tensor's home */
+    AWAY = 128,  /* the next gap takes room on the host beyond its place in the layout */
 };
 
 void account_touch(timeline *line, int32_t bucket)
@@ -131,7 +132,7 @@ void account_around(timeline *line, int32_t tensor, int32_t index)
         timeline_use *use = &used->uses[i];
         unsigned effects = effects_of(line, tensor, i);
         unsigned changed = effects ^ use->effects;
-        line->work += 14;
+        line->work += WORK_COUNT_USE;
         if (changed) {
             set_effects(line, tensor, use, effects);
         }
@@ -165,7 +166,7 @@ void timeline_refresh(timeline *line)
             level -= run->leaving_bytes;
             host_level += run->host_bytes;
             host_peak = size_max(host_peak, host_level);
-            line->work += 3;
+            line->work += WORK_REFRESH_RUN;
         }
         line->memory[bucket] =
             (bucket_memory){(double)level, (double)peak, (double)host_level, (double)host_peak};

@@ -1,40 +1,49 @@
-/* Annealing with a price on bytes over the limit, which rises while there are any and falls while there are
- * none. So the cheapest ways to free memory are taken first, and the search can trade one tensor for another
- * by way of a schedule that does not fit. */
+/* Simulated annealing with a penalty for bytes over the limit. The penalty's price for a byte rises while
+ * the schedule is over the limit, and falls while it is not. So the cheapest ways to free memory are
+ * taken first, and the search can pass through schedules that do not fit. The work is divided into
+ * epochs, between which the price and the temperature change. */
 #include <math.h>
 
 #include "planner/search/annealer.h"
 
-/* In typical seconds. */
+/* The first and last temperatures, in typical seconds; they fall geometrically. Measured: flat. */
 #define HOTTEST 0.3
 #define COLDEST 0.003
-#define LEAST_GAIN 1e-3
-/* In typical prices. */
+/* In typical prices: the range of the price; the most that one call hands on to the next; and the fixed
+ * price of bytes over the limit when schedules are compared for keeping. Not tuned. */
 #define LEAST_PRICE 0.001
-#define EXCESS_PRICE 3.0
-#define MOST_KEPT_PRICE 100.0
 #define MOST_PRICE 1e3
-/* For each of the most epochs. The last epochs close in on a schedule that fits. */
+#define MOST_KEPT_PRICE 100.0
+#define EXCESS_PRICE 3.0
+/* However slow the link is, the price of a byte may reach MOST_PRICE / 30 times the time to copy it, so
+ * that a swap can always pay. Not tuned. */
+#define COPY_PRICE_DIVISOR 30.0
+/* The factors on the price in each epoch, if there are MOST_EPOCHS; with fewer they are stronger. In the
+ * closing epochs the price only rises, and faster, to end on a schedule that fits. Not tuned. */
 #define PRICE_RISE 1.06
 #define PRICE_FALL 0.9
 #define CLOSING_RISE 1.3
+/* The share of the epochs that are closing ones. Measured: flat. */
 #define CLOSING_SHARE 0.12
-/* At most this share of the work goes to timing and saving the best so far, most of it late. */
+/* At most this share of the work goes to timing and saving the best schedule so far, most of it late. Not
+ * tuned. */
 #define KEEPING_SHARE 0.2
-/* The share of the room between the limit and the budget that the best schedule may use. */
+/* The share of the room between the limit and the budget that the best schedule may use. Measured: flat. */
 #define HEADROOM_SHARE 0.25
+/* The chance that a refused move which saves compute is tried as a trade. Measured: flat. */
 #define TRADE_CHANCE 0.3
+/* The least saving that counts in a trade, in typical seconds, and how many moves may follow to make up
+ * for it. Not tuned. */
+#define LEAST_GAIN 1e-3
+enum { TRADE_TRIES = 8 };
+/* An epoch gets at least EPOCH_WORK_PER_USE for each use and for a few more, unless that leaves too few
+ * epochs. Not tuned. */
+enum { EPOCH_WORK_PER_USE = 100, EPOCH_EXTRA_USES = 20, FEWEST_EPOCHS = 30, MOST_EPOCHS = 400 };
+/* Moves make the buckets uneven, so the runs are spread over them afresh this often. Not tuned. */
+enum { EPOCHS_PER_RELOAD = 50 };
 
-enum {
-    FEWEST_EPOCHS = 30,
-    MOST_EPOCHS = 400,
-    EPOCHS_PER_RELOAD = 50,
-    EPOCH_WORK_PER_USE = 100,
-    TRADE_TRIES = 8
-};
-
-/* A move that saves compute, but leaves too little memory or link, is followed by others that make up for it.
- * So one tensor is traded for another without the cost of the step between. */
+/* Tries a move. If it saves compute but is refused for its memory or copies, a few more moves try to make
+ * up for that, and all are judged together. So one tensor can be traded for another in a single decision. */
 static double cost_of_a_trade(annealer *self, double ceiling)
 {
     timeline *line = &self->line;
@@ -59,13 +68,12 @@ static double cost_of_a_trade(annealer *self, double ceiling)
 static double adjusted(const annealer *self, double price, double excess_bytes, double exponent, bool closing)
 {
     double factor = excess_bytes > 0 ? (closing ? CLOSING_RISE : PRICE_RISE) : (closing ? 1 : PRICE_FALL);
-    /* However slow the link, the price must be able to outbid it. */
     const planning_problem *problem = self->selector->problem;
     double copy_price = problem->may_swap ? 1 / earlier(problem->trace->link.bytes_per_s[TASK_IN],
                                                         problem->trace->link.bytes_per_s[TASK_OUT])
                                           : 0;
     return earlier(later(price * pow(factor, exponent), LEAST_PRICE * self->typical_price),
-                   MOST_PRICE * later(self->typical_price, copy_price / 30));
+                   MOST_PRICE * later(self->typical_price, copy_price / COPY_PRICE_DIVISOR));
 }
 
 static void adjust_prices(annealer *self, double exponent, bool closing)
@@ -82,7 +90,8 @@ static void adjust_prices(annealer *self, double exponent, bool closing)
     self->cost = estimate_cost(costs, &self->line, HUGE_VAL);
 }
 
-/* Chance leaves swaps that do nothing. They cost a fluid little, but hold up the copies behind them. */
+/* Random moves leave swaps that free nothing needed. The estimate charges little for them, but real
+ * copies behind them would wait. */
 static void drop_idle_swaps(annealer *self)
 {
     timeline *line = &self->line;
@@ -129,7 +138,8 @@ static void keep_if_best(annealer *self, run_schedule *best)
 /* Returns the price that held before the closing epochs. */
 static double cool(annealer *self, run_schedule *best, anneal_options options)
 {
-    double affordable = (double)options.work / (EPOCH_WORK_PER_USE * (best->use_count + 20.0));
+    double affordable =
+        (double)options.work / (EPOCH_WORK_PER_USE * (double)(best->use_count + EPOCH_EXTRA_USES));
     int32_t epoch_count = (int32_t)earlier(later(affordable, FEWEST_EPOCHS), MOST_EPOCHS);
     double hottest = later(HOTTEST * options.heat, COLDEST);
     double open_price = self->costs.price;

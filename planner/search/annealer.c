@@ -1,4 +1,4 @@
-/* An annealer's state, and the steps that every way of annealing takes. */
+/* An annealer's state, and what anneal.c and polish.c both do with it. */
 #include "planner/search/annealer.h"
 
 #include <math.h>
@@ -6,16 +6,19 @@
 #include "base/memory.h"
 #include "base/size.h"
 
-/* In typical prices. */
+/* In typical prices: the first price of a byte over the limit, and the price of each byte in use on
+ * average. Measured: flat. */
 #define FIRST_PRICE 0.01
 #define HOLDING_PRICE 0.02
-/* What a copy costs even when it is hidden: typical seconds, and a share of its own time. */
+/* What a copy costs even when compute hides it: so many typical seconds, plus a share of its own time.
+ * Measured: flat. */
 #define COPY_PRICE 0.01
 #define TRAFFIC_PRICE 0.002
+/* That share when the search only reduces traffic. Not tuned. */
 #define HIGH_TRAFFIC_PRICE 0.02
+/* The chance of extending a replay that does not pay yet by one more of its sources; that makes about six
+ * in a row. Not tuned. */
 #define DEEPEN_CHANCE 0.85
-
-enum { STORE_WORK_PER_USE = 20, TIMING_WORK_PER_USE = 20 };
 
 annealer *annealer_create(plan_selector *selector, int32_t bucket_count, uint64_t seed)
 {
@@ -40,7 +43,6 @@ annealer *annealer_create(plan_selector *selector, int32_t bucket_count, uint64_
         .price = FIRST_PRICE * self->typical_price,
         .host_price = self->typical_price,
         .holding_price = HOLDING_PRICE * self->typical_price,
-
         .copy_price = COPY_PRICE * self->typical_seconds,
         .room_bytes = TAKE(&self->pool, double, bucket_count),
     };
@@ -96,7 +98,7 @@ double annealer_try_move(annealer *self, double ceiling)
 void annealer_store(annealer *self, run_schedule *schedule)
 {
     timeline_store(&self->line, schedule);
-    self->line.work += STORE_WORK_PER_USE * (int64_t)schedule->use_count;
+    self->line.work += WORK_STORE_USE * (int64_t)schedule->use_count;
 }
 
 void annealer_load(annealer *self, const run_schedule *schedule)
@@ -110,7 +112,7 @@ const schedule_timing *annealer_time(annealer *self)
     annealer_store(self, &self->scratch);
     const schedule_timing *timed = growing_timer_time(&self->timer, &self->scratch, self->limit_bytes);
     self->line.failed |= !timed;
-    self->line.work += TIMING_WORK_PER_USE * (int64_t)self->scratch.use_count;
+    self->line.work += WORK_TIME_USE * (int64_t)self->scratch.use_count;
     return timed;
 }
 

@@ -17,18 +17,18 @@ struct annealer {
     int64_t limit_bytes;
     double cost; /* of the timeline as last committed */
     double best_seconds;
-    double typical_seconds; /* of an op; the unit of temperatures */
+    double typical_seconds; /* the mean time of an op, which is the unit of temperatures */
     double typical_price;   /* the step's seconds for each byte of all its tensors; the unit of prices */
     array_pool pool;
 };
 
-/* These frame a call: the second hands its work and any lack of memory to the contest. */
+/* These frame a call: the second hands its work and any lack of memory to the selector. */
 void annealer_begin(annealer *self, const run_schedule *schedule, anneal_options options);
 void annealer_end(annealer *self, const run_schedule *schedule);
 
 void annealer_load(annealer *self, const run_schedule *schedule);
 void annealer_store(annealer *self, run_schedule *schedule);
-/* Stores the timeline in `scratch`, and paces that. NULL if memory is short. */
+/* Stores the timeline in `scratch`, and times that. NULL if memory is short. */
 const schedule_timing *annealer_time(annealer *self);
 /* Copies `scratch` to `best` if it takes less than any before. */
 void annealer_keep(annealer *self, run_schedule *best, double seconds);

@@ -1,15 +1,17 @@
-/* Each rival gets a problem with its own means and a contest of its own, whose winner goes on. */
+/* Each baseline gets a problem with only the techniques that it may use, and a selector of its own, whose
+ * best plan is then offered to the search's. */
 #include "planner/search/baselines.h"
 
 #include "planner/policies/policy.h"
 #include "planner/search/order.h"
 
-/* A rival that comes this close may yet win by copying less. */
+/* A baseline's schedule is still packed if it is slower than the best plan by no more than this share,
+ * since it may win by copying less. Not tuned. */
 #define CLOSE_SHARE 1e-4
-
+/* Up to this many operands, every baseline runs in full. Not tuned. */
 enum { SMALL_OPERAND_COUNT = 500 };
 
-/* SwapAdvisor's rule, on a good order rather than a bred one. */
+/* SwapAdvisor's rule of eviction, on the search's starting order instead of one from a genetic search. */
 static bool swap_farthest(plan_selector *selector, void *context, int64_t limit_bytes, run_schedule *schedule)
 {
     (void)context;

@@ -1,13 +1,14 @@
-/* The room that a bucket's tensors leave is shared by two fluids: the backlog, which waits to go out, and
- * what has been fetched ahead. Compute stalls when a bucket needs more than has been fetched, or when the
- * backlog does not fit. Fetching runs ahead whenever it can, and what turns out not to fit is taken as never
- * fetched. */
+/* To score a move quickly, each direction of the link is treated as a pipe that drains queued bytes at a
+ * constant rate, whichever tensors they belong to. The room that a bucket's own tensors leave is shared
+ * by the backlog of bytes that wait to go out, and the bytes that have been fetched ahead. Compute stalls
+ * when a bucket needs more than has been fetched, or when the backlog does not fit. Fetching runs ahead
+ * whenever it can, and what turns out not to fit is taken as never fetched. */
 #include "planner/search/estimate.h"
 
 #include <math.h>
 
-/* The price is paid on the greatest excess and on this many times the mean, so that relief anywhere counts.
- */
+/* The penalty counts the greatest excess over the limit, plus this many times the mean excess, so that
+ * freeing bytes anywhere helps and not only at the peak. Measured: flat. */
 #define MEAN_WEIGHT 20.0
 
 static double price_memory(estimator *self, const timeline *line)
@@ -74,7 +75,7 @@ static double stall_seconds(const estimator *self, timeline *line, double ceilin
         ahead = earlier(ahead + fetch_seconds * in_speed, room - backlog);
         backlog += traffic->out_bytes;
     }
-    line->work += 5 * bucket;
+    line->work += WORK_STALL_BUCKET * bucket;
     return total + backlog * out_seconds_per_byte;
 }
 
@@ -86,7 +87,7 @@ double estimate_cost(estimator *self, timeline *line, double ceiling)
         return HUGE_VAL;
     }
     timeline_refresh(line);
-    line->work += 20 + 3 * line->bucket_count / 2;
+    line->work += WORK_ESTIMATE + WORK_ESTIMATE_TWO_BUCKETS * line->bucket_count / 2;
     self->penalty_seconds = price_memory(self, line);
     self->penalty_seconds += self->host_limit_bytes < HUGE_VAL ? price_host(self, line) : 0;
     cost += self->penalty_seconds + self->holding_price * self->mean_bytes;

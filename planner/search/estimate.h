@@ -1,5 +1,5 @@
-/* The search's estimate of a timeline: its time, with copies as fluids, and a price on bytes over the limits.
- */
+/* The quick estimate by which annealing scores a move: the timeline's compute, its waits for copies, and
+ * a penalty for bytes over the limits. */
 #ifndef PLANNER_SEARCH_ESTIMATE_H
 #define PLANNER_SEARCH_ESTIMATE_H
 

@@ -3,12 +3,16 @@
 
 #include <math.h>
 
-/* How often each move is tried, against 1 for a swap, a replay and its removal. */
-#define RESIDENCY_SHARE 0.15
+/* How often a shift is tried, against 1 each for a swap, a replay and the removal of a replay. Measured:
+ * flat. */
 #define SHIFT_SHARE 1.0
+/* Likewise a change of residency, and a swap when only inputs may be copied. Not tuned. */
+#define RESIDENCY_SHARE 0.15
 #define INPUT_SWAP_SHARE 0.02
-
-enum { DRAWS_PER_TENSOR = 4, RELIEF_MOVE_COUNT = 3 };
+/* The table of draws has about this many entries for each tensor, besides one for each. Not tuned. */
+enum { DRAWS_PER_TENSOR = 4 };
+/* The moves that can free memory, which come first in the table. */
+enum { RELIEF_MOVE_COUNT = 3 };
 
 static move_function *const move_table[MOVE_COUNT] = {move_swap, move_residency, move_replay, move_unreplay,
                                                       move_shift};
@@ -55,7 +59,7 @@ bool move_at_random(mover *self)
         kind++;
     }
     self->chain.count = 0;
-    self->line->work += 40;
+    self->line->work += WORK_MOVE;
     return move_table[kind](self) && !self->line->failed;
 }
 
@@ -69,7 +73,7 @@ int32_t draw_tight_run(mover *self)
     int32_t run = line->runs[bucket].after;
     for (int32_t hops = draw_below(self, (int32_t)line->traffic[bucket].run_count); hops > 0; hops--) {
         run = line->runs[run].after;
-        line->work += 2;
+        line->work += WORK_HOP;
     }
     return line->runs[run].op == NONE ? NONE : run;
 }

@@ -5,7 +5,10 @@
 #include "base/random.h"
 #include "planner/search/timeline.h"
 
-enum { LONGEST_CHAIN = 48, LARGEST_GROUP = 24, MOVE_COUNT = 5 };
+/* The most runs that one move replays, and that one shifts. Not tuned. */
+enum { LONGEST_CHAIN = 48, LARGEST_GROUP = 24 };
+/* The moves that move_at_random draws from. */
+enum { MOVE_COUNT = 5 };
 
 /* Replays that lie side by side in the order of the trace, just before `anchor`. */
 typedef struct {
@@ -19,18 +22,19 @@ typedef struct {
     random_stream random;
     int32_t *draws; /* tensors, the larger ones more often */
     int32_t draw_count;
-    int32_t *tight_buckets; /* where the moves should look for relief */
+    int32_t *tight_buckets; /* those over the limit, or where compute waits; moves aim at them */
     int32_t tight_count;
     double share_sums[MOVE_COUNT];
-    bool only_relief; /* move_at_random then only swaps, changes homes and replays */
-    uint32_t mark;
+    bool only_relief;   /* move_at_random then draws only moves that can free memory */
+    uint32_t mark;      /* a run with this mark is in the group that is being shifted */
     replay_chain chain; /* of the last move, if that was a replay */
 } mover;
 
 /* Its caller sets `line` and `random`, and checks the pool. */
 void mover_prepare(mover *self, const planning_problem *problem, int32_t bucket_count, array_pool *pool);
 
-/* Each returns false if it found nothing to do. It may leave faults, and changes to undo even then. */
+/* Each returns false if it found nothing to do. Whatever it returns, it may have changed the timeline and
+ * left violations, so the caller commits or undoes. */
 typedef bool move_function(mover *self);
 
 move_function move_at_random; /* any but move_deepen */

@@ -3,19 +3,48 @@
 
 #include "planner/search/moves.h"
 
+/* The chance that a gap is drawn among those that span a tight bucket. Measured: half is flat, and always
+ * doing so slows the plan for U-Net by 3% or more. */
 #define FOCUS_CHANCE 0.5
-#define NEARBY_CHANCE 0.1
-#define SHORT_GAP_CHANCE 0.1
+/* The chance that a replay goes just after the last use of one of its sources, instead of just before its
+ * reader. Measured: flat. */
 #define EARLY_REPLAY_CHANCE 0.3
-#define SWAP_INPUT_CHANCE 0.2
 
-enum { NEARBY_RUNS = 24, MOST_DRAWS = 24, DEEPEST_CLEANUP = 200 };
+/* The other constants of this file are not tuned. */
+
+/* The chance that a tight bucket's gap is of a tensor used within so many runs of it. */
+#define NEARBY_CHANCE 0.1
+enum { NEARBY_RUNS = 24 };
+/* The chance of taking a kept gap that is too short to span a bucket. */
+#define SHORT_GAP_CHANCE 0.1
+/* The chance that move_deepen swaps a replay's source instead of replaying it too. */
+#define SWAP_INPUT_CHANCE 0.2
+/* Between two ways of making a move when nothing speaks for either. */
+#define EVEN_CHANCE 0.5
+/* move_deepen weighs a source by its bytes and its gap. The weight shrinks by these factors if the source
+ * is needed later anyway, and if it is swapped. A random factor from LEAST_NOISE to 1 + LEAST_NOISE
+ * follows. */
+#define NEEDED_LATER_WEIGHT 0.02
+#define SWAPPED_WEIGHT 0.1
+#define LEAST_NOISE 0.25
+
+enum {
+    MOST_DRAWS = 24, /* before a move gives up finding something to change */
+    MANY_GAPS = 4,   /* with more, a tensor's gap may be drawn by time instead of by index */
+    END_SWAP_ODDS =
+        4, /* state that becomes resident swaps its first gap once in this many, and its last once */
+    LONG_SPAN_DIVISOR =
+        4, /* offloaded state swaps the gaps over a random length, up to this part of the step */
+    SMALL_RESULT_DIVISOR = 64, /* a result under this part of its op's bytes is kept when its replay goes */
+    DEEPEST_CLEANUP = 200,     /* limits the recursion that removes a replay's sources */
+};
 
 typedef struct {
     int32_t tensor;
     int32_t use; /* that ends it */
 } tensor_gap;
 
+/* The length in buckets of the gap that a use ends, or -1 if the use creates the tensor. */
 static int32_t span_of(const timeline *line, int32_t tensor, int32_t use)
 {
     if (line->tensors[tensor].uses[use].needs == NONE) {
@@ -38,7 +67,7 @@ static int32_t longer_of_two_gaps(mover *self, int32_t tensor)
     if (gap_count < 1) {
         return 0;
     }
-    if (gap_count > 4 && draw_chance(self, 0.5)) {
+    if (gap_count > MANY_GAPS && draw_chance(self, EVEN_CHANCE)) {
         return gap_over(self, tensor, draw_below(self, self->line->bucket_count));
     }
     int32_t first = 1 + draw_below(self, gap_count);
@@ -74,7 +103,7 @@ static bool draw_gap(mover *self, bool to_replay, tensor_gap *gap)
     for (int32_t i = 0; i < MOST_DRAWS; i++) {
         int32_t tensor = nearby ? draw_nearby(self, run) : self->draws[draw_below(self, self->draw_count)];
         const tensor_facts *facts = &line->problem->tensors[tensor];
-        line->work += 35;
+        line->work += WORK_DRAW_GAP;
         if (!(to_replay ? facts->may_replay : facts->may_swap)) {
             continue;
         }
@@ -97,11 +126,11 @@ static bool flip_residency(mover *self, int32_t tensor)
         return false;
     }
     timeline_set_resident(line, tensor, !used->resident);
-    int32_t ends = draw_below(self, 4);
+    int32_t ends = draw_below(self, END_SWAP_ODDS);
     timeline_set_swapped(line, tensor, 1, used->resident && ends == 0);
     timeline_set_swapped(line, tensor, used->count - 1, used->resident && ends == 1);
-    if (draw_chance(self, 0.5)) {
-        int32_t long_span = 1 + draw_below(self, line->bucket_count / 4 + 1);
+    if (draw_chance(self, EVEN_CHANCE)) {
+        int32_t long_span = 1 + draw_below(self, line->bucket_count / LONG_SPAN_DIVISOR + 1);
         for (int32_t use = 2; use < used->count - 1; use++) {
             timeline_set_swapped(line, tensor, use,
                                  !used->resident && span_of(line, tensor, use) > long_span);
@@ -113,7 +142,7 @@ static bool flip_residency(mover *self, int32_t tensor)
 bool move_residency(mover *self)
 {
     for (int32_t i = 0; i < MOST_DRAWS; i++) {
-        self->line->work += 10;
+        self->line->work += WORK_DRAW_STATE;
         if (flip_residency(self, self->draws[draw_below(self, self->draw_count)])) {
             return true;
         }
@@ -135,6 +164,7 @@ bool move_swap(mover *self)
     return true;
 }
 
+/* Whether a run is one of several of its op, and nothing reads what it makes. */
 static bool is_useless(const timeline *line, int32_t run)
 {
     int32_t op = line->runs[run].op;
@@ -189,11 +219,11 @@ bool move_unreplay(mover *self)
     for (int32_t i = 0; i < MOST_DRAWS && line->live_count > line->problem->op_count; i++) {
         int32_t run = line->live_runs[draw_below(self, line->live_count)];
         const op_facts *facts = &line->problem->ops[line->runs[run].op];
-        line->work += 12;
+        line->work += WORK_DRAW_REPLAY;
         if (line->run_counts[line->runs[run].op] < 2) {
             continue;
         }
-        bool swap_instead = line->problem->may_swap && draw_chance(self, 0.5);
+        bool swap_instead = line->problem->may_swap && draw_chance(self, EVEN_CHANCE);
         for (int32_t k = 0; k < facts->operand_count; k++) {
             tensor_access used = facts->operands[k];
             const tensor_facts *tensor = &line->problem->tensors[used.tensor];
@@ -202,7 +232,8 @@ bool move_unreplay(mover *self)
                 return false;
             }
             if (swap_instead && used.needs != used.leaves && tensor->may_swap &&
-                !timeline_dies(line, used.tensor, use) && tensor->bytes >= facts->least_bytes / 64) {
+                !timeline_dies(line, used.tensor, use) &&
+                tensor->bytes >= facts->least_bytes / SMALL_RESULT_DIVISOR) {
                 timeline_set_swapped(line, used.tensor, use + 1, true);
             }
         }
@@ -264,7 +295,8 @@ static bool remake(mover *self, int32_t tensor, int32_t version)
     return true;
 }
 
-/* A run whose results the chain makes again before anything reads them has in effect moved. */
+/* If the chain makes a tensor again before anything has read its earlier copy, the run that made that
+ * copy is removed. */
 static void remove_overtaken(mover *self, int32_t tensor)
 {
     timeline *line = self->line;
@@ -291,8 +323,8 @@ bool replay_before(mover *self, int32_t tensor, int32_t use)
     return replay_at(self, tensor, reader.needs, reader.run);
 }
 
-/* Just after the last use, within the gap, of something that the tensor is made from; else at the gap's end.
- */
+/* Where an early replay goes: just after the last use of one of the tensor's sources, if that is within
+ * the gap, so that the source need not last longer. Otherwise at the gap's end. */
 static int32_t anchor_by_input(mover *self, tensor_gap gap)
 {
     const timeline *line = self->line;
@@ -319,7 +351,8 @@ bool move_replay(mover *self)
     return true;
 }
 
-/* The gap that the chain has made most costly, give or take chance. */
+/* A replay makes its sources last until it runs. This finds the source for which that costs most, with
+ * some noise. */
 static bool find_stretched_gap(mover *self, tensor_gap *found)
 {
     timeline *line = self->line;
@@ -327,7 +360,7 @@ static bool find_stretched_gap(mover *self, tensor_gap *found)
     for (int32_t i = 0; i < self->chain.count; i++) {
         int32_t run = self->chain.runs[i];
         const op_facts *op = &line->problem->ops[line->runs[run].op];
-        line->work += 15 * op->operand_count;
+        line->work += WORK_FIND_USE * op->operand_count;
         for (int32_t k = 0; k < op->operand_count; k++) {
             int32_t tensor = op->operands[k].tensor;
             int32_t use = timeline_find(line, tensor, run);
@@ -335,10 +368,10 @@ static bool find_stretched_gap(mover *self, tensor_gap *found)
                 continue;
             }
             int32_t past = timeline_find(line, tensor, self->chain.anchor);
-            double weight = timeline_dies(line, tensor, past - 1) ? 1 : 0.02;
-            weight *= timeline_is_swapped(line, tensor, use) ? 0.1 : 1;
+            double weight = timeline_dies(line, tensor, past - 1) ? 1 : NEEDED_LATER_WEIGHT;
+            weight *= timeline_is_swapped(line, tensor, use) ? SWAPPED_WEIGHT : 1;
             weight *= span_of(line, tensor, use) * (double)line->problem->tensors[tensor].bytes;
-            weight *= 0.25 + random_unit(&self->random);
+            weight *= LEAST_NOISE + random_unit(&self->random);
             if (weight > most) {
                 most = weight;
                 *found = (tensor_gap){tensor, use};

@@ -1,9 +1,28 @@
 /* The move that changes the order of runs. A run goes earlier or later, and takes along the runs that it may
  * not pass; sometimes also those on its other side that exist only for its sake. */
+#include "base/error.h"
 #include "planner/search/moves.h"
 
+/* None of the constants of this file is tuned. */
+
+/* The chance that the run to shift is drawn from a tight bucket. */
 #define SHIFT_FOCUS_CHANCE 0.4
+/* The chance that runs behind it go along though they need not. */
 #define TRAILING_CHANCE 0.4
+/* A short shift crosses up to this many buckets, and a long one up to this part of them all. */
+enum { SHORT_REACH = 3, LONG_REACH_DIVISOR = 4 };
+
+/* Where a shift ends. An obstacle is a run that the shifted one depends on, or that depends on it. */
+typedef enum { STOP_FAR, STOP_NEAR, STOP_AT_OBSTACLE, STOP_BEFORE_OBSTACLE, STOP_AT_NEXT_USE } stop_kind;
+/* Each entry is drawn equally often. */
+static const stop_kind stop_draws[] = {STOP_FAR,
+                                       STOP_NEAR,
+                                       STOP_AT_OBSTACLE,
+                                       STOP_AT_OBSTACLE,
+                                       STOP_BEFORE_OBSTACLE,
+                                       STOP_BEFORE_OBSTACLE,
+                                       STOP_AT_NEXT_USE,
+                                       STOP_AT_NEXT_USE};
 
 typedef struct {
     mover *moves;
@@ -46,7 +65,7 @@ static int32_t next_obstacle(timeline *line, int32_t tensor, int32_t use, int32_
         return NONE;
     }
     for (int32_t i = from + direction; i >= 0 && i < used->count; i += direction) {
-        line->work += 2;
+        line->work += WORK_HOP;
         if (changes(&used->uses[use]) || changes(&used->uses[i])) {
             return i;
         }
@@ -65,7 +84,7 @@ static int32_t nearest_obstacle(timeline *line, int32_t run, int32_t direction)
         int32_t other = obstacle == NONE ? nearest : line->tensors[tensor].uses[obstacle].run;
         nearest = direction * (label_of(line, other) - label_of(line, nearest)) < 0 ? other : nearest;
     }
-    line->work += 15 * op->operand_count;
+    line->work += WORK_FIND_USE * op->operand_count;
     return nearest;
 }
 
@@ -75,7 +94,7 @@ static bool close_group(run_group *group, int32_t stop)
     timeline *line = group->moves->line;
     for (int32_t member = 0; member < group->count; member++) {
         const op_facts *op = &line->problem->ops[line->runs[group->runs[member]].op];
-        line->work += 15 * op->operand_count;
+        line->work += WORK_FIND_USE * op->operand_count;
         for (int32_t i = 0; i < op->operand_count; i++) {
             int32_t tensor = op->operands[i].tensor;
             int32_t use = timeline_find(line, tensor, group->runs[member]);
@@ -94,8 +113,8 @@ static bool close_group(run_group *group, int32_t stop)
     return true;
 }
 
-/* Adds runs behind the group whose nearest obstacle is in it, so that what passes between them stays short.
- */
+/* Adds runs that the group would move away from and whose nearest obstacle is in the group, so that the
+ * tensors between them do not live longer. */
 static void add_trailing_runs(run_group *group, int32_t most)
 {
     timeline *line = group->moves->line;
@@ -114,7 +133,7 @@ static void add_trailing_runs(run_group *group, int32_t most)
     }
 }
 
-/* A run or marker beyond `run`, at a distance that is as often short as long. */
+/* A run or marker beyond `run`, at a random distance that is more often short than long. */
 static int32_t stop_at_random(mover *self, int32_t run, int32_t direction, int32_t bucket_reach)
 {
     const timeline *line = self->line;
@@ -135,15 +154,16 @@ static int32_t stop_at_random(mover *self, int32_t run, int32_t direction, int32
 static int32_t choose_stop(mover *self, int32_t run, int32_t direction)
 {
     timeline *line = self->line;
-    int32_t kind = draw_below(self, 8);
-    if (kind < 2) {
-        return stop_at_random(self, run, direction, kind ? 3 : line->bucket_count / 4);
+    stop_kind kind = stop_draws[draw_below(self, (int32_t)COUNT_OF(stop_draws))];
+    if (kind == STOP_FAR || kind == STOP_NEAR) {
+        return stop_at_random(self, run, direction,
+                              kind == STOP_NEAR ? SHORT_REACH : line->bucket_count / LONG_REACH_DIVISOR);
     }
     int32_t obstacle = nearest_obstacle(line, run, direction);
-    if (kind < 4) {
+    if (kind == STOP_AT_OBSTACLE) {
         return obstacle;
     }
-    if (kind < 6) {
+    if (kind == STOP_BEFORE_OBSTACLE) {
         int32_t stop = stop_at_random(self, run, direction,
                                       direction * (line->runs[obstacle].bucket - line->runs[run].bucket));
         return direction * (label_of(line, stop) - label_of(line, obstacle)) < 0 ? stop : obstacle;
@@ -181,7 +201,7 @@ bool move_shift(mover *self)
     timeline *line = self->line;
     run_group group = {.moves = self, .direction = draw_below(self, 2) ? 1 : -1};
     self->mark++;
-    line->work += 60;
+    line->work += WORK_SHIFT;
     if (line->live_count < 2 || !join(&group, draw_run(self))) {
         return false;
     }

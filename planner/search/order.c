@@ -1,5 +1,5 @@
-/* Each op that is worth hoisting is hung behind the last op, in the new order, that it must or should follow.
- */
+/* An op that frees more bytes than it makes is hoisted: it goes just after the last op that it depends
+ * on, or that uses what it frees. That op is its root. */
 #include "planner/search/order.h"
 
 typedef struct {

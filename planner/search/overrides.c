@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "planner/search/moves.h"
 
+/* For the timeline on which the first replays are made. Nothing is estimated there, so it is not tuned. */
 enum { SEED_BUCKET_COUNT = 64 };
 
 typedef struct {

@@ -4,8 +4,8 @@
 
 #include "planner/schedule/schedule.h"
 
-/* Narrows what the problem allows for each tensor that matches. TRAINRT_INVALID says why one can never hold.
- */
+/* Narrows what the problem allows for each tensor that an override matches. TRAINRT_INVALID says why an
+ * override can never hold. */
 trainrt_status apply_overrides(planning_problem *problem, trainrt_error *error);
 
 /* The trace's order, with only the swaps and replays that the overrides ask for. Returns a tensor that cannot

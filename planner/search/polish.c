@@ -1,19 +1,28 @@
-/* Annealing by exact times: those of pacing, or those of whole plans. */
+/* Annealing by exact times instead of the estimate, which misjudges copies that are large beside the free
+ * room. Polishing times each schedule; on tiny traces each becomes a whole plan. */
 #include <math.h>
 
 #include "base/size.h"
 #include "planner/search/annealer.h"
 
-/* In typical seconds. */
+/* The first temperature of polishing, in typical seconds; it falls evenly to zero. Measured: flat. */
 #define POLISH_TEMPERATURE 0.05
-#define BLIND_TEMPERATURE 0.5
-/* In typical prices. */
-#define POLISH_PRICE 3.0
-/* Polishing tries a move that the estimate dislikes by up to this share of the estimate's own error. */
-#define ERROR_SHARE 0.5
-#define BLIND_DEEPEN_CHANCE 0.3
 
+/* The other constants of this file are not tuned. */
+
+/* The least price of a byte over the limit while polishing, in typical prices. */
+#define POLISH_PRICE 3.0
+/* Polishing times a move that the estimate finds worse by up to this share of the estimate's own error. */
+#define ERROR_SHARE 0.5
+/* Moves aim at the bucket where compute waits, or at one of those just before: this many in all. */
+enum { STALL_REACH = 3 };
+/* For annealing by whole plans: the first temperature in typical seconds, the chance of extending a
+ * replay by a source, and the work for each packing. */
+#define BLIND_TEMPERATURE 0.5
+#define BLIND_DEEPEN_CHANCE 0.3
 enum { WHOLE_PLAN_PACK_WORK = 30000 };
+/* Lets a plan of the same time be accepted in spite of rounding. */
+#define ROUNDING_MARGIN 1e-12
 
 /* Points the moves at the buckets where compute waits, the more often the longer it does. */
 static void aim_at_stalls(annealer *self, const schedule_timing *timed)
@@ -29,7 +38,7 @@ static void aim_at_stalls(annealer *self, const schedule_timing *timed)
         for (; unspent_seconds >= quantum_seconds && moves->tight_count < self->bucket_count;
              unspent_seconds -= quantum_seconds) {
             moves->tight_buckets[moves->tight_count++] =
-                (int32_t)size_max(line->runs[run].bucket - draw_below(moves, 3), 0);
+                (int32_t)size_max(line->runs[run].bucket - draw_below(moves, STALL_REACH), 0);
         }
     }
 }
@@ -63,7 +72,8 @@ void polish(annealer *self, run_schedule *schedule, anneal_options options)
     annealer_end(self, schedule);
 }
 
-/* One or two moves that the estimate has no say in. */
+/* Makes one or two random moves without asking the estimate. Returns false if the result is not a valid
+ * schedule. */
 static bool move_blindly(annealer *self)
 {
     mover *moves = &self->moves;
@@ -91,7 +101,7 @@ void anneal_whole_plans(annealer *self, const run_schedule *schedule, anneal_opt
     while (!line->failed && !selector_is_satisfied(selector) && selector->work + line->work < last_work) {
         double heat = options.heat * (double)(last_work - selector->work - line->work) / (double)options.work;
         selector->seconds_to_beat =
-            seconds * (1 + 1e-12) +
+            seconds * (1 + ROUNDING_MARGIN) +
             annealer_allowance(self, BLIND_TEMPERATURE * heat * self->typical_seconds);
         double tried_seconds = HUGE_VAL;
         if (move_blindly(self) && line->compute_seconds < selector->seconds_to_beat) {

@@ -1,7 +1,11 @@
-/* The search behind `auto`, `swap` and `recompute`. Annealing counts bytes against a limit, and packing then
- * shows how far under the budget that limit has to be. An attempt is two long turns of both, and many short
- * ones that adjust the limit and polish. High effort makes the same attempt as normal effort, and then longer
- * ones. */
+/* The search behind `auto`, `swap` and `recompute`. A round anneals the schedule under a limit on bytes,
+ * and then lowers it. Annealing ignores offsets, so the packing shows how far under the budget the limit
+ * has to be, and the next round uses the new limit. An attempt is two long rounds and many short ones.
+ * High effort makes the same attempt as normal effort, and then longer ones.
+ *
+ * A constant in this room says "Measured: flat" if halving and doubling it changed the plans' times about
+ * as little as a new random seed does, and "Not tuned" if no measurement supports its exact value.
+ * docs/planner.md has the experiment. */
 #include "planner/search/search.h"
 
 #include <math.h>
@@ -12,33 +16,76 @@
 #include "planner/search/baselines.h"
 #include "planner/search/order.h"
 #include "planner/search/overrides.h"
+#include "planner/search/timeline.h"
 
-/* Normal effort grows with the square of the ops up to a plateau, and in proportion once that is more. */
+/* The work of an attempt at normal effort, for n ops, is LEAST_WORK + WORK_PER_OP_SQUARED n^2, since
+ * there are about n runs to move to n places. It stops growing at PLATEAU_WORK, about a second, until
+ * WORK_PER_OP n is more. Measured: half the plateau slows the plan for GPT-2 medium by 1%, and twice is
+ * flat. The other three are not tuned. */
 #define LEAST_WORK 5e6
 #define WORK_PER_OP_SQUARED 6e3
 #define PLATEAU_WORK 8e8
 #define WORK_PER_OP 1.3e5
+/* Low effort is for charts, which need dozens of plans. High effort is capped to keep it within a minute
+ * on a slow machine. */
 #define LOW_EFFORT_FACTOR 0.1
 #define HIGH_EFFORT_FACTOR 40.0
 #define MOST_HIGH_WORK 1e10
-/* Shares of an attempt's work. */
+/* High effort divides its work among this many attempts, if each then gets well over normal effort. Not
+ * tuned. */
+enum { HIGH_ATTEMPTS = 3 };
+
+/* The shares of an attempt's work for its two long rounds. The first only finds out how much room packing
+ * wastes. Not tuned. */
 #define FIRST_ROUND_SHARE 0.1
 #define MAIN_SHARE 0.3
+/* The shares for each short round, and for each packing. Measured: flat. */
 #define ROUND_SHARE 0.03
 #define PACK_SHARE 0.02
+/* The shares for each quick baseline; for more rounds while there is no plan yet; and for one last
+ * packing before the search gives up. Not tuned. */
 #define BASELINE_SHARE 0.04
 #define OVERTIME_SHARE 0.2
 #define LAST_PACK_SHARE 20.0
-#define MAIN_HEAT 1.0
+/* Long rounds start at the full temperature, and short ones at this share of it. Measured: flat. */
 #define ROUND_HEAT 0.1
-/* Polishing pays if stalls are this share of the time, and copes with a limit this much under the peak. */
+/* About twice the short rounds that an attempt's work pays for, so it rarely binds. */
+enum { MOST_ROUNDS = 60 };
+
+/* After the first few short rounds, one polishes instead of annealing if compute waits for this share of
+ * the time, and the schedule is over the limit by no more than that share. Not tuned. */
 #define POLISH_STALL_SHARE 0.005
 #define POLISH_EXCESS_SHARE 0.02
-/* A schedule this much slower than the best plan is given up. */
+enum { ROUNDS_BEFORE_POLISH = 2 };
+/* When the schedule has become slower than the best plan by this share, the search goes back to the best.
+ * Not tuned. */
 #define RESTART_SLOWDOWN 0.05
+/* A trace with no more operands than this is small enough to anneal by whole plans too. Not tuned. */
+enum { TINY_OPERAND_COUNT = 150 };
+/* A move costs a pass over all buckets and over the runs of a few, so the best number of buckets grows
+ * with the root of the ops: sqrt(3 n), whose 3 is not tuned. Too few would blur the times of copies, so
+ * there is a least number. Measured: flat. */
+#define BUCKETS_SQUARED_PER_OP 3.0
 #define FEWEST_BUCKETS 128.0
 
-enum { MOST_ROUNDS = 60, ROUNDS_BEFORE_POLISH = 2, HIGH_ATTEMPTS = 3, TINY_OPERAND_COUNT = 150 };
+/* How the limits move between rounds, as divisors of the budget unless they say otherwise. None is tuned. */
+enum {
+    /* Until a packing has fitted, the limit falls by what stuck out, within these bounds. */
+    FIRST_CUT_DIVISOR = 500,
+    CUT_GROWTH_DIVISOR = 3, /* the least cut grows by this part of itself each round */
+    LARGEST_CUT_DIVISOR = 12,
+    /* After that it falls by half of what stuck out, within these. */
+    SMALLEST_LATE_CUT_DIVISOR = 400,
+    LARGEST_LATE_CUT_DIVISOR = 24,
+    /* After a packing that fits, it rises by at least this part of its distance from the budget. */
+    RISE_DIVISOR = 4,
+    /* The host's limit falls by what was over, within these bounds. */
+    SMALLEST_HOST_CUT_DIVISOR = 100,
+    LARGEST_HOST_CUT_DIVISOR = 8,
+};
+
+/* add_slack times the best schedule as if copies took this much longer. Not tuned. */
+static const double slack_factors[] = {1.15, 1.5};
 
 /* A schedule, and the limits that it was made for. */
 typedef struct {
@@ -93,20 +140,21 @@ static lowering_result lower_current(search *self)
     return outcome;
 }
 
-/* Until a packing fits, the limit falls by what stuck out. After that it keeps feeling its way up, since some
- * schedules pack better than others. */
+/* By how much to change the limit after a packing that was `over_bytes` above the budget. After one that
+ * fits the limit rises again, since another schedule may pack better. */
 static int64_t limit_change(search *self, int64_t over_bytes)
 {
     int64_t budget_bytes = self->problem->budget_bytes[TIER_DEVICE];
     if (over_bytes <= 0) {
         self->least_cut_bytes = 0;
-        return size_max((budget_bytes - self->current.limit_bytes) / 4, -over_bytes / 2);
+        return size_max((budget_bytes - self->current.limit_bytes) / RISE_DIVISOR, -over_bytes / 2);
     }
     if (self->least_cut_bytes == 0) {
-        return -size_max(size_min(over_bytes / 2, budget_bytes / 24), budget_bytes / 400 + 1);
+        return -size_max(size_min(over_bytes / 2, budget_bytes / LARGEST_LATE_CUT_DIVISOR),
+                         budget_bytes / SMALLEST_LATE_CUT_DIVISOR + 1);
     }
-    self->least_cut_bytes += self->least_cut_bytes / 3;
-    return -size_max(size_min(over_bytes, budget_bytes / 12), self->least_cut_bytes);
+    self->least_cut_bytes += self->least_cut_bytes / CUT_GROWTH_DIVISOR;
+    return -size_max(size_min(over_bytes, budget_bytes / LARGEST_CUT_DIVISOR), self->least_cut_bytes);
 }
 
 static void adjust_limits(search *self, lowering_result outcome)
@@ -119,8 +167,9 @@ static void adjust_limits(search *self, lowering_result outcome)
                                     problem->ops[problem->largest_op].least_bytes);
     int64_t host_over_bytes = outcome.host_bytes - problem->budget_bytes[TIER_HOST];
     if (host_over_bytes > 0) {
-        int64_t cut_bytes = size_max(size_min(host_over_bytes, problem->budget_bytes[TIER_HOST] / 8),
-                                     problem->budget_bytes[TIER_HOST] / 100);
+        int64_t cut_bytes =
+            size_max(size_min(host_over_bytes, problem->budget_bytes[TIER_HOST] / LARGEST_HOST_CUT_DIVISOR),
+                     problem->budget_bytes[TIER_HOST] / SMALLEST_HOST_CUT_DIVISOR);
         current->host_limit_bytes = size_max(current->host_limit_bytes - cut_bytes, 0);
     }
 }
@@ -177,7 +226,7 @@ static void attempt(search *self, double work)
     const planning_problem *problem = self->problem;
     int64_t first_work = self->selector->work;
     self->work = work;
-    self->least_cut_bytes = problem->budget_bytes[TIER_DEVICE] / 500 + 3;
+    self->least_cut_bytes = problem->budget_bytes[TIER_DEVICE] / FIRST_CUT_DIVISOR + CUT_GROWTH_DIVISOR;
     if (problem->request->override_count > 0) {
         schedule_as_overridden(&self->current.schedule, problem);
     } else {
@@ -185,7 +234,7 @@ static void attempt(search *self, double work)
     }
     self->selector->out_of_memory |= self->current.schedule.failed;
     run_round(self, FIRST_ROUND_SHARE, 1);
-    run_round(self, MAIN_SHARE, MAIN_HEAT);
+    run_round(self, MAIN_SHARE, 1);
     run_short_rounds(self, first_work);
     if (problem->operand_count <= TINY_OPERAND_COUNT && !selector_is_satisfied(self->selector)) {
         anneal_options options = options_for(self, 1, 1);
@@ -196,6 +245,7 @@ static void attempt(search *self, double work)
     }
 }
 
+/* When no more time can be gained, anneals once more with a higher price on copying. */
 static void reduce_traffic(search *self)
 {
     anneal_options options = options_for(self, FIRST_ROUND_SHARE, ROUND_HEAT);
@@ -228,15 +278,15 @@ static void pack_before_giving_up(search *self)
     lower_packed(self->selector, &self->best.schedule, options);
 }
 
-/* The same schedule, paced as if the link were slower, holds its blocks longer. If it packs, copies can be
- * late without holding up compute; the contest takes it if it is no slower. */
+/* Timed as if the link were slower, the same schedule starts its fetches earlier and holds its blocks
+ * longer. If that still packs, real copies can be late without holding up compute. The selector takes the
+ * plan if it is no slower. */
 static void add_slack(search *self)
 {
-    static const double copy_time_factors[] = {1.15, 1.5};
-    for (size_t i = 0; i < sizeof copy_time_factors / sizeof *copy_time_factors; i++) {
+    for (size_t i = 0; i < COUNT_OF(slack_factors); i++) {
         lowering_options options = {
             .limit_bytes = self->best.limit_bytes,
-            .copy_time_factor = copy_time_factors[i],
+            .copy_time_factor = slack_factors[i],
             .pack_work = share_of_work(self, PACK_SHARE),
             .only_if_packed = true,
         };
@@ -247,11 +297,11 @@ static void add_slack(search *self)
 static void policy_search(plan_selector *selector)
 {
     const planning_problem *problem = selector->problem;
-    double ops = problem->op_count + 3;
+    double ops = problem->op_count + FEWEST_TIMELINE_BUCKETS; /* so that even an empty trace has that many */
     double normal_work =
         later(earlier(LEAST_WORK + WORK_PER_OP_SQUARED * ops * ops, PLATEAU_WORK), WORK_PER_OP * ops);
     normal_work *= selector->effort == EFFORT_LOW ? LOW_EFFORT_FACTOR : 1;
-    int32_t bucket_count = (int32_t)earlier(later(sqrt(3 * ops), FEWEST_BUCKETS), ops);
+    int32_t bucket_count = (int32_t)earlier(later(sqrt(BUCKETS_SQUARED_PER_OP * ops), FEWEST_BUCKETS), ops);
     search self = {
         .selector = selector,
         .problem = problem,

@@ -6,8 +6,12 @@
 #include "base/memory.h"
 #include "planner/search/accounts.h"
 
-/* A label is its bucket, followed by this many bits for the order within the bucket. */
-enum { LABEL_BITS = 44, LONG_GAP_DIVISOR = 8 };
+/* A label is its bucket, followed by this many bits for the order within the bucket. That leaves 19 for
+ * the bucket. */
+enum { LABEL_BITS = 44 };
+/* When a new use splits a swapped gap, the shorter part stays swapped too if it is over this part of the
+ * step. Not tuned. */
+enum { LONG_GAP_DIVISOR = 8 };
 
 typedef enum { EDIT_INSERT, EDIT_REMOVE, EDIT_SWAP, EDIT_RESIDENT } edit_kind;
 
@@ -62,7 +66,7 @@ static void count_run(timeline *line, int32_t op, int32_t bucket, int32_t change
     line->traffic[bucket].compute_seconds += change * facts->seconds;
     line->traffic[bucket].run_count += change;
     line->compute_seconds += change * facts->seconds;
-    line->work += 30 + 25 * facts->operand_count;
+    line->work += WORK_EDIT_RUN + WORK_EDIT_OPERAND * facts->operand_count;
     account_touch(line, bucket);
 }
 
@@ -347,6 +351,7 @@ void timeline_load(timeline *line, const run_schedule *schedule, int32_t bucket_
         load_run(line, schedule, index);
     }
     for (int32_t tensor = 0; tensor < line->problem->tensor_count && !line->failed; tensor++) {
+        /* Each call counts a use and its two neighbours. */
         for (int32_t use = 0; use < line->tensors[tensor].count; use += 3) {
             account_around(line, tensor, use + 1);
         }

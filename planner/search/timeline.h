@@ -6,8 +6,11 @@
 
 #include "planner/schedule/schedule.h"
 
+/* The opening run has the first bucket, the closing run the last, and the others those between. */
+enum { FEWEST_TIMELINE_BUCKETS = 3 };
+
 typedef struct {
-    int64_t label; /* grows along the list */
+    int64_t label; /* grows along the list, so that two runs compare without walking it */
     int32_t op;    /* NONE for the marker at the head of a bucket, whose index is the bucket's */
     int32_t before;
     int32_t after;
@@ -15,7 +18,7 @@ typedef struct {
     int64_t arriving_bytes;
     int64_t leaving_bytes;
     int64_t passing_bytes; /* the workspace, less what is done in place */
-    int64_t host_bytes;    /* the change on the host */
+    int64_t host_bytes;    /* by how much the bytes on the host change at this run */
     int32_t slot;          /* in `live_runs` */
     uint32_t mark;         /* for the use of moves */
 } timeline_run;
@@ -24,7 +27,7 @@ typedef struct {
     int32_t run;
     int32_t needs; /* as in `tensor_access` */
     int32_t leaves;
-    bool swapped;    /* as chosen; timeline_is_swapped adds what follows from the tensor's home */
+    bool swapped;    /* as chosen; timeline_is_swapped adds what follows from its residency */
     uint8_t effects; /* that are now counted in the run and its bucket */
 } timeline_use;
 
@@ -65,13 +68,13 @@ typedef struct {
     int32_t live_count;
     int32_t opening_run;
     int32_t closing_run;
-    int32_t violations;          /* the schedule is right if there are none */
-    int32_t override_violations; /* the faults that are overrides not met */
+    int32_t violations; /* broken rules, such as a wrong version or an op that never runs; 0 if valid */
+    int32_t override_violations; /* how many of those are --swap and --recompute overrides */
     int32_t copy_count;
     int32_t edit_count;
     double compute_seconds;
     double moved_bytes;
-    int64_t hosted_bytes;
+    int64_t hosted_bytes; /* of the state and inputs that lie on the host between steps */
     int64_t work;
     bool failed; /* memory ran short, and only timeline_release may follow */
 
@@ -89,8 +92,7 @@ typedef struct {
     array_pool pool;
 } timeline;
 
-/* `line` may be all zero, or loaded before with the same problem and number of buckets, which is at least 3.
- */
+/* `line` may be all zero, or loaded before with the same problem and number of buckets. */
 void timeline_load(timeline *line, const run_schedule *schedule, int32_t bucket_count);
 void timeline_store(const timeline *line, run_schedule *schedule);
 void timeline_release(timeline *line);
@@ -135,7 +137,7 @@ static inline bool timeline_dies(const timeline *line, int32_t tensor, int32_t u
     return use + 1 == used->count || used->uses[use + 1].needs == NONE;
 }
 
-/* Whether the gap before a use is spent on the host because that is the tensor's home. */
+/* Whether the gap before a use is the first or last of a tensor that lies on the host between steps. */
 static inline bool timeline_is_offloaded(const timeline *line, int32_t tensor, int32_t use)
 {
     const timeline_tensor *used = &line->tensors[tensor];

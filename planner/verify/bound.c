@@ -1,12 +1,12 @@
-/* The bound. Cut the step where an op first starts. Of the tensors that exist then and that a later op needs,
- * those that do not fit are away, and must be copied in or made again after the cut. If x bytes are copied
- * in,
+/* A lower bound on a plan's time. Cut the training step where an op first starts. Of the tensors that
+ * exist then and that a later op needs, those that do not fit are off the device, and must be copied in
+ * or recomputed after the cut. If x bytes are copied in,
  *
  *     time >= max(compute before with its waits for inputs, time to copy out what had no host copy)
  *           + max(compute after + cheapest replays of the other bytes, time to copy x in).
  *
- * The cheapest replays are a fractional knapsack. The sum is convex in x, and the bound is its least value at
- * the cut where that is greatest. */
+ * The cheapest replays are a fractional knapsack. The sum is convex in x, so a ternary search finds its
+ * least value. The bound is the greatest such value over the cuts. */
 #include "planner/verify/bound.h"
 
 #include <math.h>
@@ -14,7 +14,13 @@
 #include "base/ranking.h"
 #include "base/size.h"
 
-enum { MOST_CUTS = 192, TERNARY_SEARCH_ITERATIONS = 80 };
+/* Each cut is a pass over all tensors, so a long trace gets only this many. Fewer could only loosen the
+ * bound. Not tuned. */
+enum { MOST_CUTS = 192 };
+/* Each leaves two thirds of the interval, and 80 leave 1e-14 of it. */
+enum { TERNARY_SEARCH_ITERATIONS = 80 };
+/* Sums in another order round differently, and must not lift the bound over a plan that meets it. */
+#define ROUNDING_MARGIN 1e-10
 
 typedef struct {
     int32_t first; /* the position of the op that creates it; -1 if it is given */
@@ -24,8 +30,8 @@ typedef struct {
 typedef struct {
     double before_seconds;
     double after_seconds;
-    double excess_bytes;
-    double given_bytes; /* that may have been on the host from the start */
+    double excess_bytes; /* live at the cut, over the budget */
+    double given_bytes;  /* that may have been on the host from the start */
 } step_cut;
 
 typedef struct {
@@ -37,6 +43,8 @@ typedef struct {
     int32_t *operand_of; /* by tensor: one more than the last position at which it was marked as an operand */
     double *sum_bytes;   /* of the cheapest replays across the current cut */
     double *sum_seconds;
+    double out_bytes_per_s; /* of all copies from the device together */
+    double in_bytes_per_s;
     int32_t price_count;
     int32_t sum_count;
 } bounder;
@@ -54,7 +62,7 @@ static void find_lifetimes(bounder *self, const trainrt_plan *plan, bool *has_ru
     }
     for (int32_t i = 0, position = 0; i < plan->task_count; i++) {
         int32_t op = plan->tasks[i].index;
-        if (plan->tasks[i].kind != TASK_RUN || has_run[op]) {
+        if (task_kind_copies(plan->tasks[i].kind) || has_run[op]) {
             continue;
         }
         has_run[op] = true;
@@ -137,13 +145,12 @@ static double replay_seconds(const bounder *self, double bytes)
 
 static double seconds_if_copied(const bounder *self, const step_cut *cut, double bytes)
 {
-    const trace_link *link = &self->problem->trace->link;
     double compute_seconds = cut->after_seconds + replay_seconds(self, cut->excess_bytes - bytes);
-    if (!link->present) {
+    if (!self->problem->trace->link.present) {
         return cut->before_seconds + compute_seconds;
     }
-    return later(cut->before_seconds, (bytes - cut->given_bytes) / link->bytes_per_s[TASK_OUT]) +
-           later(compute_seconds, bytes / link->bytes_per_s[TASK_IN]);
+    return later(cut->before_seconds, (bytes - cut->given_bytes) / self->out_bytes_per_s) +
+           later(compute_seconds, bytes / self->in_bytes_per_s);
 }
 
 static double bound_at(bounder *self, int32_t position)
@@ -194,7 +201,8 @@ static double find_earliest_starts(bounder *self, bool *fetched)
             int32_t tensor = op->operands[i].tensor;
             if (problem->trace->tensors[tensor].kind == TRAINRT_INPUT && !fetched[tensor]) {
                 fetched[tensor] = true;
-                link_clock += problem_copy_seconds(problem, TASK_IN, tensor);
+                link_clock +=
+                    problem_copy_seconds(problem, task_kind_between(TIER_HOST, TIER_DEVICE), tensor);
             }
         }
         clock = later(clock, link_clock);
@@ -206,7 +214,7 @@ static double find_earliest_starts(bounder *self, bool *fetched)
     return clock;
 }
 
-/* Cuts each stretch of the step where it is fullest. */
+/* Divides the ops into at most MOST_CUTS stretches, and cuts each at the op where most bytes are live. */
 static double best_bound(bounder *self, double bound)
 {
     int32_t op_count = self->problem->op_count;
@@ -228,6 +236,8 @@ bool bound_plan(const planning_problem *problem, const trainrt_plan *plan, int64
     array_pool pool = {0};
     bounder self = {
         .problem = problem,
+        .out_bytes_per_s = link_speed_out_of(&problem->trace->link, TIER_DEVICE),
+        .in_bytes_per_s = link_speed_into(&problem->trace->link, TIER_DEVICE),
         .order = TAKE(&pool, int32_t, problem->op_count),
         .lifetimes = TAKE(&pool, lifetime, problem->tensor_count),
         .cuts = TAKE(&pool, step_cut, problem->op_count + 1),
@@ -243,8 +253,7 @@ bool bound_plan(const planning_problem *problem, const trainrt_plan *plan, int64
         find_lifetimes(&self, plan, has_run);
         find_excesses(&self, budget_bytes);
         price_replays(&self);
-        /* Sums in another order round differently, and must not lift the bound over a plan that meets it. */
-        *seconds = best_bound(&self, find_earliest_starts(&self, fetched)) * (1 - 1e-10);
+        *seconds = best_bound(&self, find_earliest_starts(&self, fetched)) * (1 - ROUNDING_MARGIN);
     }
     pool_release(&pool);
     return ready;

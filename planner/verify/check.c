@@ -1,5 +1,6 @@
-/* The checker: takes a plan's steps in order and follows which copies survive. It trusts nothing in the plan,
- * and uses no other part of the planner, so that a mistake in the search cannot hide itself. */
+/* The checker takes a plan's tasks in order, and follows which copies of each tensor survive in each
+ * tier. It trusts nothing in the plan, and uses only planner/format/, so that a mistake in the search
+ * cannot hide itself. */
 #include "planner/verify/check.h"
 
 #include <inttypes.h>
@@ -22,7 +23,7 @@ typedef struct {
     int32_t tensor; /* NOBODY for a workspace */
 } extent;
 
-/* The device or the host. Steps can only use the last copy of a tensor, so no other is followed. */
+/* The contents of one tier. A task can only use the last copy of a tensor there, so no other is followed. */
 typedef struct {
     const char *name;
     int64_t budget_bytes;
@@ -32,14 +33,13 @@ typedef struct {
     extent *extents;         /* sorted and disjoint; some are left from copies that have since moved */
     int32_t extent_count;
     int32_t extent_capacity;
-} tier;
+} tier_contents;
 
 typedef struct {
     const trainrt_trace *trace;
     const trainrt_plan *plan;
     trainrt_error *error;
-    tier device;
-    tier host;
+    tier_contents tiers[TIER_COUNT];
     int32_t *final_versions;
     int32_t **seen_versions; /* by op: of its reads, then of its updates */
     bool *has_run;
@@ -51,7 +51,15 @@ static trainrt_status fail_on(const checker *self, int32_t tensor, const char *f
                 fault);
 }
 
-static int32_t first_extent_past(const tier *memory, int64_t at)
+/* The same, with the name of a tier between the two parts of the fault. */
+static trainrt_status fail_in(const checker *self, int32_t tensor, const char *before, memory_tier tier,
+                              const char *after)
+{
+    return FAIL(self->error, TRAINRT_INVALID, "tensor %d (%s) %s%s%s", tensor,
+                self->trace->tensors[tensor].name, before, tier_names[tier], after);
+}
+
+static int32_t first_extent_past(const tier_contents *memory, int64_t at)
 {
     int32_t low = 0;
     for (int32_t high = memory->extent_count; low < high;) {
@@ -65,7 +73,8 @@ static int32_t first_extent_past(const tier *memory, int64_t at)
     return low;
 }
 
-static trainrt_status overwrite(checker *self, tier *memory, int32_t tensor, int64_t at, int64_t bytes)
+static trainrt_status overwrite(checker *self, tier_contents *memory, int32_t tensor, int64_t at,
+                                int64_t bytes)
 {
     if (at < 0 || at > memory->budget_bytes - bytes) {
         return FAIL(self->error, TRAINRT_INVALID,
@@ -94,7 +103,7 @@ static trainrt_status overwrite(checker *self, tier *memory, int32_t tensor, int
     return TRAINRT_OK;
 }
 
-static trainrt_status place(checker *self, tier *memory, int32_t tensor, int64_t at, int32_t version)
+static trainrt_status place(checker *self, tier_contents *memory, int32_t tensor, int64_t at, int32_t version)
 {
     int64_t bytes = self->trace->tensors[tensor].bytes;
     if (memory->addressed && bytes > 0) {
@@ -113,21 +122,29 @@ static trainrt_status check_tensor_index(const checker *self, int32_t tensor)
     return TRAINRT_OK;
 }
 
-static bool starts_on_host(const checker *self, int32_t tensor)
+static bool is_listed(const checker *self, memory_tier tier, int32_t tensor)
 {
-    const trace_tensor *described = &self->trace->tensors[tensor];
-    bool resident = self->device.layout_offsets[tensor] != NO_OFFSET;
-    return described->kind == TRAINRT_INPUT ||
-           (kind_is_state(described->kind) && (!resident || described->constant));
+    return self->tiers[tier].layout_offsets[tensor] != NO_OFFSET;
 }
 
-static trainrt_status check_place(checker *self, tier *memory, plan_place listed)
+/* Resident state that is not constant has no good copy in a slower tier when the step begins. */
+static bool may_start_in(const checker *self, memory_tier tier, int32_t tensor)
+{
+    const trace_tensor *described = &self->trace->tensors[tensor];
+    if (!kind_is_state(described->kind)) {
+        return described->kind == TRAINRT_INPUT && tier != TIER_DEVICE;
+    }
+    return tier == TIER_DEVICE || described->constant || !is_listed(self, TIER_DEVICE, tensor);
+}
+
+static trainrt_status check_place(checker *self, memory_tier tier, plan_place listed)
 {
     TRY(check_tensor_index(self, listed.tensor));
-    bool on_host = memory == &self->host;
+    tier_contents *memory = &self->tiers[tier];
+    bool holds_inputs = tier != TIER_DEVICE;
     trainrt_kind kind = self->trace->tensors[listed.tensor].kind;
-    if (!kind_is_state(kind) && !(on_host && kind == TRAINRT_INPUT)) {
-        return fail_on(self, listed.tensor, on_host ? "is neither state nor an input" : "is not state");
+    if (!kind_is_state(kind) && !(holds_inputs && kind == TRAINRT_INPUT)) {
+        return fail_on(self, listed.tensor, holds_inputs ? "is neither state nor an input" : "is not state");
     }
     if (memory->layout_offsets[listed.tensor] != NO_OFFSET) {
         return fail_on(self, listed.tensor, "is listed twice");
@@ -136,7 +153,7 @@ static trainrt_status check_place(checker *self, tier *memory, plan_place listed
         return fail_on(self, listed.tensor, "has a negative offset");
     }
     memory->layout_offsets[listed.tensor] = listed.at;
-    if (on_host && !starts_on_host(self, listed.tensor)) {
+    if (!may_start_in(self, tier, listed.tensor)) {
         return TRAINRT_OK;
     }
     int32_t expected_count = memory->extent_count + (self->trace->tensors[listed.tensor].bytes > 0);
@@ -147,30 +164,21 @@ static trainrt_status check_place(checker *self, tier *memory, plan_place listed
     return TRAINRT_OK;
 }
 
-static trainrt_status check_layout(checker *self, tier *memory, const char *key,
-                                   const plan_place *layout_offsets, int32_t count)
-{
-    for (int32_t i = 0; i < count; i++) {
-        trainrt_status status = check_place(self, memory, layout_offsets[i]);
-        if (status != TRAINRT_OK) {
-            error_add_context(self->error, "%s[%d]", key, i);
-            return status;
-        }
-    }
-    return TRAINRT_OK;
-}
-
-static trainrt_status check_start(checker *self)
+static trainrt_status check_layout(checker *self, memory_tier tier)
 {
     const plan_layout *layout = &self->plan->layout;
-    TRY(check_layout(self, &self->device, "resident", layout->places[TIER_DEVICE],
-                     layout->counts[TIER_DEVICE]));
-    if (self->host.addressed) {
-        return check_layout(self, &self->host, "hosted", layout->places[TIER_HOST],
-                            layout->counts[TIER_HOST]);
+    if (!self->tiers[tier].addressed) {
+        for (int32_t tensor = 0; tensor < self->trace->tensor_count; tensor++) {
+            self->tiers[tier].copies[tensor].intact = may_start_in(self, tier, tensor);
+        }
+        return TRAINRT_OK;
     }
-    for (int32_t tensor = 0; tensor < self->trace->tensor_count; tensor++) {
-        self->host.copies[tensor].intact = starts_on_host(self, tensor);
+    for (int32_t i = 0; i < layout->counts[tier]; i++) {
+        trainrt_status status = check_place(self, tier, layout->places[tier][i]);
+        if (status != TRAINRT_OK) {
+            error_add_context(self->error, "%s[%d]", layout_keys[tier], i);
+            return status;
+        }
     }
     return TRAINRT_OK;
 }
@@ -181,12 +189,13 @@ static trainrt_status check_copy(checker *self, const plan_task *task)
     if (!self->trace->link.present) {
         return FAIL(self->error, TRAINRT_INVALID, "the trace has no link to copy over");
     }
-    bool outward = task->kind == TASK_OUT;
-    tensor_copy source = (outward ? self->device : self->host).copies[task->index];
+    const task_kind_traits *traits = &task_kinds[task->kind];
+    tensor_copy source = self->tiers[traits->from].copies[task->index];
     if (!source.intact) {
-        return fail_on(self, task->index, outward ? "is not on the device" : "has no host copy");
+        return traits->from == TIER_DEVICE ? fail_on(self, task->index, "is not on the device")
+                                           : fail_in(self, task->index, "has no ", traits->from, " copy");
     }
-    return place(self, outward ? &self->host : &self->device, task->index, task->at, source.version);
+    return place(self, &self->tiers[traits->to], task->index, task->at, source.version);
 }
 
 static int32_t operand_at(const trace_op *op, int32_t index)
@@ -198,7 +207,7 @@ static trainrt_status check_operands(const checker *self, const trace_op *op, co
 {
     for (int32_t i = 0; i < op->reads.count + op->updates.count; i++) {
         int32_t tensor = operand_at(op, i);
-        tensor_copy copy = self->device.copies[tensor];
+        tensor_copy copy = self->tiers[TIER_DEVICE].copies[tensor];
         if (!copy.intact) {
             return fail_on(self, tensor, "is not on the device");
         }
@@ -215,7 +224,7 @@ static bool is_taken_over(const checker *self, const plan_task *task, int32_t re
 {
     const trainrt_trace *trace = self->trace;
     const trace_op *op = &trace->ops[task->index];
-    int64_t start = self->device.copies[read].at;
+    int64_t start = self->tiers[TIER_DEVICE].copies[read].at;
     int64_t end = start + trace->tensors[read].bytes;
     if (tensor_list_has(op->updates, read) ||
         (op->workspace_bytes > 0 && task->at < end && start < task->at + op->workspace_bytes)) {
@@ -223,7 +232,7 @@ static bool is_taken_over(const checker *self, const plan_task *task, int32_t re
     }
     for (int32_t i = 0; i < op->writes.count; i++) {
         int32_t written = op->writes.ids[i];
-        int64_t at = self->device.copies[written].at;
+        int64_t at = self->tiers[TIER_DEVICE].copies[written].at;
         int64_t bytes = trace->tensors[written].bytes;
         bool allowed = bytes == 0 || at >= end || at + bytes <= start;
         for (int32_t k = 0; !allowed && k < op->inplace_count; k++) {
@@ -240,27 +249,28 @@ static trainrt_status check_results(checker *self, const plan_task *task)
 {
     const trace_op *op = &self->trace->ops[task->index];
     for (int32_t i = 0; i < op->writes.count; i++) {
-        TRY(place(self, &self->device, op->writes.ids[i], self->plan->offsets[task->first_offset + i], 0));
+        TRY(place(self, &self->tiers[TIER_DEVICE], op->writes.ids[i],
+                  self->plan->offsets[task->first_offset + i], 0));
     }
     if (op->workspace_bytes > 0) {
         if (task->at == NO_OFFSET) {
             return FAIL(self->error, TRAINRT_INVALID, "\"workspace\" is missing");
         }
-        TRY(overwrite(self, &self->device, NOBODY, task->at, op->workspace_bytes));
+        TRY(overwrite(self, &self->tiers[TIER_DEVICE], NOBODY, task->at, op->workspace_bytes));
     }
     for (int32_t i = 0; i < op->writes.count; i++) {
-        if (!self->device.copies[op->writes.ids[i]].intact) {
+        if (!self->tiers[TIER_DEVICE].copies[op->writes.ids[i]].intact) {
             return fail_on(self, op->writes.ids[i], "overlaps another operand");
         }
     }
     for (int32_t i = 0; i < op->reads.count + op->updates.count; i++) {
         int32_t tensor = operand_at(op, i);
-        if (!self->device.copies[tensor].intact && !is_taken_over(self, task, tensor)) {
+        if (!self->tiers[TIER_DEVICE].copies[tensor].intact && !is_taken_over(self, task, tensor)) {
             return fail_on(self, tensor, "overlaps another operand");
         }
     }
     for (int32_t i = 0; i < op->updates.count; i++) {
-        self->device.copies[op->updates.ids[i]].version++;
+        self->tiers[TIER_DEVICE].copies[op->updates.ids[i]].version++;
     }
     return TRAINRT_OK;
 }
@@ -283,11 +293,11 @@ static trainrt_status check_run(checker *self, const plan_task *task)
 
 static trainrt_status check_task(checker *self, const plan_task *task)
 {
-    if (task->kind == TASK_OUT || task->kind == TASK_IN) {
-        return check_copy(self, task);
-    }
-    if (task->kind != TASK_RUN) {
+    if ((unsigned)task->kind >= TASK_KIND_COUNT) {
         return FAIL(self->error, TRAINRT_INVALID, "its kind is unknown");
+    }
+    if (task_kind_copies(task->kind)) {
+        return check_copy(self, task);
     }
     if (task->index < 0 || task->index >= self->trace->op_count) {
         return FAIL(self->error, TRAINRT_INVALID, "there is no op %d: the trace has %d", task->index,
@@ -300,16 +310,41 @@ static trainrt_status check_task(checker *self, const plan_task *task)
     return status;
 }
 
-static bool is_final(const checker *self, const tier *memory, int32_t tensor)
+static bool is_final(const checker *self, const tier_contents *memory, int32_t tensor)
 {
     return memory->copies[tensor].intact && memory->copies[tensor].version == self->final_versions[tensor];
 }
 
-static bool ends_in_place(const checker *self, const tier *memory, int32_t tensor)
+static bool ends_in_place(const checker *self, const tier_contents *memory, int32_t tensor)
 {
     return is_final(self, memory, tensor) &&
            (!memory->addressed || (memory->layout_offsets[tensor] != NO_OFFSET &&
                                    memory->copies[tensor].at == memory->layout_offsets[tensor]));
+}
+
+/* State ends up to date in every tier that lists it, or on the host if none does. An output ends in any tier.
+ */
+static trainrt_status check_tensor_end(const checker *self, int32_t tensor)
+{
+    trainrt_kind kind = self->trace->tensors[tensor].kind;
+    bool is_listed_anywhere = false;
+    bool survives = false;
+    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+        is_listed_anywhere |= is_listed(self, tier, tensor);
+        survives |= is_final(self, &self->tiers[tier], tensor);
+    }
+    for (memory_tier tier = 0; kind_is_state(kind) && tier < TIER_COUNT; tier++) {
+        bool belongs = is_listed_anywhere ? is_listed(self, tier, tensor) : tier == TIER_HOST;
+        if (belongs && !ends_in_place(self, &self->tiers[tier], tensor)) {
+            return tier == TIER_DEVICE
+                       ? fail_on(self, tensor, "does not end up to date where it began on the device")
+                       : fail_in(self, tensor, "does not end up to date at its place on the ", tier, "");
+        }
+    }
+    if (kind == TRAINRT_OUTPUT && !survives) {
+        return fail_on(self, tensor, "is an output, but is lost by the end");
+    }
+    return TRAINRT_OK;
 }
 
 static trainrt_status check_end(const checker *self)
@@ -321,33 +356,23 @@ static trainrt_status check_end(const checker *self)
         }
     }
     for (int32_t tensor = 0; tensor < trace->tensor_count; tensor++) {
-        trainrt_kind kind = trace->tensors[tensor].kind;
-        bool resident = self->device.layout_offsets[tensor] != NO_OFFSET;
-        bool hosted = kind_is_state(kind) && (!resident || self->host.layout_offsets[tensor] != NO_OFFSET);
-        if (resident && !ends_in_place(self, &self->device, tensor)) {
-            return fail_on(self, tensor, "does not end up to date where it began on the device");
-        }
-        if (hosted && !ends_in_place(self, &self->host, tensor)) {
-            return fail_on(self, tensor, "does not end up to date at its place on the host");
-        }
-        if (kind == TRAINRT_OUTPUT && !is_final(self, &self->device, tensor) &&
-            !is_final(self, &self->host, tensor)) {
-            return fail_on(self, tensor, "is an output, but is lost by the end");
-        }
+        TRY(check_tensor_end(self, tensor));
     }
     return TRAINRT_OK;
 }
 
 static trainrt_status check_all(checker *self)
 {
-    if (self->device.budget_bytes < 0 || self->host.budget_bytes < 0) {
-        return FAIL(self->error, TRAINRT_INVALID, "a budget is negative");
+    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+        if (self->tiers[tier].budget_bytes < 0) {
+            return FAIL(self->error, TRAINRT_INVALID, "a budget is negative");
+        }
+        TRY(check_layout(self, tier));
     }
-    TRY(check_start(self));
     for (int32_t i = 0; i < self->plan->task_count; i++) {
         trainrt_status status = check_task(self, &self->plan->tasks[i]);
         if (status != TRAINRT_OK) {
-            error_add_context(self->error, "step %d", i);
+            error_add_context(self->error, "steps[%d]", i);
             return status;
         }
     }
@@ -360,8 +385,13 @@ static trainrt_status check_all(checker *self)
     return check_end(self);
 }
 
-static bool prepare_tier(tier *memory, int32_t tensor_count)
+static bool prepare_tier(checker *self, memory_tier tier)
 {
+    int32_t tensor_count = self->trace->tensor_count;
+    tier_contents *memory = &self->tiers[tier];
+    memory->name = tier_names[tier];
+    memory->budget_bytes = self->plan->budget_bytes[tier];
+    memory->addressed = plan_has_offsets(self->plan, tier);
     memory->copies = NEW_ARRAY(tensor_copy, tensor_count);
     memory->layout_offsets = NEW_ARRAY(int64_t, tensor_count);
     for (int32_t i = 0; memory->layout_offsets && i < tensor_count; i++) {
@@ -370,7 +400,7 @@ static bool prepare_tier(tier *memory, int32_t tensor_count)
     return memory->copies && memory->layout_offsets;
 }
 
-static void release_tier(const tier *memory)
+static void release_tier(const tier_contents *memory)
 {
     memory_free(memory->copies);
     memory_free(memory->layout_offsets);
@@ -402,23 +432,21 @@ trainrt_status plan_check(const trainrt_trace *trace, const trainrt_plan *plan, 
         .trace = trace,
         .plan = plan,
         .error = error,
-        .device = {.name = "device", .budget_bytes = plan->budget_bytes[TIER_DEVICE], .addressed = true},
-        .host = {.name = "host",
-                 .budget_bytes = plan->budget_bytes[TIER_HOST],
-                 .addressed = plan->has_host_addresses},
         .final_versions = NEW_ARRAY(int32_t, trace->tensor_count),
         .seen_versions = NEW_ARRAY(int32_t *, trace->op_count),
         .has_run = NEW_ARRAY(bool, trace->op_count),
     };
-    bool ready = self.final_versions && self.seen_versions && self.has_run && record_versions(&self) &&
-                 prepare_tier(&self.device, trace->tensor_count) &&
-                 prepare_tier(&self.host, trace->tensor_count);
+    bool ready = self.final_versions && self.seen_versions && self.has_run && record_versions(&self);
+    for (memory_tier tier = 0; ready && tier < TIER_COUNT; tier++) {
+        ready = prepare_tier(&self, tier);
+    }
     trainrt_status status = ready ? check_all(&self) : FAIL_OUT_OF_MEMORY(error);
     for (int32_t op = 0; self.seen_versions && op < trace->op_count; op++) {
         memory_free(self.seen_versions[op]);
     }
-    release_tier(&self.device);
-    release_tier(&self.host);
+    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+        release_tier(&self.tiers[tier]);
+    }
     memory_free(self.final_versions);
     memory_free(self.seen_versions);
     memory_free(self.has_run);

@@ -12,7 +12,7 @@ typedef struct {
     double used_at; /* by the compute clock: the end of its last use */
     double longest_idle_seconds;
     int32_t last_op;     /* NONE before its first use */
-    int32_t last_reader; /* the last step to be the first run of an op that uses it */
+    int32_t last_reader; /* the last task to be the first run of an op that uses it */
     int32_t return_task; /* that has brought it back since its last use, or NONE */
     int32_t store_task;  /* of a copy out since its last use, or NONE */
     bool resident;
@@ -73,6 +73,7 @@ static void weigh_replay(explainer *self, int32_t tensor)
     }
 }
 
+/* Adds the reason that has been written so far to the plan, with who decided. */
 static void conclude(explainer *self, int32_t tensor, planner_decision decision, int32_t task)
 {
     if (self->problem->tensors[tensor].overridden) {
@@ -214,7 +215,7 @@ static void explain_all(explainer *self)
     for (int32_t task = 0; task < plan->task_count; task++) {
         if (plan->tasks[task].kind == TASK_RUN) {
             follow_run(self, task);
-        } else if (plan->tasks[task].kind == TASK_IN) {
+        } else if (task_kinds[plan->tasks[task].kind].to == TIER_DEVICE) {
             self->histories[plan->tasks[task].index].return_task = task;
         } else {
             self->histories[plan->tasks[task].index].store_task = task;

@@ -1,5 +1,5 @@
-/* The simulator: three queues, where a step waits for each earlier step that touches its bytes in a
- * conflicting way. */
+/* The simulator. Each queue does its tasks in order, and a task also waits for every earlier one that
+ * touches the same bytes, unless both only read them. */
 #include "planner/verify/simulate.h"
 
 #include <math.h>
@@ -19,17 +19,17 @@ typedef struct {
     range_map owners;
     int32_t *latest; /* each tensor's last copy; copy 0 stands for none, and is always idle */
     int64_t peak_bytes;
+    bool has_offsets;
 } timed_tier;
 
 typedef struct {
     const trainrt_trace *trace;
     const trainrt_plan *plan;
-    timed_tier device;
-    timed_tier host;
+    timed_tier tiers[TIER_COUNT];
     copy_times *copies;
     int32_t copy_count;
-    double clocks[TASK_KIND_COUNT];
-    task_times latest_times; /* of the step that was timed last */
+    double clocks[QUEUE_COUNT]; /* when each queue is next free */
+    task_times latest_times;    /* of the task that was timed last */
     bool out_of_memory;
 } simulator;
 
@@ -51,12 +51,13 @@ static double claim(simulator *self, timed_tier *tier, int64_t at, int64_t bytes
     return free_at;
 }
 
+/* Makes a tensor's new copy in a tier, and returns when its bytes are free to be written. */
 static double place(simulator *self, timed_tier *tier, int32_t tensor, int64_t at)
 {
     int64_t bytes = self->trace->tensors[tensor].bytes;
     int32_t earlier = tier->latest[tensor];
     tier->latest[tensor] = self->copy_count;
-    if (tier == &self->host && !self->plan->has_host_addresses) {
+    if (!tier->has_offsets) {
         self->copy_count++;
         tier->peak_bytes += earlier ? 0 : bytes;
         return self->copies[earlier].idle_at;
@@ -64,8 +65,9 @@ static double place(simulator *self, timed_tier *tier, int32_t tensor, int64_t a
     return claim(self, tier, at, bytes);
 }
 
-static double occupy(simulator *self, task_kind queue, double ready_at, double seconds)
+static double occupy(simulator *self, task_kind kind, double ready_at, double seconds)
 {
+    task_queue queue = link_queue(&self->trace->link, kind);
     double start = fmax(self->clocks[queue], ready_at);
     self->clocks[queue] = start + seconds;
     self->latest_times = (task_times){start, start + seconds};
@@ -75,11 +77,10 @@ static double occupy(simulator *self, task_kind queue, double ready_at, double s
 static void time_copy(simulator *self, const plan_task *task)
 {
     const trace_link *link = &self->trace->link;
-    bool outward = task->kind == TASK_OUT;
-    timed_tier *to = outward ? &self->host : &self->device;
-    copy_times *source = &self->copies[(outward ? self->device : self->host).latest[task->index]];
+    timed_tier *to = &self->tiers[task_kinds[task->kind].to];
+    copy_times *source = &self->copies[self->tiers[task_kinds[task->kind].from].latest[task->index]];
     double ready_at = fmax(source->written_at, place(self, to, task->index, task->at));
-    double end = occupy(self, link->duplex ? task->kind : TASK_IN, ready_at,
+    double end = occupy(self, task->kind, ready_at,
                         link_seconds(link, task->kind, self->trace->tensors[task->index].bytes));
     self->copies[to->latest[task->index]] = (copy_times){end, end};
     source->idle_at = fmax(source->idle_at, end);
@@ -88,7 +89,8 @@ static void time_copy(simulator *self, const plan_task *task)
 static void time_run(simulator *self, const plan_task *task)
 {
     const trace_op *op = &self->trace->ops[task->index];
-    const int32_t *latest = self->device.latest;
+    timed_tier *device = &self->tiers[TIER_DEVICE];
+    const int32_t *latest = device->latest;
     int32_t first_new_copy = self->copy_count;
     double ready_at = 0;
     for (int32_t i = 0; i < op->reads.count; i++) {
@@ -99,10 +101,10 @@ static void time_run(simulator *self, const plan_task *task)
     }
     for (int32_t i = 0; i < op->writes.count; i++) {
         int64_t at = self->plan->offsets[task->first_offset + i];
-        ready_at = fmax(ready_at, place(self, &self->device, op->writes.ids[i], at));
+        ready_at = fmax(ready_at, place(self, device, op->writes.ids[i], at));
     }
-    ready_at = fmax(ready_at, claim(self, &self->device, task->at, op->workspace_bytes));
-    double end = occupy(self, TASK_RUN, ready_at, op->seconds);
+    ready_at = fmax(ready_at, claim(self, device, task->at, op->workspace_bytes));
+    double end = occupy(self, task->kind, ready_at, op->seconds);
     for (int32_t i = 0; i < op->reads.count; i++) {
         copy_times *read = &self->copies[latest[op->reads.ids[i]]];
         read->idle_at = fmax(read->idle_at, end);
@@ -115,24 +117,20 @@ static void time_run(simulator *self, const plan_task *task)
     }
 }
 
-static void lay_out(simulator *self)
+/* Places what a tier holds when the step begins. Resident state is in a slower tier too only if it is
+ * constant. */
+static void lay_out(simulator *self, memory_tier tier)
 {
     const plan_layout *layout = &self->plan->layout;
-    for (int32_t i = 0; i < layout->counts[TIER_DEVICE]; i++) {
-        place(self, &self->device, layout->places[TIER_DEVICE][i].tensor, layout->places[TIER_DEVICE][i].at);
-    }
-    for (int32_t tensor = 0; !self->plan->has_host_addresses && tensor < self->trace->tensor_count;
-         tensor++) {
-        const trace_tensor *described = &self->trace->tensors[tensor];
+    bool has_offsets = self->tiers[tier].has_offsets;
+    int32_t count = has_offsets ? layout->counts[tier] : self->trace->tensor_count;
+    for (int32_t i = 0; i < count; i++) {
+        plan_place listed = has_offsets ? layout->places[tier][i] : (plan_place){i, NO_OFFSET};
+        const trace_tensor *described = &self->trace->tensors[listed.tensor];
+        bool is_resident = self->tiers[TIER_DEVICE].latest[listed.tensor] != 0;
         if (described->kind == TRAINRT_INPUT || described->constant ||
-            (kind_is_state(described->kind) && !self->device.latest[tensor])) {
-            place(self, &self->host, tensor, NO_OFFSET);
-        }
-    }
-    for (int32_t i = 0; self->plan->has_host_addresses && i < layout->counts[TIER_HOST]; i++) {
-        plan_place listed = layout->places[TIER_HOST][i];
-        if (!self->device.latest[listed.tensor] || self->trace->tensors[listed.tensor].constant) {
-            place(self, &self->host, listed.tensor, listed.at);
+            (kind_is_state(described->kind) && !is_resident)) {
+            place(self, &self->tiers[tier], listed.tensor, listed.at);
         }
     }
 }
@@ -140,24 +138,28 @@ static void lay_out(simulator *self)
 static plan_cost time_plan(simulator *self, task_times *times)
 {
     plan_cost cost = {.replays = -self->trace->op_count};
-    lay_out(self);
+    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+        lay_out(self, tier);
+    }
     for (int32_t i = 0; i < self->plan->task_count; i++) {
         const plan_task *task = &self->plan->tasks[i];
-        if (task->kind == TASK_RUN) {
+        if (!task_kind_copies(task->kind)) {
             time_run(self, task);
             cost.replays++;
         } else {
             time_copy(self, task);
-            *(task->kind == TASK_OUT ? &cost.copied_bytes[TASK_OUT] : &cost.copied_bytes[TASK_IN]) +=
-                self->trace->tensors[task->index].bytes;
+            cost.copied_bytes[task->kind] += self->trace->tensors[task->index].bytes;
         }
         if (times) {
             times[i] = self->latest_times;
         }
     }
-    cost.seconds = fmax(self->clocks[TASK_RUN], fmax(self->clocks[TASK_OUT], self->clocks[TASK_IN]));
-    cost.peak_bytes[TIER_DEVICE] = self->device.peak_bytes;
-    cost.peak_bytes[TIER_HOST] = self->host.peak_bytes;
+    for (task_queue queue = 0; queue < QUEUE_COUNT; queue++) {
+        cost.seconds = fmax(cost.seconds, self->clocks[queue]);
+    }
+    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+        cost.peak_bytes[tier] = self->tiers[tier].peak_bytes;
+    }
     return cost;
 }
 
@@ -170,23 +172,27 @@ trainrt_status plan_simulate(const trainrt_trace *trace, const trainrt_plan *pla
 trainrt_status plan_time_tasks(const trainrt_trace *trace, const trainrt_plan *plan, task_times *times,
                                plan_cost *cost, trainrt_error *error)
 {
-    int64_t most_copies = 1 + 2 * (int64_t)trace->tensor_count + plan->task_count + plan->offset_count;
+    int64_t most_copies =
+        1 + TIER_COUNT * (int64_t)trace->tensor_count + plan->task_count + plan->offset_count;
     simulator self = {
         .trace = trace,
         .plan = plan,
-        .device.latest = NEW_ARRAY(int32_t, trace->tensor_count),
-        .host.latest = NEW_ARRAY(int32_t, trace->tensor_count),
         .copies = NEW_ARRAY(copy_times, most_copies),
         .copy_count = 1,
     };
-    self.out_of_memory = !self.device.latest || !self.host.latest || !self.copies;
+    self.out_of_memory = !self.copies;
+    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+        self.tiers[tier].has_offsets = plan_has_offsets(plan, tier);
+        self.tiers[tier].latest = NEW_ARRAY(int32_t, trace->tensor_count);
+        self.out_of_memory |= !self.tiers[tier].latest;
+    }
     if (!self.out_of_memory) {
         *cost = time_plan(&self, times);
     }
-    memory_free(self.device.latest);
-    memory_free(self.device.owners.ranges);
-    memory_free(self.host.latest);
-    memory_free(self.host.owners.ranges);
+    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+        memory_free(self.tiers[tier].latest);
+        memory_free(self.tiers[tier].owners.ranges);
+    }
     memory_free(self.copies);
     return self.out_of_memory ? FAIL_OUT_OF_MEMORY(error) : TRAINRT_OK;
 }

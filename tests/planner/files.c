@@ -1,5 +1,5 @@
-/* Trace and plan files, the checker and the simulator. Cases are one example with one piece of text replaced.
- */
+/* Trace and plan files, the checker and the simulator. Each case is one example with a piece of its text
+ * replaced. */
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -146,7 +146,7 @@ static void a_bad_trace_is_refused_with_the_place(void **state)
     }
 }
 
-static void a_wrong_plan_is_refused_with_the_step(void **state)
+static void a_wrong_plan_is_refused_with_the_task(void **state)
 {
     (void)state;
     static const spoiled_case cases[] = {
@@ -155,22 +155,23 @@ static void a_wrong_plan_is_refused_with_the_step(void **state)
         {"'op': 2}]}", "'op'", "line 5"},
         {"'steps'", "'decisions': [{'tensor': 4, 'decision': 'keep', 'reason': ''}], 'steps'",
          "decisions: there is no tensor 4"},
-        {"'op': 2", "'op': 3", "step 5: there is no op 3"},
-        {"'in', 'tensor': 0", "'in', 'tensor': 4", "step 0: there is no tensor 4"},
+        {"'op': 2", "'op': 3", "steps[5]: there is no op 3"},
+        {"'in', 'tensor': 0", "'in', 'tensor': 4", "steps[0]: there is no tensor 4"},
         {"'budget': 600", "'budget': 599",
-         "step 1: op 0 (linear): 100 bytes at 500 are outside the device budget"},
-        {"'host_budget': 400", "'host_budget': 300", "step 2: 200 bytes at 200 are outside the host budget"},
+         "steps[1]: op 0 (linear): 100 bytes at 500 are outside the device budget"},
+        {"'host_budget': 400", "'host_budget': 300",
+         "steps[2]: 200 bytes at 200 are outside the host budget"},
         {"'at': 100", "'at': 9223372036854775800", "outside the device budget"},
-        {"'at': 100", "'at': 150", "step 0: device offset 150 is not a multiple of 100"},
-        {"'at': 100", "'at': 0", "step 1: op 0 (linear): tensor 1 (w) is not on the device"},
+        {"'at': 100", "'at': 150", "steps[0]: device offset 150 is not a multiple of 100"},
+        {"'at': 100", "'at': 0", "steps[1]: op 0 (linear): tensor 1 (w) is not on the device"},
         {"'workspace': 500", "'workspace': 200", "tensor 0 (x) overlaps another operand"},
         {", 'workspace': 500", "", "\"workspace\" is missing"},
-        {"'op': 1, 'at': [300]", "'op': 1, 'at': [400]", "step 3: op 1 (relu): tensor 2 (y) overlaps"},
+        {"'op': 1, 'at': [300]", "'op': 1, 'at': [400]", "steps[3]: op 1 (relu): tensor 2 (y) overlaps"},
         {"'op': 1, 'at': [300]", "'op': 1", "needs one offset for each"},
-        {"{'do': 'out', 'tensor': 2, 'at': 200},", "", "step 3: tensor 2 (y) has no host copy"},
+        {"{'do': 'out', 'tensor': 2, 'at': 200},", "", "steps[3]: tensor 2 (y) has no host copy"},
         {"{'do': 'in', 'tensor': 2, 'at': 100},", "", "tensor 2 (y) is not on the device"},
         {"'tensor': 2, 'at': 100", "'tensor': 2, 'at': 400", "tensor 3 (z) is an output, but is lost"},
-        {"'op': 2}", "'op': 2}, {'do': 'run', 'op': 2}", "step 6: op 2 (update): it may run only once"},
+        {"'op': 2}", "'op': 2}, {'do': 'run', 'op': 2}", "steps[6]: op 2 (update): it may run only once"},
         {"'op': 2}",
          "'op': 2}, {'do': 'in', 'tensor': 0, 'at': 100}, {'do': 'run', 'op': 0, 'at': [300], 'workspace': "
          "500}",
@@ -300,7 +301,7 @@ int main(void)
         cmocka_unit_test(the_example_takes_the_time_worked_out_by_hand),
         cmocka_unit_test(a_link_that_is_not_duplex_has_one_queue),
         cmocka_unit_test(a_bad_trace_is_refused_with_the_place),
-        cmocka_unit_test(a_wrong_plan_is_refused_with_the_step),
+        cmocka_unit_test(a_wrong_plan_is_refused_with_the_task),
         cmocka_unit_test(fields_may_come_in_any_order),
         cmocka_unit_test(counts_have_limits),
         cmocka_unit_test(a_trace_of_several_mebibytes_comes_back_whole),

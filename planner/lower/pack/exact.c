@@ -10,7 +10,22 @@
 #include "base/size.h"
 #include "planner/lower/pack/methods.h"
 
-enum { DEEPEST_SEARCH = 3000, NODES_PER_BLOCK = 3 };
+/* Limits the recursion, and so the stack. */
+enum { DEEPEST_SEARCH = 3000 };
+
+/* The other constants of this file steer the search, and are not tuned. */
+
+/* A restart of unit length visits this many nodes for each block; a descent without mistakes needs about one.
+ */
+enum { NODES_PER_BLOCK = 3 };
+/* The trail has room for each block to lift this many others, and for a few changes of its own. */
+enum { TRAIL_LIFTS_PER_BLOCK = 200, TRAIL_SPARE_PER_BLOCK = 4 };
+/* How strongly a section's free share of the capacity counts against branching on it. */
+#define SLACK_WEIGHT 20.0
+/* At a restart: the most noise in the blocks' priorities, and the share of a section's failures that is
+ * remembered. */
+#define MOST_NOISE 0.5
+#define FAILURE_DECAY 0.7
 
 typedef enum { SOLVED, IMPOSSIBLE, GAVE_UP } verdict;
 
@@ -128,12 +143,13 @@ static int64_t survey(exact_search *self, part within)
             self->sections[section].lowest = size_min(self->sections[section].lowest, lowest);
             self->sections[section].candidates += lowest == height;
         }
-        self->packed->work += 6 + blocks[i].end - blocks[i].start;
+        self->packed->work += WORK_SURVEY_BLOCK + blocks[i].end - blocks[i].start;
     }
     return height;
 }
 
-/* The section with the fewest ways to go on for its failures, or -1 if one cannot hold its load. */
+/* The section to branch on: few candidates, little slack and many past failures speak for one. Returns -1
+ * if some section cannot hold what is left to place in it. */
 static int32_t choose_section(exact_search *self, part within)
 {
     int64_t capacity = self->capacity_bytes;
@@ -146,8 +162,8 @@ static int32_t choose_section(exact_search *self, part within)
             section->failures++;
             return -1;
         }
-        double score = (section->candidates + (slack > 0)) * (1 + 20 * (double)slack / (double)capacity) /
-                       section->failures;
+        double score = (section->candidates + (slack > 0)) *
+                       (1 + SLACK_WEIGHT * (double)slack / (double)capacity) / section->failures;
         if (section->candidates > 0 && score < best_score) {
             best = index;
             best_score = score;
@@ -179,7 +195,8 @@ static verdict solve_parts(exact_search *self, int32_t first, int32_t past, int3
 static verdict solve(exact_search *self, part within, int32_t depth)
 {
     const pack_block *blocks = self->packed->blocks;
-    self->packed->work += 50 + 6 * (within.past - within.first) + 4 * (within.end - within.start);
+    self->packed->work += WORK_NODE + WORK_NODE_BLOCK * (within.past - within.first) +
+                          WORK_NODE_SECTION * (within.end - within.start);
     if (self->nodes_left-- <= 0 || self->packed->work > self->work_limit || depth > DEEPEST_SEARCH) {
         return GAVE_UP;
     }
@@ -236,7 +253,7 @@ static void start_over(exact_search *self, random_stream *random)
     const packing *packed = self->packed;
     double length_power = random_unit(random);
     double size_power = random_unit(random);
-    double noise = 0.5 * random_unit(random);
+    double noise = MOST_NOISE * random_unit(random);
     backtrack(self, 0);
     for (int32_t i = 0; i < packed->plain_count; i++) {
         const pack_block *block = &packed->blocks[i];
@@ -244,7 +261,7 @@ static void start_over(exact_search *self, random_stream *random)
                                    size_power * log((double)block->bytes) + noise * random_unit(random);
     }
     for (int32_t section = 0; section < packed->section_count; section++) {
-        self->sections[section].failures = 1 + 0.7 * self->sections[section].failures;
+        self->sections[section].failures = 1 + FAILURE_DECAY * self->sections[section].failures;
     }
 }
 
@@ -261,7 +278,8 @@ static int64_t luby(int64_t index)
 bool exact_pack(packing *packed, int64_t capacity_bytes, int64_t work_limit, random_stream *random,
                 array_pool *pool)
 {
-    int64_t most_changes = (int64_t)packed->plain_count * (size_min(packed->plain_count, 200) + 4);
+    int64_t most_changes = (int64_t)packed->plain_count *
+                           (size_min(packed->plain_count, TRAIL_LIFTS_PER_BLOCK) + TRAIL_SPARE_PER_BLOCK);
     exact_search self = {
         .packed = packed,
         .blocks = TAKE(pool, block_state, packed->plain_count),

@@ -1,5 +1,5 @@
-/* Two greedy ways to pack blocks in a given order. The skyline takes n log n steps but never fills a hole
- * that it has built over; first fit does, in n squared steps. */
+/* Two greedy ways to pack blocks in a given order. The skyline takes n log n time but never fills a hole
+ * that it has built over; first fit does, in n squared. */
 #include <string.h>
 
 #include "base/size.h"
@@ -65,7 +65,7 @@ static void join_children(waiting_node *tree, int32_t node)
 static int32_t best_under(skyline *self, int32_t node, int32_t end, int32_t best)
 {
     const waiting_node *tree = self->tree;
-    self->packed->work += 6;
+    self->packed->work += WORK_SKYLINE_NODE;
     if (tree[node].least_end > end || tree[node].least_rank >= best) {
         return best;
     }
@@ -159,7 +159,7 @@ void skyline_pack(skyline *self, const ranked *order)
     for (int32_t left = packed->plain_count; left > 0;) {
         ranked entry = heap_pop(&self->lowest);
         stretch ground = self->stretches[entry.id];
-        packed->work += 60;
+        packed->work += WORK_SKYLINE_STRETCH;
         if (!ground.end || (double)ground.height != entry.key) {
             continue;
         }
@@ -191,7 +191,7 @@ void placed_insert(packing *packed, placed_list *placed, int32_t index)
             (size_t)(placed->count - low) * sizeof(placed_block));
     placed->blocks[low] =
         (placed_block){block->at, block->at + block->bytes, block->start, block->end, index};
-    packed->work += 40 + (placed->count++ - low) / 2;
+    packed->work += WORK_INSERT + (placed->count++ - low) / 2;
 }
 
 void first_fit_pack(packing *packed, const ranked *order, placed_list *placed)
@@ -209,7 +209,7 @@ void first_fit_pack(packing *packed, const ranked *order, placed_list *placed)
             at = size_max(at, other->top & -(int64_t)is_live_with(other, &block));
         }
         packed->blocks[order[rank].id].at = at;
-        packed->work += 3 * (other - placed->blocks) / 2;
+        packed->work += WORK_TWO_FIRST_FIT_BLOCKS * (other - placed->blocks) / 2;
         placed_insert(packed, placed, order[rank].id);
     }
 }

@@ -6,15 +6,17 @@
 #include "base/random.h"
 #include "base/ranking.h"
 #include "planner/lower/pack/pack.h"
+#include "planner/schedule/work.h"
 
-/* Time is cut into sections, as few as keep every overlap. Empty blocks are left out. The skyline and the
- * exact search move only the plain blocks, and build on the others as they are stacked. */
+/* A job as the methods take it. Time is cut into sections, as few as still show which blocks are live
+ * together, and empty blocks are left out. A block is free unless it is fixed, and plain if it is free
+ * and does not wrap. The skyline and the exact search move only plain blocks, and build on top of the
+ * others. */
 typedef struct {
-    pack_block
-        *blocks;      /* the plain ones, by start; then those that wrap, which are free too; then the fixed */
-    int32_t *origins; /* each free block's index in the job */
-    double *fullness; /* by free block: the highest load while it is live, as a share of `least_bytes` */
-    int64_t *floors;  /* by section: the top of the blocks that are not plain */
+    pack_block *blocks; /* first the plain ones, by start; then those that wrap; then the fixed */
+    int32_t *origins;   /* each free block's index in the job */
+    double *fullness;   /* by free block: the highest load while it is live, as a share of `least_bytes` */
+    int64_t *floors;    /* by section: the top of the blocks that are not plain */
     int32_t plain_count;
     int32_t free_count;
     int32_t block_count;
@@ -25,7 +27,7 @@ typedef struct {
 
 /* Returns false if memory is short. */
 bool packing_prepare(packing *packed, const pack_job *job, array_pool *pool);
-/* To an array by section, whose running sum is the load. */
+/* Adds a block to an array by section, whose running sum is the bytes that are live in each. */
 void add_to_changes(int64_t *changes, const pack_block *block);
 
 static inline int32_t sections_of(const packing *packed, const pack_block *block)
@@ -55,7 +57,8 @@ typedef struct {
 
 void placed_insert(packing *packed, placed_list *placed, int32_t index);
 
-/* Two arcs of a circle meet if either starts within the other. Unsigned numbers are a circle. */
+/* Blocks may wrap, so they are arcs of a circle, and two meet if either starts within the other. Unsigned
+ * subtraction wraps in the same way. */
 static inline bool is_live_with(const placed_block *placed, const pack_block *block)
 {
     return ((uint32_t)(block->start - placed->start) < (uint32_t)(placed->end - placed->start)) |

@@ -1,25 +1,38 @@
-/* Packing: a few greedy passes; more of the best, with the blocks that stuck out moved forward in its order;
- * then repair; and on small problems an exact search. Most blocks of a training step are tiny and matter
- * little, so all that is done to the others alone. */
+/* Packing tries harder methods until the blocks fit or the work is spent: a few greedy orders; the best
+ * of them again and again, with the blocks that stuck out moved forward; repair; and on small problems an
+ * exact search. Most blocks of a training step are tiny, so these methods see only the others, and the
+ * tiny ones fill the holes afterwards. */
 #include <math.h>
 
 #include "base/size.h"
 #include "planner/lower/pack/methods.h"
 
-/* Shares of the work. */
-#define GREEDY_SHARE 0.3
+/* None of the constants of this file is tuned. They decide where the work goes, and any values give packings
+ * that are right. */
+
+/* Shares of the work: before the exact search, where there is one; of that, for greedy orders; for packing
+ * the large blocks alone; and for packing all but the tiny ones. */
 #define SHARE_BEFORE_EXACT 0.3
+#define GREEDY_SHARE 0.3
 #define LARGE_SHARE 0.4
 #define UNTINY_SHARE 0.8
-/* Shares of the capacity: that all tiny blocks take at once, that one large block takes, and that repair
- * takes off a packing at a time. */
+/* The smallest blocks are tiny if together they never take more than this share of the capacity. */
 #define TINY_LOAD 0.004
+/* A block is large from this share of the capacity. */
 #define LARGE_BLOCK 0.02
+/* Repair lowers a packing by this share of the capacity at a time. */
 #define REPAIR_CUT 0.01
+/* Far above any priority that a greedy method gives, which is a few hundred at most. */
+#define OVERRIDING_PRIORITY 1e6
 
-enum { MOST_LARGE_BLOCKS = 500, FEWEST_BLOCKS_TO_SPLIT = 60 };
+/* Large blocks are packed alone only if there are no more than this many. */
+enum { MOST_LARGE_BLOCKS = 500 };
+/* Tiny blocks are set aside only among this many blocks or more, and if at least 1 in TINY_DIVISOR is tiny.
+ */
+enum { FEWEST_BLOCKS_TO_SPLIT = 60, TINY_DIVISOR = 4 };
 
-/* A block's first priority grows with its length, its size, and how full memory gets while it is live. */
+/* A greedy method places blocks by falling priority: a weighted sum of the logarithms of a block's
+ * lifetime and size, and of how full memory gets while it is live. */
 typedef struct {
     bool by_skyline;
     double length_weight;
@@ -102,7 +115,7 @@ static int64_t pack_once(packer *self, const greedy_method *method)
         self->order[i] = (ranked){-self->priorities[i], i};
     }
     ranking_sort(self->order, count);
-    packed->work += 200 + 150 * (int64_t)packed->block_count;
+    packed->work += WORK_GREEDY + WORK_GREEDY_BLOCK * (int64_t)packed->block_count;
     if (method->by_skyline) {
         stack_wrapping_blocks(self);
         skyline_pack(self->builder, self->order);
@@ -183,7 +196,7 @@ static int64_t load_under(packer *self, double size_bytes, int32_t *count)
         self->changes[section] = 0;
         most = size_max(most, load);
     }
-    packed->work += 5 * (int64_t)packed->block_count;
+    packed->work += WORK_LOAD_BLOCK * (int64_t)packed->block_count;
     return most;
 }
 
@@ -213,7 +226,8 @@ static void pack_larger_first(packer *self, double size_bytes, int64_t work_limi
     set_priorities(self, &methods[0]);
     for (int32_t i = 0, taken = 0; i < packed->free_count; i++) {
         if ((double)packed->blocks[i].bytes >= size_bytes) {
-            self->priorities[i] = 1e6 * (2 - (double)part.blocks[taken++].at / (double)part.height_bytes);
+            self->priorities[i] =
+                OVERRIDING_PRIORITY * (2 - (double)part.blocks[taken++].at / (double)part.height_bytes);
         }
     }
     pack_once(self, &methods[0]);
@@ -231,7 +245,7 @@ static bool pack_tiny_blocks_last(packer *self)
     while ((double)load_under(self, size_bytes, &count) > most_bytes) {
         size_bytes /= 2;
     }
-    if (count == 0 || 4 * count > 3 * self->packed.free_count) {
+    if (count == 0 || TINY_DIVISOR * count > (TINY_DIVISOR - 1) * self->packed.free_count) {
         return false;
     }
     pack_larger_first(self, size_bytes, share_of_work(self, UNTINY_SHARE));
@@ -242,7 +256,8 @@ static bool suits_exact_search(const packer *self)
 {
     int64_t pass_work = 0;
     for (int32_t i = 0; i < self->packed.plain_count; i++) {
-        pass_work += self->packed.blocks[i].end - self->packed.blocks[i].start + 12;
+        pass_work +=
+            self->packed.blocks[i].end - self->packed.blocks[i].start + WORK_SURVEY_BLOCK + WORK_NODE_BLOCK;
     }
     return (double)pass_work * self->packed.plain_count < (double)self->job->work_limit;
 }

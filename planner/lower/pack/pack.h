@@ -8,7 +8,7 @@
 /* A block whose end is before its start wraps: it is live at the beginning and at the end. Its `at` is given
  * as a suggestion, under which it overlaps no other that wraps or is fixed. */
 typedef struct {
-    int32_t start; /* live from this moment up to, but not at, `end` */
+    int32_t start; /* live from this event up to, but not at, `end` */
     int32_t end;
     int64_t bytes;
     int64_t at;
@@ -19,7 +19,7 @@ typedef struct {
     pack_block *blocks;
     int32_t block_count;
     int64_t capacity_bytes; /* the search ends once it is met */
-    int64_t work_limit;     /* roughly in nanoseconds; one greedy pass is made in any case */
+    int64_t work_limit;     /* as in work.h; one greedy pass is made in any case */
     uint64_t seed;
     int64_t alignment; /* of every size, fixed offset and the capacity */
     int32_t method;    /* the greedy method to try first; it becomes the one that did best */

@@ -5,7 +5,10 @@
 
 #include "planner/lower/pack/methods.h"
 
+/* The factor by which a block grows heavier each time that it displaces others. Not tuned. */
 #define WEIGHT_GROWTH 1.5
+/* Costs are raised at random by up to this share, so that two blocks do not displace each other for ever.
+ * Not tuned. */
 #define COST_NOISE 0.1
 
 struct repairer {
@@ -38,7 +41,8 @@ repairer *repairer_create(packing *packed, random_stream *random, array_pool *po
     return self;
 }
 
-/* Sorted by offset, they are nearly sorted by top. */
+/* Lists the placed blocks that are live with this one, by offset and by top. The two orders are nearly
+ * the same, so an insertion sort is quick. */
 static void gather_neighbours(repairer *self, const pack_block *block)
 {
     int32_t count = 0;
@@ -56,7 +60,8 @@ static void gather_neighbours(repairer *self, const pack_block *block)
         shifts += i - place;
     }
     self->neighbour_count = count;
-    self->packed->work += 100 + 3 * self->placed.count + 20 * count + 2 * shifts;
+    self->packed->work += WORK_REPAIR + WORK_REPAIR_BLOCK * self->placed.count +
+                          WORK_REPAIR_NEIGHBOUR * count + WORK_REPAIR_SHIFT * shifts;
 }
 
 typedef struct {

@@ -2,6 +2,8 @@
 #include "base/size.h"
 #include "planner/lower/pack/methods.h"
 
+/* The highest load is kept for each group of this many sections, to skip them at once. It changes only
+ * the speed. */
 enum { SECTIONS_PER_PEAK = 64 };
 
 static bool wraps(const pack_block *block)
@@ -27,7 +29,7 @@ static int64_t find_foundation(const pack_job *job, ranked *order, int32_t event
     return top;
 }
 
-/* Returns the number of moments. */
+/* Returns the number of events. */
 static int32_t sort_blocks(packing *packed, const pack_job *job, ranked *order)
 {
     int32_t event_count = 1;
@@ -151,7 +153,7 @@ bool packing_prepare(packing *packed, const pack_job *job, array_pool *pool)
         .blocks = TAKE(pool, pack_block, job->block_count + 1),
         .origins = TAKE(pool, int32_t, job->block_count),
         .fullness = TAKE(pool, double, job->block_count),
-        .work = 1000 + 300 * (int64_t)job->block_count,
+        .work = WORK_PACK + WORK_PACK_BLOCK * (int64_t)job->block_count,
     };
     ranked *order = TAKE(pool, ranked, job->block_count);
     if (pool->failed) {
