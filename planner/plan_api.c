@@ -114,7 +114,7 @@ trainrt_status trainrt_plan_create(const trainrt_trace *trace, const trainrt_pla
     stored_request stored = {0};
     trainrt_status status = request_read(options, &stored, error);
     if (status == TRAINRT_OK) {
-        status = request_resolve(&stored, trace, TRAINRT_UNLIMITED, TRAINRT_UNLIMITED, error);
+        status = request_resolve(&stored, trace, NULL, error);
     }
     if (status == TRAINRT_OK) {
         status = planner_run(trace, &stored.request, plan, error);

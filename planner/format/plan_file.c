@@ -1,9 +1,9 @@
 /* Plan files. */
 #include <inttypes.h>
 
+#include "base/json/document.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "planner/format/json_file.h"
 #include "planner/format/plan.h"
 
 static trainrt_status check_bytes(const char *key, int64_t bytes, trainrt_error *error)
@@ -14,11 +14,11 @@ static trainrt_status check_bytes(const char *key, int64_t bytes, trainrt_error 
     return TRAINRT_OK;
 }
 
-static trainrt_status field_bytes(const json_t *object, const char *key, field_need need, int64_t *bytes,
+static trainrt_status field_bytes(const json_t *object, const char *key, json_field_need need, int64_t *bytes,
                                   trainrt_error *error)
 {
     int64_t found = 0;
-    TRY(field_whole(object, key, need, &found, error));
+    TRY(json_field_whole(object, key, need, &found, error));
     TRY(check_bytes(key, found, error));
     *bytes = json_is_number(json_object_get(object, key)) ? found : *bytes;
     return TRAINRT_OK;
@@ -34,8 +34,8 @@ static trainrt_status read_place(const json_t *record, void *target, trainrt_err
 {
     place_list *list = target;
     plan_place place = {0};
-    TRY(field_index(record, "tensor", &place.tensor, error));
-    TRY(field_bytes(record, "at", FIELD_REQUIRED, &place.at, error));
+    TRY(json_field_index(record, "tensor", &place.tensor, error));
+    TRY(field_bytes(record, "at", JSON_REQUIRED, &place.at, error));
     if (!RESERVE(*list->places, list->capacity, *list->count + 1)) {
         return FAIL_OUT_OF_MEMORY(error);
     }
@@ -48,13 +48,13 @@ static trainrt_status read_run(const json_t *record, trainrt_plan *plan, trainrt
     int32_t op = 0;
     int64_t workspace_at = NO_OFFSET;
     const json_t *offsets = NULL;
-    TRY(field_index(record, "op", &op, error));
-    TRY(field_bytes(record, "workspace", FIELD_OPTIONAL, &workspace_at, error));
-    TRY(field_list(record, "at", FIELD_OPTIONAL, &offsets, error));
+    TRY(json_field_index(record, "op", &op, error));
+    TRY(field_bytes(record, "workspace", JSON_OPTIONAL, &workspace_at, error));
+    TRY(json_field_list(record, "at", JSON_OPTIONAL, &offsets, error));
     bool stored = plan_add_task(plan, TASK_RUN, op, workspace_at);
     for (size_t i = 0; stored && i < json_array_size(offsets); i++) {
         int64_t at = 0;
-        TRY(value_whole(json_array_get(offsets, i), "at", &at, error));
+        TRY(json_value_whole(json_array_get(offsets, i), "at", &at, error));
         TRY(check_bytes("at", at, error));
         if (plan->offset_count == LARGEST_OPERAND_COUNT) {
             return FAIL(error, TRAINRT_INVALID, "the runs have more than %d offsets in all",
@@ -73,14 +73,14 @@ static trainrt_status read_task(const json_t *record, void *target, trainrt_erro
     for (task_kind known = 0; known < TASK_KIND_COUNT; known++) {
         names[known] = task_kinds[known].name;
     }
-    TRY(field_choice(record, "do", names, TASK_KIND_COUNT, &kind, error));
+    TRY(json_field_choice(record, "do", names, TASK_KIND_COUNT, &kind, error));
     if (kind == TASK_RUN) {
         return read_run(record, plan, error);
     }
     int32_t tensor = 0;
     int64_t at = NO_OFFSET;
-    field_need need = kind == TASK_IN ? FIELD_REQUIRED : FIELD_OPTIONAL;
-    TRY(field_index(record, "tensor", &tensor, error));
+    json_field_need need = kind == TASK_IN ? JSON_REQUIRED : JSON_OPTIONAL;
+    TRY(json_field_index(record, "tensor", &tensor, error));
     TRY(field_bytes(record, "at", need, &at, error));
     return plan_add_task(plan, (task_kind)kind, tensor, at) ? TRAINRT_OK : FAIL_OUT_OF_MEMORY(error);
 }
@@ -92,11 +92,12 @@ static trainrt_status read_decision(const json_t *record, void *plan, trainrt_er
     int32_t decision = 0;
     int32_t task = -1;
     const char *reason = json_string_value(json_object_get(record, "reason"));
-    if (!reason || field_index(record, "tensor", &tensor, NULL) != TRAINRT_OK ||
-        field_choice(record, "decision", decision_names, DECISION_COUNT, &decision, NULL) != TRAINRT_OK) {
+    if (!reason || json_field_index(record, "tensor", &tensor, NULL) != TRAINRT_OK ||
+        json_field_choice(record, "decision", decision_names, DECISION_COUNT, &decision, NULL) !=
+            TRAINRT_OK) {
         return TRAINRT_OK;
     }
-    task = field_index(record, "step", &task, NULL) == TRAINRT_OK ? task : -1;
+    task = json_field_index(record, "step", &task, NULL) == TRAINRT_OK ? task : -1;
     return plan_add_choice(plan, tensor, (planner_decision)decision, task, reason)
                ? TRAINRT_OK
                : FAIL_OUT_OF_MEMORY(error);
@@ -107,8 +108,8 @@ static trainrt_status read_head(const json_t *head, void *target, trainrt_error 
 {
     trainrt_plan *plan = target;
     int64_t host_budget_bytes = -1;
-    TRY(field_bytes(head, "budget", FIELD_REQUIRED, &plan->budget_bytes[TIER_DEVICE], error));
-    TRY(field_bytes(head, "host_budget", FIELD_OPTIONAL, &host_budget_bytes, error));
+    TRY(field_bytes(head, "budget", JSON_REQUIRED, &plan->budget_bytes[TIER_DEVICE], error));
+    TRY(field_bytes(head, "host_budget", JSON_OPTIONAL, &host_budget_bytes, error));
     plan->has_host_addresses = host_budget_bytes >= 0;
     plan->budget_bytes[TIER_HOST] = size_max(host_budget_bytes, 0);
     for (int32_t i = 0; i < plan->task_count && plan->has_host_addresses; i++) {
@@ -130,14 +131,14 @@ trainrt_status plan_load(const char *path, trainrt_plan **plan, trainrt_error *e
     }
     place_list resident = {&loaded->layout.places[TIER_DEVICE], &loaded->layout.counts[TIER_DEVICE], 0};
     place_list hosted = {&loaded->layout.places[TIER_HOST], &loaded->layout.counts[TIER_HOST], 0};
-    const list_reader lists[] = {
-        {"resident", read_place, &resident, .need = FIELD_OPTIONAL},
-        {"hosted", read_place, &hosted, .need = FIELD_OPTIONAL},
-        {"steps", read_task, loaded, .need = FIELD_REQUIRED},
-        {"decisions", read_decision, loaded, .need = FIELD_OPTIONAL, .is_only_a_hint = true},
+    const json_list_reader lists[] = {
+        {"resident", read_place, &resident, .need = JSON_OPTIONAL},
+        {"hosted", read_place, &hosted, .need = JSON_OPTIONAL},
+        {"steps", read_task, loaded, .need = JSON_REQUIRED},
+        {"decisions", read_decision, loaded, .need = JSON_OPTIONAL, .is_only_a_hint = true},
     };
     trainrt_status status =
-        json_file_load(path, "trainrt-plan", lists, COUNT_OF(lists), read_head, loaded, error);
+        json_document_load(path, "trainrt-plan", lists, COUNT_OF(lists), read_head, loaded, error);
     if (status != TRAINRT_OK) {
         plan_destroy(loaded);
         *plan = NULL;
@@ -170,12 +171,12 @@ static json_t *make_task(const void *source, int32_t index)
     if (is_run && task->offset_count) {
         json_t *offsets = json_array();
         for (int32_t i = 0; i < task->offset_count; i++) {
-            offsets = list_with(offsets, json_integer(plan->offsets[task->first_offset + i]));
+            offsets = json_array_with(offsets, json_integer(plan->offsets[task->first_offset + i]));
         }
-        record = record_with(record, "at", offsets);
+        record = json_object_with(record, "at", offsets);
     }
     if (task->at != NO_OFFSET) {
-        record = record_with(record, is_run ? "workspace" : "at", json_integer(task->at));
+        record = json_object_with(record, is_run ? "workspace" : "at", json_integer(task->at));
     }
     return record;
 }
@@ -186,9 +187,9 @@ static json_t *make_decision(const void *source, int32_t index)
     json_t *record =
         json_pack("{si ss}", "tensor", choice->tensor, "decision", decision_names[choice->decision]);
     if (choice->task >= 0) {
-        record = record_with(record, "step", json_integer(choice->task));
+        record = json_object_with(record, "step", json_integer(choice->task));
     }
-    return record_with(record, "reason", text_value(choice->reason));
+    return json_object_with(record, "reason", json_of_text(choice->reason));
 }
 
 trainrt_status plan_save(const trainrt_plan *plan, const char *path, trainrt_error *error)
@@ -196,17 +197,17 @@ trainrt_status plan_save(const trainrt_plan *plan, const char *path, trainrt_err
     json_t *head = json_pack("{ss si sI}", "format", "trainrt-plan", "version", 1, "budget",
                              (json_int_t)plan->budget_bytes[TIER_DEVICE]);
     if (plan->has_host_addresses) {
-        head = record_with(head, "host_budget", json_integer(plan->budget_bytes[TIER_HOST]));
+        head = json_object_with(head, "host_budget", json_integer(plan->budget_bytes[TIER_HOST]));
     }
     if (plan->cost.seconds > 0) {
-        head = record_with(head, "predicted_seconds", json_real(plan->cost.seconds));
-        head = record_with(head, "bound_seconds", json_real(plan->bound_seconds));
+        head = json_object_with(head, "predicted_seconds", json_real(plan->cost.seconds));
+        head = json_object_with(head, "bound_seconds", json_real(plan->bound_seconds));
     }
-    record_list lists[] = {
+    json_list_writer lists[] = {
         {"resident", plan->layout.counts[TIER_DEVICE], make_resident},
         {"hosted", plan->layout.counts[TIER_HOST], make_hosted},
         {"steps", plan->task_count, make_task},
         {"decisions", plan->choice_count, make_decision},
     };
-    return json_file_save(path, head, lists, COUNT_OF(lists), plan, error);
+    return json_document_save(path, head, lists, COUNT_OF(lists), plan, error);
 }

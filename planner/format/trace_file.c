@@ -1,9 +1,9 @@
 /* Trace files. */
 #include <math.h>
 
+#include "base/json/document.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "planner/format/json_file.h"
 #include "planner/format/trace.h"
 
 #define LARGEST_FLOPS 1e30
@@ -19,10 +19,10 @@ static trainrt_status read_link(const json_t *json, trace_link *link, trainrt_er
         return FAIL(error, TRAINRT_INVALID, "it is neither an object nor null");
     }
     *link = (trace_link){.present = true, .duplex = true};
-    TRY(field_real(json, "out_bytes_per_s", FIELD_REQUIRED, &link->bytes_per_s[TASK_OUT], error));
-    TRY(field_real(json, "in_bytes_per_s", FIELD_REQUIRED, &link->bytes_per_s[TASK_IN], error));
-    TRY(field_real(json, "latency_s", FIELD_OPTIONAL, &link->latency_s, error));
-    return field_flag(json, "duplex", &link->duplex, error);
+    TRY(json_field_real(json, "out_bytes_per_s", JSON_REQUIRED, &link->bytes_per_s[TASK_OUT], error));
+    TRY(json_field_real(json, "in_bytes_per_s", JSON_REQUIRED, &link->bytes_per_s[TASK_IN], error));
+    TRY(json_field_real(json, "latency_s", JSON_OPTIONAL, &link->latency_s, error));
+    return json_field_flag(json, "duplex", &link->duplex, error);
 }
 
 static trainrt_status read_tensor(const json_t *record, void *trace, trainrt_error *error)
@@ -30,10 +30,10 @@ static trainrt_status read_tensor(const json_t *record, void *trace, trainrt_err
     trace_tensor tensor = {0};
     const char *name = "";
     int32_t kind = 0;
-    TRY(field_text(record, "name", FIELD_OPTIONAL, &name, error));
-    TRY(field_whole(record, "bytes", FIELD_REQUIRED, &tensor.bytes, error));
-    TRY(field_choice(record, "kind", kind_names, COUNT_OF(kind_names), &kind, error));
-    TRY(field_flag(record, "constant", &tensor.constant, error));
+    TRY(json_field_text(record, "name", JSON_OPTIONAL, &name, error));
+    TRY(json_field_whole(record, "bytes", JSON_REQUIRED, &tensor.bytes, error));
+    TRY(json_field_choice(record, "kind", kind_names, COUNT_OF(kind_names), &kind, error));
+    TRY(json_field_flag(record, "constant", &tensor.constant, error));
     tensor.name = (char *)name;
     tensor.kind = (trainrt_kind)kind;
     return trace_add_tensor(trace, &tensor, error);
@@ -43,14 +43,14 @@ static trainrt_status read_tensor_list(const json_t *record, const char *key, te
                                        trainrt_error *error)
 {
     const json_t *json = NULL;
-    TRY(field_list(record, key, FIELD_OPTIONAL, &json, error));
+    TRY(json_field_list(record, key, JSON_OPTIONAL, &json, error));
     list->count = (int32_t)json_array_size(json);
     list->ids = NEW_ARRAY(int32_t, list->count);
     if (!list->ids) {
         return FAIL_OUT_OF_MEMORY(error);
     }
     for (int32_t i = 0; i < list->count; i++) {
-        TRY(value_index(json_array_get(json, (size_t)i), key, &list->ids[i], error));
+        TRY(json_value_index(json_array_get(json, (size_t)i), key, &list->ids[i], error));
     }
     return TRAINRT_OK;
 }
@@ -58,7 +58,7 @@ static trainrt_status read_tensor_list(const json_t *record, const char *key, te
 static trainrt_status read_inplace(const json_t *record, trace_op *op, trainrt_error *error)
 {
     const json_t *json = NULL;
-    TRY(field_list(record, "inplace", FIELD_OPTIONAL, &json, error));
+    TRY(json_field_list(record, "inplace", JSON_OPTIONAL, &json, error));
     op->inplace_count = (int32_t)json_array_size(json);
     op->inplace = NEW_ARRAY(inplace_pair, op->inplace_count);
     if (!op->inplace) {
@@ -69,8 +69,8 @@ static trainrt_status read_inplace(const json_t *record, trace_op *op, trainrt_e
         if (json_array_size(pair) != 2) {
             return FAIL(error, TRAINRT_INVALID, "\"inplace\" needs pairs of the form [written, read]");
         }
-        TRY(value_index(json_array_get(pair, 0), "inplace", &op->inplace[i].written, error));
-        TRY(value_index(json_array_get(pair, 1), "inplace", &op->inplace[i].read, error));
+        TRY(json_value_index(json_array_get(pair, 0), "inplace", &op->inplace[i].written, error));
+        TRY(json_value_index(json_array_get(pair, 1), "inplace", &op->inplace[i].read, error));
     }
     return TRAINRT_OK;
 }
@@ -79,7 +79,7 @@ static trainrt_status read_inplace(const json_t *record, trace_op *op, trainrt_e
 static int32_t read_label(const json_t *record, const char *key, const char *const *names, int32_t name_count)
 {
     int32_t label = 0;
-    return field_choice(record, key, names, name_count, &label, NULL) == TRAINRT_OK ? label : 0;
+    return json_field_choice(record, key, names, name_count, &label, NULL) == TRAINRT_OK ? label : 0;
 }
 
 /* The op's texts belong to `record`, and its lists to the caller. */
@@ -87,10 +87,10 @@ static trainrt_status read_op_fields(const json_t *record, trace_op *op, trainrt
 {
     const char *name = "";
     bool replayable = true;
-    TRY(field_text(record, "name", FIELD_OPTIONAL, &name, error));
-    TRY(field_real(record, "seconds", FIELD_REQUIRED, &op->seconds, error));
-    TRY(field_whole(record, "workspace", FIELD_OPTIONAL, &op->workspace_bytes, error));
-    TRY(field_flag(record, "replayable", &replayable, error));
+    TRY(json_field_text(record, "name", JSON_OPTIONAL, &name, error));
+    TRY(json_field_real(record, "seconds", JSON_REQUIRED, &op->seconds, error));
+    TRY(json_field_whole(record, "workspace", JSON_OPTIONAL, &op->workspace_bytes, error));
+    TRY(json_field_flag(record, "replayable", &replayable, error));
     op->name = (char *)name;
     op->layer = (char *)json_string_value(json_object_get(record, "layer"));
     op->flops = fmin(fmax(json_number_value(json_object_get(record, "flops")), 0), LARGEST_FLOPS);
@@ -126,8 +126,8 @@ static trainrt_status read_head(const json_t *head, void *target, trainrt_error 
 {
     trainrt_trace *trace = target;
     const char *name = "";
-    TRY(field_text(head, "name", FIELD_OPTIONAL, &name, error));
-    TRY(field_whole(head, "alignment", FIELD_OPTIONAL, &trace->alignment, error));
+    TRY(json_field_text(head, "name", JSON_OPTIONAL, &name, error));
+    TRY(json_field_whole(head, "alignment", JSON_OPTIONAL, &trace->alignment, error));
     const json_t *link = json_object_get(head, "link");
     if (link && !json_is_null(link) && read_link(link, &trace->link, error) != TRAINRT_OK) {
         error_add_context(error, "link");
@@ -142,10 +142,10 @@ trainrt_status trace_load(const char *path, trainrt_trace **trace, trainrt_error
 {
     TRY(trace_create("", DEFAULT_TRACE_ALIGNMENT, trace, error));
     op_list ops = {*trace, 0};
-    const list_reader lists[] = {{"tensors", read_tensor, *trace, .need = FIELD_REQUIRED},
-                                 {"ops", read_op, &ops, .need = FIELD_REQUIRED}};
+    const json_list_reader lists[] = {{"tensors", read_tensor, *trace, .need = JSON_REQUIRED},
+                                      {"ops", read_op, &ops, .need = JSON_REQUIRED}};
     trainrt_status status =
-        json_file_load(path, "trainrt-trace", lists, COUNT_OF(lists), read_head, *trace, error);
+        json_document_load(path, "trainrt-trace", lists, COUNT_OF(lists), read_head, *trace, error);
     if (status != TRAINRT_OK) {
         trace_destroy(*trace);
         *trace = NULL;
@@ -156,10 +156,10 @@ trainrt_status trace_load(const char *path, trainrt_trace **trace, trainrt_error
 static json_t *make_tensor(const void *source, int32_t index)
 {
     const trace_tensor *tensor = &((const trainrt_trace *)source)->tensors[index];
-    json_t *record = record_with(json_object(), "name", text_value(tensor->name));
-    record = record_with(record, "bytes", json_integer(tensor->bytes));
-    record = record_with(record, "kind", json_string(kind_names[tensor->kind]));
-    return tensor->constant ? record_with(record, "constant", json_true()) : record;
+    json_t *record = json_object_with(json_object(), "name", json_of_text(tensor->name));
+    record = json_object_with(record, "bytes", json_integer(tensor->bytes));
+    record = json_object_with(record, "kind", json_string(kind_names[tensor->kind]));
+    return tensor->constant ? json_object_with(record, "constant", json_true()) : record;
 }
 
 static json_t *with_tensor_list(json_t *record, const char *key, tensor_list list)
@@ -169,39 +169,39 @@ static json_t *with_tensor_list(json_t *record, const char *key, tensor_list lis
     }
     json_t *json = json_array();
     for (int32_t i = 0; i < list.count; i++) {
-        json = list_with(json, json_integer(list.ids[i]));
+        json = json_array_with(json, json_integer(list.ids[i]));
     }
-    return record_with(record, key, json);
+    return json_object_with(record, key, json);
 }
 
 static json_t *with_label(json_t *record, const char *key, const char *label)
 {
-    return label && label[0] ? record_with(record, key, text_value(label)) : record;
+    return label && label[0] ? json_object_with(record, key, json_of_text(label)) : record;
 }
 
 static json_t *make_op(const void *source, int32_t index)
 {
     const trace_op *op = &((const trainrt_trace *)source)->ops[index];
-    json_t *record = record_with(json_object(), "name", text_value(op->name));
-    record = record_with(record, "seconds", json_real(op->seconds));
+    json_t *record = json_object_with(json_object(), "name", json_of_text(op->name));
+    record = json_object_with(record, "seconds", json_real(op->seconds));
     record = with_tensor_list(record, "reads", op->reads);
     record = with_tensor_list(record, "writes", op->writes);
     record = with_tensor_list(record, "updates", op->updates);
     if (op->workspace_bytes) {
-        record = record_with(record, "workspace", json_integer(op->workspace_bytes));
+        record = json_object_with(record, "workspace", json_integer(op->workspace_bytes));
     }
     if (op->flops > 0) {
-        record = record_with(record, "flops", json_real(op->flops));
+        record = json_object_with(record, "flops", json_real(op->flops));
     }
     if (op->inplace_count) {
         json_t *pairs = json_array();
         for (int32_t i = 0; i < op->inplace_count; i++) {
-            pairs = list_with(pairs, json_pack("[ii]", op->inplace[i].written, op->inplace[i].read));
+            pairs = json_array_with(pairs, json_pack("[ii]", op->inplace[i].written, op->inplace[i].read));
         }
-        record = record_with(record, "inplace", pairs);
+        record = json_object_with(record, "inplace", pairs);
     }
     if (op->once) {
-        record = record_with(record, "replayable", json_false());
+        record = json_object_with(record, "replayable", json_false());
     }
     record = with_label(record, "class", class_names[op->op_class]);
     record = with_label(record, "phase", phase_names[op->phase]);
@@ -221,9 +221,10 @@ trainrt_status trace_save(const trainrt_trace *trace, const char *path, trainrt_
 {
     TRY(trace_validate(trace, error));
     json_t *head = json_pack("{ss si}", "format", "trainrt-trace", "version", 1);
-    head = record_with(head, "name", text_value(trace->name));
-    head = record_with(head, "alignment", json_integer(trace->alignment));
-    head = record_with(head, "link", make_link(&trace->link));
-    record_list lists[] = {{"tensors", trace->tensor_count, make_tensor}, {"ops", trace->op_count, make_op}};
-    return json_file_save(path, head, lists, COUNT_OF(lists), trace, error);
+    head = json_object_with(head, "name", json_of_text(trace->name));
+    head = json_object_with(head, "alignment", json_integer(trace->alignment));
+    head = json_object_with(head, "link", make_link(&trace->link));
+    json_list_writer lists[] = {{"tensors", trace->tensor_count, make_tensor},
+                                {"ops", trace->op_count, make_op}};
+    return json_document_save(path, head, lists, COUNT_OF(lists), trace, error);
 }

@@ -82,8 +82,12 @@ static trainrt_status load_plan(trainrt_trainer *trainer, const char *path, trai
         return FAIL(error, TRAINRT_INVALID,
                     "%s has no host_budget and no host addresses, so it cannot be run", path);
     }
-    TRY(request_resolve(&trainer->planning, trace, plan->budget_bytes[TIER_DEVICE],
-                        trainer->device->facts.tiers[TIER_HOST].free_bytes, error));
+    int64_t default_bytes[TIER_COUNT];
+    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+        default_bytes[tier] =
+            tier == TIER_DEVICE ? plan->budget_bytes[tier] : trainer->device->facts.tiers[tier].free_bytes;
+    }
+    TRY(request_resolve(&trainer->planning, trace, default_bytes, error));
     for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
         int64_t needed_bytes = plan->cost.peak_bytes[tier];
         if (needed_bytes > request->budget_bytes[tier]) {
@@ -100,8 +104,11 @@ static trainrt_status plan_training(trainrt_trainer *trainer, trainrt_error *err
 {
     const trainrt_trace *trace = trainer->training.compiled.trace;
     const device_facts *facts = &trainer->device->facts;
-    TRY(request_resolve(&trainer->planning, trace, size_max(facts->tiers[TIER_DEVICE].free_bytes, 1),
-                        size_max(facts->tiers[TIER_HOST].free_bytes, 1), error));
+    int64_t default_bytes[TIER_COUNT];
+    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+        default_bytes[tier] = size_max(facts->tiers[tier].free_bytes, 1);
+    }
+    TRY(request_resolve(&trainer->planning, trace, default_bytes, error));
     return trainer_plan_program(trainer, &trainer->training,
                                 trainer->planning.request.budget_bytes[TIER_DEVICE], &trainer->training.plan,
                                 error);
