@@ -27,6 +27,8 @@ if(TRAINRT_CUDA_FOUND)
 endif()
 add_subdirectory(models)
 add_subdirectory(data)
+add_subdirectory(job)
+add_subdirectory(study)
 add_subdirectory(cli)
 include(cmake/install.cmake)
 

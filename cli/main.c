@@ -1,6 +1,5 @@
-/* The trainrt program: finds the command, runs it and turns its status into the exit status. */
+/* The trainrt program: makes a job of its arguments, runs it and turns its status into the exit status. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/processors.h"
 #include "base/text.h"
@@ -8,6 +7,7 @@
 #include "cli/flags/help.h"
 #include "cli/output/event.h"
 #include "cli/output/output.h"
+#include "cli/output/printer.h"
 #include "cli/process.h"
 #include "cli/spinning.h"
 
@@ -23,12 +23,53 @@ static trainrt_status print_help(const char *name, trainrt_error *error)
         return TRAINRT_OK;
     }
     const command *chosen;
-    TRY(command_find(name, &chosen, error));
+    TRY(command_named(name, &chosen, error));
     help_print_command(chosen);
     return TRAINRT_OK;
 }
 
-static trainrt_status dispatch(char *const *arguments, options *given, trainrt_error *error)
+typedef struct {
+    trainrt_job *job;
+    own_flags flags;
+    event_printer printer;
+    trainrt_error printing; /* the first failure to print */
+} invocation;
+
+static trainrt_status handle_event(void *context, const trainrt_event *event, trainrt_error *error)
+{
+    invocation *self = context;
+    if (text_equal(event->name, "begin")) {
+        process_defer_interrupts(self->job);
+    }
+    trainrt_status status = printer_print(&self->printer, event, error);
+    if (status != TRAINRT_OK && self->printing.status == TRAINRT_OK) {
+        self->printing = *error;
+    }
+    return status;
+}
+
+static trainrt_status run_command(const command *chosen, char *const *arguments, invocation *self,
+                                  trainrt_error *error)
+{
+    TRY(trainrt_job_create(chosen->name, handle_event, self, &self->job, error));
+    TRY(arguments_parse(chosen, arguments, self->job, &self->flags, error));
+    if (self->flags.wants_help) {
+        return print_help(chosen->name, error);
+    }
+    self->printer = (event_printer){.prints_json = self->flags.prints_json,
+                                    .answers_by_info = chosen->answers_by_info,
+                                    .evaluates_only = text_equal(chosen->name, "eval"),
+                                    .arguments = arguments};
+    trainrt_status status = trainrt_job_run(self->job, error);
+    /* The library blames "the event handler", of which the user knows nothing. */
+    if (status != TRAINRT_OK && self->printing.status == status &&
+        text_ends_with(error->message, self->printing.message)) {
+        *error = self->printing;
+    }
+    return status;
+}
+
+static trainrt_status dispatch(char *const *arguments, invocation *self, trainrt_error *error)
 {
     if (!arguments[0]) {
         help_print_overview();
@@ -42,9 +83,8 @@ static trainrt_status dispatch(char *const *arguments, options *given, trainrt_e
         return TRAINRT_OK;
     }
     const command *chosen;
-    TRY(command_find(arguments[0], &chosen, error));
-    TRY(arguments_parse(chosen, arguments + 1, given, error));
-    return given->wants_help ? print_help(chosen->name, error) : chosen->run(given, error);
+    TRY(command_named(arguments[0], &chosen, error));
+    return run_command(chosen, arguments + 1, self, error);
 }
 
 static int exit_status_of(trainrt_status status)
@@ -61,26 +101,14 @@ static int exit_status_of(trainrt_status status)
     }
 }
 
-static void print_error(const options *given, const trainrt_error *error)
+static void print_error(const trainrt_error *error, bool prints_json)
 {
-    if (given->prints_json && error->working_budget_bytes > 0) {
-        event_begin("does_not_fit");
-        event_text("message", error->message);
-        event_integer("working_budget_bytes", error->working_budget_bytes);
-        event_end(NULL);
+    if (prints_json && error->working_budget_bytes > 0) {
+        event_print_does_not_fit(error, NULL);
     }
     output_flush(NULL);
     output_erase_bar();
     output_print(stderr, "trainrt: %s\n", error->message);
-}
-
-/* As a shell would take it, and cut off where it does not fit. */
-static void quote_arguments(char *const *arguments, char *text, size_t capacity)
-{
-    for (; *arguments; arguments++) {
-        const char *quote = strpbrk(*arguments, " *?[]()<>|&;$\\\"") ? "'" : "";
-        text_append(text, capacity, " %s%s%s", quote, *arguments, quote);
-    }
 }
 
 int main(int count, char **arguments)
@@ -89,16 +117,16 @@ int main(int count, char **arguments)
     spinning_shorten(arguments);
     process_prepare();
     arguments += count > 0;
-    char command_line[2048] = "trainrt";
-    quote_arguments(arguments, command_line, sizeof command_line);
-    options given = {.command_line = command_line};
+    invocation self = {.job = NULL};
     trainrt_error error = {0};
-    trainrt_status status = dispatch(arguments, &given, &error);
+    trainrt_status status = dispatch(arguments, &self, &error);
+    process_forget_job();
+    trainrt_job_destroy(self.job);
     if (status == TRAINRT_OK) {
         status = output_flush(&error);
     }
     if (status != TRAINRT_OK) {
-        print_error(&given, &error);
+        print_error(&error, self.flags.prints_json);
     }
     return exit_status_of(status);
 }

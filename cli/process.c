@@ -1,4 +1,4 @@
-/* Guards the standard descriptors, handles signals and gives Jansson its allocator. */
+/* Guards the standard descriptors, and handles signals. */
 #include "cli/process.h"
 
 #include <errno.h>
@@ -10,13 +10,13 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "cli/json_memory.h"
 
 /* Wrappers such as timeout(1) pass one signal on twice, which is not a user who insists. */
 #define INSISTING_SECONDS 1
 
-/* A signal handler can reach nothing but a global. 0 until the first signal. */
-static _Atomic double interrupted_at_seconds;
+/* A signal handler can reach nothing but globals. */
+static _Atomic double interrupted_at_seconds; /* 0 until the first signal */
+static trainrt_job *_Atomic running_job;
 
 static void exit_at_once(int signal_number)
 {
@@ -32,6 +32,7 @@ static void note_interrupt(int signal_number)
         now - first >= INSISTING_SECONDS) {
         exit_at_once(signal_number);
     }
+    trainrt_job_stop(running_job);
 }
 
 /* What is printed to a terminal that is gone is dropped, so that it cannot fail the run. */
@@ -52,6 +53,7 @@ static void note_hangup(int signal_number)
     int cause = errno;
     double first = 0;
     atomic_compare_exchange_strong(&interrupted_at_seconds, &first, clock_seconds());
+    trainrt_job_stop(running_job);
     leave_lost_terminal(STDOUT_FILENO);
     leave_lost_terminal(STDERR_FILENO);
     errno = cause;
@@ -81,7 +83,7 @@ void process_prepare(void)
             _exit(1);
         }
     }
-    json_memory_install();
+
     handle(SIGPIPE, SIG_IGN);
     handle(SIGXFSZ, SIG_IGN);
     handle(SIGINT, exit_at_once);
@@ -89,11 +91,17 @@ void process_prepare(void)
     handle_hangup(exit_at_once);
 }
 
-void process_defer_interrupts(void)
+void process_defer_interrupts(trainrt_job *job)
 {
+    running_job = job;
     handle(SIGINT, note_interrupt);
     handle(SIGTERM, note_interrupt);
     handle_hangup(note_hangup);
+}
+
+void process_forget_job(void)
+{
+    running_job = NULL;
 }
 
 bool process_is_interrupted(void)

@@ -1,7 +1,7 @@
 /* By default an OpenMP thread spins for milliseconds at each barrier. When another program wants a core too,
  * it spins away the time that the thread it waits for needs, and a step takes several times as long. libgomp
- * reads its settings from the environment as it is loaded, before main, and has no function to change them.
- */
+ * reads its settings from the environment as it is loaded, before main, and has no function to change
+ * them later. So the program starts itself again with other settings. */
 #include "cli/spinning.h"
 
 #include <limits.h>

@@ -4,9 +4,13 @@
 
 #include "cli/commands/commands.h"
 
-/* `arguments` follow the command's name and end with NULL. `given` starts as zeros. Of a flag that is
- * repeated and is no list, the last counts. */
-trainrt_status arguments_parse(const command *chosen, char *const *arguments, options *given,
-                               trainrt_error *error);
+typedef struct {
+    bool prints_json;
+    bool wants_help;
+} own_flags;
+
+/* Sets the job's options. `arguments` follow the command's name and end with NULL. */
+trainrt_status arguments_parse(const command *chosen, char *const *arguments, trainrt_job *job,
+                               own_flags *own, trainrt_error *error);
 
 #endif

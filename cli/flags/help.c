@@ -6,7 +6,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "cli/flags/flags.h"
-#include "study/machines.h"
+#include "trainrt_study.h"
 
 #define NAME_COLUMNS 24
 
@@ -32,7 +32,7 @@ static void print_policies(void)
 
 static void print_machines(void)
 {
-    printf("\nMachines:\n  %-*s this one, as `trainrt check` measured it\n", NAME_COLUMNS, THIS_MACHINE);
+    printf("\nMachines:\n  %-*s this one, as `trainrt check` measured it\n", NAME_COLUMNS, "this");
     for (int32_t index = 0; trainrt_machine_name(index); index++) {
         trainrt_machine *machine = NULL;
         trainrt_machine_report report = {.size = sizeof report};
@@ -45,39 +45,33 @@ static void print_machines(void)
     }
 }
 
-static bool takes(const command *chosen, const char *name)
-{
-    return flag_find(name)->commands & chosen->bit;
-}
-
 void help_print_command(const command *chosen)
 {
     printf("trainrt %s: %s\n\nexample: trainrt %s %s\n", chosen->name, chosen->summary, chosen->name,
            chosen->example);
-    bool is_sweep = chosen->bit == COMMAND_SWEEP;
+    bool is_sweep = text_equal(chosen->name, "sweep");
     if (is_sweep) {
         printf("\nA flag with a * takes lists and ranges: 25%%,50%%  4..128 (doubling)  10..90+20  --policy "
                "all\n");
     }
     const char *title = "";
-    const flag *each;
-    for (int32_t index = 0; (each = flag_at(index)); index++) {
-        if (!(each->commands & chosen->bit)) {
+    flag each;
+    for (int32_t index = 0; flag_at(index, &each); index++) {
+        if (!flag_is_of(&each, chosen)) {
             continue;
         }
-        if (!text_equal(each->section->title, title)) {
-            title = each->section->title;
+        if (!text_equal(each.section, title)) {
+            title = each.section;
             printf("\n%s:\n", title);
         }
-        char usage[64];
-        snprintf(usage, sizeof usage, "%s %s", each->name, each->value_name ? each->value_name : "");
-        printf("%c %-*s %s\n", is_sweep && (each->commands & VARIES) ? '*' : ' ', NAME_COLUMNS, usage,
-               each->help);
+        char usage[128];
+        snprintf(usage, sizeof usage, "%s %s", each.name, each.value_name ? each.value_name : "");
+        printf("%c %-*s %s\n", is_sweep && each.varies ? '*' : ' ', NAME_COLUMNS, usage, each.help);
     }
-    if (takes(chosen, "--machine")) {
+    if (trainrt_command_takes(chosen->name, "machine")) {
         print_machines();
     }
-    if (takes(chosen, "--policy")) {
+    if (trainrt_command_takes(chosen->name, "policy")) {
         print_policies();
     }
 }

@@ -7,7 +7,6 @@
 #include "cli/commands/commands.h"
 #include "cli/flags/flags.h"
 #include "cli/manual/manual.h"
-#include "models/models.h"
 #include "trainrt_study.h"
 
 /* What may follow a flag. */
@@ -15,11 +14,6 @@ typedef struct {
     char words[2048]; /* each after a space */
     bool paths;
 } choices;
-
-static const char *model_name_at(int32_t index)
-{
-    return model_at(index) != NULL ? model_at(index)->name : NULL;
-}
 
 /* In a value's name, such as "SIZE|none", the alternatives in lower case stand for themselves. */
 static void add_literal_words(const char *value_name, choices *found)
@@ -45,7 +39,7 @@ static choices choices_of(const flag *chosen)
         {"--dtype", .words = "f32 bf16"},
         {"--effort", .words = "low normal high"},
         {"--machine", .words = "this", .name_at = trainrt_machine_name},
-        {"--model", .name_at = model_name_at},
+        {"--model", .name_at = trainrt_model_name},
         {"--optimizer", .words = "adamw sgd"},
         {"--policy", .name_at = trainrt_policy_name},
         {"--save-dtype", .words = "f32 bf16"},
@@ -80,11 +74,12 @@ static void print_quoted(const char *text, const char *special)
     }
 }
 
-static void print_command_names(uint32_t bits)
+/* Those that take the flag, or with NULL all. */
+static void print_command_names(const flag *taken)
 {
     const command *each;
     for (int32_t index = 0; (each = command_at(index)); index++) {
-        if (each->bit & bits) {
+        if (!taken || flag_is_of(taken, each)) {
             printf(" %s", each->name);
         }
     }
@@ -100,21 +95,21 @@ void print_bash_completion(void)
            "    [[ $previous == = ]] && previous=${COMP_WORDS[COMP_CWORD - 2]}\n"
            "    case $COMP_CWORD,${COMP_WORDS[1]},$previous in\n"
            "    1,*) words='--help --version");
-    print_command_names(UINT32_MAX);
+    print_command_names(NULL);
     printf("' ;;\n");
-    const flag *each;
-    for (int32_t index = 0; (each = flag_at(index)); index++) {
-        if (each->value_name != NULL) {
-            choices found = choices_of(each);
-            printf("    *,%s) words='%s'%s ;;\n", each->name, found.words, found.paths ? " paths=1" : "");
+    flag each;
+    for (int32_t index = 0; flag_at(index, &each); index++) {
+        if (each.value_name != NULL) {
+            choices found = choices_of(&each);
+            printf("    *,%s) words='%s'%s ;;\n", each.name, found.words, found.paths ? " paths=1" : "");
         }
     }
     const command *taker;
     for (int32_t i = 0; (taker = command_at(i)); i++) {
         printf("    *,%s,*) words='", taker->name);
-        for (int32_t index = 0; (each = flag_at(index)); index++) {
-            if (each->commands & taker->bit) {
-                printf(" %s", each->name);
+        for (int32_t index = 0; flag_at(index, &each); index++) {
+            if (flag_is_of(&each, taker)) {
+                printf(" %s", each.name);
             }
         }
         printf("' ;;\n");
@@ -153,10 +148,10 @@ void print_zsh_completion(void)
            "$words[1] in\n");
     for (int32_t i = 0; (taker = command_at(i)); i++) {
         printf("%s)\n    _arguments", taker->name);
-        const flag *each;
-        for (int32_t index = 0; (each = flag_at(index)); index++) {
-            if (each->commands & taker->bit) {
-                print_zsh_flag(each);
+        flag each;
+        for (int32_t index = 0; flag_at(index, &each); index++) {
+            if (flag_is_of(&each, taker)) {
+                print_zsh_flag(&each);
             }
         }
         printf(" ;;\n");
@@ -173,17 +168,17 @@ void print_fish_completion(void)
         print_quoted(taker->summary, "\\");
         printf("'\n");
     }
-    const flag *each;
-    for (int32_t index = 0; (each = flag_at(index)); index++) {
+    flag each;
+    for (int32_t index = 0; flag_at(index, &each); index++) {
         printf("complete -c trainrt -n '__fish_seen_subcommand_from");
-        print_command_names(each->commands);
-        printf("' -l %s", each->name + strlen("--"));
-        if (each->value_name != NULL) {
-            choices found = choices_of(each);
+        print_command_names(&each);
+        printf("' -l %s", each.name + strlen("--"));
+        if (each.value_name != NULL) {
+            choices found = choices_of(&each);
             printf(" %s -a '%s'", found.paths ? "-r -F" : "-x", found.words);
         }
         printf(" -d '");
-        print_quoted(each->help, "\\");
+        print_quoted(each.help, "\\");
         printf("'\n");
     }
 }

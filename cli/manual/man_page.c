@@ -44,7 +44,7 @@ static void print_takers(const flag *taken)
     const char *separator = ".br\nCommands: ";
     const command *each;
     for (int32_t index = 0; (each = command_at(index)); index++) {
-        if (taken->commands & each->bit) {
+        if (flag_is_of(taken, each)) {
             printf("%s%s", separator, each->name);
             separator = ", ";
         }
@@ -56,14 +56,14 @@ static void print_flags(void)
 {
     printf(".SH OPTIONS\nDefaults are in parentheses.\n");
     const char *title = "";
-    const flag *each;
-    for (int32_t index = 0; (each = flag_at(index)); index++) {
-        if (!text_equal(each->section->title, title)) {
-            title = each->section->title;
+    flag each;
+    for (int32_t index = 0; flag_at(index, &each); index++) {
+        if (!text_equal(each.section, title)) {
+            title = each.section;
             printf(".SS %s\n", title);
         }
-        print_entry(each->name, each->value_name, each->help);
-        print_takers(each);
+        print_entry(each.name, each.value_name, each.help);
+        print_takers(&each);
     }
     printf(".SH MACHINES\nthis");
     for (int32_t index = 0; trainrt_machine_name(index); index++) {

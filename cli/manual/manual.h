@@ -1,5 +1,4 @@
-/* The man page and the shells' completions. Each is printed from the tables of commands, flags and policies.
- */
+/* The man page and the shells' completions, printed from the tables of commands, flags and policies. */
 #ifndef CLI_MANUAL_MANUAL_H
 #define CLI_MANUAL_MANUAL_H
 

@@ -1,69 +1,40 @@
-/* Prints events. It allocates nothing, so it can also report that memory ran out. */
+/* Prints the fields of events as JSON. */
 #include "cli/output/event.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <string.h>
-
+#include "base/json/event_fields.h"
 #include "cli/output/output.h"
 
-void event_write_string(FILE *stream, const char *text)
+static json_writer begin_line(const char *name)
 {
-    fputc('"', stream);
-    for (const char *end = text + strlen(text); text < end;) {
-        output_character next = output_read_character(text, (size_t)(end - text));
-        if (!next.is_utf8) {
-            fputs("\\ufffd", stream);
-        } else if (next.code == '"' || next.code == '\\') {
-            fprintf(stream, "\\%c", *text);
-        } else if (next.is_control || next.code == '<') {
-            fprintf(stream, "\\u%04" PRIx32, next.code);
-        } else {
-            fwrite(text, 1, next.bytes, stream);
-        }
-        text += next.bytes;
-    }
-    fputc('"', stream);
-}
-
-void event_begin(const char *event)
-{
+    json_writer writer = {.stream = stdout};
     output_erase_bar();
-    printf("{\"event\":\"%s\"", event);
+    json_write_open(&writer, NULL, '{');
+    json_write_string(&writer, "event", name);
+    return writer;
 }
 
-void event_text(const char *key, const char *text)
+static trainrt_status end_line(json_writer *writer, trainrt_error *error)
 {
-    printf(",\"%s\":", key);
-    event_write_string(stdout, text ? text : "");
-}
-
-void event_integer(const char *key, int64_t integer)
-{
-    printf(",\"%s\":%" PRId64, key, integer);
-}
-
-void event_integers(const char *key, const int32_t *integers, int64_t count)
-{
-    printf(",\"%s\":[", key);
-    for (int64_t i = 0; i < count; i++) {
-        printf("%s%" PRId32, i > 0 ? "," : "", integers[i]);
-    }
-    putchar(']');
-}
-
-void event_number(const char *key, double number)
-{
-    printf(",\"%s\":%s", key, format_json_number(number).text);
-}
-
-void event_truth(const char *key, bool truth)
-{
-    printf(",\"%s\":%s", key, truth ? "true" : "false");
-}
-
-trainrt_status event_end(trainrt_error *error)
-{
-    fputs("}\n", stdout);
+    json_write_close(writer, '}');
+    fputc('\n', stdout);
     return output_flush(error);
+}
+
+trainrt_status event_print(const char *name, const trainrt_fields *fields, trainrt_error *error)
+{
+    json_writer writer = begin_line(name);
+    trainrt_field field = {.size = sizeof field};
+    for (int32_t index = 0; index < trainrt_fields_count(fields); index++) {
+        TRY(trainrt_fields_at(fields, index, &field, error));
+        json_write_field(&writer, field.name, &field, JSON_EXACT_DIGITS);
+    }
+    return end_line(&writer, error);
+}
+
+trainrt_status event_print_does_not_fit(const trainrt_error *refusal, trainrt_error *error)
+{
+    json_writer writer = begin_line("does_not_fit");
+    json_write_string(&writer, "message", refusal->message);
+    json_write_integer(&writer, "working_budget_bytes", refusal->working_budget_bytes);
+    return end_line(&writer, error);
 }

@@ -1,25 +1,13 @@
-/* JSON Lines on standard output: one object a line, which begins with its "event". Keys are plain ASCII. */
+/* JSON Lines on standard output: one object a line, which begins with its "event". They allocate nothing, so
+ * they can also report that memory ran out. */
 #ifndef CLI_OUTPUT_EVENT_H
 #define CLI_OUTPUT_EVENT_H
 
-#include <stdbool.h>
-#include <stdio.h>
+#include "trainrt_job.h"
 
-#include "trainrt.h"
-
-void event_begin(const char *event);
-/* Bytes that are not UTF-8 become U+FFFD. */
-void event_text(const char *key, const char *text);
-void event_integer(const char *key, int64_t integer);
-/* At full precision. A number that is not finite becomes null. */
-/* A JSON list. */
-void event_integers(const char *key, const int32_t *integers, int64_t count);
-void event_number(const char *key, double number);
-void event_truth(const char *key, bool truth);
-/* Ends the line and flushes it. */
-trainrt_status event_end(trainrt_error *error);
-
-/* A JSON string as event_text writes it. It holds no "<", so it cannot end a page's script. */
-void event_write_string(FILE *stream, const char *text);
+/* Both flush the line. */
+trainrt_status event_print(const char *name, const trainrt_fields *fields, trainrt_error *error);
+/* For a refusal that names a budget which works. */
+trainrt_status event_print_does_not_fit(const trainrt_error *refusal, trainrt_error *error);
 
 #endif

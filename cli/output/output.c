@@ -1,95 +1,18 @@
-/* Formats quantities, escapes text and writes messages. */
+/* Escapes text for a terminal. */
 #include "cli/output/output.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#include <utf8proc.h>
 
 #include "base/text.h"
+#include "base/unicode.h"
 
-/* From here on, three digits would round up to 1000. */
-#define THOUSAND_WHEN_ROUNDED 999.5
-
-short_text format_seconds(double seconds)
+static void write_escape(FILE *stream, utf8_character character)
 {
-    short_text result;
-    double whole = round(seconds);
-    if (seconds * 1e6 < THOUSAND_WHEN_ROUNDED) {
-        snprintf(result.text, sizeof result.text, "%.3g us", seconds * 1e6);
-    } else if (seconds * 1e3 < THOUSAND_WHEN_ROUNDED) {
-        snprintf(result.text, sizeof result.text, "%.3g ms", seconds * 1e3);
-    } else if (whole < 100) {
-        snprintf(result.text, sizeof result.text, "%.3g s", seconds);
-    } else if (whole < 3600) {
-        snprintf(result.text, sizeof result.text, "%g min %g s", floor(whole / 60), fmod(whole, 60));
-    } else {
-        snprintf(result.text, sizeof result.text, "%g h %g min", floor(whole / 3600),
-                 floor(fmod(whole, 3600) / 60));
-    }
-    return result;
-}
-
-short_text format_quantity(double quantity)
-{
-    static const char *const suffixes[] = {"", " k", " M", " G", " T"};
-    size_t suffix = 0;
-    for (; quantity >= THOUSAND_WHEN_ROUNDED && suffix + 1 < COUNT_OF(suffixes); suffix++) {
-        quantity /= 1000;
-    }
-    short_text result;
-    snprintf(result.text, sizeof result.text, "%.3g%s", quantity, suffixes[suffix]);
-    return result;
-}
-
-short_text format_with_unit(double quantity, const char *unit)
-{
-    static const char *const prefixes[] = {"u", "m", "", "k", "M", "G", "T", "P"};
-    size_t prefix = 0;
-    for (quantity *= 1e6; quantity >= THOUSAND_WHEN_ROUNDED && prefix + 1 < COUNT_OF(prefixes); prefix++) {
-        quantity /= 1000;
-    }
-    short_text result;
-    snprintf(result.text, sizeof result.text, "%.3g %s%s", quantity, prefixes[prefix], unit);
-    return result;
-}
-
-short_text format_json_number(double number)
-{
-    short_text result = {"null"};
-    if (isfinite(number)) {
-        snprintf(result.text, sizeof result.text, "%.17g", number);
-    }
-    return result;
-}
-
-static bool is_control(uint32_t code)
-{
-    bool directs_text = code == 0x61c || code == 0x200e || code == 0x200f ||
-                        (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-    return code < 0x20 || (code >= 0x7f && code <= 0x9f) || code == 0x2028 || code == 0x2029 || directs_text;
-}
-
-output_character output_read_character(const char *text, size_t bytes)
-{
-    utf8proc_int32_t code;
-    utf8proc_ssize_t length =
-        utf8proc_iterate((const utf8proc_uint8_t *)text, (utf8proc_ssize_t)bytes, &code);
-    if (length <= 0) {
-        return (output_character){.code = (unsigned char)text[0], .bytes = 1};
-    }
-    return (output_character){.code = (uint32_t)code,
-                              .bytes = (size_t)length,
-                              .is_utf8 = true,
-                              .is_control = is_control((uint32_t)code)};
-}
-
-static void write_escape(FILE *stream, output_character character)
-{
-    uint32_t code = character.code;
+    uint32_t code = (uint32_t)character.code;
     if (code == '\n' || code == '\t' || code == '\r') {
         fputs(code == '\n' ? "\\n" : code == '\t' ? "\\t" : "\\r", stream);
     } else if (character.bytes == 1) {
@@ -103,13 +26,13 @@ void output_write_escaped(FILE *stream, const char *text, size_t bytes)
 {
     size_t written = 0; /* plain text goes out in runs, since standard error has no buffer */
     for (size_t place = 0; place < bytes;) {
-        output_character next = output_read_character(text + place, bytes - place);
-        if (next.is_control || !next.is_utf8) {
+        utf8_character next = utf8_first_character((text_span){text + place, (int64_t)(bytes - place)});
+        if (!next.is_valid || unicode_is_control(next.code)) {
             fwrite(text + written, 1, place - written, stream);
             write_escape(stream, next);
-            written = place + next.bytes;
+            written = place + (size_t)next.bytes;
         }
-        place += next.bytes;
+        place += (size_t)next.bytes;
     }
     if (written < bytes) {
         fwrite(text + written, 1, bytes - written, stream);
@@ -138,41 +61,12 @@ void output_print(FILE *stream, const char *format, ...)
     fputs(format + format_bytes - closing, stream);
 }
 
-FILE *output_for_text(const options *given)
-{
-    return given->prints_json ? stderr : stdout;
-}
-
 trainrt_status output_flush(trainrt_error *error)
 {
     if (fflush(stdout) != 0) {
         return FAIL(error, TRAINRT_IO_ERROR, "cannot write to standard output: %s", strerror(errno));
     }
     return ferror(stdout) ? FAIL(error, TRAINRT_IO_ERROR, "cannot write to standard output") : TRAINRT_OK;
-}
-
-void output_log(void *context, trainrt_log_level level, const char *message)
-{
-    (void)context;
-    output_erase_bar();
-    output_print(stderr, "%-8s %s\n", level == TRAINRT_WARNING ? "warning" : "note", message);
-}
-
-void output_log_warnings(void *context, trainrt_log_level level, const char *message)
-{
-    if (level == TRAINRT_WARNING) {
-        output_log(context, level, message);
-    }
-}
-
-void output_say(trainrt_log_level level, const char *format, ...)
-{
-    char message[2048];
-    va_list values;
-    va_start(values, format);
-    vsnprintf(message, sizeof message, format, values);
-    va_end(values);
-    output_log(NULL, level, message);
 }
 
 bool output_shows_bar(void)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/unicode.h"
 #include "cli/output/output.h"
 
 #define PLAIN_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.,:=%+@/-"
@@ -14,9 +15,9 @@ static void print_quoted(const char *word)
 {
     fputc('\'', stderr);
     for (const char *end = word + strlen(word); word < end;) {
-        output_character character = output_read_character(word, (size_t)(end - word));
-        for (size_t i = 0; i < character.bytes; i++, word++) {
-            if (character.is_control || !character.is_utf8) {
+        utf8_character character = utf8_first_character((text_span){word, end - word});
+        for (int32_t i = 0; i < character.bytes; i++, word++) {
+            if (!character.is_valid || unicode_is_control(character.code)) {
                 fprintf(stderr, "'$'\\x%02x''", (unsigned char)*word);
             } else if (*word == '\'') {
                 fputs("'\\''", stderr);
@@ -38,13 +39,13 @@ static void print_word(const char *word)
     }
 }
 
-void resume_hint_print(const options *given)
+void resume_hint_print(char *const *arguments, const char *out_folder)
 {
     bool names_folder = false;
     fputs("to go on:", stderr);
     print_word(program_invocation_name);
     print_word("train");
-    for (char *const *argument = given->arguments; *argument; argument++) {
+    for (char *const *argument = arguments; *argument; argument++) {
         names_folder |= text_equal(*argument, "--out") || strncmp(*argument, "--out=", strlen("--out=")) == 0;
         if (!text_equal(*argument, "--overwrite") && !text_equal(*argument, "--resume")) {
             print_word(*argument);
@@ -52,7 +53,7 @@ void resume_hint_print(const options *given)
     }
     if (!names_folder) {
         print_word("--out");
-        print_word(given->out_folder);
+        print_word(out_folder);
     }
     fputs(" --resume\n", stderr);
 }

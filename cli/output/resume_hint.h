@@ -2,9 +2,8 @@
 #ifndef CLI_OUTPUT_RESUME_HINT_H
 #define CLI_OUTPUT_RESUME_HINT_H
 
-#include "job/options.h"
-
-/* Prints the run's own command, with its --out and --resume, as a shell would take it. */
-void resume_hint_print(const options *given);
+/* Prints the run's own command, with its --out and --resume, as a shell would take it. `arguments`
+ * follow the command's name and end with NULL. */
+void resume_hint_print(char *const *arguments, const char *out_folder);
 
 #endif

@@ -5,10 +5,8 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "base/text.h"
-#include "cli/commands/commands.h"
-#include "cli/json_memory.h"
-#include "cli/output/output.h"
 
 /* Without --save-every: this often, unless saving would then take more than its share of the time. */
 #define SAVE_INTERVAL_SECONDS 300
@@ -27,33 +25,34 @@ static checkpoint_name name_of(int64_t steps)
 
 /* ---- Starting ---- */
 
-trainrt_status keeper_claim(options *wanted, keeper *self, trainrt_error *error)
+trainrt_status checkpoints_claim(job_options *options, event_sink *events, checkpoint_manager *self,
+                                 trainrt_error *error)
 {
-    *self = (keeper){0};
-    TRY(out_folder_claim(wanted, &self->folder, error));
-    if (wanted->resumes) {
+    *self = (checkpoint_manager){0};
+    TRY(out_folder_claim(options, events, &self->folder, error));
+    if (options->resumes) {
         TRY(resume_find(self->folder.checkpoints.text, &self->stored, error));
-        resume_adopt_settings(&self->stored, wanted);
+        resume_adopt_settings(&self->stored, options);
     }
     return TRAINRT_OK;
 }
 
-bool keeper_resumes(const keeper *self)
+bool checkpoints_resumes(const checkpoint_manager *self)
 {
     return self->stored.count > 0;
 }
 
-trainrt_status keeper_check(keeper *self, job *work, trainrt_error *error)
+trainrt_status checkpoints_check(checkpoint_manager *self, job_state *job, trainrt_error *error)
 {
-    TRY(batches_hash_test(work, &work->test_fingerprint, error));
-    if (!keeper_resumes(self)) {
+    TRY(batches_hash_validation(job, &job->validation_fingerprint, error));
+    if (!checkpoints_resumes(self)) {
         return TRAINRT_OK;
     }
-    TRY(record_settings(work, &self->settings, error));
-    return resume_check(&self->stored, work, self->settings, error);
+    TRY(record_settings(job, &self->settings, error));
+    return resume_check(&self->stored, job, self->settings, error);
 }
 
-static trainrt_status fail_for_room(const keeper *self, int64_t needed_bytes, int64_t free_bytes,
+static trainrt_status fail_for_room(const checkpoint_manager *self, int64_t needed_bytes, int64_t free_bytes,
                                     trainrt_error *error)
 {
     return FAIL(error, TRAINRT_IO_ERROR,
@@ -65,21 +64,21 @@ static trainrt_status fail_for_room(const keeper *self, int64_t needed_bytes, in
 
 /* A checkpoint is written beside the one before it, and the export beside the last. A second, older
  * checkpoint is kept only while there is room for it. */
-trainrt_status keeper_check_room(keeper *self, const job *work, trainrt_error *error)
+trainrt_status checkpoints_check_room(checkpoint_manager *self, const job_state *job, trainrt_error *error)
 {
     const char *folder = self->folder.checkpoints.text;
     TRY(out_folder_remove_drafts(&self->folder, error));
-    TRY(disk_room_measure(work, &self->needs, error));
+    TRY(disk_room_measure(job, &self->needs, error));
     int64_t taken_steps = self->stored.newest.position.steps;
     int64_t free_bytes = disk_room_free_bytes(folder);
-    if (taken_steps == work->steps) {
+    if (taken_steps == job->steps) {
         return TRAINRT_OK; /* no work is at stake */
     }
     files_tally present;
     TRY(files_measure(folder, CHECKPOINT_FILES, &present, error));
     int64_t checkpoint_bytes = self->needs.checkpoint_bytes;
-    int64_t interval = work->given->save_interval_steps;
-    bool saves_on_the_way = interval > 0 && (work->steps - 1) / interval > taken_steps / interval;
+    int64_t interval = job->options->save_interval_steps;
+    bool saves_on_the_way = interval > 0 && (job->steps - 1) / interval > taken_steps / interval;
     int64_t later_bytes =
         checkpoint_bytes + size_max(self->needs.export_bytes, saves_on_the_way ? checkpoint_bytes : 0);
     int64_t spare_bytes = self->stored.count > 1 ? present.bytes - present.bytes / present.count : 0;
@@ -89,28 +88,30 @@ trainrt_status keeper_check_room(keeper *self, const job *work, trainrt_error *e
     }
     self->saves_only_once = free_bytes < 2 * checkpoint_bytes - present.bytes;
     if (self->saves_only_once && interval == 0) {
-        output_say(TRAINRT_WARNING,
-                   "%s has room for only one checkpoint of %s, so the run saves only as it ends",
-                   self->folder.path, size_format(checkpoint_bytes).text);
+        events_warning(job->events,
+                       "%s has room for only one checkpoint of %s, so the run saves only as it ends",
+                       self->folder.path, size_format(checkpoint_bytes).text);
     }
     return free_bytes < checkpoint_bytes ? TRAINRT_OK : disk_room_try(folder, checkpoint_bytes, error);
 }
 
-trainrt_status keeper_begin(keeper *self, job *work, run_position *position, trainrt_error *error)
+trainrt_status checkpoints_begin(checkpoint_manager *self, job_state *job, run_position *position,
+                                 trainrt_error *error)
 {
     int64_t metrics_bytes = 0;
-    if (keeper_resumes(self)) {
-        TRY(resume_load(&self->stored, work, self->settings, &self->saved, &metrics_bytes, error));
+    if (checkpoints_resumes(self)) {
+        TRY(resume_load(&self->stored, job, self->settings, &self->saved, &metrics_bytes, error));
     } else {
         /* Only now, since the weights were hashed as they were loaded. */
-        TRY(record_settings(work, &self->settings, error));
+        TRY(record_settings(job, &self->settings, error));
     }
-    if (work->given->resumes && !keeper_resumes(self)) {
-        output_say(TRAINRT_NOTE, "%s has no checkpoint yet, so the run starts from the beginning",
-                   self->folder.path);
+    if (job->options->resumes && !checkpoints_resumes(self)) {
+        events_note(job->events, "%s has no checkpoint yet, so the run starts from the beginning",
+                    self->folder.path);
     }
     TRY(out_folder_begin(&self->folder, error));
-    TRY(metrics_open(&self->metrics, out_folder_metrics_path(&self->folder).text, metrics_bytes, error));
+    TRY(metrics_open(&self->metrics, out_folder_metrics_path(&self->folder).text, metrics_bytes, job->events,
+                     error));
     *position = self->saved;
     self->due_at_seconds = clock_seconds() + SAVE_INTERVAL_SECONDS;
     return TRAINRT_OK;
@@ -118,34 +119,37 @@ trainrt_status keeper_begin(keeper *self, job *work, run_position *position, tra
 
 /* ---- Saving ---- */
 
-bool keeper_is_due(const keeper *self, const options *given, const run_position *position)
+bool checkpoints_is_due(const checkpoint_manager *self, const job_options *options,
+                        const run_position *position)
 {
-    return given->save_interval_steps ? position->steps % given->save_interval_steps == 0
-                                      : !self->saves_only_once && clock_seconds() >= self->due_at_seconds;
+    return options->save_interval_steps ? position->steps % options->save_interval_steps == 0
+                                        : !self->saves_only_once && clock_seconds() >= self->due_at_seconds;
 }
 
-static trainrt_status write_checkpoint(const keeper *self, const job *work, const run_position *position,
-                                       const char *path, trainrt_error *error)
+static trainrt_status write_checkpoint(const checkpoint_manager *self, const job_state *job,
+                                       const run_position *position, const char *path, trainrt_error *error)
 {
     device_text device;
-    TRY(record_device(work, &device, error));
+    TRY(record_device(job, &device, error));
     TRY(metrics_sync(&self->metrics, error));
     run_record record = {.settings = self->settings,
                          .device = device.text,
-                         .template_time = work->given->template_time,
-                         .began_in_first_release = work->given->began_in_first_release,
-                         .test_fingerprint = work->test_fingerprint,
-                         .total_steps = work->steps,
+                         .template_time = job->options->template_time,
+                         .began_in_first_release = job->options->began_in_first_release,
+                         .validation_fingerprint = job->validation_fingerprint,
+                         .total_steps = job->steps,
                          .metrics_bytes = self->metrics.bytes,
                          .position = *position};
-    char *note;
-    TRY(record_to_text(&record, &note, error));
-    trainrt_save_options wanted = {.size = sizeof wanted, .note = note, .requires_finite = 1};
-    trainrt_status status = trainrt_trainer_save(work->trainer, path, &wanted, error);
-    json_memory_free(note);
+    byte_list note = {0};
+    trainrt_status status = record_write(&record, &note, error);
+    if (status == TRAINRT_OK) {
+        trainrt_save_options saving = {.size = sizeof saving, .note = note.items, .requires_finite = 1};
+        status = trainrt_trainer_save(job->trainer, path, &saving, error);
+    }
+    memory_free(note.items);
     if (status == TRAINRT_INVALID) {
-        error_add_context(error, "no checkpoint is saved");
-        return COMMAND_FAILED;
+        error_add_context(error, "no checkpoint is saved"); /* its state is not finite */
+        return TRAINRT_DIVERGED;
     }
     return status;
 }
@@ -159,31 +163,34 @@ static trainrt_status remove_unless_kept(const char *path, const char *name, voi
 }
 
 /* Damaged ones go too, whatever their steps. */
-static trainrt_status keep_only(const keeper *self, int64_t steps, int64_t other_steps, trainrt_error *error)
+static trainrt_status keep_only(const checkpoint_manager *self, int64_t steps, int64_t other_steps,
+                                trainrt_error *error)
 {
     checkpoint_name kept[] = {name_of(steps), name_of(other_steps)};
     return files_visit(self->folder.checkpoints.text, CHECKPOINT_FILES, remove_unless_kept, kept, error);
 }
 
-trainrt_status keeper_make_room(const keeper *self, int64_t bytes, trainrt_error *error)
+trainrt_status checkpoints_make_room(const checkpoint_manager *self, int64_t bytes, trainrt_error *error)
 {
     bool is_short = self->saved.steps > 0 && disk_room_free_bytes(self->folder.checkpoints.text) < bytes;
     return is_short ? keep_only(self, self->saved.steps, self->saved.steps, error) : TRAINRT_OK;
 }
 
-trainrt_status keeper_save(keeper *self, const job *work, const run_position *position, trainrt_error *error)
+trainrt_status checkpoints_save(checkpoint_manager *self, const job_state *job, const run_position *position,
+                                trainrt_error *error)
 {
     run_position earlier = self->saved;
-    if (position->steps == earlier.steps && batches_is_same_test(&position->test, &earlier.test) &&
-        batches_is_same_test(&position->initial_test, &earlier.initial_test)) {
+    if (position->steps == earlier.steps &&
+        evaluations_are_equal(&position->validation, &earlier.validation) &&
+        evaluations_are_equal(&position->initial_validation, &earlier.initial_validation)) {
         return TRAINRT_OK;
     }
     double start_seconds = clock_seconds();
     files_tally present;
-    TRY(keeper_make_room(self, self->needs.checkpoint_bytes, error));
+    TRY(checkpoints_make_room(self, self->needs.checkpoint_bytes, error));
     TRY(files_measure(self->folder.checkpoints.text, CHECKPOINT_FILES, &present, error));
     path_text path = out_folder_checkpoint_path(&self->folder, name_of(position->steps).text);
-    TRY(write_checkpoint(self, work, position, path.text, error));
+    TRY(write_checkpoint(self, job, position, path.text, error));
     if (present.count > 0) {
         TRY(files_copy_access(path_join(self->folder.checkpoints.text, present.last_name).text, path.text,
                               error));
@@ -199,12 +206,12 @@ trainrt_status keeper_save(keeper *self, const job *work, const run_position *po
                                             : keep_only(self, position->steps, earlier.steps, error);
 }
 
-path_text keeper_saved_path(const keeper *self)
+path_text checkpoints_saved_path(const checkpoint_manager *self)
 {
     return path_join(self->folder.checkpoints.text, name_of(self->saved.steps).text);
 }
 
-void keeper_release(keeper *self)
+void checkpoints_release(checkpoint_manager *self)
 {
     metrics_close(&self->metrics);
     json_decref(self->settings);

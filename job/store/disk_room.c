@@ -7,10 +7,11 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include "base/dtype.h"
 #include "base/file.h"
 #include "base/size.h"
 #include "base/text.h"
-#include "job/store/out_folder.h"
+#include "job/files/out_folder.h"
 
 /* For a checkpoint's note or an export's configuration, and for each tensor's entry in a header. */
 #define FILE_HEADER_BYTES (8 * KIB)
@@ -30,25 +31,25 @@ static bool is_in_adapter(const trainrt_trainer *trainer, const char *name)
     return is_trained;
 }
 
-trainrt_status disk_room_measure(const job *work, disk_needs *needs, trainrt_error *error)
+trainrt_status disk_room_measure(const job_state *job, disk_needs *needs, trainrt_error *error)
 {
-    const options *given = work->given;
-    model_report report = model_describe(&work->network);
-    const char *tokenizer_folder = given->tokenizer_folder ? given->tokenizer_folder : report.folder;
+    const job_options *options = job->options;
+    model_report report = model_describe(&job->network);
+    const char *tokenizer_folder = options->tokenizer_folder ? options->tokenizer_folder : report.folder;
     files_tally tokenizer = {0};
     TRY(tokenizer_folder ? files_measure(tokenizer_folder, TOKENIZER_FILES, &tokenizer, error) : TRAINRT_OK);
     *needs = (disk_needs){FILE_HEADER_BYTES, FILE_HEADER_BYTES + tokenizer.bytes};
-    bool exports_adapter = report.lora_rank > 0 && report.has_weights && !given->merges_lora;
-    for (int32_t index = 0; index < trainrt_trainer_tensor_count(work->trainer); index++) {
+    bool exports_adapter = report.lora_rank > 0 && report.has_weights && !options->merges_lora;
+    for (int32_t index = 0; index < trainrt_trainer_tensor_count(job->trainer); index++) {
         trainrt_tensor_report tensor = {.size = sizeof tensor};
-        TRY(trainrt_trainer_tensor(work->trainer, index, &tensor, error));
+        TRY(trainrt_trainer_tensor(job->trainer, index, &tensor, error));
         bool is_weight = tensor.kind == TRAINRT_PARAMETER || tensor.kind == TRAINRT_BUFFER;
         if (is_weight || tensor.kind == TRAINRT_OPTIMIZER) {
             needs->checkpoint_bytes += TENSOR_HEADER_BYTES + tensor.bytes;
         }
-        if (is_weight && (!exports_adapter || is_in_adapter(work->trainer, tensor.name))) {
-            needs->export_bytes +=
-                TENSOR_HEADER_BYTES + (given->saved_dtype == TRAINRT_BF16 ? tensor.bytes / 2 : tensor.bytes);
+        if (is_weight && (!exports_adapter || is_in_adapter(job->trainer, tensor.name))) {
+            int64_t elements = dtype_stored_elements(tensor.dtype, tensor.bytes);
+            needs->export_bytes += TENSOR_HEADER_BYTES + dtype_storage_bytes(options->saved_dtype, elements);
         }
     }
     return TRAINRT_OK;

@@ -9,7 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/dtype.h"
 #include "base/file.h"
+#include "base/json/writer.h"
 #include "base/text.h"
 #include "data/tokenizer/tokenizer.h"
 
@@ -21,14 +23,14 @@ typedef struct {
 } receipt;
 
 /* The sizes show up a file that was removed or cut since. */
-static trainrt_status make_receipt(const options *given, const char *state_hash, receipt *made,
+static trainrt_status make_receipt(const job_options *options, const char *state_hash, receipt *made,
                                    trainrt_error *error)
 {
     files_tally files;
-    TRY(files_measure(given->out_folder, "@(" CONFIG_FILES "|" WEIGHT_FILES ")", &files, error));
+    TRY(files_measure(options->out_folder, "@(" CONFIG_FILES "|" WEIGHT_FILES ")", &files, error));
     snprintf(made->text, sizeof made->text, "state %s in %s%s: %" PRId64 " files of %" PRId64 " bytes\n",
-             state_hash, given->saved_dtype == TRAINRT_BF16 ? "bf16" : "f32",
-             given->merges_lora ? ", merged" : "", files.count, files.bytes);
+             state_hash, dtype_name(options->saved_dtype), options->merges_lora ? ", merged" : "",
+             files.count, files.bytes);
     return TRAINRT_OK;
 }
 
@@ -44,55 +46,59 @@ static bool has_receipt(const char *path, const receipt *expected)
     return is_equal;
 }
 
-/* A model that came without one must still be shown its images as it was in training. */
+static json_t *list_of_numbers(const double *numbers, int64_t count)
+{
+    json_t *list = json_array();
+    for (int64_t i = 0; i < count; i++) {
+        list = json_array_with(list, json_real(numbers[i]));
+    }
+    return list;
+}
+
+/* A model that came without an image processor must still be shown its images as it was in training. */
 static trainrt_status write_preprocessor(const dataset_report *data, const char *path, trainrt_error *error)
 {
     const image_preprocessing *how = &data->preprocessing;
     const sample_layout *layout = &data->layout;
-    char size[96];
-    char means[128] = "";
-    char deviations[128] = "";
-    snprintf(size, sizeof size, "{\"height\": %" PRId64 ", \"width\": %" PRId64 "}", layout->height,
-             layout->width);
-    for (int64_t channel = 0; channel < layout->channels; channel++) {
-        text_append(means, sizeof means, "%s%.17g", channel > 0 ? ", " : "", how->mean[channel]);
-        text_append(deviations, sizeof deviations, "%s%.17g", channel > 0 ? ", " : "",
-                    how->deviation[channel]);
+    bool crops = how->shorter_side > 0;
+    json_t *size =
+        json_pack("{sI sI}", "height", (json_int_t)layout->height, "width", (json_int_t)layout->width);
+    json_t *config =
+        json_pack("{ss}", "image_processor_type", crops ? "BitImageProcessor" : "ViTImageProcessor");
+    if (crops) {
+        config = json_object_with(config, "size",
+                                  json_pack("{sI}", "shortest_edge", (json_int_t)how->shorter_side));
+        config = json_object_with(config, "do_center_crop", json_true());
     }
-    char text[1024] = "{\n";
-    if (how->shorter_side > 0) {
-        text_append(
-            text, sizeof text,
-            "  \"image_processor_type\": \"BitImageProcessor\",\n  \"size\": {\"shortest_edge\": %" PRId64
-            "},\n  \"do_center_crop\": true,\n  \"crop_size\": %s,\n",
-            how->shorter_side, size);
-    } else {
-        text_append(text, sizeof text,
-                    "  \"image_processor_type\": \"ViTImageProcessor\",\n  \"size\": %s,\n", size);
-    }
-    text_append(
-        text, sizeof text,
-        "  \"do_resize\": true,\n  \"resample\": %d,\n  \"do_rescale\": true,\n  \"do_normalize\": true,\n"
-        "  \"image_mean\": [%s],\n  \"image_std\": [%s]\n}\n",
-        how->resampling == RESAMPLE_BICUBIC ? PILLOW_BICUBIC : PILLOW_BILINEAR, means, deviations);
-    return file_replace(path, text, (int64_t)strlen(text), error);
+    config = json_object_with(config, crops ? "crop_size" : "size", size);
+    config = json_object_with(config, "do_resize", json_true());
+    config = json_object_with(
+        config, "resample",
+        json_integer(how->resampling == RESAMPLE_BICUBIC ? PILLOW_BICUBIC : PILLOW_BILINEAR));
+    config = json_object_with(config, "do_rescale", json_true());
+    config = json_object_with(config, "do_normalize", json_true());
+    config = json_object_with(config, "image_mean", list_of_numbers(how->mean, layout->channels));
+    config = json_object_with(config, "image_std", list_of_numbers(how->deviation, layout->channels));
+    trainrt_status status = json_write_file(path, config, JSON_INDENT(2), error);
+    json_decref(config);
+    return status;
 }
 
-static trainrt_status stage(const job *work, char *staging, trainrt_error *error)
+/* Writes the model's files into a new folder with that mode. */
+static trainrt_status stage(const job_state *job, const char *staging, mode_t mode, trainrt_error *error)
 {
-    const options *given = work->given;
-    /* It is private until its files have their permissions. */
-    if (mkdir(staging, 0700) != 0) {
+    const job_options *options = job->options;
+    if (mkdir(staging, mode) != 0) {
         return FAIL(error, TRAINRT_IO_ERROR, "cannot make %s: %s", staging, strerror(errno));
     }
-    model_export_options wanted = {.merges_lora = given->merges_lora,
-                                   .dtype = given->saved_dtype,
-                                   .tokenizer_folder = given->tokenizer_folder};
-    TRY(model_export(&work->network, work->trainer, staging, wanted, error));
+    model_export_options wanted = {.merges_lora = options->merges_lora,
+                                   .dtype = options->saved_dtype,
+                                   .tokenizer_folder = options->tokenizer_folder};
+    TRY(model_export(&job->network, job->trainer, staging, wanted, error));
     const char *tokenizer_folder =
-        given->tokenizer_folder ? given->tokenizer_folder : model_describe(&work->network).folder;
+        options->tokenizer_folder ? options->tokenizer_folder : model_describe(&job->network).folder;
     TRY(tokenizer_folder ? tokenizer_keep_class(tokenizer_folder, staging, error) : TRAINRT_OK);
-    const dataset_report *data = dataset_describe(work->data);
+    const dataset_report *data = dataset_describe(job->data);
     path_text preprocessor = path_join(staging, PREPROCESSOR_FILE);
     bool is_normalised = data->layout.kind == DATA_IMAGES && data->layout.channels <= DATA_COLOUR_CHANNELS &&
                          data->preprocessing.deviation[0] > 0;
@@ -126,19 +132,20 @@ static trainrt_status publish(const out_folder *folder, const char *staging, tra
     return files_sync(top, error);
 }
 
-trainrt_status export_model(const job *work, const keeper *keeping, const char *state_hash,
+trainrt_status export_model(const job_state *job, const checkpoint_manager *manager, const char *state_hash,
                             trainrt_error *error)
 {
-    const out_folder *folder = &keeping->folder;
+    const out_folder *folder = &manager->folder;
     path_text receipt_path = path_join(folder->checkpoints.text, RECEIPT_FILE);
     receipt present;
-    TRY(make_receipt(work->given, state_hash, &present, error));
+    TRY(make_receipt(job->options, state_hash, &present, error));
     if (has_receipt(receipt_path.text, &present)) {
         return TRAINRT_OK;
     }
-    TRY(keeper_make_room(keeping, keeping->needs.export_bytes, error));
+    TRY(checkpoints_make_room(manager, manager->needs.export_bytes, error));
     path_text staging = path_join(folder->checkpoints.text, STAGING_FOLDER);
-    trainrt_status status = stage(work, staging.text, error);
+    /* It is private until its files have their permissions. */
+    trainrt_status status = stage(job, staging.text, 0700, error);
     if (status == TRAINRT_OK) {
         status = publish(folder, staging.text, error);
     }
@@ -148,6 +155,30 @@ trainrt_status export_model(const job *work, const keeper *keeping, const char *
         error_add_context(error, "the run is saved, and --resume will try its export again");
         return status;
     }
-    TRY(make_receipt(work->given, state_hash, &present, error));
+    TRY(make_receipt(job->options, state_hash, &present, error));
     return file_replace(receipt_path.text, present.text, (int64_t)strlen(present.text), error);
+}
+
+trainrt_status export_to_new_folder(const job_state *job, const char *folder, trainrt_error *error)
+{
+    path_text target = path_resolve(folder);
+    path_text staging = target;
+    text_append(staging.text, sizeof staging.text, ".%d.partial", (int)getpid());
+    if (path_exists(target.text) || path_exists(staging.text)) {
+        return FAIL(error, TRAINRT_INVALID, "cannot export to %s: it exists; name a new folder",
+                    path_exists(target.text) ? folder : staging.text);
+    }
+    trainrt_status status = stage(job, staging.text, 0777, error);
+    if (status == TRAINRT_OK) {
+        status = files_sync(staging.text, error);
+    }
+    if (status == TRAINRT_OK && rename(staging.text, target.text) != 0) {
+        status = FAIL(error, file_status_of(errno), "cannot make %s: %s", folder, strerror(errno));
+    }
+    if (status != TRAINRT_OK) {
+        out_folder_remove_files(staging.text, "*", NULL);
+        rmdir(staging.text);
+        return status;
+    }
+    return files_sync(path_parent(target.text).text, error);
 }

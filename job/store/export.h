@@ -1,12 +1,14 @@
-/* Putting the trained model at the top of the output folder. */
+/* Exporting the trained model: to the top of the output folder, or to a new folder. */
 #ifndef JOB_STORE_EXPORT_H
 #define JOB_STORE_EXPORT_H
 
 #include "job/store/checkpoint_manager.h"
 
-/* Does nothing if the model of this state is there already, in the form that the flags ask for. If it is cut
- * short, calling it again completes it. */
-trainrt_status export_model(const job *work, const keeper *keeping, const char *state_hash,
+/* Does nothing if the model of this state is there already, in the form that the options ask for. If it is
+ * cut short, calling it again completes it. */
+trainrt_status export_model(const job_state *job, const checkpoint_manager *manager, const char *state_hash,
                             trainrt_error *error);
+/* Makes `folder`, which appears only once it is whole. */
+trainrt_status export_to_new_folder(const job_state *job, const char *folder, trainrt_error *error);
 
 #endif

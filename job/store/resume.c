@@ -7,8 +7,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "cli/output/output.h"
-#include "job/store/out_folder.h"
+#include "job/files/out_folder.h"
 
 static trainrt_status add_candidate(const char *path, const char *name, void *context, trainrt_error *error)
 {
@@ -49,7 +48,8 @@ trainrt_status resume_find(const char *folder, stored_run *stored, trainrt_error
     return TRAINRT_OK;
 }
 
-/* The cpu device's description begins with them. 0 for another device, or if there are no longer so many. */
+/* The count of threads, with which the cpu device's description begins. It is 0 for another device, and if
+ * there are no longer so many cores. */
 static int64_t recorded_threads(const run_record *record)
 {
     static const char opening[] = "cpu (";
@@ -64,131 +64,128 @@ static int64_t recorded_threads(const run_record *record)
 
 /* Release 0.1 trained no rows of tokens beside LoRA, read every token file without a header as 16 bits, and
  * started a thread for each hardware thread. */
-static void adopt_first_release_defaults(const run_record *record, options *wanted)
+static void adopt_first_release_defaults(const run_record *record, job_options *options)
 {
-    wanted->began_in_first_release = true;
-    wanted->trains_no_token_rows = true;
-    wanted->token_bits = wanted->token_bits ? wanted->token_bits : 16;
-    wanted->threads = wanted->threads ? wanted->threads : recorded_threads(record);
+    options->began_in_first_release = true;
+
+    options->token_bits = options->token_bits ? options->token_bits : 16;
+    options->threads = options->threads ? options->threads : recorded_threads(record);
 }
 
-void resume_adopt_settings(const stored_run *stored, options *wanted)
+void resume_adopt_settings(const stored_run *stored, job_options *options)
 {
     const run_record *record = &stored->newest;
     if (!record->document) {
         return;
     }
-    wanted->template_time = record->template_time;
+    options->template_time = record->template_time;
     if (record->began_in_first_release) {
-        adopt_first_release_defaults(record, wanted);
+        adopt_first_release_defaults(record, options);
     }
-    if (!wanted->learning_rate.is_given) {
-        wanted->learning_rate.is_given = record_number(record, "--lr", &wanted->learning_rate.value);
-    }
-    /* Its default follows the longest row, which may lie in validation data that has since changed. */
-    double sequence;
-    if (!wanted->sequence && record_number(record, "--seq", &sequence) && sequence <= INT32_MAX) {
-        wanted->sequence = (int64_t)sequence;
+    const option_row *row;
+    for (int32_t index = 0; (row = option_at(index)); index++) {
+        if (row->resume == RESUME_ADOPTED && !options->is_set[index]) {
+            record_adopt(record, row, options);
+        }
     }
 }
 
-static trainrt_status check_record(const run_record *record, const job *work, const json_t *settings,
+static trainrt_status check_record(const run_record *record, const job_state *job, const json_t *settings,
                                    trainrt_error *error)
 {
-    TRY(record_compare(record, work, settings, error));
-    if (record->position.steps > work->steps) {
+    TRY(record_compare(record, job, settings, error));
+    if (record->position.steps > job->steps) {
         return FAIL(error, TRAINRT_INVALID,
                     "--resume: the saved run has taken %" PRId64 " of its %" PRId64
                     " steps, and cannot go back to end at %" PRId64 "; raise --steps or --epochs",
-                    record->position.steps, record->total_steps, work->steps);
+                    record->position.steps, record->total_steps, job->steps);
     }
     return TRAINRT_OK;
 }
 
-trainrt_status resume_check(const stored_run *stored, const job *work, const json_t *settings,
+trainrt_status resume_check(const stored_run *stored, const job_state *job, const json_t *settings,
                             trainrt_error *error)
 {
-    return stored->newest.document ? check_record(&stored->newest, work, settings, error) : TRAINRT_OK;
+    return stored->newest.document ? check_record(&stored->newest, job, settings, error) : TRAINRT_OK;
 }
 
-static bool has_other_validation(const run_record *record, const job *work)
+static bool has_other_validation(const run_record *record, const job_state *job)
 {
-    return !record->is_of_first_release && record->test_fingerprint != work->test_fingerprint;
+    return record->version > 1 && record->validation_fingerprint != job->validation_fingerprint;
 }
 
-bool resume_has_other_validation(const stored_run *stored, const job *work)
+bool resume_has_other_validation(const stored_run *stored, const job_state *job)
 {
-    return stored->newest.document && has_other_validation(&stored->newest, work);
+    return stored->newest.document && has_other_validation(&stored->newest, job);
 }
 
-static run_position position_for_job(const run_record *record, const job *work)
+static run_position position_for_job(const run_record *record, const job_state *job)
 {
     run_position position = record->position;
-    if (has_other_validation(record, work) || work->test_batches == 0) {
-        position.initial_test = position.test = (test_result){0};
+    if (has_other_validation(record, job) || job->validation_batches == 0) {
+        position.initial_validation = position.validation = (evaluation){0};
     }
     /* Release 0.1 did not record what it validated on, and the last validation is the run's result. */
-    position.doubts_test = record->is_of_first_release && position.steps == work->steps;
+    position.repeats_validation = record->version == 1 && position.steps == job->steps;
     return position;
 }
 
-static trainrt_status announce(const job *work, const run_record *record, const char *path,
+static trainrt_status announce(const job_state *job, const run_record *record, const char *path,
                                trainrt_error *error)
 {
     device_text device;
-    TRY(record_device(work, &device, error));
-    output_print(stderr, "resume   after step %" PRId64 " of %" PRId64 ", from %s\n", record->position.steps,
-                 work->steps, path);
-    if (record->position.steps == work->steps) {
+    TRY(record_device(job, &device, error));
+    events_info(job->events, "resume   after step %" PRId64 " of %" PRId64 ", from %s",
+                record->position.steps, job->steps, path);
+    if (record->position.steps == job->steps) {
         return TRAINRT_OK;
     }
     if (!text_equal(device.text, record->device)) {
-        output_say(
-            TRAINRT_WARNING,
+        events_warning(
+            job->events,
             "the run was on %s and is now on %s; another device or count of threads may round differently",
             record->device, device.text);
     }
-    if (record->total_steps != work->steps && work->given->schedule &&
-        text_equal(work->given->schedule, "cosine")) {
-        output_say(TRAINRT_WARNING,
-                   "the cosine was to end at step %" PRId64 " and now ends at %" PRId64
-                   ", so the learning rate jumps",
-                   record->total_steps, work->steps);
+    if (record->total_steps != job->steps && text_equal(job->options->schedule, "cosine")) {
+        events_warning(job->events,
+                       "the cosine was to end at step %" PRId64 " and now ends at %" PRId64
+                       ", so the learning rate jumps",
+                       record->total_steps, job->steps);
     }
     return TRAINRT_OK;
 }
 
 /* `is_unusable` tells a file that an older one can stand in for from a failure that ends the run. */
-static trainrt_status load_from(const char *path, job *work, const json_t *settings, run_record *record,
+static trainrt_status load_from(const char *path, job_state *job, const json_t *settings, run_record *record,
                                 bool *is_unusable, trainrt_error *error)
 {
     trainrt_status status = record_read(path, record, error);
     if (status == TRAINRT_OK) {
-        TRY(check_record(record, work, settings, error));
-        status = trainrt_trainer_load(work->trainer, path, error);
+        TRY(check_record(record, job, settings, error));
+        status = trainrt_trainer_load(job->trainer, path, error);
     }
     *is_unusable = status == TRAINRT_INVALID;
     TRY(status);
-    return announce(work, record, path, error);
+    return announce(job, record, path, error);
 }
 
-trainrt_status resume_load(const stored_run *stored, job *work, const json_t *settings,
+trainrt_status resume_load(const stored_run *stored, job_state *job, const json_t *settings,
                            run_position *position, int64_t *metrics_bytes, trainrt_error *error)
 {
     for (int32_t index = stored->count - 1; index >= 0; index--) {
         path_text path = path_join(stored->folder, stored->names[index]);
         run_record record;
         bool is_unusable = false;
-        trainrt_status status = load_from(path.text, work, settings, &record, &is_unusable, error);
+        trainrt_status status = load_from(path.text, job, settings, &record, &is_unusable, error);
         if (status == TRAINRT_OK) {
-            *position = position_for_job(&record, work);
+            *position = position_for_job(&record, job);
             *metrics_bytes = record.metrics_bytes;
         }
         json_decref(record.document);
         if (!is_unusable) {
             return advise_on_failure(stored, index, status, error);
         }
-        output_say(TRAINRT_WARNING, "%s%s", error->message, index > 0 ? "; trying the one before it" : "");
+        events_warning(job->events, "%s%s", error->message, index > 0 ? "; trying the one before it" : "");
     }
     return FAIL(
         error, TRAINRT_INVALID,

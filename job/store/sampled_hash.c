@@ -11,7 +11,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/size.h"
-#include "job/files.h"
+#include "job/files/files.h"
 
 #define FINGERPRINTED_FILES "@(config.json|adapter_config.json|*.safetensors)"
 #define SAMPLES_OF_A_FILE 16

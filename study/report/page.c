@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-/* The build makes these from the files in cli/page. */
+/* The build makes these from the files in page/. */
 extern const unsigned char page_style[];
 extern const unsigned char page_script[];
 
@@ -20,13 +20,18 @@ static trainrt_status write_page(FILE *stream, const void *source, trainrt_error
     const page *self = source;
     fprintf(stream, "%s<style>\n%s</style>\n</head>\n<body>\n", opening, (const char *)page_style);
     fputs("<noscript>This page is drawn by its script, which needs no network.</noscript>\n", stream);
-    fputs("<script id=\"data\" type=\"application/json\">{\"facts\":", stream);
-    row_write_json(stream, self->facts);
+    fputs("<script id=\"data\" type=\"application/json\">", stream);
+    json_writer writer = {.stream = stream};
+    json_write_open(&writer, NULL, '{');
+    json_write_open(&writer, "facts", '{');
+    fields_write_json(&writer, self->facts, TABLE_DIGITS);
+    json_write_close(&writer, '}');
     for (size_t i = 0; i < self->table_count; i++) {
-        fputs(",\n", stream);
-        TRY(table_write_json(stream, &self->tables[i], error));
+        json_write_break(&writer);
+        TRY(table_write_json(&writer, &self->tables[i], error));
     }
-    fprintf(stream, "}</script>\n<script>\n%s</script>\n</body>\n</html>\n", (const char *)page_script);
+    json_write_close(&writer, '}');
+    fprintf(stream, "</script>\n<script>\n%s</script>\n</body>\n</html>\n", (const char *)page_script);
     return TRAINRT_OK;
 }
 

@@ -1,12 +1,12 @@
-/* A page that needs nothing but itself: its data, and the style and script from cli/page. */
+/* A page that needs nothing but itself: its data, and the style and script from page/. */
 #ifndef STUDY_REPORT_PAGE_H
 #define STUDY_REPORT_PAGE_H
 
 #include "study/report/table.h"
 
-/* The script draws by the cell "page" of `facts`, which is "report" or "sweep". */
+/* The script draws by the field "page" of `facts`, which is "report" or "sweep". */
 typedef struct {
-    const table_row *facts;
+    const trainrt_fields *facts;
     const data_table *tables;
     size_t table_count;
 } page;

@@ -1,115 +1,51 @@
 /* Writes tables. Names come from users' files, so no text is ever written as it is. */
 #include "study/report/table.h"
 
-#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/file.h"
-#include "cli/output/event.h"
 
-static void add_cell(table_row *self, cell added)
-{
-    assert(self->count < MOST_CELLS);
-    self->cells[self->count++] = added;
-}
-
-void row_text(table_row *self, const char *key, const char *text)
-{
-    add_cell(self, (cell){key, CELL_TEXT, .text = text ? text : ""});
-}
-
-void row_integer(table_row *self, const char *key, int64_t integer)
-{
-    add_cell(self, (cell){key, CELL_INTEGER, .integer = integer});
-}
-
-void row_number(table_row *self, const char *key, double number)
-{
-    add_cell(self, (cell){key, CELL_NUMBER, .number = number});
-}
-
-static void write_quantity(FILE *stream, const cell *value, const char *absent)
-{
-    if (value->type == CELL_INTEGER) {
-        fprintf(stream, "%" PRId64, value->integer);
-    } else if (isfinite(value->number)) {
-        fprintf(stream, "%.10g", value->number);
-    } else {
-        fputs(absent, stream);
-    }
-}
-
-/* ---- JSON ---- */
-
-static void write_json_value(FILE *stream, const cell *value)
-{
-    if (value->type == CELL_TEXT) {
-        event_write_string(stream, value->text);
-    } else {
-        write_quantity(stream, value, "null");
-    }
-}
-
-void row_write_json(FILE *stream, const table_row *self)
-{
-    fputc('{', stream);
-    for (int32_t i = 0; i < self->count; i++) {
-        fputs(i > 0 ? "," : "", stream);
-        event_write_string(stream, self->cells[i].key);
-        fputc(':', stream);
-        write_json_value(stream, &self->cells[i]);
-    }
-    fputc('}', stream);
-}
-
-void row_add_to_event(const table_row *self)
-{
-    for (const cell *each = self->cells; each < self->cells + self->count; each++) {
-        if (each->type == CELL_INTEGER) {
-            event_integer(each->key, each->integer);
-        } else if (each->type == CELL_NUMBER && isfinite(each->number)) {
-            event_number(each->key, each->number);
-        } else if (each->type == CELL_TEXT && each->text[0]) {
-            event_text(each->key, each->text);
-        }
-    }
-}
-
-static trainrt_status make_row(const data_table *self, int64_t index, table_row *made, trainrt_error *error)
+static trainrt_status make_row(const data_table *self, int64_t index, trainrt_fields *made,
+                               trainrt_error *error)
 {
     made->count = 0;
     return self->make(self->source, index, made, error);
 }
 
-trainrt_status table_write_json(FILE *stream, const data_table *self, trainrt_error *error)
+/* ---- JSON ---- */
+
+trainrt_status table_write_json(json_writer *writer, const data_table *self, trainrt_error *error)
 {
-    table_row made = {.count = 0};
-    fprintf(stream, "\"%s\":{\"rows\":[", self->name);
+    trainrt_fields made = {.count = 0};
+    json_write_open(writer, self->name, '{');
+    json_write_open(writer, "rows", '[');
     for (int64_t index = 0; index < self->count; index++) {
         TRY(make_row(self, index, &made, error));
-        fputs(index > 0 ? ",\n[" : "\n[", stream);
+        json_write_break(writer);
+        json_write_open(writer, NULL, '[');
         for (int32_t i = 0; i < made.count; i++) {
-            fputs(i > 0 ? "," : "", stream);
-            write_json_value(stream, &made.cells[i]);
+            json_write_field(writer, NULL, &made.items[i], TABLE_DIGITS);
         }
-        fputc(']', stream);
+        json_write_close(writer, ']');
     }
-    fputs("],\n\"columns\":[", stream);
+    json_write_close(writer, ']');
+    json_write_break(writer);
+    json_write_open(writer, "columns", '[');
     for (int32_t i = 0; i < made.count; i++) {
-        fputs(i > 0 ? "," : "", stream);
-        event_write_string(stream, made.cells[i].key);
+        json_write_string(writer, NULL, made.items[i].name);
     }
-    fputs("]}", stream);
+    json_write_close(writer, ']');
+    json_write_close(writer, '}');
     return TRAINRT_OK;
 }
 
 /* ---- CSV ---- */
 
-/* Spreadsheets skip white space before a formula. Some split at semicolons and tabs, so those are quoted too.
- */
+/* Spreadsheets skip white space before a formula. Some split a line at semicolons and tabs, so a text with
+ * those is quoted too. */
 static void write_csv_text(FILE *stream, const char *text)
 {
     char first = text[strspn(text, " \t\r\n")];
@@ -124,14 +60,16 @@ static void write_csv_text(FILE *stream, const char *text)
     fputs(is_quoted ? "\"" : "", stream);
 }
 
-static void write_csv_line(FILE *stream, const table_row *line, bool is_header)
+static void write_csv_line(FILE *stream, const trainrt_fields *line, bool is_header)
 {
-    for (const cell *each = line->cells; each < line->cells + line->count; each++) {
-        fputs(each > line->cells ? "," : "", stream);
-        if (is_header || each->type == CELL_TEXT) {
-            write_csv_text(stream, is_header ? each->key : each->text);
-        } else {
-            write_quantity(stream, each, "");
+    for (const trainrt_field *each = line->items; each < line->items + line->count; each++) {
+        fputs(each > line->items ? "," : "", stream);
+        if (is_header || each->kind == TRAINRT_FIELD_TEXT) {
+            write_csv_text(stream, is_header ? each->name : each->text);
+        } else if (each->kind == TRAINRT_FIELD_INTEGER) {
+            fprintf(stream, "%" PRId64, each->integer);
+        } else if (isfinite(each->number)) {
+            fprintf(stream, "%.*g", TABLE_DIGITS, each->number);
         }
     }
     fputc('\n', stream);
@@ -140,7 +78,7 @@ static void write_csv_line(FILE *stream, const table_row *line, bool is_header)
 static trainrt_status write_csv(FILE *stream, const void *source, trainrt_error *error)
 {
     const data_table *self = source;
-    table_row made;
+    trainrt_fields made;
     for (int64_t index = 0; index < self->count; index++) {
         TRY(make_row(self, index, &made, error));
         if (index == 0) {

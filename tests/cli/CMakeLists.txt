@@ -19,7 +19,8 @@ trainrt_test(cli_safety SOURCES safety.c LIBRARIES test_program)
 trainrt_test(cli_files SOURCES files.c LIBRARIES test_program)
 trainrt_test(cli_plan SOURCES plan.c LIBRARIES test_program)
 trainrt_test(cli_same_bits SOURCES same_bits.c LIBRARIES test_program)
-trainrt_test(cli_event SOURCES event.c LIBRARIES test_program trainrt_cli_output)
+trainrt_test(cli_event SOURCES event.c ${PROJECT_SOURCE_DIR}/job/events/fields.c
+             LIBRARIES test_program trainrt_cli_output)
 trainrt_test(cli_studies SOURCES studies.c LIBRARIES test_program)
 
 # The meter asks for NVIDIA's libraries by name, and so finds these, which the test has already loaded.
@@ -33,5 +34,5 @@ endfunction()
 add_mock(nvml nvidia-ml)
 add_mock(cuda cuda)
 target_link_libraries(test_mock_cuda PUBLIC test_mock_nvml)
-trainrt_test(cli_meter SOURCES meter.c LIBRARIES trainrt_cli_output test_mock_cuda)
+trainrt_test(cli_meter SOURCES meter.c LIBRARIES trainrt_study trainrt_job trainrt_library test_mock_cuda)
 target_link_options(test_cli_meter PRIVATE LINKER:--no-as-needed)

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli/output/output.h"
+#include "job/events/fields.h"
 #include "tests/cli/program.h"
 
 static json_t *print_and_parse(const char *text, double number)
@@ -15,12 +16,13 @@ static json_t *print_and_parse(const char *text, double number)
     fflush(stdout);
     int terminal = dup(STDOUT_FILENO);
     dup2(fileno(file), STDOUT_FILENO);
-    event_begin("sample");
-    event_text("text", text);
-    event_number("number", number);
-    event_integers("list", (int32_t[]){7, -1}, 2);
-    event_integers("empty", NULL, 0);
-    trainrt_status status = event_end(NULL);
+    trainrt_fields fields = {.count = 0};
+    fields_add_text(&fields, "text", text);
+    fields_add_number(&fields, "number", number);
+    int32_t list[] = {7, -1};
+    fields_add_integers(&fields, "list", list, 2);
+    fields_add_integers(&fields, "empty", NULL, 0);
+    trainrt_status status = event_print("sample", &fields, NULL);
     dup2(terminal, STDOUT_FILENO);
     close(terminal);
     assert_int_equal(status, TRAINRT_OK);
@@ -90,8 +92,8 @@ static void control_characters_are_escaped(void **state)
     require(stream, "cannot make a stream");
     output_write_escaped(stream, odd, sizeof odd - 2); /* the span ends inside the last character */
     output_print(stream, "\n%s %s\n\n", overrides, "a\nb\n");
-    event_write_string(stream, "\x7f\xc2\x9b");
-    event_write_string(stream, overrides);
+    json_write_string(&(json_writer){.stream = stream}, NULL, "\x7f\xc2\x9b");
+    json_write_string(&(json_writer){.stream = stream}, NULL, overrides);
     fclose(stream);
     assert_string_equal(text, "\\x00\\x1b[2J\\r\\t\\x7f\\u009b\\x9b \xc3\xa9\xf0\x9f\x98\x80\\ \\xe2\\x82"
                               "\n\\u202e\\u2066 a\\nb\\n\n\n\"\\u007f\\u009b\"\"\\u202e\\u2066\"");

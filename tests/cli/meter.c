@@ -1,13 +1,12 @@
-/* Tests of what a run records: energy, from a mock of NVML and a folder like the kernel's, and its history.
- */
+/* Tests of what a run records: its history, and energy from a mock of NVML or a folder like the kernel's. */
 #include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "study/history.h"
-#include "study/meter.h"
+#include "job/run/meter.h"
+#include "study/report/plan_tables.h"
 #include "tests/cli/mock_nvidia.h"
 #include "tests/support/testing.h"
 
@@ -132,10 +131,10 @@ static void a_long_history_keeps_even_means(void **state)
     data_table means = history_table(&steps);
     assert_int_equal(means.count, 3 * HISTORY_ENTRIES / 4);
     for (int64_t index = 0; index < means.count; index++) {
-        table_row made = {.count = 0};
+        trainrt_fields made = {.count = 0};
         assert_ok(means.make(means.source, index, &made, &error));
-        assert_int_equal(made.cells[0].integer, 4 * index + 4);
-        assert_true(made.cells[2].number == 4 * (double)index + 2.5);
+        assert_int_equal(made.items[0].integer, 4 * index + 4);
+        assert_true(made.items[2].number == 4 * (double)index + 2.5);
     }
 }
 

@@ -20,8 +20,8 @@ target_sources(test_linked_injector INTERFACE $<TARGET_OBJECTS:test_injector>)
 target_link_libraries(test_linked_injector PUBLIC test_sweep ${CMAKE_DL_LIBS})
 target_link_options(test_linked_injector INTERFACE LINKER:--no-as-needed)
 
-add_library(test_faulty_program STATIC faulty_program.c)
-target_link_libraries(test_faulty_program PUBLIC test_sweep test_program PRIVATE trainrt_cli_output PkgConfig::XXHASH)
+add_library(test_faulty_program STATIC faulty_program.c ${PROJECT_SOURCE_DIR}/job/files/files.c)
+target_link_libraries(test_faulty_program PUBLIC test_sweep test_program PRIVATE PkgConfig::XXHASH)
 target_compile_definitions(test_faulty_program PRIVATE INJECTOR_PATH="$<TARGET_FILE:test_preloaded_injector>")
 add_dependencies(test_faulty_program test_preloaded_injector)
 

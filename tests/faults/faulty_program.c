@@ -7,7 +7,7 @@
 
 #include "base/size.h"
 #include "base/text.h"
-#include "job/files.h"
+#include "job/files/files.h"
 
 program program_run_faulty(const char *arguments)
 {

@@ -41,7 +41,8 @@ static trainrt_status write_inputs(life *self, trainrt_error *error)
 {
     float x[ROWS * WIDTH];
     int32_t targets[ROWS];
-    random_stream random = random_start((uint64_t)(2 * self->trainer->steps + self->trainer->parts.count));
+    random_stream random =
+        random_start((uint64_t)(2 * self->trainer->steps + self->trainer->micro_batches.count));
     for (int i = 0; i < ROWS * WIDTH; i++) {
         x[i] = (float)random_unit(&random);
         targets[i % ROWS] = (int32_t)random_below(&random, CLASSES);
