@@ -141,6 +141,7 @@ typedef struct {
     bool is_costly;                    /* samples are decoded or resized whenever they are read */
     data_notice notices[DATA_LARGEST_NOTICE_COUNT];
     int32_t notice_count;
+    char unread_keys[200]; /* the reason of a notice */
     /* Of the training samples' content and order, and of the layout. Neither paths nor the seed count. */
     uint64_t fingerprint;
     uint64_t test_fingerprint; /* likewise; 0 without a test split */

@@ -127,7 +127,10 @@ static trainrt_status open_paths(dataset *data, data_context *context, trainrt_e
     for (int32_t i = 0; i < count; i++) {
         paths[i] = i == 0 ? options->path : options->further_paths[i - 1];
     }
-    trainrt_status status = open_splits(data, context, (origin_request){paths, .count = count}, error);
+    /* Release 0.1 read only the last. */
+    int32_t first = options->is_of_first_release ? count - 1 : 0;
+    trainrt_status status =
+        open_splits(data, context, (origin_request){paths + first, .count = count - first}, error);
     memory_free(paths);
     return status;
 }

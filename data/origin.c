@@ -10,12 +10,36 @@ static bool reads_text(const data_context *context)
     return context->options->layout.kind == DATA_TOKENS;
 }
 
+/* Release 0.1 read one file of a folder for each split, the first of these that it found. */
+static path_text file_of_first_release(const char *folder, data_split split)
+{
+    static const char *const stems[][5] = {{"train", "training"}, {"validation", "val", "valid", "test"}};
+    static const char *const endings[] = {"jsonl",  "jsonl.gz", "json", "json.gz", "bin",
+                                          "bin.gz", "npy",      "txt",  "txt.gz"};
+    for (const char *const *stem = stems[split]; *stem; stem++) {
+        for (size_t i = 0; i < COUNT_OF(endings); i++) {
+            path_text path = path_join(folder, *stem);
+            text_append(path.text, sizeof path.text, ".%s", endings[i]);
+            if (path_is_file(path.text)) {
+                return path;
+            }
+        }
+    }
+    return (path_text){""};
+}
+
 /* A file counts as a folder with one training file. */
 static trainrt_status survey_text(data_context *context, const char *path, shard_survey *survey,
                                   trainrt_error *error)
 {
     *survey = (shard_survey){.counts[DATA_TRAINING] = 1};
     if (!path_is_folder(path)) {
+        return TRAINRT_OK;
+    }
+    if (context->options->is_of_first_release) {
+        for (data_split split = DATA_TRAINING; split < DATA_SPLIT_COUNT; split++) {
+            survey->counts[split] = path_is_file(file_of_first_release(path, split).text);
+        }
         return TRAINRT_OK;
     }
     return image_origin_has_arrays(context, path)
@@ -69,8 +93,11 @@ static trainrt_status add_text(text_corpus *corpus, origin_request request, cons
     corpus->has_several_files |= survey.counts[split] > 1;
     /* The training split has told of the files that neither reads. */
     dataset_report *report = request.needs_split ? NULL : corpus->context->report;
-    return survey.folder ? shards_visit(&survey, split, report, add_file, corpus, error)
-                         : corpus_add_file(corpus, path, error);
+    if (survey.folder) {
+        return shards_visit(&survey, split, report, add_file, corpus, error);
+    }
+    return corpus_add_file(corpus, path_is_folder(path) ? file_of_first_release(path, split).text : path,
+                           error);
 }
 
 static trainrt_status open_text(data_context *context, origin_request request, sample_set *set,

@@ -162,9 +162,8 @@ static trainrt_status read_convnext_resizing(const json_t *config, int64_t side,
 {
     double crop_share;
     TRY(read_number(config, "crop_pct", &crop_share, error));
-    if (side == 0 || !(crop_share * LARGEST_RESIZED_SIDE >= 1)) {
-        return FAIL(error, TRAINRT_INVALID,
-                    "ConvNeXt's processor needs a shortest_edge as its size, and a crop_pct above 0");
+    if (!(crop_share * LARGEST_RESIZED_SIDE >= 1)) {
+        return FAIL(error, TRAINRT_INVALID, "ConvNeXt's processor needs a crop_pct above 0");
     }
     result->height = result->width = side;
     result->shorter_side = side < CONVNEXT_SQUASHED_SIDE ? (int64_t)((double)side / crop_share) : 0;
@@ -185,7 +184,9 @@ static trainrt_status read_resizing(const json_t *config, processor_class class,
     if (class != PROCESSOR_CLIP || !is_on(config, "use_square_size")) {
         TRY(read_size(config, "size", is_on(config, "default_to_square"), &size, error));
     }
-    if (class == PROCESSOR_CONVNEXT) {
+    /* A ResNet's processor is ConvNeXt's unless it says otherwise. A height and a width are plain all the
+     * same. */
+    if (class == PROCESSOR_CONVNEXT && size.shortest_edge > 0) {
         return read_convnext_resizing(config, size.shortest_edge, result, error);
     }
     result->height = size.height;

@@ -1,4 +1,5 @@
-set(modules __main__.py arrow_service.py chat_delimiters.py chat_dialects.py chat_messages.py chat_service.py
+set(modules __main__.py arrow_service.py chat_delimiters.py chat_dialects.py chat_messages.py
+    chat_records.py chat_service.py
     chat_template.py chat_turns.py refusal.py)
 set(archive ${CMAKE_CURRENT_BINARY_DIR}/program.zip)
 add_custom_command(OUTPUT ${archive} DEPENDS ${modules} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} VERBATIM

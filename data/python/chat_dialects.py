@@ -39,6 +39,11 @@ def with_tool_calls(message: Message) -> Message:
     return message
 
 
+def with_reasoning_content(message: Message) -> Message:
+    reasoning = message.get("reasoning") or message.get("thinking")
+    return {"reasoning_content": reasoning, **message} if reasoning else message
+
+
 def encode_arguments(function: dict[str, Any]) -> dict[str, Any]:
     arguments = function.get("arguments", {})
     text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
@@ -75,9 +80,11 @@ class Dialect:
         # OpenAI stores arguments as JSON in a string, which most templates would encode a second time.
         calls = [{"id": "123456789", "type": "function", "function": function}]
         self.reads_encoded_arguments = function["arguments"] in render("?", content="", tool_calls=calls)
+        self.reads_reasoning_content = "Zq" in render("?", content="a", reasoning_content="Zq")
 
     def spell(self, message: Message) -> Message:
         message = message if self.reads_parts else with_joined_parts(message)
+        message = with_reasoning_content(message) if self.reads_reasoning_content else message
         message = message if self.reads_function_call else with_tool_calls(message)
         return message if self.reads_encoded_arguments else with_calls(message, decode_arguments)
 

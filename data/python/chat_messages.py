@@ -1,10 +1,11 @@
-"""Turns a record, in any of the ways in which people store chats, into what a chat template takes."""
+"""Turns a message, in any of the ways in which people store one, into what a chat template takes."""
 
 from __future__ import annotations
 
 import ast
 import json
-from dataclasses import dataclass
+import math
+import re
 from typing import Any, Callable
 
 from chat_template import Message
@@ -12,7 +13,8 @@ from refusal import Refusal
 
 ROLES = {
     **dict.fromkeys(("user", "human", "prompter"), "user"),
-    **dict.fromkeys(("assistant", "gpt", "chatgpt", "model", "bot", "ai", "function_call"), "assistant"),
+    **dict.fromkeys(("assistant", "gpt", "chatgpt", "bing", "bard", "model", "bot", "ai"), "assistant"),
+    "function_call": "assistant",
     **dict.fromkeys(("tool", "observation"), "tool"),
     **{role: role for role in ("system", "developer", "function", "ipython", "environment")},
 }
@@ -23,6 +25,8 @@ LEARNING_MARKS = {
     "weight": True,
     "loss_weight": True,
     "loss_mask": True,
+    "step_loss_mask": True,
+    "loss_scale": True,
     "loss": True,
     "train": True,
     "training": True,
@@ -31,15 +35,15 @@ LEARNING_MARKS = {
     "mask": False,
     "masked": False,
 }
-PARTIAL_MARKS = ("train_detail", "training_detail", "loss_scale")
+PARTIAL_MARKS = ("train_detail", "training_detail")
+TRUTHS = {"true": True, "false": False, "1": True, "0": False}
+# NumPy prints a list of objects with line breaks in place of commas.
+NUMPY_GAP = re.compile(r"}\n\s*{")
 TEXT_PARTS = ("text", "input_text", "output_text")
 
 
-@dataclass
-class Chat:
-    messages: list[Message]
-    is_learnt: list[bool]  # of each message; only the assistant's can be
-    variables: dict[str, Any]  # for the template: tools, documents and chat_template_kwargs
+class NoAnswer(Exception):
+    """An assistant's message is null, so its chat is skipped."""
 
 
 def structured(value: Any, name: str, kind: type) -> Any:
@@ -49,7 +53,7 @@ def structured(value: Any, name: str, kind: type) -> Any:
             value = json.loads(value)
         except ValueError:
             try:
-                value = ast.literal_eval(value.strip())
+                value = ast.literal_eval(NUMPY_GAP.sub("}, {", value.strip()))
             except (ValueError, SyntaxError, TypeError):
                 raise Refusal(f"its {name} is text that is not valid JSON") from None
     if value is None or (isinstance(value, str) and not value.strip()):
@@ -60,8 +64,9 @@ def structured(value: Any, name: str, kind: type) -> Any:
 
 
 def text_of(value: Any, name: str) -> str:
-    if type(value) is int:
-        return str(value)
+    """pandas writes NaN for what is missing."""
+    if type(value) in (int, float):
+        return "" if isinstance(value, float) and math.isnan(value) else str(value)
     if value is not None and not isinstance(value, str):
         raise Refusal(f"its {name} is not text")
     return value or ""
@@ -70,10 +75,14 @@ def text_of(value: Any, name: str) -> str:
 def read_parts(parts: list[Any], place: str) -> list[Any]:
     read = []
     for part in parts:
+        if isinstance(part, str) and len(parts) > 1:
+            raise Refusal(f"{place} is a list of texts; keep one of them, or join them")
         part = {"type": "text", "text": part} if isinstance(part, str) else part
         kind = part.get("type", "text") if isinstance(part, dict) else None
         if kind not in TEXT_PARTS:
             raise Refusal(f"{place} has a part of the type {kind}, and only text can be learnt from")
+        for key in part.keys() & {*LEARNING_MARKS, "role"}:
+            raise Refusal(f"{place} has a part with its own {key}; a message is learnt whole or not at all")
         text = part.get("text", part.get("content"))
         if not isinstance(text, str):
             raise Refusal(f"{place} has a part without text")
@@ -140,6 +149,8 @@ def read_message(stored: Any, place: str) -> Message:
         message["content"] = read_parts(content, place) if is_text or not is_result else content
     elif content is None:
         if not any(message.get(key) for key in (*CONTENT_KEYS, *REASONING_KEYS)):
+            if role == "assistant" and "content" in message:
+                raise NoAnswer
             raise Refusal(
                 f"{place} has no content" if "content" not in message else f"{place}'s content is null"
             )
@@ -157,6 +168,9 @@ def is_learnt(message: Message, place: str) -> bool:
             raise Refusal(
                 f"{place} has {key}, which is not implemented; a message is learnt whole or not at all"
             )
+        value = (
+            TRUTHS.get(value.lower(), value) if key in LEARNING_MARKS and isinstance(value, str) else value
+        )
         if key in LEARNING_MARKS and value in (0, 1):
             learns &= value == LEARNING_MARKS[key]
         elif key in LEARNING_MARKS and key != "label":
@@ -164,65 +178,3 @@ def is_learnt(message: Message, place: str) -> bool:
                 f"{place} has the {key} {json.dumps(value)}; only 0 and 1, or false and true, are known"
             )
     return learns
-
-
-def instruction_messages(record: dict[str, Any], form: dict[str, Any], others: dict[str, Any]) -> list[Any]:
-    messages = []
-    for pair in structured(others.get("history"), "history", list):
-        if isinstance(pair, list) and len(pair) == 2:
-            messages += [{"role": "user", "content": pair[0]}, {"role": "assistant", "content": pair[1]}]
-        else:
-            messages.append(pair)
-    parts = [text_of(record[key], key) for key in form["instruction"]]
-    reasoning = next(filter(None, map(others.get, REASONING_KEYS)), None)
-    return [
-        *messages,
-        {"role": "user", "content": "\n\n".join(part for part in parts if part.strip())},
-        {"role": "assistant", "content": record[form["output"]], "reasoning_content": reasoning},
-    ]
-
-
-def stored_messages(
-    record: dict[str, Any], form: dict[str, Any], others: dict[str, Any]
-) -> tuple[list[Any], int]:
-    """Gives the messages, and how many of the first are only a prompt."""
-    if "messages" in form:
-        return structured(record[form["messages"]], form["messages"], list), 0
-    if "instruction" in form:
-        return instruction_messages(record, form, others), 0
-    prompt, completion = record[form["prompt"]], record[form["completion"]]
-    prompt = prompt if isinstance(prompt, list) else [{"role": "user", "content": prompt}]
-    completion = (
-        completion if isinstance(completion, list) else [{"role": "assistant", "content": completion}]
-    )
-    return prompt + completion, len(prompt)
-
-
-def read_variables(others: dict[str, Any]) -> dict[str, Any]:
-    variables = dict(structured(others.get("chat_template_kwargs"), "chat_template_kwargs", dict))
-    functions = structured(others.get("functions"), "functions", list)
-    tools = structured(others.get("tools"), "tools", list)
-    tools = tools or [{"type": "function", "function": function} for function in functions]
-    documents = structured(others.get("documents"), "documents", list)
-    for name, items in (("tools", tools), ("documents", documents)):
-        if items:
-            variables[name] = [structured(item, f"item in {name}", dict) for item in items]
-    return variables
-
-
-def read_chat(record: dict[str, Any], form: dict[str, Any]) -> Chat:
-    """`form` names the record's keys: of `messages`, of `prompt` and `completion`, or of `instruction` and
-    `output`, where the first is a list."""
-    named = {key for keys in form.values() for key in (keys if isinstance(keys, list) else [keys])}
-    others = {key.lower(): value for key, value in record.items() if key not in named}
-    stored, prompt_count = stored_messages(record, form, others)
-    messages = [read_message(each, f"message {index + 1}") for index, each in enumerate(stored)]
-    marks = [is_learnt(each, f"message {i + 1}") and i >= prompt_count for i, each in enumerate(messages)]
-    system = text_of(others.get("system") or others.get("system_prompt"), "system")
-    if system.strip() and messages and messages[0]["role"] == "system":
-        if messages[0].get("content") != system:
-            raise Refusal("it has a system key, and also a system message that differs; keep one of them")
-    elif system.strip():
-        messages.insert(0, {"role": "system", "content": system})
-        marks.insert(0, False)
-    return Chat(messages, marks, read_variables(others))

@@ -6,7 +6,7 @@ Each later one has a `record` and the `form` that names its keys. It is answered
     text     the chat as the model sees it
     learnt   pairs of offsets into the text's UTF-8, in order
     stops    the control tokens that end the learnt turns
-    omitted  true under "messages", "tools", "calls" or "reasoning", if the text lacks some of those
+    omitted  true under what the text lacks: messages, tools, documents, calls, reasoning, stop or answer
 """
 
 from __future__ import annotations
@@ -16,20 +16,22 @@ import json
 import re
 import resource
 import signal
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
 from chat_delimiters import CONTROL
 from chat_dialects import Dialect
-from chat_messages import REASONING_KEYS, ROLES, Chat, function_of, read_chat
-from chat_template import ChatTemplate, Range, TemplateFault
+from chat_messages import REASONING_KEYS, ROLES, NoAnswer, with_calls
+from chat_records import Chat, read_chat
+from chat_template import ChatTemplate, Message, Range, TemplateFault
 from chat_turns import TurnFinder
 from refusal import Refusal
 
 # A template is a stranger's program. SIGPROF ends one that loops, even within a single operation of Python's.
 CHAT_CPU_SECONDS = 5
 MEMORY_MIB = 512
+THOUGHT = re.compile(r"\A\s*<think>(.*?)</think>", re.DOTALL)
 FINAL_CONTROL = re.compile(rf"({CONTROL.pattern})\s*\Z")
 
 
@@ -79,19 +81,24 @@ def endings(text: str, learnt: list[Range]) -> list[str]:
     return [each[1] if each else "" for each in found]
 
 
-def lacks_name(text: str, functions: Iterable[Any]) -> bool:
-    names = (str(each.get("name", "")) for each in map(function_of, functions) if isinstance(each, dict))
-    return any(name not in text for name in names)
+def find_omissions(template: ChatTemplate, chat: Chat, text: str) -> Iterator[str]:
+    """What the template does not show is what can be changed without changing its text."""
 
+    def is_same(messages: list[Message], variables: dict[str, Any]) -> bool:
+        with contextlib.suppress(TemplateFault):
+            return template.render(messages, variables) == text
+        return False
 
-def find_omissions(chat: Chat, text: str) -> Iterator[str]:
-    if lacks_name(text, chat.variables.get("tools") or ()):
-        yield "tools"
-    answers = [message for message in chat.messages if message["role"] == "assistant"]
-    if lacks_name(text, (call for message in answers for call in message.get("tool_calls", ()))):
-        yield "calls"
+    for name in chat.variables.keys() & {"tools", "documents"}:
+        if is_same(chat.messages, {**chat.variables, name: None}):
+            yield name
+    if any("tool_calls" in message for message in chat.messages):
+        renamed = [with_calls(each, lambda function: {**function, "name": "Zq"}) for each in chat.messages]
+        if is_same(renamed, chat.variables):
+            yield "calls"
     # Templates drop the reasoning of earlier turns on purpose.
-    thoughts = [answers[-1].get(key) for key in REASONING_KEYS]
+    last = next(message for message in reversed(chat.messages) if message["role"] == "assistant")
+    thoughts = [*map(last.get, REASONING_KEYS), *THOUGHT.findall(str(last.get("content")))[:1]]
     if any(isinstance(thought, str) and thought.strip() not in text for thought in thoughts):
         yield "reasoning"
 
@@ -123,8 +130,12 @@ class Layout:
         text = self.template.render(chat.messages, chat.variables)
         generated = [(min(first, len(text)), min(end, len(text))) for first, end in self.template.generated]
         anchors, lacks_messages = self.finder.anchors(chat.messages, chat.variables, text)
-        learnt = merge(self.find_learnt(chat, text, generated, anchors), gap=-1)
-        return text, learnt, [*(["messages"] if lacks_messages else []), *find_omissions(chat, text)]
+        omitted = [*(["messages"] if lacks_messages else []), *find_omissions(self.template, chat, text)]
+        if "calls" in omitted and not generated:
+            # What is left of a turn with only calls would teach the model to answer with nothing.
+            speaks = (bool(each.get("content")) or "tool_calls" not in each for each in chat.messages)
+            chat = Chat(chat.messages, list(map(min, chat.is_learnt, speaks)), chat.variables)
+        return text, merge(self.find_learnt(chat, text, generated, anchors), gap=-1), omitted
 
     def find_learnt(
         self, chat: Chat, text: str, generated: list[Range], anchors: dict[int, Range]
@@ -147,7 +158,9 @@ class Layout:
 
     def lay_out(self, chat: Chat) -> dict[str, Any]:
         text, learnt, omitted = self.render(chat)
-        stops = sorted(self.stops.intersection(endings(text, learnt)))
+        ends = endings(text, learnt)
+        stops = sorted(self.stops.intersection(ends))
+        omitted += ["stop"] if self.stops and ends and not ends[-1] else []
         offsets = byte_offsets(text, learnt, self.template.has_generation_tags)
         return {"text": text, "learnt": offsets, "stops": stops, "omitted": dict.fromkeys(omitted, True)}
 
@@ -187,6 +200,8 @@ class ChatService:
             self.check_roles(chat)
             reply = self.layout_for(chat).lay_out(chat) if any(chat.is_learnt) else {}
             return json.dumps(reply, ensure_ascii=False).encode()
+        except NoAnswer:
+            return b'{"omitted": {"answer": true}}'
         except MemoryError:
             raise Refusal(f"the chat template takes more than the limit of {MEMORY_MIB} MiB") from None
         finally:

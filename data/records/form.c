@@ -12,16 +12,22 @@
 #define INPUT_KEYS "input inputs context"
 #define ANSWER_KEYS "output response answer completion solution assistant target targets"
 /* A chat template is given these. */
-#define CHAT_KEYS "system system_prompt history tools functions documents"
+#define CHAT_KEYS SYSTEM_KEYS " " TEMPLATE_KEYS " chat_template_kwargs"
 /* An answer may make no sense without these. */
-#define CONTEXT_KEYS "choices options passage schema"
+#define CONTEXT_KEYS                                                                                         \
+    "choices options option_a choice_a option1 choice1 passage passages article contexts schema"
 #define MEDIA_KEYS "image images audio audios video videos"
 /* Beside `text`, these show that it is only a part of the sample. */
-#define LABEL_KEYS "label labels summary highlights reply translation sentiment answers"
+#define LABEL_KEYS "label labels summary highlights reply translation sentiment answers code"
 #define PREFERENCE_KEYS                                                                                      \
     "chosen rejected chosen_response rejected_response text_chosen text_rejected preferred_output "          \
     "non_preferred_output response_j response_k"
-#define GOOD_ANSWER_KEYS "label kto_tag"
+#define GOOD_ANSWER_KEYS "label kto_tag train training trainable"
+#define WEIGHT_KEYS "weight sample_weight loss_weight"
+/* Beside anything but ids, these have no certain meaning. */
+#define MASK_KEYS "loss_mask loss_masks mask masks completion_mask assistant_masks"
+/* A text with a space in it, of this length, is no name or address. */
+#define PROSE_BYTES 40
 
 #define FLAGS_FOR_COLUMNS                                                                                    \
     "name the columns with --instruction-column and --output-column for a question and its answer, "         \
@@ -138,6 +144,8 @@ static trainrt_status check_instruction(const data_record *record, const record_
     TRY(refuse_beside(form->given[0], record_find_key(record, INSTRUCTION_KEYS, true, form->given[0]),
                       error));
     TRY(refuse_beside(last_given, record_find_key(record, INPUT_KEYS, true, last_given), error));
+    TRY(refuse_beside(form->given[0], record_key(record, "b") ? record_filled_key(record, "a") : NULL,
+                      error));
     return refuse_beside(form->given[0], record_filled_key(record, CONTEXT_KEYS), error);
 }
 
@@ -148,9 +156,9 @@ static trainrt_status find_pair(const data_record *record, record_form *form, tr
     const char *completion = record_key(record, "completion");
     if (prompt && completion && record_filled_key(record, "prompt completion")) {
         *form = (record_form){FORM_PAIR, {prompt}, 1, .learnt = completion};
-        bool is_chat = json_is_array(record_value_at(record, prompt)) ||
-                       json_is_array(record_value_at(record, completion));
-        return refuse_beside(prompt, record_filled_key(record, is_chat ? "context" : "context " CHAT_KEYS),
+        bool is_chat = record_has_messages_at(record, prompt) || record_has_messages_at(record, completion);
+        TRY(refuse_beside(prompt, is_chat ? NULL : record_filled_key(record, CHAT_KEYS), error));
+        return refuse_beside(prompt, record_filled_key(record, "instruction " INPUT_KEYS " " CONTEXT_KEYS),
                              error);
     }
     *form = (record_form){.kind = FORM_INSTRUCTION};
@@ -185,11 +193,12 @@ static trainrt_status find_form(const data_record *record, record_form *form, tr
     }
     *form = (record_form){FORM_IDS, .learnt = record_filled_key(record, "input_ids")};
     if (form->learnt) {
-        return TRAINRT_OK;
+        return refuse_beside(form->learnt, record_filled_key(record, "label mask"), error);
     }
     if (is_list(record_value_at(record, messages))) {
         *form = (record_form){FORM_MESSAGES, .learnt = messages};
         bool lacks_answer = json_is_array(record_value_at(record, messages)) && !is_whole_chat;
+        TRY(refuse_beside(messages, record_filled_key(record, "context contexts " MASK_KEYS), error));
         return refuse_beside(messages, lacks_answer ? record_filled_key(record, ANSWER_KEYS) : NULL, error);
     }
     TRY(find_pair(record, form, error));
@@ -232,15 +241,14 @@ static double number_of(const json_t *value)
     return text.bytes > 0 && *end == '\0' ? number : NAN;
 }
 
-/* With named columns, a `label` or a `weight` that is a number may be anything, such as a class or a mass. */
+/* With named columns, a `label` that is a number may be a class, and a `weight` other than 0 a mass. */
 static trainrt_status read_marks(const data_record *record, bool has_named_columns, record_form *form,
                                  trainrt_error *error)
 {
     const char *label = record_find_key(record, GOOD_ANSWER_KEYS, true, form->learnt);
-    const char *weight =
-        has_named_columns ? NULL : record_filled_key(record, "weight sample_weight loss_weight");
+    const char *weight = record_find_key(record, WEIGHT_KEYS, true, form->learnt);
     if (form->kind != FORM_TEXT && is_false(record_value_at(record, label))) {
-        form->reason_to_skip = "their label is false, which marks a bad answer";
+        form->reason_to_skip = "their label is false, which marks them as not to be learnt";
     } else if (form->kind != FORM_TEXT && form->kind != FORM_IDS && !has_named_columns &&
                number_of(record_value_at(record, label)) <= 0) {
         return FAIL(error, TRAINRT_INVALID,
@@ -249,7 +257,7 @@ static trainrt_status read_marks(const data_record *record, bool has_named_colum
                     label, number_of(record_value_at(record, label)));
     } else if (weight && number_of(record_value_at(record, weight)) == 0) {
         form->reason_to_skip = "their weight is 0";
-    } else if (weight && number_of(record_value_at(record, weight)) != 1) {
+    } else if (weight && !has_named_columns && number_of(record_value_at(record, weight)) != 1) {
         return FAIL(error, TRAINRT_INVALID,
                     "its %s is neither 0 nor 1, and weighted samples are not implemented. To learn all "
                     "alike, " FLAGS_FOR_COLUMNS,
@@ -280,11 +288,15 @@ static const char *find_what_is_missing(const data_record *record, const record_
     return is_asked ? NULL : form->kind == FORM_PAIR ? "their prompt is null" : "their instruction is empty";
 }
 
-/* Release 0.1 read a pair or `text`, whatever stood beside it, as it does now when they are named. */
+/* Release 0.1 read messages, a pair or `text`, whatever stood beside it, as it does now when they are named.
+ */
 static data_columns columns_of_first_release(const data_record *record)
 {
-    if (json_value_at(record->fields, "input_ids") || json_value_at(record->fields, "messages")) {
+    if (json_value_at(record->fields, "input_ids")) {
         return (data_columns){0};
+    }
+    if (json_value_at(record->fields, "messages")) {
+        return (data_columns){.messages = "messages"};
     }
     return json_value_at(record->fields, "prompt") && json_value_at(record->fields, "completion")
                ? (data_columns){.prompt = "prompt", .completion = "completion"}
@@ -308,4 +320,39 @@ trainrt_status form_of_record(const data_record *record, const dataset_options *
     }
     form->reason_to_skip = find_what_is_missing(record, form);
     return read_marks(record, is_named, form, error);
+}
+
+static bool is_read(const record_form *form, const char *key)
+{
+    bool is_used = key == form->learnt || key_is_among(span_of_text(key), GOOD_ANSWER_KEYS " " WEIGHT_KEYS);
+    for (int32_t i = 0; i < form->given_count; i++) {
+        is_used |= key == form->given[i];
+    }
+    return is_used || (form->kind != FORM_TEXT && key_is_among(span_of_text(key), CHAT_KEYS));
+}
+
+trainrt_status form_check_other_keys(const data_record *record, const record_form *form, key_list *keys,
+                                     int32_t *count, trainrt_error *error)
+{
+    const char *question = form->given_count > 0 ? form->given[0] : form->learnt;
+    text_span asked = span_of_json(record_value_at(record, question));
+    const char *key;
+    const json_t *value;
+    *keys = (key_list){""};
+    *count = 0;
+    json_object_foreach(record->fields, key, value)
+    {
+        if (form->kind == FORM_IDS || is_read(form, key) || !value_is_filled(value)) {
+            continue;
+        }
+        text_span text = span_of_json(json_is_array(value) ? json_array_get(value, 0) : value);
+        bool is_prose = text.bytes >= PROSE_BYTES && span_find(text, span_of_text(" ")) >= 0;
+        /* What holds the question once more is the same sample in another form. */
+        bool outweighs =
+            form->kind != FORM_MESSAGES && text.bytes > asked.bytes && span_find(text, asked) < 0;
+        TRY(refuse_beside(question, is_prose && outweighs ? key : NULL, error));
+        text_append_item(keys->text, sizeof keys->text, key);
+        ++*count;
+    }
+    return TRAINRT_OK;
 }

@@ -7,6 +7,10 @@
 #include "data/files/json_files.h"
 #include "data/records/keys.h"
 
+/* What data/python/chat_records.py gives a chat template, beside the messages. */
+#define SYSTEM_KEYS "system system_prompt system_message system_instruction"
+#define TEMPLATE_KEYS "history chat_history tools functions documents reasoning reasoning_content thinking"
+
 typedef enum {
     FORM_TEXT,        /* running text */
     FORM_IDS,         /* tokens, with masks beside them */
@@ -26,6 +30,10 @@ typedef struct {
 
 trainrt_status form_of_record(const data_record *record, const dataset_options *options, record_form *form,
                               trainrt_error *error);
+/* For a file's first record, if no columns are named: lists the keys that are not read, and refuses one that
+ * holds more prose than the question does. Returns their count in `*count`. */
+trainrt_status form_check_other_keys(const data_record *record, const record_form *form, key_list *keys,
+                                     int32_t *count, trainrt_error *error);
 /* Refuses flags that name half of a form, or two forms. */
 trainrt_status form_check_columns(const data_columns *columns, trainrt_error *error);
 bool form_names_columns(const data_columns *columns);

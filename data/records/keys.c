@@ -1,6 +1,7 @@
 /* Looks up the keys of a record. */
 #include "data/records/keys.h"
 
+#include <fnmatch.h>
 #include <strings.h>
 
 #include "base/text.h"
@@ -35,7 +36,10 @@ bool value_is_filled(const json_t *value)
         text_span text = span_trim_start(span_of_json(value), unicode_is_space);
         return text.bytes > 0 && !text_equal(text.start, "[]");
     }
-    return value && !json_is_null(value) && !(json_is_array(value) && json_array_size(value) == 0);
+    if (json_is_array(value) || json_is_object(value)) {
+        return json_array_size(value) + json_object_size(value) > 0;
+    }
+    return value && !json_is_null(value);
 }
 
 const char *record_key_named(const data_record *record, text_span name)
@@ -82,6 +86,16 @@ const char *record_filled_key(const data_record *record, const char *names)
 const json_t *record_value(const data_record *record, const char *names)
 {
     return record_value_at(record, record_filled_key(record, names));
+}
+
+bool record_has_messages_at(const data_record *record, const char *key)
+{
+    const json_t *value = record_value_at(record, key);
+    const char *pattern =
+        "*([[:space:]])[[]*([[:space:]]){*([[:space:]])[\"']@(role|content|from|value)[\"']*";
+    char head[64] = "";
+    text_append(head, sizeof head, "%.60s", span_of_json(value).start);
+    return json_is_array(value) || (record->has_only_text && fnmatch(pattern, head, FNM_EXTMATCH) == 0);
 }
 
 key_list record_list_keys(const data_record *record)

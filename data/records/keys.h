@@ -7,7 +7,7 @@
 
 bool key_is_same(text_span name, text_span other);
 bool key_is_among(text_span name, const char *names);
-/* Whether it is neither null, nor blank, nor an empty list. */
+/* Whether it is neither null, nor blank, nor an empty list or object. The reader makes NaN the last. */
 bool value_is_filled(const json_t *value);
 
 /* Each gives the key as the record spells it, or NULL. The first prefers a key of the same letter case. */
@@ -24,6 +24,8 @@ const char *record_find_key(const data_record *record, const char *names, bool m
 const json_t *record_value_at(const data_record *record, const char *key);
 /* The value at record_filled_key, or NULL. */
 const json_t *record_value(const data_record *record, const char *names);
+/* Whether it is a list, or in a table the text of a list of messages. */
+bool record_has_messages_at(const data_record *record, const char *key);
 
 typedef struct {
     char text[200];

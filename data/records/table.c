@@ -1,5 +1,5 @@
-/* Records as the rows of a CSV or TSV table. The header is the row that names the most known columns, and
- * the delimiter is the one by which it does, so titles above it and a locale's semicolons do no harm. */
+/* Records as the rows of a CSV or TSV table. The delimiter is the one under which the header names the most
+ * known columns. The header is the first row, unless that has the look of a title above one. */
 #include <inttypes.h>
 
 #include "base/text.h"
@@ -14,6 +14,7 @@ typedef struct {
     table_dialect dialect;
     int64_t line; /* 0 if the file has no row */
     int32_t cells;
+    int32_t filled_cells;
     int32_t known_cells;
 } table_header;
 
@@ -21,7 +22,8 @@ typedef struct {
     const data_columns *columns;
     table_dialect dialect;
     int rows_left;
-    table_header best;
+    int64_t last_line;
+    table_header best; /* under this dialect */
 } header_search;
 
 typedef struct {
@@ -42,20 +44,23 @@ static trainrt_status consider_header(const cell_row *row, void *context, bool *
 {
     (void)error;
     header_search *search = context;
-    table_header header = {search->dialect, row->line, row->count, 0};
+    table_header header = {search->dialect, row->line, .cells = row->count};
     for (int32_t i = 0; i < row->count; i++) {
+        header.filled_cells += trimmed(cell_at(row, i)).bytes > 0;
         header.known_cells += form_knows_column(search->columns, trimmed(cell_at(row, i)));
         /* A header of "prompt, completion" was typed, and so will the rows have a space after each comma. */
         header.dialect.trims |= i > 0 && span_begins_with(cell_at(row, i), span_of_text(" "));
     }
     const table_header *best = &search->best;
-    bool is_wider = best->line == 0 || (header.line <= best->line && header.cells > best->cells);
-    /* Below a header, a row of data may by chance have more known words, but not more cells as well. */
-    bool may_replace = best->known_cells == 0 || header.line <= best->line || header.cells > best->cells;
-    if ((header.known_cells > best->known_cells && may_replace) ||
-        (header.known_cells == best->known_cells && is_wider)) {
+    /* A row of data may by chance hold known words, but it is as wide as the header, and follows it at once.
+     */
+    bool is_below_title = header.cells > best->cells ||
+                          (best->filled_cells == 1 && header.filled_cells > 1) ||
+                          (best->known_cells == 0 && header.line > search->last_line + 1);
+    if (best->line == 0 || (header.known_cells > best->known_cells && is_below_title)) {
         search->best = header;
     }
+    search->last_line = row->line;
     *stops = --search->rows_left == 0;
     return TRAINRT_OK;
 }
@@ -72,16 +77,19 @@ static bool is_named_table(const data_origin *origin)
 
 static trainrt_status find_header(const data_origin *origin, table_header *header, trainrt_error *error)
 {
-    header_search search = {.columns = &origin->context->options->columns};
+    *header = (table_header){.dialect = {',', .has_quotes = true}};
     for (const char *delimiter = is_named_tsv(origin) ? "\t,;|" : ",;\t|"; *delimiter; delimiter++) {
-        search.dialect = (table_dialect){*delimiter, .has_quotes = true};
+        header_search search = {&origin->context->options->columns,
+                                .dialect = {*delimiter, .has_quotes = true}};
         search.rows_left = is_named_table(origin) ? HEADER_SEARCH_ROWS : 1;
         trainrt_status status = cells_visit(origin->file, search.dialect, consider_header, &search, error);
         /* Quotes make no sense under a wrong delimiter. Under the right one, reading will say so. */
         TRY(status == TRAINRT_INVALID ? TRAINRT_OK : status);
+        if (search.best.known_cells > header->known_cells ||
+            (search.best.known_cells == header->known_cells && search.best.cells > header->cells)) {
+            *header = search.best;
+        }
     }
-    *header = search.best;
-    header->dialect = header->line > 0 ? header->dialect : (table_dialect){',', .has_quotes = true};
     return TRAINRT_OK;
 }
 
@@ -100,22 +108,40 @@ static trainrt_status recognize_table(const data_origin *origin, bool *is_table,
     return TRAINRT_OK;
 }
 
-static trainrt_status ignore_row(const cell_row *row, void *context, bool *stops, trainrt_error *error)
+typedef struct {
+    int32_t cells;
+    int64_t rows;
+    bool is_even; /* all rows have that many cells */
+} row_tally;
+
+static trainrt_status count_row(const cell_row *row, void *context, bool *stops, trainrt_error *error)
 {
-    (void)row;
-    (void)context;
     (void)error;
+    row_tally *tally = context;
+    tally->rows++;
+    tally->is_even &= row->count == tally->cells;
     *stops = false;
     return TRAINRT_OK;
 }
 
-/* Spreadsheets quote the cells of a TSV, and scripts do not. Quotes are syntax if all of them can be. */
-static trainrt_status settle_quotes(const data_source *file, table_dialect *dialect, trainrt_error *error)
+/* Spreadsheets quote the cells of a TSV, and scripts do not. Quotes are syntax if all of them can be, unless
+ * they would join lines that each are a whole row. */
+static trainrt_status settle_quotes(const data_source *file, table_header *header, trainrt_error *error)
 {
-    trainrt_status status =
-        dialect->delimiter == '\t' ? cells_visit(file, *dialect, ignore_row, NULL, error) : TRAINRT_OK;
-    dialect->has_quotes = status == TRAINRT_OK;
-    return status == TRAINRT_INVALID ? TRAINRT_OK : status;
+    if (header->dialect.delimiter != '\t') {
+        return TRAINRT_OK;
+    }
+    row_tally tallies[2]; /* without quotes, and with */
+    trainrt_status status = TRAINRT_OK;
+    for (int has_quotes = 0; has_quotes <= 1; has_quotes++) {
+        tallies[has_quotes] = (row_tally){header->cells, .is_even = true};
+        header->dialect.has_quotes = has_quotes;
+        status = cells_visit(file, header->dialect, count_row, &tallies[has_quotes], error);
+        TRY(status == TRAINRT_INVALID ? TRAINRT_OK : status);
+    }
+    bool joins_rows = header->cells > 1 && tallies[0].is_even && tallies[0].rows > tallies[1].rows;
+    header->dialect.has_quotes = status == TRAINRT_OK && !joins_rows;
+    return TRAINRT_OK;
 }
 
 static trainrt_status check_encoding(const cell_row *row, trainrt_error *error)
@@ -222,7 +248,7 @@ static trainrt_status visit_table(const data_origin *origin, record_visitor *vis
 {
     table_header header;
     TRY(find_header(origin, &header, error));
-    TRY(settle_quotes(origin->file, &header.dialect, error));
+    TRY(settle_quotes(origin->file, &header, error));
     table_reader reader = {origin->path, header.line, json_array(), visit, context};
     trainrt_status status = reader.names ? cells_visit(origin->file, header.dialect, read_row, &reader, error)
                                          : FAIL_OUT_OF_MEMORY(error);

@@ -98,6 +98,9 @@ void notice_cut(dataset_report *report, const char *reason, const char *path, in
 void notice_skipped(dataset_report *report, const char *reason, const char *path, int64_t line);
 /* The sample is used, but the model does not see all that its record holds. */
 void notice_incomplete(dataset_report *report, const char *reason, const char *path, int64_t line);
+/* Only those of the first file that has some are kept. */
+void notice_unread_keys(dataset_report *report, const char *keys, int32_t count, const char *path);
+void notice_missing_shards(dataset_report *report, int64_t count, const char *folder);
 void notice_unread(dataset_report *report, const char *reason, const char *path);
 
 #endif

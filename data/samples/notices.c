@@ -8,7 +8,7 @@ static void add_notice(dataset_report *report, data_notice notice, const char *p
 {
     for (int32_t i = 0; i < report->notice_count; i++) {
         if (text_equal(report->notices[i].reason, notice.reason)) {
-            report->notices[i].count++;
+            report->notices[i].count += notice.count;
             return;
         }
     }
@@ -39,6 +39,21 @@ void notice_skipped(dataset_report *report, const char *reason, const char *path
 void notice_incomplete(dataset_report *report, const char *reason, const char *path, int64_t line)
 {
     add_notice(report, (data_notice){"sample", "incomplete", .count = 1, .reason = reason}, path, line);
+}
+
+void notice_unread_keys(dataset_report *report, const char *keys, int32_t count, const char *path)
+{
+    if (count > 0 && !report->unread_keys[0]) {
+        text_append(report->unread_keys, sizeof report->unread_keys, "%s", keys);
+        add_notice(report, (data_notice){"key", "not read", .count = count, .reason = report->unread_keys},
+                   path, 0);
+    }
+}
+
+void notice_missing_shards(dataset_report *report, int64_t count, const char *folder)
+{
+    const char *reason = "the names of the others count more; is the download complete?";
+    add_notice(report, (data_notice){"shard", "missing", .count = count, .reason = reason}, folder, 0);
 }
 
 void notice_unread(dataset_report *report, const char *reason, const char *path)

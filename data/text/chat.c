@@ -213,10 +213,14 @@ static trainrt_status encode_reply(chat_writer *writer, const json_t *reply, tok
 static const char *describe_omission(const json_t *omitted)
 {
     static const char *const remarks[][2] = {
+        {"answer", "an answer in them is null"},
         {"calls", "the chat template has no place for their tool calls"},
         {"tools", "the chat template has no place for their tools"},
-        {"reasoning", "the chat template has no place for their reasoning"},
+        {"documents", "the chat template has no place for their documents"},
+        {"reasoning", "the chat template leaves out their reasoning"},
         {"messages", "the chat template leaves out some of their messages"},
+        {"stop",
+         "the chat template puts no token after their last answer, so they do not teach the model to stop"},
     };
     for (size_t i = 0; i < COUNT_OF(remarks); i++) {
         if (json_is_true(json_object_get(omitted, remarks[i][0]))) {

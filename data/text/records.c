@@ -1,4 +1,5 @@
 /* Makes samples of records. Those with only text are joined into one stream, and the others are rows. */
+#include <float.h>
 #include <inttypes.h>
 
 #include "base/text.h"
@@ -23,10 +24,10 @@ static trainrt_status append_field(const data_record *record, const char *key, b
                                    trainrt_error *error)
 {
     const json_t *value = json_object_get(record->fields, key);
-    if (json_is_integer(value)) {
-        return json_write_tree(text, value, 0, error);
+    if (json_is_number(value)) {
+        return json_write_tree(text, value, JSON_REAL_PRECISION(DBL_DIG), error);
     }
-    return json_is_string(value) || json_is_null(value)
+    return json_is_string(value) || !value_is_filled(value)
                ? byte_list_append(text, span_of_json(value), error)
                : FAIL(error, TRAINRT_INVALID, "its %s is not a string", key);
 }
@@ -91,9 +92,7 @@ static trainrt_status read_pair(record_reader *reader, const data_record *record
 static trainrt_status append_section(const data_record *record, const char *heading, const char *key,
                                      byte_list *text, trainrt_error *error)
 {
-    const json_t *value = key ? json_object_get(record->fields, key) : NULL;
-    if (!value || json_is_null(value) ||
-        (json_is_string(value) && span_trim_start(span_of_json(value), unicode_is_space).bytes == 0)) {
+    if (!value_is_filled(record_value_at(record, key))) {
         return TRAINRT_OK;
     }
     TRY(byte_list_append(text, span_of_text(heading), error));
@@ -105,8 +104,7 @@ static trainrt_status append_section(const data_record *record, const char *head
 static trainrt_status read_plain_instruction(record_reader *reader, const data_record *record,
                                              const record_form *form, trainrt_error *error)
 {
-    const char *key =
-        record_filled_key(record, "history tools functions documents reasoning reasoning_content thinking");
+    const char *key = record_filled_key(record, TEMPLATE_KEYS);
     if (key) {
         return FAIL(error, TRAINRT_INVALID,
                     "its %s needs a chat template, and the model has none; name the folder of the model's "
@@ -115,7 +113,7 @@ static trainrt_status read_plain_instruction(record_reader *reader, const data_r
     }
     byte_list *text = &reader->text;
     text->count = 0;
-    TRY(append_section(record, "", record_filled_key(record, "system system_prompt"), text, error));
+    TRY(append_section(record, "", record_filled_key(record, SYSTEM_KEYS), text, error));
     int32_t preamble_bytes = text->count;
     for (int32_t i = 0; i < form->given_count; i++) {
         const char *heading = text->count == preamble_bytes ? "### Instruction:\n" : "### Input:\n";
@@ -133,8 +131,9 @@ static trainrt_status read_row(record_reader *reader, const data_record *record,
     if (form->kind == FORM_IDS) {
         return ids_read(record, &reader->row, error);
     }
-    if (form->kind == FORM_PAIR && !json_is_array(json_object_get(record->fields, form->given[0])) &&
-        !json_is_array(json_object_get(record->fields, form->learnt))) {
+    bool has_lists = form->given_count > 0 && (record_has_messages_at(record, form->given[0]) ||
+                                               record_has_messages_at(record, form->learnt));
+    if (form->kind == FORM_PAIR && !has_lists) {
         return read_pair(reader, record, form, error);
     }
     chat_writer *writer;
@@ -144,11 +143,26 @@ static trainrt_status read_row(record_reader *reader, const data_record *record,
                : chat_write(writer, record, form, &reader->row, error);
 }
 
+static trainrt_status note_other_keys(const data_origin *origin, const data_record *record,
+                                      const record_form *form, trainrt_error *error)
+{
+    const dataset_options *options = origin->context->options;
+    if (form_names_columns(&options->columns) || options->is_of_first_release) {
+        return TRAINRT_OK;
+    }
+    key_list keys;
+    int32_t count;
+    TRY(form_check_other_keys(record, form, &keys, &count, error));
+    notice_unread_keys(origin->context->report, keys.text, count, origin->path);
+    return TRAINRT_OK;
+}
+
 static trainrt_status add_record(record_reader *reader, const data_record *record, trainrt_error *error)
 {
     const data_origin *origin = reader->origin;
     record_form form;
     TRY(form_of_record(record, origin->context->options, &form, error));
+    TRY(reader->has_records ? TRAINRT_OK : note_other_keys(origin, record, &form, error));
     reader->has_records = true;
     if (form.reason_to_skip) {
         notice_skipped(origin->context->report, form.reason_to_skip, origin->path, record->line);

@@ -137,8 +137,9 @@ trainrt_status row_store_add(row_store *store, token_row *row, const char *path,
     bool is_cut = length < row->tokens.count - 1;
     if (!has_target(&row->labels, length)) {
         notice_skipped(report,
-                       is_cut ? "all that counts for the loss lies beyond the sequence"
-                              : "nothing in them counts for the loss",
+                       is_cut          ? "all that counts for the loss lies beyond the sequence"
+                       : row->omission ? row->omission
+                                       : "nothing in them counts for the loss",
                        path, line);
     } else {
         if (is_cut) {

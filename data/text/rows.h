@@ -10,7 +10,7 @@ typedef struct {
     token_list labels;
     token_list stops;     /* the tokens that end its answers */
     bool is_given;        /* as ids, so that those are not known */
-    const char *omission; /* NULL, or words for notice_incomplete */
+    const char *omission; /* NULL, or why it is incomplete or empty */
 } token_row;
 
 /* Labels the tokens that have no label yet. Those from `first` to `end` are their own labels, and the others

@@ -2,7 +2,6 @@
  * read those of one split. It keeps no list of them. */
 #include "data/text/shards.h"
 
-#include <ctype.h>
 #include <fnmatch.h>
 #include <sys/stat.h>
 
@@ -24,16 +23,18 @@ static const struct {
 
 /* What the hub, the `datasets` package, editors and our own runs leave beside the data. */
 #define NO_DATA                                                                                              \
-    "@(dataset_info?(s).json|dataset_dict.json|state.json|meta?(data).json|?(*_)config.json|tokenizer.json|" \
-    "cache-*.arrow|licen[cs]e?(.*)|~$*|__*|trainrt-runs|thumbs.db|desktop.ini)"
-#define HUB_SHARD "*-+([0-9])-of-+([0-9])*"
+    "@(dataset_info?(s).json|dataset_dict.json|state.json|meta?(data).json|config.json|tokenizer?(_config)." \
+    "json|"                                                                                                  \
+    "cache-*.arrow|licen[cs]e?(.txt|.md)|~$*|__macosx|__pycache__|trainrt-runs|thumbs.db|desktop.ini)"
+/* Documents are the data only if they outnumber the other files so far. Else they describe it. */
+#define DOCUMENTS_PER_OTHER_FILE 5
 
 typedef struct {
     const char *path;
     const char *inner_path; /* from the folder on */
     size_t ending;          /* in `endings`, or past them */
     size_t stem_bytes;      /* of the path, without the ending */
-    shard_name name;
+    split_naming split;
 } shard;
 
 typedef trainrt_status shard_visitor(const shard *file, void *context, trainrt_error *error);
@@ -48,26 +49,6 @@ typedef struct {
 static bool matches(const char *pattern, const char *name)
 {
     return fnmatch(pattern, name, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
-}
-
-/* The last word of the path that names a split, as in data/train-00000-of-00002.parquet or valid/a.txt. */
-static shard_name name_in(const char *path, size_t bytes)
-{
-    static const char *const words[] = {[SHARD_TRAINING] = "train?(ing)",
-                                        [SHARD_VALIDATION] = "@(val?(id?(ation))|dev|eval?(uation))",
-                                        [SHARD_TEST] = "test?(ing)"};
-    shard_name found = SHARD_UNNAMED;
-    for (size_t first = 0, end = 0; first < bytes; first = ++end) {
-        while (end < bytes && isalpha((unsigned char)path[end])) {
-            end++;
-        }
-        char word[16] = "";
-        text_append(word, sizeof word, "%.*s", (int)(end - first), path + first);
-        for (shard_name name = SHARD_TRAINING; name < SHARD_NAME_COUNT; name++) {
-            found = matches(words[name], word) ? name : found;
-        }
-    }
-    return found;
 }
 
 static trainrt_status walk_entry(const char *path, void *context, trainrt_error *error)
@@ -93,7 +74,8 @@ static trainrt_status walk_entry(const char *path, void *context, trainrt_error 
         file.stem_bytes -=
             strlen(endings[file.ending].text) + (text_ends_with(path, ".gz") ? strlen(".gz") : 0);
     }
-    file.name = name_in(file.inner_path, file.stem_bytes - (size_t)(file.inner_path - path));
+    file.split =
+        split_named_by((text_span){file.inner_path, (int64_t)file.stem_bytes - (file.inner_path - path)});
     return walk.visit(&file, walk.context, error);
 }
 
@@ -126,7 +108,10 @@ static bool is_card(const shard *file)
 /* Of the files of one kind. */
 typedef struct {
     int64_t counts[SHARD_NAME_COUNT];
+    int64_t plain_counts[SHARD_NAME_COUNT];
+    int64_t files;
     int64_t bytes;
+    int64_t stated_shards;
     size_t training_ending; /* the first in `endings` that a training file has */
     bool has_markdown;
     char subsets[2][128]; /* the first two that have training files */
@@ -136,20 +121,14 @@ typedef struct {
     kind_tally kinds[SHARD_KIND_COUNT];
     bool has_card;
     char stranger[128]; /* the first file of no kind */
+    char packed[128];   /* the first that is data, packed in a way that is not read */
 } folder_tally;
 
 /* On the hub, a data set's subsets are folders, and its splits are what stands before a shard's number. */
 static void note_subset(kind_tally *tally, const shard *file)
 {
-    const char *name = path_base_name(file->inner_path);
-    size_t folder_bytes = (size_t)(name - file->inner_path);
-    if (file->name != SHARD_TRAINING || name_in(file->inner_path, folder_bytes) != SHARD_UNNAMED) {
-        return;
-    }
     char subset[sizeof tally->subsets[0]] = "";
-    text_append(subset, sizeof subset, "%.*s*",
-                (int)(folder_bytes + (matches(HUB_SHARD, name) ? strcspn(name, "0123456789") : 0)),
-                file->inner_path);
+    text_append(subset, sizeof subset, "%.*s*", (int)file->split.subset_bytes, file->inner_path);
     char *free_place = tally->subsets[tally->subsets[0][0] != '\0'];
     if (!text_equal(subset, tally->subsets[0]) && !free_place[0]) {
         memcpy(free_place, subset, sizeof subset);
@@ -162,6 +141,9 @@ static trainrt_status count_file(const shard *file, void *context, trainrt_error
     folder_tally *all = context;
     if (file->ending == COUNT_OF(endings)) {
         text_append(all->stranger, sizeof all->stranger, "%s", all->stranger[0] ? "" : file->inner_path);
+        if (!all->packed[0] && matches("*.@(jsonl|json|csv|tsv|txt).@(zst|xz|bz2|zip)", file->path)) {
+            text_append(all->packed, sizeof all->packed, "%s", file->inner_path);
+        }
         return TRAINRT_OK;
     }
     all->has_card |= is_card(file);
@@ -172,37 +154,40 @@ static trainrt_status count_file(const shard *file, void *context, trainrt_error
     struct stat facts;
     tally->bytes += 1 + (stat(file->path, &facts) == 0 ? facts.st_size : 0);
     tally->has_markdown |= !path_has_extension(file->path, ".txt");
-    if (file->name == SHARD_TRAINING &&
-        (tally->counts[file->name] == 0 || file->ending < tally->training_ending)) {
-        tally->training_ending = file->ending;
+    shard_name name = file->split.name;
+    if (name == SHARD_TRAINING) {
+        bool is_first = tally->counts[name] == 0 || file->ending < tally->training_ending;
+        tally->training_ending = is_first ? file->ending : tally->training_ending;
+        tally->stated_shards = size_max(tally->stated_shards, file->split.shard_count);
+        note_subset(tally, file);
     }
-    tally->counts[file->name]++;
-    note_subset(tally, file);
+    tally->files++;
+    tally->counts[name]++;
+    tally->plain_counts[name] += file->split.is_plain;
     return TRAINRT_OK;
 }
 
-static int64_t count_named(const kind_tally *tally)
-{
-    return tally->counts[SHARD_TRAINING] + tally->counts[SHARD_VALIDATION] + tally->counts[SHARD_TEST];
-}
-
+/* Among many files without a split's name, "how_to_train" is just a name. So is "training" among documents.
+ */
 static bool has_training_files(const kind_tally *tally, shard_kind kind)
 {
-    return tally->counts[SHARD_TRAINING] > 0 &&
-           (kind != SHARD_DOCUMENTS || tally->counts[SHARD_UNNAMED] <= count_named(tally));
+    return (tally->counts[SHARD_TRAINING] > 0 && 2 * tally->counts[SHARD_UNNAMED] <= tally->files) ||
+           (tally->plain_counts[SHARD_TRAINING] > 0 && kind != SHARD_DOCUMENTS);
 }
 
-/* The kind that has files named for training, or else the most bytes. */
+/* The kind that has files named for training. Or else records or tokens, whichever has more bytes. */
 static shard_kind choose_kind(const folder_tally *all)
 {
-    shard_kind best = SHARD_DOCUMENTS;
-    for (shard_kind kind = SHARD_RECORDS; kind < SHARD_DOCUMENTS; kind++) {
-        const kind_tally *tally = &all->kinds[kind];
-        bool trains = has_training_files(tally, kind);
-        bool is_better = trains != has_training_files(&all->kinds[best], best) ? trains
-                         : trains ? tally->training_ending < all->kinds[best].training_ending
-                                  : tally->bytes > all->kinds[best].bytes;
-        best = is_better ? kind : best;
+    const kind_tally *kinds = all->kinds;
+    shard_kind best = kinds[SHARD_TOKENS].bytes > kinds[SHARD_RECORDS].bytes ? SHARD_TOKENS : SHARD_RECORDS;
+    best =
+        kinds[SHARD_DOCUMENTS].files >= DOCUMENTS_PER_OTHER_FILE * kinds[best].files ? SHARD_DOCUMENTS : best;
+    for (shard_kind kind = SHARD_RECORDS; kind < SHARD_KIND_COUNT; kind++) {
+        if (has_training_files(&kinds[kind], kind) &&
+            (!has_training_files(&kinds[best], best) ||
+             kinds[kind].training_ending < kinds[best].training_ending)) {
+            best = kind;
+        }
     }
     return best;
 }
@@ -220,6 +205,11 @@ trainrt_status shards_survey(const char *folder, shard_survey *survey, trainrt_e
                     folder, all.stranger[0] ? ", but others such as " : "", all.stranger);
     }
     bool trains = has_training_files(tally, survey->kind);
+    if (!trains && all.packed[0]) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "the folder %s holds packed data, such as %s; unpack it, or use gzip", folder,
+                    all.packed);
+    }
     if (trains && tally->subsets[1][0]) {
         return FAIL(
             error, TRAINRT_INVALID,
@@ -229,15 +219,15 @@ trainrt_status shards_survey(const char *folder, shard_survey *survey, trainrt_e
     }
     survey->ignores_names = survey->kind == SHARD_DOCUMENTS && !trains;
     survey->has_card = !survey->ignores_names || !tally->has_markdown;
+    survey->needs_plain_names = !trains;
+    const int64_t *counts = trains ? tally->counts : tally->plain_counts;
+    int64_t held_out = survey->ignores_names ? 0 : counts[SHARD_VALIDATION] + counts[SHARD_TEST];
     survey->names[DATA_TRAINING] = trains ? SHARD_TRAINING : SHARD_UNNAMED;
-    survey->names[DATA_TEST] = tally->counts[SHARD_VALIDATION] > 0 ? SHARD_VALIDATION : SHARD_TEST;
-    for (data_split split = DATA_TRAINING; split < DATA_SPLIT_COUNT; split++) {
-        survey->counts[split] = tally->counts[survey->names[split]];
-    }
-    if (survey->ignores_names) {
-        survey->counts[DATA_TRAINING] += count_named(tally) + (all.has_card && !survey->has_card);
-        survey->counts[DATA_TEST] = 0;
-    }
+    survey->names[DATA_TEST] = counts[SHARD_VALIDATION] > 0 ? SHARD_VALIDATION : SHARD_TEST;
+    survey->counts[DATA_TRAINING] =
+        trains ? counts[SHARD_TRAINING] : tally->files - held_out + (all.has_card && !survey->has_card);
+    survey->counts[DATA_TEST] = held_out > 0 ? counts[survey->names[DATA_TEST]] : 0;
+    survey->missing_shards = trains ? size_max(tally->stated_shards - counts[SHARD_TRAINING], 0) : 0;
     return TRAINRT_OK;
 }
 
@@ -256,7 +246,8 @@ static trainrt_status read_file(const shard *file, void *context, trainrt_error 
     if (is_card(file) && survey->has_card) {
         return TRAINRT_OK;
     }
-    shard_name name = survey->ignores_names ? SHARD_UNNAMED : file->name;
+    bool is_named = !survey->ignores_names && (file->split.is_plain || !survey->needs_plain_names);
+    shard_name name = is_named ? file->split.name : SHARD_UNNAMED;
     const char *reason = NULL;
     if (file->ending == COUNT_OF(endings)) {
         reason = "they are of no kind that holds data";
@@ -268,6 +259,8 @@ static trainrt_status read_file(const shard *file, void *context, trainrt_error 
         return reading->visit(file->path, reading->context, error);
     } else if (name == SHARD_UNNAMED && survey->names[DATA_TRAINING] != SHARD_UNNAMED) {
         reason = "other files are named for training, and they are not; name them with --data";
+    } else if (name == SHARD_TEST && survey->names[DATA_TEST] != SHARD_TEST) {
+        reason = "they are named for tests, and others for validation";
     }
     if (reason && reading->report) {
         notice_unread(reading->report, reason, file->path);
@@ -278,6 +271,9 @@ static trainrt_status read_file(const shard *file, void *context, trainrt_error 
 trainrt_status shards_visit(const shard_survey *survey, data_split split, dataset_report *report,
                             folder_visitor *visit, void *context, trainrt_error *error)
 {
+    if (report && split == DATA_TRAINING && survey->missing_shards > 0) {
+        notice_missing_shards(report, survey->missing_shards, survey->folder);
+    }
     return walk_folder(survey->folder, read_file, &(shard_reading){survey, split, report, visit, context},
                        error);
 }

@@ -4,21 +4,22 @@
 
 #include "data/files/folder.h"
 #include "data/samples/format.h"
+#include "data/text/split_names.h"
 
 #define DEEPEST_DATA_FOLDER 8
 
 typedef enum { SHARD_RECORDS, SHARD_TOKENS, SHARD_DOCUMENTS, SHARD_KIND_COUNT } shard_kind;
-/* The split that a file's path names. */
-typedef enum { SHARD_UNNAMED, SHARD_TRAINING, SHARD_VALIDATION, SHARD_TEST, SHARD_NAME_COUNT } shard_name;
 
 /* Which of a folder's files are its data. */
 typedef struct {
     const char *folder;
     shard_kind kind;
-    bool ignores_names; /* among documents, "test" and "training" may be just words */
-    bool has_card;      /* README.md describes the data, and is none of it */
+    bool ignores_names;     /* among documents, "test" and "training" may be just words */
+    bool needs_plain_names; /* without files for training, code_eval.jsonl is just data */
+    bool has_card;          /* README.md describes the data, and is none of it */
     shard_name names[DATA_SPLIT_COUNT];
     int64_t counts[DATA_SPLIT_COUNT];
+    int64_t missing_shards; /* for training, by the count in their names */
 } shard_survey;
 
 /* Refuses a folder with no data, or with several data sets. */

@@ -103,6 +103,42 @@ static void every_spelling_of_a_chat_gives_the_same_sample(void **state)
     assert_chat(SHORT_CHATML, file, expected);
 }
 
+static void lists_of_messages_are_found_in_cells_and_lines(void **state)
+{
+    (void)state;
+    assert_shows(spelled(SHORT_CHATML, "pandas.csv",
+                         "prompt,completion\n`[{'role': 'user', 'content': 'q'}]`,`[{'content': 'a', 'role': "
+                         "'assistant'}]`\n"),
+                 SHORT_TEXT);
+    assert_shows(
+        spelled(SHORT_CHATML, "numpy.csv",
+                "messages\n`[{'role': 'user', 'content': 'q'}\n {'role': 'assistant', 'content': 'a'}]`\n"),
+        SHORT_TEXT);
+    assert_chat(
+        SHORT_CHATML,
+        "[" USER("q") "," ANSWER("a") "]\n"
+                                      "{`input`: [" USER(
+                                          "q") "], `output`: [`a`]}\n"
+                                               "{`question`: `q`, `input`: NaN, `answer`: "
+                                               "[" USER("q") "," ANSWER("a") "]}\n" CHAT(
+                                                   USER("q") ", {`role`: `assistant`, `content`: "
+                                                             "null}") "{`history`: [[`h`, `g`]], "
+                                                                      "`messages`: [{`role`: "
+                                                                      "`system`, `content`: "
+                                                                      "`S`}," USER("q") "," ANSWER("a") "]}",
+        SHORT_TEXT SHORT_TEXT SHORT_TEXT "<[>system:S<]>\n<[>user:h<]>\n<[>assistant:«g<]>»\n" SHORT_TEXT);
+}
+
+static void a_call_that_the_template_drops_is_not_taught_as_silence(void **state)
+{
+    (void)state;
+    dataset_options options = spelled(
+        SHORT_CHATML, "chats.jsonl",
+        CHAT(USER("f") ", {`role`: `assistant`, `content`: ``, `tool_calls`: [{`name`: `f`}]}," ANSWER("a")));
+    assert_shows(options, "<[>user:f<]>\n<[>assistant:<]>\n<[>assistant:«a<]>»\n|");
+    assert_notice(options, "no place for their tool calls", 1);
+}
+
 static void answers_that_are_marked_so_are_not_learnt(void **state)
 {
     (void)state;
@@ -207,8 +243,11 @@ static void bad_chats_are_refused_with_their_line(void **state)
     static const char *const cases[][2] = {
         {CHAT("{`role`: `Ann`, `content`: `q`}, {`role`: `Bo`, `content`: `a`}"),
          "message 1 has the role Ann, not system"},
-        {CHAT(USER("q") ", {`role`: `assistant`, `content`: null}"),
-         "chats.jsonl:1: message 2's content is null"},
+        {CHAT(USER("q") ", {`role`: `assistant`, `content`: null}"), "skipped: an answer in them is null"},
+        {"{`question`: `q`, `answer`: [`Paris`, `Lutetia`]}",
+         "chats.jsonl:1: its answer is a list of 2 answers"},
+        {CHAT("{`role`: `assistant`, `content`: [{`text`: `a`, `train`: false}]}"),
+         "a part with its own train"},
         {CHAT("{`role`: `user`, `content`: [{`type`: `image_url`}]}," ANSWER("a")),
          "a part of the type image_url"},
         {"{`system`: `S`, `messages`: [{`role`: `system`, `content`: `T`}," ANSWER("a") "]}",
@@ -287,6 +326,8 @@ int main(void)
         cmocka_unit_test(the_text_is_the_templates_own_and_the_answers_are_learnt),
         cmocka_unit_test(what_a_message_quotes_is_no_delimiter),
         cmocka_unit_test(every_spelling_of_a_chat_gives_the_same_sample),
+        cmocka_unit_test(lists_of_messages_are_found_in_cells_and_lines),
+        cmocka_unit_test(a_call_that_the_template_drops_is_not_taught_as_silence),
         cmocka_unit_test(answers_that_are_marked_so_are_not_learnt),
         cmocka_unit_test(the_context_goes_to_the_template),
         cmocka_unit_test(templates_are_found_where_transformers_finds_them),

@@ -84,8 +84,16 @@ static void what_is_not_clear_is_refused_with_the_flags_that_settle_it(void **st
         {"{`prompt`: `q`, `completion`: `a`, `weight`: 2}", "its weight is neither 0 nor 1"},
         {"{`prompt`: `q`, `completion`: `a`, `images`: [`a.png`]}", "it has images"},
         {"{`prompt`: `q`, `chosen`: `a`, `rejected`: `b`}", "it is preference data"},
-        {"{`conversations`: [{`from`: `human`, `value`: `q`}], `chosen`: {}, `rejected`: {}}",
+        {"{`conversations`: [{`from`: `human`, `value`: `q`}], `chosen`: {`value`: `a`}}",
          "it is preference data"},
+        {"{`instruction`: `Translate`, `prompt`: `q`, `completion`: `a`}",
+         "it has instruction beside prompt"},
+        {"{`question`: `q`, `A`: `x`, `B`: `y`, `answer`: `B`}", "it has A beside question"},
+        {"{`question`: `Who?`, `story`: `Once there was a fox, who lived in a far wood.`, `answer`: `a`}",
+         "it has story beside question"},
+        {"{`messages`: [{`role`: `assistant`, `content`: `a`}], `loss_mask`: [0]}",
+         "it has loss_mask beside messages"},
+        {"{`input_ids`: [1, 2], `label`: [-100, 2]}", "it has label beside input_ids"},
         {"{`english`: `q`, `french`: `a`}", "this has english, french"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -93,6 +101,10 @@ static void what_is_not_clear_is_refused_with_the_flags_that_settle_it(void **st
         assert_refused(records(cases[i][0]), "--instruction-column and --output-column");
     }
     assert_shows(records("{`text`: `ab`, `url`: `x`, `id`: 3, `label`: null}"), "a«b</s>»|");
+    assert_notice(records("{`text`: `ab`, `url`: `x`, `id`: 3, `label`: null}"), "url, id", 2);
+    assert_shows(
+        records("{`prompt`: `q`, `completion`: 0.1}\n{`prompt`: `q`, `completion`: `x`, `train`: false}"),
+        "q«0.1</s>»|");
 }
 
 static void flags_name_the_columns(void **state)
@@ -132,6 +144,7 @@ static void every_form_of_table_gives_the_same_samples(void **state)
         assert_shows(spelled(NULL, forms[i][0], forms[i][1]), "a,b;« é</s>»|c\nd«5\" e</s>»|");
     }
     assert_shows(spelled(NULL, "script.tsv", "prompt\tcompletion\n`a` b\t`c\n"), "\"a\" b«\"c</s>»|");
+    assert_shows(spelled(NULL, "script.tsv", "prompt\tcompletion\na\t`b\nc\t5`\n"), "a«\"b</s>»|c«5\"</s>»|");
     assert_shows(spelled(NULL, "one.csv", "text\n`a, b`\ntext\n"), "a«, b</s>text</s>»|");
     assert_shows(spelled(NULL, "ids.csv", "input_ids,labels\n`[97, 98, 99]`,`[-100, -100, 99]`\n"), "ab«c»|");
     assert_shows(spelled(NULL, "prose.txt", "Well, text\n"), "W«ell, text\n»|");
@@ -167,6 +180,7 @@ static void bad_tables_are_refused_with_their_line(void **state)
         {"prompt,completion\na,`b\nc,d\n", "bad.csv:2: a quote in this row is never closed"},
         {"prompt,completion\na,\xe9\n", "bad.csv:2: the byte 0xe9 is not UTF-8"},
         {"prompt,completion,prompt\na,b,c\n", "two columns are named prompt"},
+        {"term,synonym\nbig,large\nproblem,solution\nsmall,tiny\n", "this has term, synonym"},
         {"english;french\na,b;c\n", "this has english, french"},
         {"prompt,completion\n", "holds no records"},
         {"", "holds no records"},

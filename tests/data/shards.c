@@ -69,7 +69,8 @@ static void a_hub_layout_has_its_splits(void **state)
     assert_int_equal(count_test_samples(options), 3);
     scratch_json("hub/data/validation-00000-of-00001.jsonl", PAIR("v"));
     assert_int_equal(count_test_samples(options), 1);
-    assert_notice(options, "", 0);
+    assert_notice(options, "", 1);
+    assert_notice(options, "named for tests, and others for validation", 1);
     scratch_json("hub/data/raw.jsonl", PAIR("r"));
     assert_notice(options, "other files are named for training", 1);
     scratch_json("hub/other/train-00000-of-00001.jsonl", PAIR("o"));
@@ -80,6 +81,49 @@ static void a_hub_layout_has_its_splits(void **state)
     scratch_json("saved/test/data-00000-of-00001.jsonl", PAIR("x"));
     assert_shows(write_speller(NULL, "saved"), SHOWN("a"));
     assert_int_equal(count_test_samples(write_speller(NULL, "saved")), 1);
+}
+
+static void a_word_in_a_name_does_not_lose_a_file(void **state)
+{
+    (void)state;
+    scratch_json("nested/train/unit_test.jsonl", PAIR("a"));
+    scratch_json("nested/train/web_dev.jsonl", PAIR("b"));
+    scratch_json("nested/validation/train_times.jsonl", PAIR("v"));
+    assert_shows(write_speller(NULL, "nested"), SHOWN("a") SHOWN("b"));
+    scratch_json("loose/chat.jsonl", PAIR("a"));
+    scratch_json("loose/code_eval.jsonl", PAIR("b"));
+    scratch_json("loose/dev_questions.jsonl", PAIR("c"));
+    scratch_json(
+        "loose/guide.md",
+        "A guide that is longer than all of the data, and says how it was made and by whom; and more.");
+    scratch_json("loose/test.jsonl", PAIR("x"));
+    assert_shows(write_speller(NULL, "loose"), SHOWN("a") SHOWN("b") SHOWN("c"));
+    assert_int_equal(count_test_samples(write_speller(NULL, "loose")), 1);
+    scratch_json("camel/TrainData.jsonl", PAIR("a"));
+    scratch_json("camel/testset.jsonl", PAIR("x"));
+    assert_shows(write_speller(NULL, "camel"), SHOWN("a"));
+
+    scratch_json("partial/en/train/0-of-3.jsonl", PAIR("a"));
+    assert_notice(write_speller(NULL, "partial"), "is the download complete?", 2);
+    scratch_json("partial/de/train/0.jsonl", PAIR("b"));
+    assert_refused(write_speller(NULL, "partial"), "such as de/* and en/*");
+    scratch_json("packed/train.jsonl.zst", "");
+    scratch_json("packed/notes.md", "notes");
+    assert_refused(write_speller(NULL, "packed"), "packed data, such as train.jsonl.zst");
+}
+
+static void a_run_of_the_first_release_keeps_its_one_file(void **state)
+{
+    (void)state;
+    test_path folder = scratch_path("old");
+    scratch_json("old/train.jsonl", PAIR("a"));
+    scratch_json("old/train_extra.jsonl", PAIR("b"));
+    scratch_json("old/val.jsonl", PAIR("v"));
+    dataset_options options =
+        followed_by(spelled(NULL, "first.jsonl", PAIR("f")), &(const char *){folder.text});
+    options.is_of_first_release = true;
+    assert_shows(options, SHOWN("a"));
+    assert_int_equal(count_test_samples(options), 1);
 }
 
 static void shards_are_read_once_each(void **state)
@@ -178,6 +222,8 @@ int main(void)
         cmocka_unit_test(several_paths_are_read_in_their_order),
         cmocka_unit_test(several_sets_of_images_are_joined),
         cmocka_unit_test(a_hub_layout_has_its_splits),
+        cmocka_unit_test(a_word_in_a_name_does_not_lose_a_file),
+        cmocka_unit_test(a_run_of_the_first_release_keeps_its_one_file),
         cmocka_unit_test(shards_are_read_once_each),
         cmocka_unit_test(documents_are_texts_with_an_eos_each),
         cmocka_unit_test(files_of_tokens_are_joined_and_their_width_is_never_guessed),

@@ -51,7 +51,7 @@ def masked_tokens(folder: Path, rows: list[list[int]], vocabulary: int, mask: in
         for row, column in numpy.ndindex(*inputs.shape):
             key = random_at(random_at(epoch_key, row), column)
             choice, treatment = ((random_at(key, index) >> 11) / 2**53 for index in range(2))
-            if choice >= MASKED_SHARE:
+            if choice >= MASKED_SHARE or rows[row][column] == mask:
                 continue
             targets[row, column] = rows[row][column]
             if treatment < MASK_TOKEN_SHARE:
