@@ -36,6 +36,11 @@ class Sandbox(ImmutableSandboxedEnvironment):
             return obj[attribute]
         return super().getattr(obj, attribute)
 
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        """Before 3.1.5, Jinja2 let a template empty a list."""
+        empties_list = isinstance(obj, list) and attr in ("clear", "pop")
+        return not empties_list and super().is_safe_attribute(obj, attr, value)
+
 
 class GenerationTag(Extension):
     """{% generation %} … {% endgeneration %}, by which a template says what the assistant generates."""
