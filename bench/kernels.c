@@ -14,8 +14,14 @@
 
 #include "base/size.h"
 #include "base/text.h"
+#include "ops/compile/updates.h"
 #include "ops/kernels/cpu/kernels.h"
 #include "ops/kernels/numerics.h"
+#include "ops/layers/attention.h"
+#include "ops/layers/elementwise.h"
+#include "ops/layers/norm.h"
+#include "ops/layers/pool.h"
+#include "ops/layers/product.h"
 
 enum { MOST_OPERANDS = 8, RUNS = 7, ALIGNMENT = 4096 };
 #define ARENA_BYTES (512 * MIB)
@@ -34,7 +40,7 @@ typedef struct {
     const char *op;
     int32_t input_count, output_count;
     tensor_type types[MOST_OPERANDS]; /* inputs, then outputs */
-    op_attributes attributes;
+    op_settings settings;
     double flops; /* 0 if bytes are what counts */
 } problem;
 
@@ -61,8 +67,8 @@ static void fill(const tensor_type *type, void *data)
 
 static double best_seconds(const bench *b, const problem *p)
 {
-    op_signature signature = {p->op,          p->types,        p->types + p->input_count,
-                              p->input_count, p->output_count, p->attributes};
+    op_signature signature = {
+        p->op, p->types, p->types + p->input_count, p->input_count, p->output_count, p->settings, {0}};
     const op_kernel *kernel = cpu_find_kernel(p->op);
     void *operands[RUNS][MOST_OPERANDS] = {{NULL}};
     op_call call = {.signature = &signature, .workspace = b->arena, .context = b->context};
@@ -114,7 +120,7 @@ static void measure(const bench *b, const char *shape, problem p)
 #define F32(...) TYPE(TRAINRT_F32, __VA_ARGS__)
 
 static const tensor_type none = {0};
-static const op_attributes plain = {0};
+static const op_settings plain = {0};
 
 static void linear(const bench *b, int rows, int inputs, int outputs)
 {
@@ -140,13 +146,14 @@ static void convolution(const bench *b, int images, int side, int inputs, int ou
     tensor_type weight = T(outputs, window, window, inputs);
     tensor_type dweight = F32(outputs, window, window, inputs);
     tensor_type y = T(images, output_side, output_side, outputs);
-    op_attributes attributes = {.stride = stride, .padding = window / 2, .padding_width = window / 2};
+    op_settings settings = OP_SETTINGS(convolution_settings, .stride = stride, .padding = window / 2,
+                                       .padding_width = window / 2);
     double flops = 2.0 * (double)type_elements(&y) * window * window * inputs;
-    measure(b, shape, (problem){"conv2d", 3, 1, {x, weight, none, y}, attributes, flops});
+    measure(b, shape, (problem){"conv2d", 3, 1, {x, weight, none, y}, settings, flops});
     if (inputs > 3) { /* the images themselves need no gradient */
-        measure(b, shape, (problem){"conv2d_backward_input", 3, 1, {y, weight, none, x}, attributes, flops});
+        measure(b, shape, (problem){"conv2d_backward_input", 3, 1, {y, weight, none, x}, settings, flops});
     }
-    measure(b, shape, (problem){"conv2d_backward_weight", 3, 1, {y, x, none, dweight}, attributes, flops});
+    measure(b, shape, (problem){"conv2d_backward_weight", 3, 1, {y, x, none, dweight}, settings, flops});
 }
 
 static void attention(const bench *b, int sequences, int length, int heads, int width)
@@ -156,7 +163,7 @@ static void attention(const bench *b, int sequences, int length, int heads, int 
     tensor_type qkv = T(sequences, length, 3 * heads * width);
     tensor_type y = T(sequences, length, heads * width);
     tensor_type lse = F32(sequences, heads, length);
-    op_attributes causal = {.heads = heads, .key_heads = heads, .causal = 1};
+    op_settings causal = OP_SETTINGS(attention_settings, .heads = heads, .key_heads = heads, .causal = 1);
     double product = (double)type_elements(&y) * length;
     measure(b, shape, (problem){"attention", 2, 2, {qkv, none, y, lse}, causal, 2 * product});
     measure(b, shape,
@@ -175,20 +182,22 @@ static void transformer_passes(const bench *b, int rows, int width, int classes)
     tensor_type targets = TYPE(TRAINRT_I32, rows);
     tensor_type weight = F32(4 * width * width);
     tensor_type controls = TYPE(TRAINRT_U8, sizeof(step_controls));
+    op_settings norm = OP_SETTINGS(layer_norm_settings, .epsilon = 1e-5);
+    op_settings update = OP_SETTINGS(update_settings, .beta1 = 0.9, .beta2 = 0.99, .momentum = 0.9);
     const problem problems[] = {
         {"add", 2, 1, {x, x, x}, plain, 0},
-        {"dropout", 2, 1, {x, controls, x}, {.probability = 0.1}, 0},
+        {"dropout", 2, 1, {x, controls, x}, OP_SETTINGS(dropout_settings, .probability = 0.1), 0},
         {"gelu", 1, 1, {wide, wide}, plain, 0},
         {"gelu_backward", 2, 1, {wide, wide, wide}, plain, 0},
         {"sum_rows", 2, 1, {wide, none, F32(4 * width)}, plain, 0},
-        {"layer_norm", 3, 2, {x, row, row, x, statistics}, {.epsilon = 1e-5}, 0},
-        {"layer_norm_backward_input", 5, 1, {x, x, statistics, row, x, x}, plain, 0},
+        {"layer_norm", 3, 2, {x, row, row, x, statistics}, norm, 0},
+        {"layer_norm_backward_input", 5, 1, {x, x, statistics, row, x, x}, norm, 0},
         {"layer_norm_backward_weights", 5, 2, {x, x, statistics, none, none, row, row}, plain, 0},
         {"softmax_statistics", 3, 1, {logits, targets, none, F32(rows, 4)}, plain, 0},
         {"cross_entropy_backward", 5, 1, {logits, targets, F32(rows, 4), F32(1), F32(1), logits}, plain, 0},
         {"squared_norm", 2, 1, {weight, none, TYPE(TRAINRT_F64, 1)}, plain, 0},
-        {"adamw", 6, 0, {weight, controls, none, weight, weight, weight}, {.beta1 = 0.9, .beta2 = 0.99}, 0},
-        {"sgd", 5, 0, {weight, controls, none, weight, weight}, {.momentum = 0.9}, 0},
+        {"adamw", 6, 0, {weight, controls, none, weight, weight, weight}, update, 0},
+        {"sgd", 5, 0, {weight, controls, none, weight, weight}, update, 0},
     };
     for (size_t i = 0; i < COUNT_OF(problems); i++) {
         measure(b, shape, problems[i]);
@@ -203,12 +212,12 @@ static void batch_norm(const bench *b, int rows, int channels)
     tensor_type row = F32(channels);
     tensor_type moments = TYPE(TRAINRT_F64, 2, channels);
     tensor_type mask = TYPE(TRAINRT_U8, rows, channels / 8);
-    op_attributes attributes = {.count = rows, .epsilon = 1e-5, .relu = 1};
+    op_settings settings = OP_SETTINGS(batch_norm_settings, .count = rows, .epsilon = 1e-5, .relu = 1);
     const problem problems[] = {
-        {"batch_moments", 2, 1, {x, none, moments}, attributes, 0},
-        {"batch_norm", 5, 2, {x, moments, row, row, none, x, mask}, attributes, 0},
-        {"batch_norm_backward_weights", 6, 2, {x, x, moments, mask, none, none, row, row}, attributes, 0},
-        {"batch_norm_backward_input", 7, 1, {x, x, moments, mask, row, row, row, x}, attributes, 0},
+        {"batch_moments", 2, 1, {x, none, moments}, settings, 0},
+        {"batch_norm", 5, 2, {x, moments, row, row, none, x, mask}, settings, 0},
+        {"batch_norm_backward_weights", 6, 2, {x, x, moments, mask, none, none, row, row}, settings, 0},
+        {"batch_norm_backward_input", 7, 1, {x, x, moments, mask, row, row, row, x}, settings, 0},
         {"relu_backward", 2, 1, {x, mask, x}, plain, 0},
     };
     for (size_t i = 0; i < COUNT_OF(problems); i++) {
@@ -243,7 +252,7 @@ static void resnet50(bench *b)
     tensor_type x = T(IMAGES, 112, 112, 64);
     tensor_type y = T(IMAGES, 56, 56, 64);
     tensor_type index = TYPE(TRAINRT_U8, IMAGES, 56, 56, 64);
-    op_attributes window = {.window = 3, .stride = 2, .padding = 1};
+    op_settings window = OP_SETTINGS(pool_settings, .window = 3, .stride = 2, .padding = 1);
     measure(b, "32x112^2x64 3x3/2", (problem){"max_pool", 1, 2, {x, y, index}, window, 0});
     measure(b, "32x112^2x64 3x3/2", (problem){"max_pool_backward", 2, 1, {y, index, x}, window, 0});
 }

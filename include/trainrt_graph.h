@@ -23,7 +23,7 @@ typedef enum trainrt_distribution {
     TRAINRT_NORMAL = 2,   /* with the standard deviation `scale` */
 } trainrt_distribution;
 
-/* First values depend only on the trainer's seed, the tensor's name and the element's index. */
+/* Initial values depend only on the trainer's seed, the tensor's name and the element's index. */
 typedef struct trainrt_state_options {
     size_t size;
     trainrt_distribution distribution;
@@ -46,53 +46,8 @@ TRAINRT_API trainrt_value trainrt_graph_buffer(trainrt_graph *graph, const char 
                                                const trainrt_shape *shape,
                                                const trainrt_state_options *options);
 
-/* Applies an op and returns its first result. `name` is a module path such as "h.0.attn", for plans and
- * messages. An input in [brackets] may be 0 or left off. Images are N x H x W x C.
- *
- *   op                    inputs                                   settings (default)
- *   add, multiply         a, b
- *   scale                 x                                        factor
- *   relu, silu            x
- *   sigmoid, tanh         x
- *   gelu                  x                                        exact (0: the tanh form)
- *   dropout               x                                        probability (0)
- *   concat                any number, joined along the last axis
- *   slice                 x, cut along the last axis               start (0), count
- *   broadcast             x, [residual]; repeats all of x, along   count
- *                         a new first axis or to fill the residual
- *   linear                x, weight O x I, [bias], [residual]
- *   conv2d                x, weight O x KH x KW x I, [bias]        stride (1), padding (0), padding_width
- *                                                                  (as `padding`)
- *   conv_transpose2d      x, weight I x KH x KW x O, [bias]        stride (1), padding (0)
- *   max_pool              x                                        window, stride (1), padding (0)
- *   average_pool          x; the padding counts, as zeros          window, stride (1), padding (0)
- *   global_average_pool   x, which becomes N x C
- *   layer_norm            x, scale, bias                           epsilon (1e-5)
- *   rms_norm              x, scale                                 epsilon (1e-6)
- *   batch_norm            x, scale, bias, mean and variance        epsilon (1e-5), momentum (0.1), relu (0),
- *                         (two buffers), [residual]                which follows the residual
- *   embedding             ids, table V x C, [residual],            padding_id (none): looking this row up
- *                         [rows K x C], [redirects V]              gives it no gradient
- *   positions             ids; gives 0, 1, 2... along its last axis
- *   rotary                B x S x C; turns the two halves of each  heads, theta (10000), factor (1), and for
- *                         head by the position                     Llama 3's scaling original_context,
- *                                                                  low_factor (1), high_factor (4)
- *   attention             B x S x C: all heads' queries, then      heads, key_heads (as `heads`), causal (0),
- *                         keys, then values                        sliding_window (0: none), probability (0)
- *   lstm                  B x S x I, input weight 4H x I, hidden
- *                         weight 4H x H, [bias], [bias]; gives
- *                         B x S x H from a zero state, as PyTorch
- *   rnn, gru              the same, with H and 3H for 4H
- *   cross_entropy         logits, targets
- *   linear_cross_entropy  x, weight V x C, targets, [bias], [rows K x C], [redirects V]; never holds all the
- *                         logits
- *
- * With `rows`, a few rows of a frozen table or weight can be trained. `redirects` is a buffer with 0 for an
- * id that keeps its own row, and n for the one id that has the n-th of `rows` in its place. As a padding_id,
- * that row is V - 1 + n. A head takes either `rows` or a bias.
- *
- * trainrt_graph_define adds more. A residual is added to the result. Both losses ignore negative targets and
- * have three scalar results: the mean loss, the number of right guesses and the number of targets. */
+/* Applies a built-in op or a custom one (both below), and returns its first result. `name` is a module path
+ * such as "h.0.attn", for plans and messages. An optional input may be 0 or left off. */
 TRAINRT_API trainrt_value trainrt_graph_apply(trainrt_graph *graph, const char *op, const char *name,
                                               const trainrt_value *inputs, int32_t input_count,
                                               const trainrt_setting *settings, int32_t setting_count);
@@ -109,17 +64,49 @@ TRAINRT_API void trainrt_graph_output(trainrt_graph *graph, const char *name, tr
 /* Names the scalar that training lowers. It is also the output "loss". */
 TRAINRT_API void trainrt_graph_loss(trainrt_graph *graph, trainrt_value value);
 
+/* ---- Built-in ops ----
+ *
+ * The library describes its ops itself: linear, conv2d, attention, cross_entropy and the others. In those
+ * descriptions, images are N x H x W x C, sequences are B x S x C, and a residual is added to the result. The
+ * strings last as long as the library. */
+
+typedef struct trainrt_builtin_op_report {
+    size_t size;
+    const char
+        *inputs; /* in order, with the optional ones in brackets: "x, weight O x I, [bias], [residual]" */
+    const char *summary;
+    int32_t required_inputs;
+    int32_t most_inputs;
+    int32_t setting_count;
+} trainrt_builtin_op_report;
+
+typedef struct trainrt_builtin_op_setting_report {
+    size_t size;
+    const char *name;
+    const char *range;    /* such as "a whole number from 1 to 1024" */
+    double default_value; /* NAN if it is required, or if the op's summary says what happens without it */
+    int32_t is_required;
+} trainrt_builtin_op_setting_report;
+
+/* The built-in ops in alphabetical order, from index 0; NULL past the last. */
+TRAINRT_API const char *trainrt_builtin_op_name(int32_t index);
+TRAINRT_API trainrt_status trainrt_builtin_op_describe(const char *op, trainrt_builtin_op_report *report,
+                                                       trainrt_error *error);
+TRAINRT_API trainrt_status trainrt_builtin_op_describe_setting(const char *op, int32_t index,
+                                                               trainrt_builtin_op_setting_report *report,
+                                                               trainrt_error *error);
+
 /* ---- Custom ops ----
  *
  * An op of your own is applied, timed, sliced, swapped around and replayed as any other. Its inputs are f32
- * or i32, even where the trainer computes in bf16. Its results are f32, or u8 for bytes that only custom ops
- * read.
- */
+ * or i32, even where the trainer computes in bf16. Its results are f32, or u8 for private bytes, which
+ * only custom ops can read. */
 
 #define TRAINRT_MAX_OP_INPUTS 31
 #define TRAINRT_MAX_OP_RESULTS 8
 #define TRAINRT_MAX_OP_SETTINGS 16
 
+/* An input or a result of an op. */
 typedef struct trainrt_operand {
     void *data; /* an address on the device, aligned to 256 bytes; NULL except in a kernel */
     trainrt_dtype dtype;
@@ -152,8 +139,7 @@ typedef struct trainrt_op_call {
     int64_t random_stream;
 } trainrt_op_call;
 
-/* Sets the dtype and shape of each result, or refuses the inputs. The results begin as f32 without a shape.
- */
+/* Sets the dtype and shape of each result, or refuses the inputs. Results begin as f32 without a shape. */
 typedef trainrt_status trainrt_shape_rule(const trainrt_op_call *call, trainrt_operand *results,
                                           trainrt_error *error);
 

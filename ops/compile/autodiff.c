@@ -1,28 +1,28 @@
 /* Keeps each tensor's running sum of gradients. */
 #include "ops/compile/autodiff.h"
 
-#include "ops/layers/layers.h"
+#include "ops/compile/emit.h"
 
-static graph_tensor *owner_of(const step_graph *g, operand x)
+static graph_tensor *owner_of(const step_graph *g, tensor_view x)
 {
     return g->tensors[g->tensors[x.tensor]->master];
 }
 
-bool gradient_wanted(const step_graph *g, operand x)
+bool gradient_wanted(const step_graph *g, tensor_view x)
 {
     return is_present(x) && owner_of(g, x)->needs_gradient;
 }
 
-operand gradient_of(const step_graph *g, operand x)
+tensor_view gradient_of(const step_graph *g, tensor_view x)
 {
     if (!is_present(x) || owner_of(g, x)->gradient == NO_TENSOR) {
-        return NO_OPERAND;
+        return NO_VIEW;
     }
     x.type.dtype = owner_of(g, x)->dtype;
-    return (operand){owner_of(g, x)->gradient, x.type};
+    return (tensor_view){owner_of(g, x)->gradient, x.type};
 }
 
-void gradient_add(step_graph *g, operand x, operand dx)
+void gradient_add(step_graph *g, tensor_view x, tensor_view dx)
 {
     if (!gradient_wanted(g, x)) {
         return;
@@ -39,20 +39,20 @@ void gradient_add(step_graph *g, operand x, operand dx)
     }
 }
 
-operand gradient_take(step_graph *g, operand x, trainrt_dtype dtype)
+tensor_view gradient_take(step_graph *g, tensor_view x, trainrt_dtype dtype)
 {
-    operand so_far = gradient_of(g, x);
+    tensor_view so_far = gradient_of(g, x);
     if (!is_present(so_far) || so_far.type.dtype != dtype) {
-        return NO_OPERAND;
+        return NO_VIEW;
     }
     owner_of(g, x)->gradient = NO_TENSOR;
     return so_far;
 }
 
-void autodiff_seed(step_graph *g, operand loss)
+void autodiff_seed(step_graph *g, tensor_view loss)
 {
     g->phase = PHASE_BACKWARD;
-    operand share = {g->loss_share, TYPE(TRAINRT_F32, 1)};
+    tensor_view share = {g->loss_share, TYPE(TRAINRT_F32, 1)};
     gradient_add(g, loss, g->loss_share != NO_TENSOR ? share : emit_fill(g, loss.type, 1));
 }
 
@@ -73,12 +73,13 @@ void autodiff_node(step_graph *g, graph_node *node)
         has_output_gradient(g, node)) {
         g->phase = PHASE_BACKWARD;
         g->layer = node->layer;
+        g->stream = node->signature.position.stream;
         node->op->gradient(g, node);
     }
     node->differentiated = true;
 }
 
-void autodiff_early(step_graph *g, operand loss, int32_t first_node)
+void autodiff_early(step_graph *g, tensor_view loss, int32_t first_node)
 {
     int32_t last_node = g->node_count - 1;
     autodiff_seed(g, loss);

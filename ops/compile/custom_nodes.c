@@ -1,11 +1,20 @@
 /* A custom op is one node. Its gradient is the nodes of the layers that its rule applied. */
+#include "ops/compile/custom_nodes.h"
+
+#include "ops/compile/autodiff.h"
+#include "ops/compile/emit.h"
 #include "ops/graph/custom.h"
-#include "ops/layers/layers.h"
+
+/* Nodes with equal signatures share what is prepared, which for a custom op holds its use. So each node has
+ * a number that no other has. */
+typedef struct {
+    int64_t number;
+} custom_settings;
 
 /* Custom ops and their gradients work in f32. */
-static operand unrounded(step_graph *g, operand x)
+static tensor_view widened(step_graph *g, tensor_view x)
 {
-    return x.type.dtype == TRAINRT_BF16 ? emit_convert(g, x, TRAINRT_F32) : x;
+    return dtype_of(x.type.dtype)->to_f32 != NULL ? emit_convert(g, x, TRAINRT_F32) : x;
 }
 
 /* An expansion of the gradient rule's graph, whose first values are the node's operands. */
@@ -18,7 +27,7 @@ static expansion begin_backward(step_graph *g, const graph_node *node)
     expansion e = {.graph = g,
                    .model = use->backward,
                    .options = &OPTIONS,
-                   .values = GRAPH_ARRAY(g, operand_list, value_count),
+                   .values = GRAPH_ARRAY(g, view_list, value_count),
                    .named = GRAPH_ARRAY(g, named_tensor *, value_count)};
     int32_t input_count = use->definition.input_count;
     int32_t result_count = use->definition.result_count;
@@ -26,8 +35,8 @@ static expansion begin_backward(step_graph *g, const graph_node *node)
         e.values[i] = graph_list_of(g, node_input(node, i));
     }
     for (int32_t i = 0; i < result_count; i++) {
-        operand result = node_output(node, i);
-        operand gradient = gradient_of(g, result);
+        tensor_view result = node_output(node, i);
+        tensor_view gradient = gradient_of(g, result);
         if (!is_present(gradient) && result.type.dtype == TRAINRT_F32) {
             gradient = emit_fill(g, result.type, 0);
         }
@@ -56,10 +65,7 @@ static void custom_gradient(step_graph *g, const graph_node *node)
     }
     expansion e = begin_backward(g, node);
     for (int32_t i = 0; i < e.model->layer_count; i++) {
-        e.layer = &e.model->layers[i];
-        e.attributes = e.layer->attributes;
-        e.attributes.stream = node->signature.attributes.stream;
-        e.layer->op->expand(&e);
+        expansion_run_layer(&e, &e.model->layers[i]);
     }
     for (int32_t i = 0; i < use->definition.input_count; i++) {
         if (use->input_gradients[i] != NO_VALUE) {
@@ -72,15 +78,15 @@ static void custom_gradient(step_graph *g, const graph_node *node)
 /* The layer's use as a node's op, in memory that lasts as long as the program. */
 static const custom_use *make_lasting_use(const expansion *e)
 {
-    step_graph *keeper = e->graph->successor;
-    custom_use *use = GRAPH_ARRAY(keeper, custom_use, 1);
+    step_graph *sliced = e->graph->successor;
+    custom_use *use = GRAPH_ARRAY(sliced, custom_use, 1);
     *use = *e->layer->custom;
     const trainrt_op_definition *definition = &use->definition;
     for (int32_t i = 0; i <= definition->input_count; i++) {
         use->input_roles[i] = (definition->row_inputs & INPUT_BIT(i)) != 0 ? ROLE_ROWS : ROLE_SHARED;
     }
     use->training = program_trains(e->options) || e->graph->phase == PHASE_BACKWARD;
-    use->op = (op_def){.name = graph_text(keeper, "%s", definition->name),
+    use->op = (op_def){.name = graph_text(sliced, "%s", definition->name),
                        .input_roles = use->input_roles,
                        .output_roles = definition->row_inputs != 0 ? "r" : "s",
                        .replaceable = definition->replaceable_inputs,
@@ -93,9 +99,9 @@ void custom_expand(expansion *e)
 {
     step_graph *g = e->graph;
     const custom_use *use = make_lasting_use(e);
-    operand_list inputs = {GRAPH_ARRAY(g, operand, e->layer->input_count + 1), e->layer->input_count};
+    view_list inputs = {GRAPH_ARRAY(g, tensor_view, e->layer->input_count + 1), e->layer->input_count};
     for (int32_t i = 0; i < inputs.count; i++) {
-        inputs.items[i] = unrounded(g, layer_input(e, i));
+        inputs.items[i] = widened(g, layer_input(e, i));
     }
     if (use->definition.draws_random != 0 && use->training) {
         inputs.items[inputs.count++] = graph_controls(g);
@@ -104,10 +110,8 @@ void custom_expand(expansion *e)
     for (int32_t i = 0; i < outputs.count; i++) {
         outputs.items[i] = e->model->values[e->layer->first_result + i].type;
     }
-    /* Nodes with equal signatures share what is prepared. The settings are not in the signature, so a number
-     * that no other node has stands for them. */
-    e->attributes.function = -1 - g->node_count;
-    const graph_node *node = graph_emit(g, &use->op, &e->attributes, inputs, outputs);
+    op_settings settings = OP_SETTINGS(custom_settings, .number = -1 - g->node_count);
+    const graph_node *node = graph_emit(g, &use->op, settings, inputs, outputs);
     for (int32_t i = 0; i < outputs.count; i++) {
         layer_set_result(e, i, node_output(node, i));
     }

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 
 #include "base/size.h"
-#include "ops/kernels/numerics.h"
-#include "ops/layers/layers.h"
+#include "ops/compile/emit.h"
+#include "ops/graph/controls.h"
 
 /* Slices are about equal, and where there is room a multiple of 64 rows, which suits the product kernels. A
  * vector is never sliced. */
@@ -29,7 +29,7 @@ static void declare_named(expansion *e, int32_t id)
     int64_t step =
         value->kind == TRAINRT_INPUT ? rows : rows_per_slice(&value->type, e->options->slice_limit_bytes);
     int64_t count = size_divide_up(rows, step);
-    operand *parts = GRAPH_ARRAY(g, operand, count);
+    tensor_view *parts = GRAPH_ARRAY(g, tensor_view, count);
     named_tensor named = {.name = graph_text(g, "%s", value->name),
                           .kind = value->kind,
                           .type = value->type,
@@ -51,7 +51,7 @@ static void declare_named(expansion *e, int32_t id)
         named.slices.items[i] = (tensor_slice){parts[i].tensor, first, tensor->elements};
         first += tensor->elements;
     }
-    e->values[id] = (operand_list){parts, (int32_t)count};
+    e->values[id] = (view_list){parts, (int32_t)count};
     e->named[id] = graph_add_named(g, &named);
 }
 
@@ -59,7 +59,7 @@ expansion *expansion_begin(step_graph *g, const trainrt_graph *model, const prog
 {
     expansion *e = GRAPH_ARRAY(g, expansion, 1);
     *e = (expansion){.graph = g, .model = model, .options = options};
-    e->values = GRAPH_ARRAY(g, operand_list, model->value_count);
+    e->values = GRAPH_ARRAY(g, view_list, model->value_count);
     e->named = GRAPH_ARRAY(g, named_tensor *, model->value_count);
     g->controls =
         graph_add_tensor(g, "controls", TRAINRT_INPUT, TYPE(TRAINRT_U8, sizeof(step_controls))).tensor;
@@ -74,10 +74,10 @@ expansion *expansion_begin(step_graph *g, const trainrt_graph *model, const prog
     return e;
 }
 
-static operand whole_value(expansion *e, int32_t id)
+static tensor_view whole_value(expansion *e, int32_t id)
 {
     if (id == NO_VALUE) {
-        return NO_OPERAND;
+        return NO_VIEW;
     }
     const model_value *value = &e->model->values[id];
     return viewed_as(emit_join(e->graph, e->values[value->storage]), value->type);
@@ -89,9 +89,9 @@ static void declare_output(expansion *e, const model_output *output)
     step_graph *g = e->graph;
     g->layer = graph_text(g, "%s", output->name);
     const tensor_type *type = &e->model->values[output->value].type;
-    operand x = as_rows(whole_value(e, output->value));
-    operand copy = x.type.dtype == type->dtype ? graph_apply(g, &OP_CONCAT, NULL, INPUTS(x), x.type)
-                                               : emit_convert(g, x, type->dtype);
+    tensor_view x = as_rows(whole_value(e, output->value));
+    tensor_view copy =
+        x.type.dtype == type->dtype ? emit_window(g, INPUTS(x), 0, x.type) : emit_convert(g, x, type->dtype);
     g->tensors[copy.tensor]->kind = TRAINRT_OUTPUT;
     g->tensors[copy.tensor]->name = g->layer;
     tensor_slice *slice = GRAPH_ARRAY(g, tensor_slice, 1);
@@ -100,15 +100,20 @@ static void declare_output(expansion *e, const model_output *output)
         g, &(named_tensor){.name = g->layer, .kind = TRAINRT_OUTPUT, .type = *type, .slices = {slice, 1}});
 }
 
-operand expansion_run(expansion *e)
+void expansion_run_layer(expansion *e, const model_layer *layer)
+{
+    e->layer = layer;
+    e->settings = (op_settings){layer->settings, layer->op->settings.bytes};
+    layer->op->expand(e);
+}
+
+tensor_view expansion_run(expansion *e)
 {
     step_graph *g = e->graph;
     for (int32_t i = 0; i < e->model->layer_count; i++) {
-        e->layer = &e->model->layers[i];
-        e->attributes = e->layer->attributes;
-        e->attributes.stream = i;
-        g->layer = graph_text(g, "%s", e->layer->name);
-        e->layer->op->expand(e);
+        g->layer = graph_text(g, "%s", e->model->layers[i].name);
+        g->stream = i;
+        expansion_run_layer(e, &e->model->layers[i]);
     }
     for (int32_t i = 0; i < e->model->output_count; i++) {
         declare_output(e, &e->model->outputs[i]);
@@ -116,18 +121,18 @@ operand expansion_run(expansion *e)
     return whole_value(e, e->model->loss);
 }
 
-operand layer_input(expansion *e, int32_t index)
+tensor_view layer_input(expansion *e, int32_t index)
 {
     return whole_value(e, e->layer->inputs[index]);
 }
 
-operand layer_activation(expansion *e, int32_t index)
+tensor_view layer_activation(expansion *e, int32_t index)
 {
     return emit_convert(e->graph, layer_input(e, index), e->options->dtype);
 }
 
 /* A weight is cast once a step. Its gradient is made in f32, and goes straight to the master. */
-static operand cast_weight(step_graph *g, operand weight, trainrt_dtype dtype)
+static tensor_view cast_weight(step_graph *g, tensor_view weight, trainrt_dtype dtype)
 {
     graph_tensor *master = g->tensors[weight.tensor];
     if (master->dtype == dtype || master->dtype != TRAINRT_F32) {
@@ -139,15 +144,15 @@ static operand cast_weight(step_graph *g, operand weight, trainrt_dtype dtype)
         g->tensors[master->cast]->name = graph_text(g, "%s.cast", master->name);
     }
     weight.type.dtype = dtype;
-    return (operand){master->cast, weight.type};
+    return (tensor_view){master->cast, weight.type};
 }
 
-operand_list layer_slices(expansion *e, int32_t index, trainrt_dtype dtype)
+view_list layer_slices(expansion *e, int32_t index, trainrt_dtype dtype)
 {
     step_graph *g = e->graph;
     int32_t id = e->layer->inputs[index];
-    operand_list stored = e->named[id] != NULL ? e->values[id] : graph_list_of(g, whole_value(e, id));
-    operand_list slices = {GRAPH_ARRAY(g, operand, stored.count), stored.count};
+    view_list stored = e->named[id] != NULL ? e->values[id] : graph_list_of(g, whole_value(e, id));
+    view_list slices = {GRAPH_ARRAY(g, tensor_view, stored.count), stored.count};
     for (int32_t i = 0; i < stored.count; i++) {
         slices.items[i] = cast_weight(g, stored.items[i], dtype);
     }
@@ -184,7 +189,7 @@ tensor_type layer_result_type(const expansion *e)
     return type;
 }
 
-void layer_set_result(expansion *e, int32_t index, operand result)
+void layer_set_result(expansion *e, int32_t index, tensor_view result)
 {
     e->values[e->layer->first_result + index] = graph_list_of(e->graph, result);
 }

@@ -12,19 +12,28 @@ struct optimizer_def {
     const char *moments[MOST_MOMENTS]; /* the suffixes of its state, as PyTorch names it */
 };
 
-static const trainrt_setting ADAMW_SETTINGS[] = {
-    {"lr", 1e-3}, {"weight_decay", 0.01}, {"beta1", 0.9}, {"beta2", 0.999}, {"epsilon", 1e-8}, {"clip", 0},
-    {0}};
-static const trainrt_setting SGD_SETTINGS[] = {
-    {"lr", 1e-3}, {"weight_decay", 0}, {"momentum", 0.9}, {"clip", 0}, {0}};
+#define LEARNING_RATE SETTING_NAMED("lr", update_settings, learning_rate, 1e-3, NOT_NEGATIVE)
+#define CLIP SETTING(update_settings, clip, 0, NOT_NEGATIVE)
 
 static const optimizer_def ADAMW = {
-    {.name = "adamw", .settings = ADAMW_SETTINGS, .input_roles = "sssuuu", .output_roles = ""},
-    {"exp_avg", "exp_avg_sq"},
+    .op = {.name = "adamw",
+           .settings = SETTINGS_DEF(update_settings, LEARNING_RATE,
+                                    SETTING(update_settings, weight_decay, 0.01, NOT_NEGATIVE),
+                                    SETTING(update_settings, beta1, 0.9, FROM_ZERO_BELOW_ONE),
+                                    SETTING(update_settings, beta2, 0.999, FROM_ZERO_BELOW_ONE),
+                                    SETTING(update_settings, epsilon, 1e-8, ABOVE_ZERO), CLIP),
+           .input_roles = "sssuuu",
+           .output_roles = ""},
+    .moments = {"exp_avg", "exp_avg_sq"},
 };
 static const optimizer_def SGD = {
-    {.name = "sgd", .settings = SGD_SETTINGS, .input_roles = "sssuu", .output_roles = ""},
-    {"momentum_buffer"},
+    .op = {.name = "sgd",
+           .settings = SETTINGS_DEF(update_settings, LEARNING_RATE,
+                                    SETTING(update_settings, weight_decay, 0, NOT_NEGATIVE),
+                                    SETTING(update_settings, momentum, 0.9, FROM_ZERO_BELOW_ONE), CLIP),
+           .input_roles = "sssuu",
+           .output_roles = ""},
+    .moments = {"momentum_buffer"},
 };
 static const optimizer_def *const OPTIMIZERS[] = {&ADAMW, &SGD};
 
@@ -38,9 +47,9 @@ trainrt_status optimizer_choose(const char *name, const trainrt_setting *setting
     for (size_t i = 0; i < COUNT_OF(OPTIMIZERS); i++) {
         const op_def *op = &OPTIMIZERS[i]->op;
         if (name == NULL || text_equal(name, op->name)) {
-            chosen->def = OPTIMIZERS[i];
+            *chosen = (optimizer){.def = OPTIMIZERS[i]};
             trainrt_status status =
-                op_read_settings(op->settings, settings, setting_count, &chosen->settings, error);
+                settings_read(&op->settings, settings, setting_count, &chosen->settings, error);
             if (status != TRAINRT_OK) {
                 error_add_context(error, "%s", op->name);
             }
@@ -53,9 +62,9 @@ trainrt_status optimizer_choose(const char *name, const trainrt_setting *setting
 
 /* One slice of a trained parameter. */
 typedef struct {
-    operand weight;
-    operand state[STATE_COUNT];
-    operand gradient;
+    tensor_view weight;
+    tensor_view state[STATE_COUNT];
+    tensor_view gradient;
 } trained_slice;
 
 struct optimizer_pass {
@@ -63,16 +72,17 @@ struct optimizer_pass {
     const optimizer *optimizer;
     bool accumulates;
     bool updates;
-    trained_slice
-        *slices; /* by tensor id, up to `slice_count`; the weight is absent where it is not trained */
+    /* By tensor id, up to `slice_count`. The weight is absent where a tensor is not trained. */
+    trained_slice *slices;
     int32_t slice_count;
-    trained_slice **waiting; /* for the norm */
+    trained_slice **waiting; /* their updates wait for the global norm */
     int32_t waiting_count;
-    operand squared_norm;
+    tensor_view squared_norm;
 };
 
-/* To its users a sum is a gradient, since it means nothing between steps. To the planner it is state. */
-static void declare_companion(optimizer_pass *pass, const named_tensor *parameter, int32_t index)
+/* Declares one moment of a parameter, or its sum of gradients. The planner keeps that sum as state, but users
+ * see it as a gradient, since it means nothing between steps and is not saved. */
+static void declare_optimizer_state(optimizer_pass *pass, const named_tensor *parameter, int32_t index)
 {
     step_graph *g = pass->graph;
     const char *suffix = index == GRADIENT_SUM ? "grad_sum" : pass->optimizer->def->moments[index];
@@ -84,7 +94,8 @@ static void declare_companion(optimizer_pass *pass, const named_tensor *paramete
     for (int32_t i = 0; i < count; i++) {
         tensor_slice slice = parameter->slices.items[i];
         const char *name = count == 1 ? named.name : graph_text(g, "%s#%d", named.name, i);
-        operand state = graph_add_tensor(g, name, TRAINRT_OPTIMIZER, TYPE(TRAINRT_F32, slice.elements));
+        tensor_view state =
+            graph_add_tensor(g, name, TRAINRT_OPTIMIZER, TYPE(named.type.dtype, slice.elements));
         pass->slices[slice.tensor].state[index] = state;
         named.slices.items[i] = (tensor_slice){state.tensor, slice.first, slice.elements};
     }
@@ -95,16 +106,17 @@ static void declare_state(optimizer_pass *pass, const named_tensor *parameter)
 {
     for (int32_t i = 0; i < parameter->slices.count; i++) {
         tensor_slice slice = parameter->slices.items[i];
-        pass->slices[slice.tensor].weight = (operand){slice.tensor, TYPE(TRAINRT_F32, slice.elements)};
+        pass->slices[slice.tensor].weight =
+            (tensor_view){slice.tensor, TYPE(parameter->type.dtype, slice.elements)};
     }
     const optimizer *chosen = pass->optimizer;
     bool stateless = chosen->def == &SGD && chosen->settings.momentum == 0;
     for (int32_t moment = 0; !stateless && moment < MOST_MOMENTS && chosen->def->moments[moment] != NULL;
          moment++) {
-        declare_companion(pass, parameter, moment);
+        declare_optimizer_state(pass, parameter, moment);
     }
     if (pass->accumulates) {
-        declare_companion(pass, parameter, GRADIENT_SUM);
+        declare_optimizer_state(pass, parameter, GRADIENT_SUM);
     }
 }
 
@@ -138,13 +150,14 @@ static void emit_update(const optimizer_pass *pass, const trained_slice *slice)
 {
     step_graph *g = pass->graph;
     const optimizer *chosen = pass->optimizer;
-    operand_list inputs = INPUTS(slice->gradient, graph_controls(g), pass->squared_norm, slice->weight,
-                                 slice->state[0], slice->state[1]);
+    view_list inputs = INPUTS(slice->gradient, graph_controls(g), pass->squared_norm, slice->weight,
+                              slice->state[0], slice->state[1]);
     inputs.count -= chosen->def->moments[1] == NULL ? 1 : 0;
-    graph_emit(g, &chosen->def->op, &chosen->settings, inputs, (type_list){0});
+    graph_emit(g, &chosen->def->op, (op_settings){&chosen->settings, sizeof chosen->settings}, inputs,
+               (type_list){0});
 }
 
-void optimizer_take_gradient(optimizer_pass *pass, operand x)
+void optimizer_take_gradient(optimizer_pass *pass, tensor_view x)
 {
     step_graph *g = pass->graph;
     if (x.tensor >= pass->slice_count) {
@@ -157,8 +170,9 @@ void optimizer_take_gradient(optimizer_pass *pass, operand x)
     slice->gradient = gradient_of(g, slice->weight);
     begin_nodes_for(g, slice);
     if (pass->accumulates) {
-        operand sum = slice->state[GRADIENT_SUM];
-        graph_emit(g, &ACCUMULATE, NULL, INPUTS(slice->gradient, graph_controls(g), sum), (type_list){0});
+        tensor_view sum = slice->state[GRADIENT_SUM];
+        graph_emit(g, &ACCUMULATE, NO_OP_SETTINGS, INPUTS(slice->gradient, graph_controls(g), sum),
+                   (type_list){0});
         slice->gradient = sum;
     }
     if (!pass->updates) {
@@ -168,8 +182,8 @@ void optimizer_take_gradient(optimizer_pass *pass, operand x)
         emit_update(pass, slice);
         return;
     }
-    pass->squared_norm = graph_apply(g, &SQUARED_NORM, NULL, INPUTS(slice->gradient, pass->squared_norm),
-                                     TYPE(TRAINRT_F64, 1));
+    pass->squared_norm = graph_apply(g, &SQUARED_NORM, NO_OP_SETTINGS,
+                                     INPUTS(slice->gradient, pass->squared_norm), TYPE(TRAINRT_F64, 1));
     pass->waiting[pass->waiting_count++] = slice;
 }
 

@@ -2,13 +2,14 @@
 #ifndef OPS_COMPILE_OPTIMIZER_H
 #define OPS_COMPILE_OPTIMIZER_H
 
+#include "ops/compile/updates.h"
 #include "ops/graph/graph.h"
 
 typedef struct optimizer_def optimizer_def;
 
 typedef struct {
     const optimizer_def *def;
-    op_attributes settings; /* `value` is the learning rate */
+    update_settings settings;
 } optimizer;
 
 /* A NULL name is the default. */
@@ -21,8 +22,8 @@ typedef struct optimizer_pass optimizer_pass;
  * gradients are added to sums, which are state too, and only if it `updates` are those applied. */
 optimizer_pass *optimizer_begin(step_graph *g, const optimizer *chosen, bool accumulates, bool updates);
 /* Says that `x` gets no more gradient and is read no more. If it is a trained weight it is updated now, so
- * that its gradient dies young. With clipping it has to wait for optimizer_finish. */
-void optimizer_take_gradient(optimizer_pass *pass, operand x);
+ * that its gradient can be freed early. With clipping it has to wait for optimizer_finish. */
+void optimizer_take_gradient(optimizer_pass *pass, tensor_view x);
 void optimizer_finish(optimizer_pass *pass);
 
 #endif

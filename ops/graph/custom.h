@@ -8,12 +8,12 @@
 /* A checked definition that owns its strings. */
 struct custom_op {
     trainrt_op_definition definition;
-    trainrt_setting settings[TRAINRT_MAX_OP_SETTINGS + 1]; /* up to one without a name */
+    setting_def settings[TRAINRT_MAX_OP_SETTINGS + 1]; /* names and defaults, up to one without a name */
     custom_op *older;
 };
 
-/* One application of a custom op. A model's layer owns one, and its nodes share a copy that outlasts the
- * model, of which only `op`, `settings`, `training` and the definition's callbacks and numbers then count. */
+/* One application of a custom op. A model's layer owns one, and its nodes share a copy. That copy outlasts
+ * the model, so its `backward` and the definition's name must not be used once the step graph is built. */
 struct custom_use {
     op_def op;
     trainrt_op_definition definition;
@@ -33,9 +33,6 @@ struct custom_use {
 const custom_op *custom_op_find(const trainrt_graph *model, const char *name);
 void custom_ops_destroy(custom_op *newest);
 
-/* Sets the layer's `op` and `custom`. The second needs destroying even after a failure. */
-trainrt_status custom_use_create(const custom_op *op, const trainrt_setting *settings, int32_t setting_count,
-                                 model_layer *layer, trainrt_error *error);
 void custom_use_destroy(custom_use *use);
 /* Asks the shape rule for the results, and has the gradient rule build its graph. */
 trainrt_status custom_ask_rules(trainrt_graph *model, const model_layer *layer, tensor_type *results);
@@ -45,8 +42,7 @@ bool custom_needs_host(const trainrt_graph *model);
 
 /* ---- For step graphs and kernels ---- */
 
-void custom_expand(expansion *e);
-/* A call with all that the use itself says. */
+/* The argument of a callback, with the fields that follow from the use and the operands. */
 trainrt_op_call custom_call(const custom_use *use, const trainrt_operand *inputs,
                             const trainrt_operand *results);
 

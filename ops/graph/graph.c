@@ -3,10 +3,11 @@
 
 #include <stdalign.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "base/size.h"
-#include "ops/kernels/numerics.h"
+#include "ops/graph/controls.h"
 
 #define POOL_BLOCK_BYTES (64 * KIB)
 
@@ -94,7 +95,15 @@ const char *graph_text(step_graph *g, const char *format, ...)
     return text;
 }
 
-operand graph_add_tensor(step_graph *g, const char *name, trainrt_kind kind, tensor_type type)
+op_settings graph_copy_settings(step_graph *g, op_settings settings)
+{
+    if (settings.bytes > 0) {
+        settings.data = memcpy(allocate_bytes(g, (int64_t)settings.bytes), settings.data, settings.bytes);
+    }
+    return settings;
+}
+
+tensor_view graph_add_tensor(step_graph *g, const char *name, trainrt_kind kind, tensor_type type)
 {
     require_size(g, g->tensor_count + 1);
     require_memory(g, RESERVE(g->tensors, g->tensor_capacity, g->tensor_count + 1));
@@ -107,7 +116,7 @@ operand graph_add_tensor(step_graph *g, const char *name, trainrt_kind kind, ten
                              .master = g->tensor_count,
                              .cast = NO_TENSOR};
     g->tensors[g->tensor_count] = tensor;
-    return (operand){g->tensor_count++, type};
+    return (tensor_view){g->tensor_count++, type};
 }
 
 named_tensor *graph_add_named(step_graph *g, const named_tensor *named)
@@ -120,7 +129,7 @@ named_tensor *graph_add_named(step_graph *g, const named_tensor *named)
 }
 
 /* Returns whether a gradient will flow back through the node. */
-static bool connect_inputs(step_graph *g, graph_node *node, operand_list inputs)
+static bool connect_inputs(step_graph *g, graph_node *node, view_list inputs)
 {
     tensor_type *types = GRAPH_ARRAY(g, tensor_type, inputs.count);
     node->inputs = GRAPH_ARRAY(g, int32_t, inputs.count);
@@ -159,7 +168,7 @@ static void create_outputs(step_graph *g, graph_node *node, type_list outputs, b
     }
 }
 
-graph_node *graph_emit(step_graph *g, const op_def *op, const op_attributes *attributes, operand_list inputs,
+graph_node *graph_emit(step_graph *g, const op_def *op, op_settings settings, view_list inputs,
                        type_list outputs)
 {
     require_size(g, g->node_count + 1);
@@ -167,51 +176,50 @@ graph_node *graph_emit(step_graph *g, const op_def *op, const op_attributes *att
     graph_node *node = GRAPH_ARRAY(g, graph_node, 1);
     *node = (graph_node){.op = op, .layer = g->layer, .phase = g->phase, .signature = {.op = op->name}};
     node->name = graph_text(g, "%s.%s", g->layer, op->name);
-    if (attributes != NULL) {
-        node->signature.attributes = *attributes;
-    }
+    node->signature.settings = graph_copy_settings(g, settings);
+    node->signature.position.stream = g->stream;
     create_outputs(g, node, outputs, connect_inputs(g, node, inputs));
     g->nodes[g->node_count++] = node;
     return node;
 }
 
-operand graph_apply(step_graph *g, const op_def *op, const op_attributes *attributes, operand_list inputs,
-                    tensor_type output)
+tensor_view graph_apply(step_graph *g, const op_def *op, op_settings settings, view_list inputs,
+                        tensor_type output)
 {
-    return node_output(graph_emit(g, op, attributes, inputs, OUTPUTS(output)), 0);
+    return node_output(graph_emit(g, op, settings, inputs, OUTPUTS(output)), 0);
 }
 
-operand_list graph_list_of(step_graph *g, operand x)
+view_list graph_list_of(step_graph *g, tensor_view x)
 {
-    operand *item = GRAPH_ARRAY(g, operand, 1);
+    tensor_view *item = GRAPH_ARRAY(g, tensor_view, 1);
     *item = x;
-    return (operand_list){item, 1};
+    return (view_list){item, 1};
 }
 
-operand graph_controls(const step_graph *g)
+tensor_view graph_controls(const step_graph *g)
 {
-    return (operand){g->controls, TYPE(TRAINRT_U8, sizeof(step_controls))};
+    return (tensor_view){g->controls, TYPE(TRAINRT_U8, sizeof(step_controls))};
 }
 
-operand node_input(const graph_node *node, int32_t index)
+tensor_view node_input(const graph_node *node, int32_t index)
 {
     bool present = index < node->signature.input_count && node->inputs[index] != NO_TENSOR;
-    return present ? (operand){node->inputs[index], node->signature.inputs[index]} : NO_OPERAND;
+    return present ? (tensor_view){node->inputs[index], node->signature.inputs[index]} : NO_VIEW;
 }
 
-operand node_output(const graph_node *node, int32_t index)
+tensor_view node_output(const graph_node *node, int32_t index)
 {
     bool present = node->outputs[index] != NO_TENSOR;
-    return present ? (operand){node->outputs[index], node->signature.outputs[index]} : NO_OPERAND;
+    return present ? (tensor_view){node->outputs[index], node->signature.outputs[index]} : NO_VIEW;
 }
 
-operand viewed_as(operand x, tensor_type shape)
+tensor_view viewed_as(tensor_view x, tensor_type shape)
 {
     shape.dtype = x.type.dtype;
-    return is_present(x) ? (operand){x.tensor, shape} : x;
+    return is_present(x) ? (tensor_view){x.tensor, shape} : x;
 }
 
-operand as_rows(operand x)
+tensor_view as_rows(tensor_view x)
 {
     if (!is_present(x)) {
         return x;
@@ -220,7 +228,7 @@ operand as_rows(operand x)
     return viewed_as(x, TYPE(x.type.dtype, type_elements(&x.type) / columns, columns));
 }
 
-operand as_vector(operand x)
+tensor_view as_vector(tensor_view x)
 {
     return viewed_as(x, TYPE(x.type.dtype, type_elements(&x.type)));
 }

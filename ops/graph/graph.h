@@ -1,5 +1,5 @@
-/* A graph holds a whole step: forward, backward and optimizer are ordinary nodes. Shapes are static, and it
- * holds no tensor data. A tensor is storage; the shape under which it is seen belongs to each use of it.
+/* A step graph holds a whole step: forward, backward and optimizer are ordinary nodes. Shapes are static, and
+ * it holds no tensor data. A tensor is storage; the shape under which it is seen belongs to each use of it.
  *
  * While a graph is built, any failure jumps to `escape`, which program_build sets. So rules read like their
  * equations, and since the graph owns all that they allocate, nothing leaks. */
@@ -60,8 +60,7 @@ typedef struct {
     tensor_type type;
     slice_list slices;
     trainrt_state_options state;
-    /* An input that indexes a table must lie in [0, id_limit), or below 0 as well if it only gives targets.
-     */
+    /* Ids must lie in [0, id_limit). Targets, which are not looked up in a table, may be negative too. */
     int64_t id_limit;
     bool is_looked_up;
 } named_tensor;
@@ -79,12 +78,13 @@ struct step_graph {
     int32_t node_capacity;
     int32_t named_capacity;
     int32_t controls;   /* the input that holds a step_controls */
-    int32_t loss_share; /* the input that seeds the gradient when a batch comes in parts, or NO_TENSOR */
+    int32_t loss_share; /* the input that seeds the gradient of a micro-batch, or NO_TENSOR */
     pool_block *pool;
 
     /* While it is built: */
     const char *layer; /* of the nodes to come; from graph_text */
     graph_phase phase;
+    int64_t stream;        /* of their random numbers */
     step_graph *successor; /* the sliced graph, for what must outlast this one */
     jmp_buf *escape;
     trainrt_error *error;
@@ -94,22 +94,23 @@ struct step_graph {
 typedef struct {
     int32_t tensor;
     tensor_type type;
-} operand;
+} tensor_view;
 
 typedef struct {
-    operand *items;
+    tensor_view *items;
     int32_t count;
-} operand_list;
+} view_list;
 
 typedef struct {
     tensor_type *items;
     int32_t count;
 } type_list;
 
-#define NO_OPERAND ((operand){0})
+#define NO_VIEW ((tensor_view){0})
 #define NO_TYPE ((tensor_type){0})
 #define INPUTS(...)                                                                                          \
-    ((operand_list){(operand[]){__VA_ARGS__}, (int32_t)(sizeof((operand[]){__VA_ARGS__}) / sizeof(operand))})
+    ((view_list){(tensor_view[]){__VA_ARGS__},                                                               \
+                 (int32_t)(sizeof((tensor_view[]){__VA_ARGS__}) / sizeof(tensor_view))})
 #define OUTPUTS(...)                                                                                         \
     ((type_list){(tensor_type[]){__VA_ARGS__},                                                               \
                  (int32_t)(sizeof((tensor_type[]){__VA_ARGS__}) / sizeof(tensor_type))})
@@ -118,37 +119,38 @@ typedef struct {
 void graph_destroy(step_graph *g);
 
 _Noreturn void graph_fail(step_graph *g, trainrt_status status, const char *format, ...) PRINTF_LIKE(3, 4);
-/* Zeroed memory and text that last as long as the graph. */
+/* Zeroed memory, text and settings that last as long as the graph. */
 void *graph_allocate(step_graph *g, int64_t count, size_t item_bytes);
 const char *graph_text(step_graph *g, const char *format, ...) PRINTF_LIKE(2, 3);
+op_settings graph_copy_settings(step_graph *g, op_settings settings);
 #define GRAPH_ARRAY(g, type, count) ((type *)graph_allocate(g, count, sizeof(type)))
 
 /* `name` is from graph_text. */
-operand graph_add_tensor(step_graph *g, const char *name, trainrt_kind kind, tensor_type type);
+tensor_view graph_add_tensor(step_graph *g, const char *name, trainrt_kind kind, tensor_type type);
 named_tensor *graph_add_named(step_graph *g, const named_tensor *named);
 
-/* Appends a node, with a new tensor for each output type that is present. `attributes` may be NULL. */
-graph_node *graph_emit(step_graph *g, const op_def *op, const op_attributes *attributes, operand_list inputs,
+/* Appends a node, with a new tensor for each output type that is present. It copies the settings. */
+graph_node *graph_emit(step_graph *g, const op_def *op, op_settings settings, view_list inputs,
                        type_list outputs);
 /* The same for a node with one output, which it returns. */
-operand graph_apply(step_graph *g, const op_def *op, const op_attributes *attributes, operand_list inputs,
-                    tensor_type output);
+tensor_view graph_apply(step_graph *g, const op_def *op, op_settings settings, view_list inputs,
+                        tensor_type output);
 
-operand_list graph_list_of(step_graph *g, operand x);
-operand graph_controls(const step_graph *g);
-operand node_input(const graph_node *node, int32_t index);
-operand node_output(const graph_node *node, int32_t index);
+view_list graph_list_of(step_graph *g, tensor_view x);
+tensor_view graph_controls(const step_graph *g);
+tensor_view node_input(const graph_node *node, int32_t index);
+tensor_view node_output(const graph_node *node, int32_t index);
 
-static inline bool is_present(operand x)
+static inline bool is_present(tensor_view x)
 {
     return type_is_present(&x.type);
 }
 
-/* These keep the dtype, and leave an absent operand absent. */
-operand viewed_as(operand x, tensor_type shape);
+/* These keep the dtype, and leave an absent view absent. */
+tensor_view viewed_as(tensor_view x, tensor_type shape);
 /* All but the last axis become one. */
-operand as_rows(operand x);
-operand as_vector(operand x);
+tensor_view as_rows(tensor_view x);
+tensor_view as_vector(tensor_view x);
 
 static inline int64_t tensor_bytes(const graph_tensor *tensor)
 {

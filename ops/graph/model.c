@@ -21,7 +21,7 @@ trainrt_status trainrt_graph_create(trainrt_graph **graph, trainrt_error *error)
     if (model == NULL) {
         return FAIL_OUT_OF_MEMORY(error);
     }
-    /* The address tells living graphs apart, and the time one that took a dead one's place. */
+    /* The address tells living graphs apart. The time tells a graph from a destroyed one at its address. */
     model->tag = (uint32_t)random_at((uintptr_t)model, (uint64_t)(clock_seconds() * 1e9));
     model->loss = NO_VALUE;
     *graph = model;
@@ -39,6 +39,7 @@ void trainrt_graph_destroy(trainrt_graph *graph)
     for (int32_t i = 0; i < graph->layer_count; i++) {
         memory_free(graph->layers[i].name);
         memory_free(graph->layers[i].inputs);
+        memory_free(graph->layers[i].settings);
         custom_use_destroy(graph->layers[i].custom);
     }
     for (int32_t i = 0; i < graph->output_count; i++) {
@@ -102,12 +103,13 @@ trainrt_value model_conclude(trainrt_graph *model, trainrt_status status, int32_
 
 trainrt_status model_check_type(const tensor_type *type, trainrt_error *error)
 {
-    int64_t bytes = dtype_bytes(type->dtype);
+    int64_t most_elements = dtype_stored_elements(type->dtype, LARGEST_TENSOR_BYTES);
+    int64_t elements = 1;
     for (int32_t axis = 0; axis < type->rank; axis++) {
         if (type->dims[axis] < 1) {
             return FAIL(error, TRAINRT_INVALID, "%s has an axis without elements", type_format(type).text);
         }
-        if (!size_multiply(bytes, type->dims[axis], &bytes) || bytes > LARGEST_TENSOR_BYTES) {
+        if (!size_multiply(elements, type->dims[axis], &elements) || elements > most_elements) {
             return FAIL(error, TRAINRT_INVALID, "%s is larger than the limit of %s", type_format(type).text,
                         size_format(LARGEST_TENSOR_BYTES).text);
         }

@@ -21,7 +21,7 @@ typedef struct custom_op custom_op;
 typedef struct {
     const op_def *op;
     char *name;
-    op_attributes attributes;
+    void *settings;  /* the op's struct, or NULL if it has none */
     int32_t *inputs; /* NO_VALUE where absent */
     int32_t input_count;
     int32_t first_result; /* its results are consecutive values */
@@ -35,7 +35,7 @@ typedef struct {
 } model_output;
 
 struct trainrt_graph {
-    uint32_t tag; /* the high half of each trainrt_value, which tells another graph's values from ours */
+    uint32_t tag; /* the high half of each trainrt_value; it tells our values from another graph's */
     trainrt_error error;
     int32_t loss;
     model_value *values;

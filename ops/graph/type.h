@@ -2,6 +2,7 @@
 #ifndef OPS_GRAPH_TYPE_H
 #define OPS_GRAPH_TYPE_H
 
+#include <assert.h>
 #include <stdbool.h>
 
 #include "base/dtype.h"
@@ -14,9 +15,11 @@ typedef struct {
     int64_t dims[TRAINRT_MAX_RANK];
 } tensor_type;
 
-static inline int64_t dtype_bytes(trainrt_dtype dtype)
+/* For code that addresses single elements, which it cannot do in a dtype with larger blocks. */
+static inline int64_t dtype_element_bytes(trainrt_dtype dtype)
 {
-    return dtype_storage_bytes(dtype, 1);
+    assert(dtype_of(dtype)->block_elements == 1);
+    return dtype_of(dtype)->block_bytes;
 }
 
 static inline bool type_is_present(const tensor_type *type)

@@ -1,53 +1,20 @@
-/* What a back end supplies for each op. ops/kernels/contracts.h says what each op computes. */
+/* What a device supplies for each op. What an op computes, and the order of its operands, is its contract,
+ * which is in the header of its family: ops/layers/pool.h for pooling. Every device implements all of them.
+ *
+ * In a contract, T is f32 or bf16, the same for all T operands of a call; other operands are f32 unless they
+ * say otherwise. Arithmetic is in f32 or better, and a bf16 result is rounded when it is stored. `?` marks an
+ * optional operand. A `base` has the type of its output and is added to it. "y may replace x" means that the
+ * two can have the same address; an output may always replace its base. Words in `quotes` are fields of the
+ * op's settings or of the node's position.
+ *
+ * A mask is u8 [R, ceil(C / 8)]: bit c % 8 of byte c / 8 is set where the value was above 0, and spare bits
+ * are 0. Controls are a step_controls, typed as u8. No dimension is 0. */
 #ifndef OPS_KERNELS_KERNEL_H
 #define OPS_KERNELS_KERNEL_H
 
-#include "ops/graph/type.h"
-#include "ops/kernels/rotary.h"
+#include <string.h>
 
-/* The constants of a node. An op reads those that its contract names, and the rest are 0. Every field is 8
- * bytes wide, so two of these can be compared as bytes. */
-typedef struct {
-    int64_t stride;
-    int64_t padding;
-    int64_t padding_width;
-    int64_t window;
-    int64_t heads;
-    int64_t key_heads;
-    int64_t causal;
-    int64_t sliding_window;
-    int64_t function;
-    int64_t uncentered;
-    int64_t relu;
-    int64_t start;
-    int64_t count;
-    int64_t has_padding_id;
-    int64_t padding_id;
-    double value;
-    double probability;
-    double epsilon;
-    double momentum;
-    double beta1;
-    double beta2;
-    double weight_decay;
-    double clip;
-    rotary_scaling rotary;
-
-    /* Where the node stands in the model. Nodes that differ only in these share what `prepare` made. */
-    int64_t first_row;   /* the index in the logical tensor of this slice's first row (axis 0) */
-    int64_t first_class; /* the index in the whole vocabulary of this slice's first entry */
-    int64_t stream;      /* tells the random numbers of one node from another's */
-} op_attributes;
-
-/* The counts include optional operands that are absent. */
-typedef struct {
-    const char *op;
-    const tensor_type *inputs;
-    const tensor_type *outputs;
-    int32_t input_count;
-    int32_t output_count;
-    op_attributes attributes;
-} op_signature;
+#include "ops/graph/signature.h"
 
 /* Pointers are device addresses, aligned to at least 256 bytes, and NULL where an operand is absent. */
 typedef struct {
@@ -55,7 +22,7 @@ typedef struct {
     void *const *inputs;
     void *const *outputs;
     void *workspace;
-    void *context;  /* the back end's own: threads, handles, the stream */
+    void *context;  /* the device's own: threads, handles, the stream */
     void *prepared; /* from `prepare` */
 } op_call;
 
@@ -73,5 +40,19 @@ typedef struct {
     trainrt_status (*run)(const op_call *call, trainrt_error *error);
     void (*release)(void *prepared);
 } op_kernel;
+
+/* `families` is a list of tables, up to a NULL, and each table ends in a row without an op. Returns NULL if
+ * none has the op. */
+static inline const op_kernel *kernel_find(const op_kernel *const *families, const char *op)
+{
+    for (; *families != NULL; families++) {
+        for (const op_kernel *kernel = *families; kernel->op != NULL; kernel++) {
+            if (strcmp(kernel->op, op) == 0) {
+                return kernel;
+            }
+        }
+    }
+    return NULL;
+}
 
 #endif

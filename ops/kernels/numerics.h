@@ -4,15 +4,7 @@
 
 #include "base/dtype.h"
 #include "base/random.h"
-
-/* What varies from step to step. It is an input tensor, so that a plan never changes. */
-typedef struct {
-    uint64_t random_key;
-    float learning_rate;
-    float first_correction;  /* AdamW's 1 - beta1^step */
-    float second_correction; /* and 1 - beta2^step */
-    int32_t keeps_sums;      /* not 0: earlier parts of this batch have left their gradients */
-} step_controls;
+#include "ops/graph/controls.h"
 
 /* Dropout is a function of seed and step (the controls), node (the stream), row and column, so a replay draws
  * the same mask. Rows are those of the logical tensor. The 64-bit work is done once a row, which leaves

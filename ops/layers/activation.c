@@ -1,6 +1,10 @@
 /* Functions of one element. Nodes see every operand as rows x columns. */
+#include "ops/layers/activation.h"
+
 #include "base/size.h"
-#include "ops/layers/layers.h"
+#include "ops/layers/shared.h"
+
+extern const op_def OP_RELU, OP_GELU;
 
 tensor_type mask_type(const tensor_type *rows)
 {
@@ -9,25 +13,32 @@ tensor_type mask_type(const tensor_type *rows)
 
 /* ---- relu: backward keeps one bit of each element ---- */
 
-const op_def OP_RELU_BACKWARD = {
+static const op_def RELU_BACKWARD = {
     .name = "relu_backward", .input_roles = "rr", .output_roles = "r", .replaceable = INPUT_BIT(0)};
+
+tensor_view emit_masked(step_graph *g, tensor_view dy, tensor_view mask)
+{
+    return graph_apply(g, &RELU_BACKWARD, NO_OP_SETTINGS, INPUTS(dy, mask), dy.type);
+}
 
 static void relu_expand(expansion *e)
 {
-    operand x = as_rows(layer_input(e, 0));
-    graph_node *node = graph_emit(e->graph, &OP_RELU, NULL, INPUTS(x), OUTPUTS(x.type, mask_type(&x.type)));
+    tensor_view x = as_rows(layer_input(e, 0));
+    graph_node *node =
+        graph_emit(e->graph, &OP_RELU, NO_OP_SETTINGS, INPUTS(x), OUTPUTS(x.type, mask_type(&x.type)));
     layer_set_result(e, 0, node_output(node, 0));
 }
 
 static void relu_gradient(step_graph *g, const graph_node *node)
 {
-    operand dy = gradient_of(g, node_output(node, 0));
-    operand dx = graph_apply(g, &OP_RELU_BACKWARD, NULL, INPUTS(dy, node_output(node, 1)), dy.type);
-    gradient_add(g, node_input(node, 0), dx);
+    tensor_view dy = gradient_of(g, node_output(node, 0));
+    gradient_add(g, node_input(node, 0), emit_masked(g, dy, node_output(node, 1)));
 }
 
 const op_def OP_RELU = {
     .name = "relu",
+    .inputs = "x",
+    .summary = "max(x, 0).",
     .required_inputs = 1,
     .most_inputs = 1,
     .shape = shape_like_input,
@@ -48,12 +59,11 @@ static const op_def ACTIVATION_BACKWARD = {.name = "activation_backward",
 /* Scaling is its own backward, so it keeps nothing. */
 static void activation_gradient(step_graph *g, const graph_node *node)
 {
-    const op_attributes *attributes = &node->signature.attributes;
-    operand x = node_input(node, 0);
-    operand dy = gradient_of(g, node_output(node, 0));
-    bool linear = attributes->function == FUNCTION_SCALE;
+    tensor_view x = node_input(node, 0);
+    tensor_view dy = gradient_of(g, node_output(node, 0));
+    bool linear = SETTINGS_OF(activation_settings, &node->signature)->function == FUNCTION_SCALE;
     gradient_add(g, x,
-                 graph_apply(g, linear ? node->op : &ACTIVATION_BACKWARD, attributes,
+                 graph_apply(g, linear ? node->op : &ACTIVATION_BACKWARD, node->signature.settings,
                              linear ? INPUTS(dy) : INPUTS(dy, x), x.type));
 }
 
@@ -63,39 +73,66 @@ static const op_def ACTIVATION = {.name = "activation",
                                   .replaceable = INPUT_BIT(0),
                                   .gradient = activation_gradient};
 
-operand emit_activation(step_graph *g, operand x, int64_t function)
+tensor_view emit_activation(step_graph *g, tensor_view x, int64_t function)
 {
-    return graph_apply(g, &ACTIVATION, &(op_attributes){.function = function}, INPUTS(x), x.type);
+    return graph_apply(g, &ACTIVATION, OP_SETTINGS(activation_settings, .function = function), INPUTS(x),
+                       x.type);
 }
 
-operand emit_scale(step_graph *g, operand x, double factor)
+tensor_view emit_scale(step_graph *g, tensor_view x, double factor)
 {
-    op_attributes attributes = {.function = FUNCTION_SCALE, .value = factor};
-    return graph_apply(g, &ACTIVATION, &attributes, INPUTS(x), x.type);
+    op_settings settings = OP_SETTINGS(activation_settings, .function = FUNCTION_SCALE, .factor = factor);
+    return graph_apply(g, &ACTIVATION, settings, INPUTS(x), x.type);
 }
 
-static void activation_expand(expansion *e)
+static void expand_function(expansion *e, int64_t function)
 {
-    const op_def *op = e->layer->op;
-    e->attributes.function = op == &OP_SCALE     ? FUNCTION_SCALE
-                             : op == &OP_SILU    ? FUNCTION_SILU
-                             : op == &OP_SIGMOID ? FUNCTION_SIGMOID
-                                                 : FUNCTION_TANH;
-    operand x = as_rows(layer_input(e, 0));
-    layer_set_result(e, 0, graph_apply(e->graph, &ACTIVATION, &e->attributes, INPUTS(x), x.type));
+    layer_set_result(e, 0, emit_activation(e->graph, as_rows(layer_input(e, 0)), function));
 }
 
-#define ACTIVATION_LAYER                                                                                     \
-    .required_inputs = 1, .most_inputs = 1, .shape = shape_like_input, .expand = activation_expand
+static void silu_expand(expansion *e)
+{
+    expand_function(e, FUNCTION_SILU);
+}
 
-const op_def OP_SCALE = {.name = "scale",
-                         .settings = (const trainrt_setting[]){{"factor", SETTING_REQUIRED}, {0}},
-                         ACTIVATION_LAYER};
-const op_def OP_SILU = {.name = "silu", ACTIVATION_LAYER};
-const op_def OP_SIGMOID = {.name = "sigmoid", ACTIVATION_LAYER};
-const op_def OP_TANH = {.name = "tanh", ACTIVATION_LAYER};
+static void sigmoid_expand(expansion *e)
+{
+    expand_function(e, FUNCTION_SIGMOID);
+}
+
+static void tanh_expand(expansion *e)
+{
+    expand_function(e, FUNCTION_TANH);
+}
+
+static void scale_expand(expansion *e)
+{
+    double factor = SETTINGS_OF(activation_settings, e)->factor;
+    layer_set_result(e, 0, emit_scale(e->graph, as_rows(layer_input(e, 0)), factor));
+}
+
+#define ONE_INPUT .inputs = "x", .required_inputs = 1, .most_inputs = 1, .shape = shape_like_input
+
+const op_def OP_SILU = {.name = "silu", .summary = "x times sigmoid(x).", ONE_INPUT, .expand = silu_expand};
+const op_def OP_SIGMOID = {
+    .name = "sigmoid", .summary = "1 / (1 + exp(-x)).", ONE_INPUT, .expand = sigmoid_expand};
+const op_def OP_TANH = {
+    .name = "tanh", .summary = "The hyperbolic tangent.", ONE_INPUT, .expand = tanh_expand};
+const op_def OP_SCALE = {
+    .name = "scale",
+    .summary = "x times a constant.",
+    ONE_INPUT,
+    .settings =
+        SETTINGS_DEF(activation_settings, SETTING(activation_settings, factor, SETTING_REQUIRED, ANY_FINITE)),
+    .expand = scale_expand,
+};
 
 /* ---- gelu ---- */
+
+/* Of the layer. The kernels have none, since the exact form is an `activation`. */
+typedef struct {
+    int64_t exact;
+} gelu_settings;
 
 static const op_def GELU_BACKWARD = {.name = "gelu_backward",
                                      .input_roles = "rr",
@@ -104,25 +141,27 @@ static const op_def GELU_BACKWARD = {.name = "gelu_backward",
 
 static void gelu_expand(expansion *e)
 {
-    operand x = as_rows(layer_input(e, 0));
-    bool exact = e->attributes.function != 0;
+    tensor_view x = as_rows(layer_input(e, 0));
+    bool exact = SETTINGS_OF(gelu_settings, e)->exact != 0;
     layer_set_result(e, 0,
                      exact ? emit_activation(e->graph, x, FUNCTION_EXACT_GELU)
-                           : graph_apply(e->graph, &OP_GELU, NULL, INPUTS(x), x.type));
+                           : graph_apply(e->graph, &OP_GELU, NO_OP_SETTINGS, INPUTS(x), x.type));
 }
 
 static void gelu_gradient(step_graph *g, const graph_node *node)
 {
-    operand x = node_input(node, 0);
-    operand dy = gradient_of(g, node_output(node, 0));
-    gradient_add(g, x, graph_apply(g, &GELU_BACKWARD, NULL, INPUTS(dy, x), x.type));
+    tensor_view x = node_input(node, 0);
+    tensor_view dy = gradient_of(g, node_output(node, 0));
+    gradient_add(g, x, graph_apply(g, &GELU_BACKWARD, NO_OP_SETTINGS, INPUTS(dy, x), x.type));
 }
 
 const op_def OP_GELU = {
     .name = "gelu",
+    .inputs = "x",
+    .summary = "GELU in its tanh form, or with erf if `exact`.",
     .required_inputs = 1,
     .most_inputs = 1,
-    .settings = (const trainrt_setting[]){{"exact", 0}, {0}},
+    .settings = SETTINGS_DEF(gelu_settings, SETTING(gelu_settings, exact, 0, ZERO_OR_ONE)),
     .shape = shape_like_input,
     .expand = gelu_expand,
     .input_roles = "r",

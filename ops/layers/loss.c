@@ -1,6 +1,10 @@
 /* Cross-entropy, of given logits or of a linear head whose logits never exist all at once. */
+#include "ops/layers/loss.h"
+
 #include "base/size.h"
-#include "ops/layers/layers.h"
+#include "ops/layers/shared.h"
+
+extern const op_def OP_CROSS_ENTROPY, OP_LINEAR;
 
 enum { MOST_CLASSES = 1 << 24 };
 enum { RESULT_LOSS, RESULT_CORRECT, RESULT_COUNT };
@@ -21,16 +25,18 @@ static const op_def LOSS_BACKWARD = {.name = "cross_entropy_backward",
 /* The gradient passes over the statistics, to each tile of logits that went into them. */
 static void loss_gradient(step_graph *g, const graph_node *node)
 {
-    operand dloss = gradient_of(g, node_output(node, 0));
-    operand statistics = node_input(node, LOSS_STATISTICS);
-    for (operand link = statistics; is_present(link);) {
+    tensor_view dloss = gradient_of(g, node_output(node, 0));
+    tensor_view statistics = node_input(node, LOSS_STATISTICS);
+    for (tensor_view link = statistics; is_present(link);) {
         const graph_node *tile = g->tensors[link.tensor]->producer;
-        operand logits = node_input(tile, SOFTMAX_LOGITS);
+        tensor_view logits = node_input(tile, SOFTMAX_LOGITS);
         if (gradient_wanted(g, logits)) {
-            operand_list inputs = INPUTS(logits, node_input(node, LOSS_TARGETS), statistics,
-                                         node_input(node, LOSS_COUNT), dloss);
-            gradient_add(g, logits,
-                         graph_apply(g, &LOSS_BACKWARD, &tile->signature.attributes, inputs, logits.type));
+            view_list inputs = INPUTS(logits, node_input(node, LOSS_TARGETS), statistics,
+                                      node_input(node, LOSS_COUNT), dloss);
+            graph_node *backward =
+                graph_emit(g, &LOSS_BACKWARD, NO_OP_SETTINGS, inputs, OUTPUTS(logits.type));
+            backward->signature.position = tile->signature.position;
+            gradient_add(g, logits, node_output(backward, 0));
         }
         link = node_input(tile, SOFTMAX_EARLIER);
     }
@@ -39,29 +45,30 @@ static void loss_gradient(step_graph *g, const graph_node *node)
 
 /* The three results, to which chunks of rows are added. */
 typedef struct {
-    operand loss;
-    operand correct;
-    operand count;
+    tensor_view loss;
+    tensor_view correct;
+    tensor_view count;
 } loss_totals;
 
-static loss_totals begin_totals(step_graph *g, operand targets)
+static loss_totals begin_totals(step_graph *g, tensor_view targets)
 {
-    return (loss_totals){
-        .count = graph_apply(g, &COUNT_TARGETS, NULL, INPUTS(targets, NO_OPERAND), TYPE(TRAINRT_F32, 1))};
+    return (loss_totals){.count = graph_apply(g, &COUNT_TARGETS, NO_OP_SETTINGS, INPUTS(targets, NO_VIEW),
+                                              TYPE(TRAINRT_F32, 1))};
 }
 
-static operand add_tile(step_graph *g, operand statistics, operand logits, operand targets,
-                        int64_t first_class)
+static tensor_view add_tile(step_graph *g, tensor_view statistics, tensor_view logits, tensor_view targets,
+                            int64_t first_class)
 {
-    return graph_apply(g, &SOFTMAX_STATISTICS, &(op_attributes){.first_class = first_class},
-                       INPUTS(logits, targets, statistics),
-                       TYPE(TRAINRT_F32, logits.type.dims[0], STATISTIC_COUNT));
+    graph_node *tile = graph_emit(g, &SOFTMAX_STATISTICS, NO_OP_SETTINGS, INPUTS(logits, targets, statistics),
+                                  OUTPUTS(TYPE(TRAINRT_F32, logits.type.dims[0], STATISTIC_COUNT)));
+    tile->signature.position.first_class = first_class;
+    return node_output(tile, 0);
 }
 
-static void add_chunk(step_graph *g, loss_totals *totals, operand statistics, operand targets)
+static void add_chunk(step_graph *g, loss_totals *totals, tensor_view statistics, tensor_view targets)
 {
     tensor_type scalar = totals->count.type;
-    graph_node *node = graph_emit(g, &OP_CROSS_ENTROPY, NULL,
+    graph_node *node = graph_emit(g, &OP_CROSS_ENTROPY, NO_OP_SETTINGS,
                                   INPUTS(statistics, targets, totals->count, totals->loss, totals->correct),
                                   OUTPUTS(scalar, scalar));
     totals->loss = node_output(node, 0);
@@ -103,16 +110,19 @@ static trainrt_status cross_entropy_shape(shape_query *query, trainrt_error *err
 static void cross_entropy_expand(expansion *e)
 {
     step_graph *g = e->graph;
-    operand logits = as_rows(layer_input(e, 0));
-    operand targets = as_vector(layer_input(e, 1));
+    tensor_view logits = as_rows(layer_input(e, 0));
+    tensor_view targets = as_vector(layer_input(e, 1));
     loss_totals totals = begin_totals(g, targets);
-    add_chunk(g, &totals, add_tile(g, NO_OPERAND, logits, targets, 0), targets);
+    add_chunk(g, &totals, add_tile(g, NO_VIEW, logits, targets, 0), targets);
     layer_limit_ids(e, 1, logits.type.dims[1], false);
     set_results(e, &totals);
 }
 
 const op_def OP_CROSS_ENTROPY = {
     .name = "cross_entropy",
+    .inputs = "logits, targets",
+    .summary = "Cross-entropy along the last axis. Negative targets are ignored. The three results are "
+               "scalars: the mean loss, the number of right guesses and the number of targets.",
     .required_inputs = 2,
     .most_inputs = 2,
     .shape = cross_entropy_shape,
@@ -146,7 +156,7 @@ static int64_t tokens_per_chunk(const expansion *e, int64_t classes)
 {
     int64_t chunk_bytes = 2 * size_min(e->options->slice_limit_bytes, LARGEST_CHUNK_BYTES / 2);
     int64_t tokens = 1;
-    while (2 * tokens * classes * dtype_bytes(e->options->dtype) <= chunk_bytes) {
+    while (dtype_storage_bytes(e->options->dtype, 2 * tokens * classes) <= chunk_bytes) {
         tokens *= 2;
     }
     return tokens;
@@ -160,29 +170,30 @@ static product_weights head_weights(expansion *e)
     if (e->layer->inputs[HEAD_ROWS] == NO_VALUE) {
         return head;
     }
-    operand redirects = layer_input(e, HEAD_REDIRECTS);
-    operand bias = as_vector(emit_scale(g, as_rows(redirects), HIDDEN_LOGIT));
-    operand_list biases = emit_split(g, bias, head.weights.items[0].type.dims[0]);
-    operand_list rows = layer_slices(e, HEAD_ROWS, e->options->dtype);
+    tensor_view redirects = layer_input(e, HEAD_REDIRECTS);
+    tensor_view bias = as_vector(emit_scale(g, as_rows(redirects), HIDDEN_LOGIT));
+    view_list biases = emit_split(g, bias, head.weights.items[0].type.dims[0]);
+    view_list rows = layer_slices(e, HEAD_ROWS, e->options->dtype);
     int32_t own = head.weights.count;
     int32_t count = own + rows.count;
-    product_weights continued = {{GRAPH_ARRAY(g, operand, count), count}, GRAPH_ARRAY(g, operand, count)};
+    product_weights continued = {{GRAPH_ARRAY(g, tensor_view, count), count},
+                                 GRAPH_ARRAY(g, tensor_view, count)};
     for (int32_t i = 0; i < count; i++) {
         continued.weights.items[i] = i < own ? head.weights.items[i] : rows.items[i - own];
-        continued.biases[i] = i < own ? biases.items[i] : NO_OPERAND;
+        continued.biases[i] = i < own ? biases.items[i] : NO_VIEW;
     }
     return continued;
 }
 
-static operand chunk_statistics(step_graph *g, operand x, product_weights head, operand targets)
+static tensor_view chunk_statistics(step_graph *g, tensor_view x, product_weights head, tensor_view targets)
 {
-    operand_list weights = head.weights;
-    operand statistics = NO_OPERAND;
+    view_list weights = head.weights;
+    tensor_view statistics = NO_VIEW;
     int64_t first_class = 0;
     for (int32_t i = 0; i < weights.count; i++) {
         int64_t classes = weights.items[i].type.dims[0];
-        operand logits =
-            graph_apply(g, &OP_LINEAR, NULL, INPUTS(x, weights.items[i], head.biases[i], NO_OPERAND),
+        tensor_view logits =
+            graph_apply(g, &OP_LINEAR, NO_OP_SETTINGS, INPUTS(x, weights.items[i], head.biases[i], NO_VIEW),
                         TYPE(x.type.dtype, x.type.dims[0], classes));
         statistics = add_tile(g, statistics, logits, targets, first_class);
         first_class += classes;
@@ -195,17 +206,17 @@ static operand chunk_statistics(step_graph *g, operand x, product_weights head, 
 static void head_expand(expansion *e)
 {
     step_graph *g = e->graph;
-    operand x = as_rows(layer_activation(e, HEAD_X));
-    operand targets = layer_redirect_ids(e, as_vector(layer_input(e, HEAD_TARGETS)), HEAD_ROWS);
+    tensor_view x = as_rows(layer_activation(e, HEAD_X));
+    tensor_view targets = layer_redirect_ids(e, as_vector(layer_input(e, HEAD_TARGETS)), HEAD_ROWS);
     product_weights weights = head_weights(e);
     int64_t classes = e->model->values[e->layer->inputs[HEAD_WEIGHT]].type.dims[0];
-    operand_list x_chunks = emit_split(g, x, tokens_per_chunk(e, classes));
-    operand_list target_chunks = emit_split(g, targets, tokens_per_chunk(e, classes));
+    view_list x_chunks = emit_split(g, x, tokens_per_chunk(e, classes));
+    view_list target_chunks = emit_split(g, targets, tokens_per_chunk(e, classes));
 
     loss_totals totals = begin_totals(g, targets);
     for (int32_t i = 0; i < x_chunks.count; i++) {
         int32_t first_node = g->node_count;
-        operand statistics = chunk_statistics(g, x_chunks.items[i], weights, target_chunks.items[i]);
+        tensor_view statistics = chunk_statistics(g, x_chunks.items[i], weights, target_chunks.items[i]);
         add_chunk(g, &totals, statistics, target_chunks.items[i]);
         if (layer_is_trained_loss(e)) {
             autodiff_early(g, totals.loss, first_node);
@@ -217,6 +228,9 @@ static void head_expand(expansion *e)
 
 const op_def OP_LINEAR_CROSS_ENTROPY = {
     .name = "linear_cross_entropy",
+    .inputs = "x, weight V x C, targets, [bias], [rows K x C], [redirects V]",
+    .summary = "A linear head and its cross_entropy, with that op's results, which never holds all the "
+               "logits. It takes either a bias, or `rows` and `redirects` as embedding does.",
     .required_inputs = 3,
     .most_inputs = HEAD_REDIRECTS + 1,
     .shape = head_shape,

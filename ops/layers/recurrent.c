@@ -1,6 +1,7 @@
 /* Recurrent layers, unrolled into the nodes of other families. So the planner sees, and can replay or swap,
  * every step of time. The equations and the order of the gates are PyTorch's. */
-#include "ops/layers/layers.h"
+#include "ops/layers/activation.h"
+#include "ops/layers/shared.h"
 
 enum { RECURRENT_X, INPUT_WEIGHT, HIDDEN_WEIGHT, INPUT_BIAS, HIDDEN_BIAS };
 enum { LSTM_INPUT, LSTM_FORGET, LSTM_CANDIDATE, LSTM_OUTPUT, LSTM_GATES };
@@ -11,7 +12,7 @@ static trainrt_status recurrent_shape(shape_query *query, int64_t gate_count, tr
 {
     const tensor_type *inputs = query->inputs;
     const tensor_type *x = &inputs[RECURRENT_X];
-    TRY(shape_expect_kind(x, "x", TRAINRT_F32, 3, error));
+    TRY(shape_expect_dtype(x, "x", TRAINRT_F32, 3, error));
     int64_t hidden = type_last_dim(&inputs[HIDDEN_WEIGHT]);
     int64_t gates = gate_count * hidden;
     TRY(shape_expect(&inputs[HIDDEN_WEIGHT], "the hidden weight", TYPE(TRAINRT_F32, gates, hidden), error));
@@ -21,7 +22,7 @@ static trainrt_status recurrent_shape(shape_query *query, int64_t gate_count, tr
     return shape_expect(&inputs[HIDDEN_BIAS], "a bias", TYPE(TRAINRT_F32, gates), error);
 }
 
-static operand_list equal_columns(step_graph *g, operand x, int64_t count)
+static view_list equal_columns(step_graph *g, tensor_view x, int64_t count)
 {
     int64_t *widths = GRAPH_ARRAY(g, int64_t, count);
     for (int64_t i = 0; i < count; i++) {
@@ -33,12 +34,12 @@ static operand_list equal_columns(step_graph *g, operand x, int64_t count)
 /* What one step of time hands to the next. */
 typedef struct {
     product_weights weights;
-    operand hidden;
-    operand cell; /* of an LSTM; absent at first */
+    tensor_view hidden;
+    tensor_view cell; /* of an LSTM; absent at first */
 } recurrence;
 
 /* Moves on by one step, given the inputs' share of its gates. */
-typedef void cell_rule(step_graph *g, recurrence *state, operand from_inputs);
+typedef void cell_rule(step_graph *g, recurrence *state, tensor_view from_inputs);
 
 /* The inputs' share of the gates does not wait for the step before, so it is one large product. */
 static void unroll(expansion *e, int64_t gate_count, cell_rule *advance)
@@ -47,9 +48,9 @@ static void unroll(expansion *e, int64_t gate_count, cell_rule *advance)
     tensor_type y = layer_result_type(e);
     int64_t batch = y.dims[0];
     int64_t length = y.dims[1];
-    operand x = layer_activation(e, RECURRENT_X);
-    operand from_inputs = emit_linear(g, x, layer_product_weights(e, INPUT_WEIGHT, INPUT_BIAS), NO_OPERAND);
-    operand_list steps = equal_columns(
+    tensor_view x = layer_activation(e, RECURRENT_X);
+    tensor_view from_inputs = emit_linear(g, x, layer_product_weights(e, INPUT_WEIGHT, INPUT_BIAS), NO_VIEW);
+    view_list steps = equal_columns(
         g, viewed_as(from_inputs, TYPE(y.dtype, batch, length * gate_count * y.dims[2])), length);
 
     recurrence state = {.weights = layer_product_weights(e, HIDDEN_WEIGHT, HIDDEN_BIAS)};
@@ -66,7 +67,7 @@ static void unroll(expansion *e, int64_t gate_count, cell_rule *advance)
 
 /* ---- rnn ---- */
 
-static void rnn_cell(step_graph *g, recurrence *state, operand from_inputs)
+static void rnn_cell(step_graph *g, recurrence *state, tensor_view from_inputs)
 {
     state->hidden =
         emit_activation(g, emit_linear(g, state->hidden, state->weights, from_inputs), FUNCTION_TANH);
@@ -84,15 +85,15 @@ static void rnn_expand(expansion *e)
 
 /* ---- lstm ---- */
 
-static void lstm_cell(step_graph *g, recurrence *state, operand from_inputs)
+static void lstm_cell(step_graph *g, recurrence *state, tensor_view from_inputs)
 {
-    operand *gates =
+    tensor_view *gates =
         equal_columns(g, emit_linear(g, state->hidden, state->weights, from_inputs), LSTM_GATES).items;
     for (int gate = 0; gate < LSTM_GATES; gate++) {
         gates[gate] =
             emit_activation(g, gates[gate], gate == LSTM_CANDIDATE ? FUNCTION_TANH : FUNCTION_SIGMOID);
     }
-    operand kept = is_present(state->cell) ? emit_multiply(g, gates[LSTM_FORGET], state->cell) : NO_OPERAND;
+    tensor_view kept = is_present(state->cell) ? emit_multiply(g, gates[LSTM_FORGET], state->cell) : NO_VIEW;
     state->cell = emit_add(g, emit_multiply(g, gates[LSTM_INPUT], gates[LSTM_CANDIDATE]), kept);
     state->hidden = emit_multiply(g, gates[LSTM_OUTPUT], emit_activation(g, state->cell, FUNCTION_TANH));
 }
@@ -110,17 +111,17 @@ static void lstm_expand(expansion *e)
 /* ---- gru ---- */
 
 /* The reset gate scales only the hidden state's share of the candidate, so the two shares stay apart. */
-static void gru_cell(step_graph *g, recurrence *state, operand from_inputs)
+static void gru_cell(step_graph *g, recurrence *state, tensor_view from_inputs)
 {
-    const operand *x = equal_columns(g, from_inputs, GRU_GATES).items;
-    const operand *h =
-        equal_columns(g, emit_linear(g, state->hidden, state->weights, NO_OPERAND), GRU_GATES).items;
-    operand reset = emit_activation(g, emit_add(g, x[GRU_RESET], h[GRU_RESET]), FUNCTION_SIGMOID);
-    operand update = emit_activation(g, emit_add(g, x[GRU_UPDATE], h[GRU_UPDATE]), FUNCTION_SIGMOID);
-    operand recalled = emit_multiply(g, reset, h[GRU_CANDIDATE]);
-    operand candidate = emit_activation(g, emit_add(g, x[GRU_CANDIDATE], recalled), FUNCTION_TANH);
+    const tensor_view *x = equal_columns(g, from_inputs, GRU_GATES).items;
+    const tensor_view *h =
+        equal_columns(g, emit_linear(g, state->hidden, state->weights, NO_VIEW), GRU_GATES).items;
+    tensor_view reset = emit_activation(g, emit_add(g, x[GRU_RESET], h[GRU_RESET]), FUNCTION_SIGMOID);
+    tensor_view update = emit_activation(g, emit_add(g, x[GRU_UPDATE], h[GRU_UPDATE]), FUNCTION_SIGMOID);
+    tensor_view recalled = emit_multiply(g, reset, h[GRU_CANDIDATE]);
+    tensor_view candidate = emit_activation(g, emit_add(g, x[GRU_CANDIDATE], recalled), FUNCTION_TANH);
     /* (1 - update) candidate + update hidden */
-    operand difference = emit_add(g, state->hidden, emit_scale(g, candidate, -1));
+    tensor_view difference = emit_add(g, state->hidden, emit_scale(g, candidate, -1));
     state->hidden = emit_add(g, candidate, emit_multiply(g, update, difference));
 }
 
@@ -134,8 +135,24 @@ static void gru_expand(expansion *e)
     unroll(e, GRU_GATES, gru_cell);
 }
 
-#define RECURRENT_INPUTS .required_inputs = 3, .most_inputs = 5
+#define RECURRENT_INPUTS                                                                                     \
+    .inputs = "x B x S x I, input weight G x I, hidden weight G x H, [bias], [bias]", .required_inputs = 3,  \
+    .most_inputs = 5
 
-const op_def OP_RNN = {.name = "rnn", RECURRENT_INPUTS, .shape = rnn_shape, .expand = rnn_expand};
-const op_def OP_LSTM = {.name = "lstm", RECURRENT_INPUTS, .shape = lstm_shape, .expand = lstm_expand};
-const op_def OP_GRU = {.name = "gru", RECURRENT_INPUTS, .shape = gru_shape, .expand = gru_expand};
+const op_def OP_RNN = {
+    .name = "rnn",
+    .summary = "PyTorch's RNN with tanh: G is H. It starts from a zero state and gives B x S x H.",
+    RECURRENT_INPUTS,
+    .shape = rnn_shape,
+    .expand = rnn_expand};
+const op_def OP_LSTM = {.name = "lstm",
+                        .summary =
+                            "PyTorch's LSTM: G is 4 H. It starts from a zero state and gives B x S x H.",
+                        RECURRENT_INPUTS,
+                        .shape = lstm_shape,
+                        .expand = lstm_expand};
+const op_def OP_GRU = {.name = "gru",
+                       .summary = "PyTorch's GRU: G is 3 H. It starts from a zero state and gives B x S x H.",
+                       RECURRENT_INPUTS,
+                       .shape = gru_shape,
+                       .expand = gru_expand};

@@ -59,9 +59,9 @@ row_cuts cuts_for_rows(step_graph *g, cut_rule rule, int64_t rows, int64_t row_b
     return cuts;
 }
 
-/* The cuts that an input already has, or none if they do not suit the node. Small pieces do not when each
- * would go through a weight that is larger than itself. */
-static row_cuts inherited_cuts(const partition_table *table, cut_rule rule, operand input,
+/* The cuts that an input already has, or none if they do not suit the node. They do not if a
+ * piece is over the limit, or is needlessly smaller than the weight that each piece has to read again. */
+static row_cuts inherited_cuts(const partition_table *table, cut_rule rule, tensor_view input,
                                const node_extent *extent)
 {
     slice_list slices = table->newest[input.tensor]->slices;
@@ -80,7 +80,7 @@ static row_cuts inherited_cuts(const partition_table *table, cut_rule rule, oper
     return too_fine ? (row_cuts){0} : cuts;
 }
 
-/* Follows the largest row input, since that is the dearest to regroup. */
+/* Follows the largest row input, since that is the costliest to regroup. */
 row_cuts cuts_for_node(const partition_table *table, cut_rule rule, const graph_node *node)
 {
     const op_signature *signature = &node->signature;
@@ -88,7 +88,7 @@ row_cuts cuts_for_node(const partition_table *table, cut_rule rule, const graph_
     measure_operands(signature->inputs, signature->input_count, node->op->input_roles, &extent);
     measure_operands(signature->outputs, signature->output_count, node->op->output_roles, &extent);
 
-    operand largest = NO_OPERAND;
+    tensor_view largest = NO_VIEW;
     for (int32_t i = 0; i < signature->input_count; i++) {
         if (role_has_rows(op_role(node->op->input_roles, i)) &&
             type_bytes(&signature->inputs[i]) > type_bytes(&largest.type)) {

@@ -2,7 +2,7 @@
 #include "ops/slice/partition.h"
 
 #include "base/size.h"
-#include "ops/layers/layers.h"
+#include "ops/compile/emit.h"
 
 void partition_add(partition_table *table, int32_t tensor, slice_list slices)
 {
@@ -49,14 +49,14 @@ static tensor_slice gather(partition_table *table, int32_t tensor, int64_t first
         return sources.items[0];
     }
     const graph_tensor *logical = table->whole->tensors[tensor];
-    operand_list inputs = {GRAPH_ARRAY(table->whole, operand, sources.count), sources.count};
+    view_list inputs = {GRAPH_ARRAY(table->whole, tensor_view, sources.count), sources.count};
     for (int32_t i = 0; i < sources.count; i++) {
         inputs.items[i] =
-            (operand){sources.items[i].tensor, TYPE(logical->dtype, 1, sources.items[i].elements)};
+            (tensor_view){sources.items[i].tensor, TYPE(logical->dtype, 1, sources.items[i].elements)};
     }
     step_graph *g = table->sliced;
-    op_attributes window = {.start = first - sources.items[0].first};
-    int32_t copy = graph_apply(g, &OP_CONCAT, &window, inputs, TYPE(logical->dtype, 1, elements)).tensor;
+    int64_t start = first - sources.items[0].first;
+    int32_t copy = emit_window(g, inputs, start, TYPE(logical->dtype, 1, elements)).tensor;
     g->tensors[copy]->name = graph_text(g, "%s.regrouped", logical->name);
     g->tensors[copy]->kind = logical->kind == TRAINRT_GRADIENT ? TRAINRT_GRADIENT : TRAINRT_ACTIVATION;
     return (tensor_slice){copy, first, elements};

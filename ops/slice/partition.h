@@ -30,8 +30,7 @@ slice_list partition_as_produced(const partition_table *table, int32_t tensor);
 slice_list partition_get(partition_table *table, int32_t tensor, row_cuts cuts);
 int32_t partition_get_whole(partition_table *table, int32_t tensor);
 
-/* A run of the tensor's elements, in the slices that it has there. It copies only slices that the run cuts.
- */
+/* The slices that hold a run of the tensor's elements. Only those at the run's two ends may be copies. */
 slice_list partition_window(partition_table *table, int32_t tensor, int64_t first, int64_t elements);
 
 #endif

@@ -2,7 +2,7 @@
  * that this needs to know of it. */
 #include "ops/slice/slice.h"
 
-#include "ops/layers/layers.h"
+#include "ops/compile/emit.h"
 #include "ops/slice/cuts.h"
 
 typedef struct {
@@ -53,7 +53,7 @@ static const char *piece_name(step_graph *g, const char *name, int32_t piece, in
 typedef struct {
     const graph_node *node;
     row_cuts cuts;
-    operand_list inputs; /* of the next piece */
+    view_list inputs; /* of the next piece */
     type_list outputs;
     slice_list *input_slices; /* for row operands */
     slice_list *output_slices;
@@ -66,12 +66,12 @@ static cutting begin_cutting(slicer *s, const graph_node *node)
     int32_t output_count = node->signature.output_count;
     cutting c = {.node = node,
                  .cuts = cuts_for_node(&s->table, s->rule, node),
-                 .inputs = {GRAPH_ARRAY(scratch, operand, input_count), input_count},
+                 .inputs = {GRAPH_ARRAY(scratch, tensor_view, input_count), input_count},
                  .outputs = {GRAPH_ARRAY(scratch, tensor_type, output_count), output_count},
                  .input_slices = GRAPH_ARRAY(scratch, slice_list, input_count),
                  .output_slices = GRAPH_ARRAY(scratch, slice_list, output_count)};
     for (int32_t i = 0; i < input_count; i++) {
-        operand *input = &c.inputs.items[i];
+        tensor_view *input = &c.inputs.items[i];
         *input = node_input(node, i);
         if (is_present(*input) && role_has_rows(op_role(node->op->input_roles, i))) {
             c.input_slices[i] = partition_get(&s->table, input->tensor, c.cuts);
@@ -124,9 +124,9 @@ static void emit_piece(slicer *s, cutting *c, int32_t piece)
             c->outputs.items[i].dims[0] = rows;
         }
     }
-    op_attributes attributes = c->node->signature.attributes;
-    attributes.first_row += c->cuts.bounds[piece];
-    graph_node *made = graph_emit(s->table.sliced, op, &attributes, c->inputs, c->outputs);
+    graph_node *made = graph_emit(s->table.sliced, op, c->node->signature.settings, c->inputs, c->outputs);
+    made->signature.position = c->node->signature.position;
+    made->signature.position.first_row += c->cuts.bounds[piece];
     if (c->cuts.count > 1) {
         made->name = piece_name(s->table.sliced, made->name, piece, c->cuts.count);
     }
@@ -147,7 +147,9 @@ static void cut_node(slicer *s, const graph_node *node)
 
 static void lower_columns(slicer *s, const graph_node *node)
 {
+    concat_settings settings = {.start = 0};
     graph_node window = *node;
+    window.signature.settings = (op_settings){&settings, sizeof settings};
     window.op = &OP_CONCAT;
     window.signature.output_count = 1;
     for (int32_t i = 0; i < node->signature.output_count; i++) {
@@ -156,7 +158,7 @@ static void lower_columns(slicer *s, const graph_node *node)
         if (s->tensor_needed[node->outputs[i]]) {
             cut_node(s, &window);
         }
-        window.signature.attributes.start += node->signature.outputs[i].dims[1];
+        settings.start += node->signature.outputs[i].dims[1];
     }
 }
 
@@ -190,7 +192,7 @@ static void lower_join(slicer *s, const graph_node *node)
         }
     }
     partition_add(&s->table, node->outputs[0], joined);
-    /* Or the nodes after it would inherit cuts that nothing calls for. */
+    /* A small result is made one tensor, so that later nodes do not inherit needless cuts from it. */
     if (type_bytes(&node->signature.outputs[0]) <= s->rule.limit_bytes) {
         partition_get_whole(&s->table, node->outputs[0]);
     }

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/random.h"
-#include "ops/kernels/contracts.h"
+#include "ops/layers/product.h"
 #include "runtime/check/check.h"
 #include "runtime/check/conformance/conformance.h"
 

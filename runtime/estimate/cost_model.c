@@ -8,40 +8,12 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "ops/kernels/contracts.h"
 #include "runtime/estimate/machine.h"
 
-/* A convolution over fewer channels, as in a first layer, cannot fill a vector. */
-#define FEW_CHANNELS 8
 /* Between two works, a factor in arithmetic a byte counts for this many times a factor in size. */
 #define INTENSITY_WEIGHT 1.5
 /* Keeps one timing of much the same work from outvoting all its noisy neighbours. */
 #define NEAREST_DISTANCE_SQUARED 0.05
-
-/* The weight of a product, or its gradient; NULL for another op. */
-static const tensor_type *weight_of(const graph_node *node)
-{
-    const op_signature *signature = &node->signature;
-    if (node->op->custom != NULL || (node->op->kind != OP_CONV && node->op->kind != OP_MATMUL)) {
-        return NULL;
-    }
-    return text_ends_with(signature->op, "_weight") ? &signature->outputs[0]
-                                                    : &signature->inputs[PRODUCT_WEIGHT];
-}
-
-static void name_kernel(const graph_node *node, op_work *work)
-{
-    const op_signature *signature = &node->signature;
-    const tensor_type *weight = weight_of(node);
-    snprintf(work->kernel, sizeof work->kernel, "%s", signature->op);
-    if (weight != NULL && node->op->kind == OP_CONV) {
-        text_append(work->kernel, sizeof work->kernel, " %dx%d/%d%s", (int)weight->dims[1],
-                    (int)weight->dims[2], (int)signature->attributes.stride,
-                    weight->dims[3] < FEW_CHANNELS ? " thin" : "");
-    } else if (node->op->kind == OP_ATTENTION && signature->attributes.probability > 0) {
-        text_append(work->kernel, sizeof work->kernel, " dropout");
-    }
-}
 
 op_work work_of_node(const graph_node *node)
 {
@@ -56,10 +28,13 @@ op_work work_of_node(const graph_node *node)
     for (int32_t i = 0; i < signature->output_count; i++) {
         written_bytes += (double)type_bytes(&signature->outputs[i]);
     }
-    /* It reads only the columns that it writes. */
-    work.bytes = written_bytes + (text_equal(signature->op, "concat") ? written_bytes : work.bytes);
-    work.weight_bytes = weight_of(node) != NULL ? (double)type_bytes(weight_of(node)) : 0;
-    name_kernel(node, &work);
+    const op_def *op = node->op;
+    work.bytes = written_bytes + (op->read_bytes != NULL ? op->read_bytes(signature) : work.bytes);
+    work.weight_bytes = op->weight != NULL ? (double)type_bytes(op->weight(signature)) : 0;
+    snprintf(work.kernel, sizeof work.kernel, "%s", signature->op);
+    if (op->append_variant != NULL) {
+        op->append_variant(signature, work.kernel, sizeof work.kernel);
+    }
     return work;
 }
 

@@ -2,28 +2,18 @@
 #include "runtime/execute/compile.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/memory.h"
 #include "base/size.h"
-#include "base/text.h"
 #include "runtime/estimate/machine.h"
 #include "runtime/execute/custom_kernel.h"
-
-static int compare_types(const tensor_type *a, int32_t a_count, const tensor_type *b, int32_t b_count)
-{
-    return a_count != b_count ? a_count - b_count : memcmp(a, b, (size_t)a_count * sizeof *a);
-}
 
 static int compare_nodes(const void *left, const void *right, void *context)
 {
     const step_graph *g = context;
     const op_signature *a = &g->nodes[*(const int32_t *)left]->signature;
     const op_signature *b = &g->nodes[*(const int32_t *)right]->signature;
-    int order = strcmp(a->op, b->op);
-    order = order != 0 ? order : compare_types(a->inputs, a->input_count, b->inputs, b->input_count);
-    order = order != 0 ? order : compare_types(a->outputs, a->output_count, b->outputs, b->output_count);
-    return order != 0 ? order : memcmp(&a->attributes, &b->attributes, offsetof(op_attributes, first_row));
+    return signature_compare(a, b);
 }
 
 static trainrt_status prepare_kernel(device *target, const graph_node *node, prepared_kernel *entry,
@@ -77,15 +67,14 @@ static trainrt_status prepare_kernels(compiled_program *program, device *target,
     return status;
 }
 
-/* An op without products is taken to do one operation for each element of its largest operand, unless
- * it only copies a part of that. */
+/* An op without products is taken to do one operation for each element of its largest operand. */
 static double count_flops(const graph_node *node)
 {
     const op_signature *signature = &node->signature;
     if (node->op->flops != NULL) {
         return node->op->flops(signature);
     }
-    if (text_equal(signature->op, "concat") || text_equal(signature->op, "embedding")) {
+    if (node->op->only_copies) {
         return 0;
     }
     int64_t elements = signature->output_count > 0 ? type_elements(&signature->outputs[0]) : 0;
@@ -136,10 +125,10 @@ static void list_operands(const step_graph *g, const graph_node *node, trace_op 
 static trainrt_status trace_node(compiled_program *program, int32_t index, const device_facts *facts,
                                  trainrt_error *error)
 {
-    static const trace_class CLASSES[] = {[OP_LIGHT] = TRACE_CLASS_LIGHT,
-                                          [OP_MATMUL] = TRACE_CLASS_MATMUL,
-                                          [OP_CONV] = TRACE_CLASS_CONV,
-                                          [OP_ATTENTION] = TRACE_CLASS_ATTENTION};
+    static const trace_class CLASSES[] = {[OP_CLASS_LIGHT] = TRACE_CLASS_LIGHT,
+                                          [OP_CLASS_MATMUL] = TRACE_CLASS_MATMUL,
+                                          [OP_CLASS_CONV] = TRACE_CLASS_CONV,
+                                          [OP_CLASS_ATTENTION] = TRACE_CLASS_ATTENTION};
     static const trace_phase PHASES[] = {[PHASE_FORWARD] = TRACE_PHASE_FORWARD,
                                          [PHASE_BACKWARD] = TRACE_PHASE_BACKWARD,
                                          [PHASE_UPDATE] = TRACE_PHASE_UPDATE};
@@ -161,7 +150,7 @@ static trainrt_status trace_node(compiled_program *program, int32_t index, const
                        .updates = {ids + input_count, 0},
                        .writes = {ids + 2 * input_count, 0},
                        .inplace = pairs,
-                       .op_class = CLASSES[node->op->kind],
+                       .op_class = CLASSES[node->op->op_class],
                        .phase = PHASES[node->phase]};
         list_operands(program->graph, node, &op);
         op.once = op.updates.count > 0;

@@ -3,7 +3,7 @@
 #ifndef RUNTIME_EXECUTE_COMPILE_H
 #define RUNTIME_EXECUTE_COMPILE_H
 
-#include "ops/compile/program.h"
+#include "ops/program.h"
 #include "runtime/devices/device.h"
 
 /* Shared by all nodes that differ only in where they stand in the model. */

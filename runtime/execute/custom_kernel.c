@@ -6,8 +6,8 @@
 #include "base/callback.h"
 #include "base/memory.h"
 #include "base/size.h"
+#include "ops/graph/controls.h"
 #include "ops/graph/custom.h"
-#include "ops/kernels/numerics.h"
 
 typedef struct {
     trainrt_kernel *kernel;
@@ -26,8 +26,8 @@ static trainrt_status run(const op_call *ours, trainrt_error *error)
         prepared->operands[call.input_count + i].data = ours->outputs[i];
     }
     call.workspace = ours->workspace;
-    call.first_row = ours->signature->attributes.first_row;
-    call.random_stream = ours->signature->attributes.stream;
+    call.first_row = ours->signature->position.first_row;
+    call.random_stream = ours->signature->position.stream;
     if (ours->signature->input_count > call.input_count) {
         call.random_key = &((const step_controls *)ours->inputs[call.input_count])->random_key;
     }

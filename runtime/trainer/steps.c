@@ -8,13 +8,13 @@
 
 static double next_learning_rate(const trainrt_trainer *trainer)
 {
-    return trainer->optimizer.settings.value *
+    return trainer->optimizer.settings.learning_rate *
            learning_rate_share(&trainer->learning_rates, trainer->steps + 1);
 }
 
 static trainrt_status write_controls(trainrt_trainer *trainer, float share, trainrt_error *error)
 {
-    const op_attributes *settings = &trainer->optimizer.settings;
+    const update_settings *settings = &trainer->optimizer.settings;
     const step_graph *g = trainer->training.compiled.graph;
     const tensor_location *locations = trainer->current->resolved.locations;
     int64_t step = trainer->steps + 1;

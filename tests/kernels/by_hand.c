@@ -1,9 +1,14 @@
 /* The reference kernels against values small enough to work out on paper. */
 #include <math.h>
 
-#include "ops/kernels/contracts.h"
+#include "ops/compile/updates.h"
 #include "ops/kernels/numerics.h"
 #include "ops/kernels/ref/kernels.h"
+#include "ops/layers/attention.h"
+#include "ops/layers/loss.h"
+#include "ops/layers/norm.h"
+#include "ops/layers/pool.h"
+#include "ops/layers/product.h"
 #include "tests/support/testing.h"
 
 enum { MOST_OPERANDS = 8, MOST_VALUES = 16 };
@@ -30,8 +35,8 @@ static void check_values(tensor found, const double *expected, int64_t count)
     }
 }
 
-static void run(const char *op, op_attributes attributes, const tensor *inputs, int32_t input_count,
-                const tensor *outputs, int32_t output_count)
+static void run_at(const char *op, op_settings settings, node_position position, const tensor *inputs,
+                   int32_t input_count, const tensor *outputs, int32_t output_count)
 {
     tensor_type types[MOST_OPERANDS];
     void *data[MOST_OPERANDS];
@@ -40,14 +45,20 @@ static void run(const char *op, op_attributes attributes, const tensor *inputs, 
         types[i] = operand->type;
         data[i] = operand->data;
     }
-    op_signature signature = {op, types, types + input_count, input_count, output_count, attributes};
+    op_signature signature = {op, types, types + input_count, input_count, output_count, settings, position};
     double workspace[MOST_VALUES];
     op_call call = {
         .signature = &signature, .inputs = data, .outputs = data + input_count, .workspace = workspace};
     assert_ok(ref_find_kernel(op)->run(&call, &error));
 }
 
-static const op_attributes plain = {0};
+static void run(const char *op, op_settings settings, const tensor *inputs, int32_t input_count,
+                const tensor *outputs, int32_t output_count)
+{
+    run_at(op, settings, (node_position){0}, inputs, input_count, outputs, output_count);
+}
+
+static const op_settings plain = {0};
 
 static void linear_and_its_gradients(void **state)
 {
@@ -70,18 +81,18 @@ static void linear_and_its_gradients(void **state)
 static void convolution_pads_strides_and_does_not_flip(void **state)
 {
     (void)state;
-    op_attributes attributes = {.stride = 2, .padding = 1, .padding_width = 1};
+    op_settings settings = OP_SETTINGS(convolution_settings, .stride = 2, .padding = 1, .padding_width = 1);
     tensor x = FLOATS(SHAPE(1, 3, 3, 1), 1, 2, 3, 4, 5, 6, 7, 8, 9);
     tensor weight = FLOATS(SHAPE(1, 2, 2, 1), 1000, 100, 10, 1);
     tensor y = FLOATS(SHAPE(1, 2, 2, 1), 0);
-    run("conv2d", attributes, LIST(x, weight, NONE), LIST(y));
+    run("conv2d", settings, LIST(x, weight, NONE), LIST(y));
     assert_values(y, 1, 23, 407, 5689);
 
     tensor dy = FLOATS(SHAPE(1, 2, 2, 1), 1, 2, 3, 4);
     tensor dx = FLOATS(SHAPE(1, 3, 3, 1), 0);
     tensor dweight = FLOATS(SHAPE(1, 2, 2, 1), 0);
-    run("conv2d_backward_input", attributes, LIST(dy, weight, NONE), LIST(dx));
-    run("conv2d_backward_weight", attributes, LIST(dy, x, NONE), LIST(dweight));
+    run("conv2d_backward_input", settings, LIST(dy, weight, NONE), LIST(dx));
+    run("conv2d_backward_weight", settings, LIST(dy, x, NONE), LIST(dweight));
     assert_values(dx, 1, 20, 2, 300, 4000, 400, 3, 40, 4);
     assert_values(dweight, 20, 36, 36, 64);
 }
@@ -89,10 +100,10 @@ static void convolution_pads_strides_and_does_not_flip(void **state)
 static void max_pool_takes_the_first_of_equals_and_no_padding(void **state)
 {
     (void)state;
-    op_attributes attributes = {.window = 2, .stride = 2, .padding = 1};
+    op_settings settings = OP_SETTINGS(pool_settings, .window = 2, .stride = 2, .padding = 1);
     tensor y = FLOATS(SHAPE(1, 2, 2, 1), 0);
     uint8_t index[4];
-    run("max_pool", attributes, LIST(FLOATS(SHAPE(1, 3, 3, 1), -1, -3, -2, -4, -9, -5, -4, -5, -6)),
+    run("max_pool", settings, LIST(FLOATS(SHAPE(1, 3, 3, 1), -1, -3, -2, -4, -9, -5, -4, -5, -6)),
         LIST(y, {TYPE(TRAINRT_U8, 1, 2, 2, 1), index}));
     assert_values(y, -1, -2, -4, -5);
     assert_memory_equal(index, ((uint8_t[]){3, 3, 1, 1}), sizeof index);
@@ -116,23 +127,24 @@ static void norms(void **state)
     (void)state;
     tensor y = FLOATS(SHAPE(1, 2), 0);
     tensor statistics = FLOATS(SHAPE(1, 2), 0);
-    run("layer_norm", (op_attributes){.epsilon = 16},
+    run("layer_norm", OP_SETTINGS(layer_norm_settings, .epsilon = 16),
         LIST(FLOATS(SHAPE(1, 2), 1, 7), FLOATS(SHAPE(2), 10, 20), FLOATS(SHAPE(2), 1, 2)),
         LIST(y, statistics));
     assert_values(statistics, 4, 0.2);
     assert_values(y, -5, 14);
 
-    op_attributes attributes = {.count = 2, .epsilon = 16, .momentum = 0.5, .relu = 1};
+    op_settings settings =
+        OP_SETTINGS(batch_norm_settings, .count = 2, .epsilon = 16, .momentum = 0.5, .relu = 1);
     tensor x = FLOATS(SHAPE(2, 1), 1, 7);
     tensor moments = {TYPE(TRAINRT_F64, 2, 1), (double[2]){0}};
-    run("batch_moments", attributes, LIST(x, NONE), LIST(moments));
-    run("batch_norm", attributes, LIST(x, moments, FLOATS(SHAPE(1), 10), FLOATS(SHAPE(1), 1), NONE),
+    run("batch_moments", settings, LIST(x, NONE), LIST(moments));
+    run("batch_norm", settings, LIST(x, moments, FLOATS(SHAPE(1), 10), FLOATS(SHAPE(1), 1), NONE),
         LIST(x, NONE));
     assert_values(x, 0, 7);
 
     tensor mean = FLOATS(SHAPE(1), 0);
     tensor variance = FLOATS(SHAPE(1), 1);
-    run("batch_norm_update", attributes, LIST(moments, mean, variance), NULL, 0);
+    run("batch_norm_update", settings, LIST(moments, mean, variance), NULL, 0);
     assert_values(mean, 2);
     assert_values(variance, 9.5);
 }
@@ -144,7 +156,7 @@ static void attention_is_scaled_and_causal(void **state)
     float qkv[2][3][4] = {{{5}, {0}, {4, 8}}, {{2}, {logf(3)}, {8, 0, 4}}};
     tensor y = FLOATS(SHAPE(1, 2, 4), 0);
     tensor lse = FLOATS(SHAPE(1, 1, 2), 0);
-    run("attention", (op_attributes){.heads = 1, .key_heads = 1, .causal = 1},
+    run("attention", OP_SETTINGS(attention_settings, .heads = 1, .key_heads = 1, .causal = 1),
         LIST({SHAPE(1, 2, 12), qkv}, NONE), LIST(y, lse));
     assert_values(y, 4, 8, 0, 0, 7, 2, 3, 0);
     assert_values(lse, 0, log(4));
@@ -157,10 +169,10 @@ static void cross_entropy_over_tiles(void **state)
     tensor targets = INTEGERS(2, 2, -1);
     tensor last_tile = FLOATS(SHAPE(2, 1), logf(5), 0);
     tensor statistics = FLOATS(SHAPE(2, STATISTIC_COUNT), 0);
-    op_attributes last = {.first_class = 2};
+    node_position last = {.first_class = 2};
     run("softmax_statistics", plain, LIST(FLOATS(SHAPE(2, 2), 0, logf(2), 0, 0), targets, NONE),
         LIST(statistics));
-    run("softmax_statistics", last, LIST(last_tile, targets, statistics), LIST(statistics));
+    run_at("softmax_statistics", plain, last, LIST(last_tile, targets, statistics), LIST(statistics));
     assert_values(statistics, log(5), 1.6, log(5), 2, 0, 3, 0, 0);
 
     tensor count = FLOATS(SHAPE(1), 0);
@@ -170,8 +182,8 @@ static void cross_entropy_over_tiles(void **state)
     run("cross_entropy", plain, LIST(statistics, targets, count, NONE, NONE), LIST(loss, correct));
     assert_values(loss, log(1.6));
     assert_values(correct, 1);
-    run("cross_entropy_backward", last, LIST(last_tile, targets, statistics, count, FLOATS(SHAPE(1), 8)),
-        LIST(last_tile));
+    run_at("cross_entropy_backward", plain, last,
+           LIST(last_tile, targets, statistics, count, FLOATS(SHAPE(1), 8)), LIST(last_tile));
     assert_values(last_tile, -3, 0);
 }
 
@@ -185,7 +197,8 @@ static void optimizers(void **state)
     tensor first = FLOATS(SHAPE(2), 0);
 
     /* AdamW's first step is the learning rate against the gradient's sign, after a decay of 5%. */
-    op_attributes adamw = {.beta1 = 0.9, .beta2 = 0.99, .epsilon = 1e-8, .weight_decay = 0.5};
+    op_settings adamw =
+        OP_SETTINGS(update_settings, .beta1 = 0.9, .beta2 = 0.99, .epsilon = 1e-8, .weight_decay = 0.5);
     run("adamw", adamw, LIST(gradient, controls, NONE, weight, first, FLOATS(SHAPE(2), 0)), NULL, 0);
     assert_values(weight, 0.85, 2);
     assert_values(first, 0.3, -0.4);
@@ -193,8 +206,8 @@ static void optimizers(void **state)
     /* The norm is 5, so clipping leaves (0.6, -0.8). */
     tensor norm = {TYPE(TRAINRT_F64, 1), (double[1]){0}};
     run("squared_norm", plain, LIST(gradient, NONE), LIST(norm));
-    run("sgd", (op_attributes){.momentum = 0.5, .clip = 1}, LIST(gradient, controls, norm, weight, first),
-        NULL, 0);
+    run("sgd", OP_SETTINGS(update_settings, .momentum = 0.5, .clip = 1),
+        LIST(gradient, controls, norm, weight, first), NULL, 0);
     assert_values(first, 0.75, -1);
     assert_values(weight, 0.775, 2.1);
 }

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "ops/kernels/contracts.h"
+#include "ops/compile/updates.h"
 #include "ops/kernels/ref/kernels.h"
 #include "ops/kernels/ref/tensor.h"
 #include "runtime/check/conformance/conformance.h"
@@ -141,7 +141,7 @@ static void clear_output_first(const op_kernel *kernel, const op_call *call)
 static void forget_the_slice(const op_kernel *kernel, const op_call *call)
 {
     op_signature signature = *call->signature;
-    signature.attributes.first_row = signature.attributes.first_class = 0;
+    signature.position.first_row = signature.position.first_class = 0;
     op_call changed = *call;
     changed.signature = &signature;
     run_well(kernel, &changed);

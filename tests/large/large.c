@@ -133,7 +133,7 @@ static void activations_train_as_in_a_small_batch(void **state)
                                                  .planning = c->planning,
                                                  .trainer = {.slice_limit_bytes = c->slice_limit_bytes}});
     if (c->slice_limit_bytes == TRAINRT_UNLIMITED) {
-        assert_true(largest_tensor_bytes(large) / dtype_bytes(c->dtype) > BOUNDARY);
+        assert_true(largest_tensor_bytes(large) / dtype_element_bytes(c->dtype) > BOUNDARY);
     } else {
         assert_true(large->training.plan->cost.copied_bytes[TASK_OUT] > BOUNDARY);
     }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "ops/catalog.h"
 #include "tests/runtime/support.h"
 
 /* Each case returns a loss. What it differentiates against is a parameter, so every gradient can be read. */
@@ -408,7 +409,7 @@ static void every_layer_has_a_case(void **state)
     (void)state;
     trainrt_error unknown;
     const op_def *op;
-    assert_int_equal(op_find_layer("", &op, &unknown), TRAINRT_INVALID);
+    assert_int_equal(catalog_find("", &op, &unknown), TRAINRT_INVALID);
     char *names = strstr(unknown.message, " are ") + strlen(" are ");
     char *rest;
     for (char *name = strtok_r(names, ", ", &rest); name != NULL; name = strtok_r(NULL, ", ", &rest)) {

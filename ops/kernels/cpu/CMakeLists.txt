@@ -4,14 +4,16 @@ add_library(trainrt_ops_cpu STATIC context.c kernels.c onednn.c onednn_build.c t
 target_include_directories(trainrt_ops_cpu SYSTEM PRIVATE ${DNNL_INCLUDE_DIR})
 target_link_libraries(trainrt_ops_cpu PUBLIC trainrt_base PRIVATE trainrt_ops_ref OpenMP::OpenMP_C ${DNNL_LIBRARY})
 
-set(vector_sources
-  attention.c batch_norm.c block.c columns.c elementwise.c embedding.c families.c functions.c layer_norm.c
-  loss.c matrix.c multiply.c optimizers.c pooling.c products.c rotary.c winograd.c winograd_tiles.c)
-list(TRANSFORM vector_sources PREPEND vector/)
+file(GLOB_RECURSE vector_sources CONFIGURE_DEPENDS vector/*.c)
+trainrt_list_definitions(families.c "const cpu_op" "PER_VARIANT(cpu_families)" ops/kernels/cpu/vector/vector.h
+  ${vector_sources})
+
+add_custom_target(trainrt_cpu_families DEPENDS families.c) # so that the variants do not each write it
 
 # Compiles vector/ for one instruction set. Nothing else may use its flags: the binary must start anywhere.
 function(add_cpu_variant name lanes)
-  add_library(trainrt_ops_cpu_${name} OBJECT ${vector_sources})
+  add_library(trainrt_ops_cpu_${name} OBJECT ${vector_sources} families.c)
+  add_dependencies(trainrt_ops_cpu_${name} trainrt_cpu_families)
   target_compile_definitions(trainrt_ops_cpu_${name} PRIVATE CPU_VARIANT=${name} LANES=${lanes})
   target_compile_options(trainrt_ops_cpu_${name} PRIVATE -ffp-contract=fast -fno-math-errno ${ARGN})
   target_link_libraries(trainrt_ops_cpu_${name} PRIVATE trainrt_base)

@@ -18,7 +18,7 @@ trainrt_status cpu_prepare(void *context, const op_signature *signature, void **
 trainrt_status cpu_run(const op_call *call, trainrt_error *error);
 void cpu_release(void *prepared);
 
-/* Lists of families, which NULL ends. Each family ends with a row whose op is NULL. */
+/* The build writes these lists of tables, which NULL ends. Each table ends with a row whose op is NULL. */
 extern const cpu_op *const cpu_families_baseline[];
 extern const cpu_op *const cpu_families_avx2[];
 extern const cpu_op *const cpu_families_avx512[];

@@ -7,8 +7,8 @@
 
 #include "base/error.h"
 #include "base/memory.h"
-#include "ops/kernels/contracts.h"
 #include "ops/kernels/cpu/onednn_internal.h"
+#include "ops/layers/product.h"
 
 trainrt_status onednn_report(dnnl_status_t status, const char *action, trainrt_error *error)
 {
@@ -111,7 +111,7 @@ static dnnl_status_t run_steps(const onednn_product *product, const op_call *cal
 
 static void copy_base(const op_call *call, int64_t first, int64_t end)
 {
-    int64_t bytes = dtype_bytes(call->signature->outputs[0].dtype);
+    int64_t bytes = dtype_element_bytes(call->signature->outputs[0].dtype);
     const char *base = call->inputs[call->signature->input_count - 1];
     memcpy((char *)call->outputs[0] + first * bytes, base + first * bytes, (size_t)((end - first) * bytes));
 }

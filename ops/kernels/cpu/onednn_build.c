@@ -10,9 +10,9 @@
 #include "base/memory.h"
 #include "base/size.h"
 #include "base/text.h"
-#include "ops/kernels/contracts.h"
 #include "ops/kernels/cpu/onednn_api.h"
 #include "ops/kernels/cpu/onednn_internal.h"
+#include "ops/layers/product.h"
 
 enum { MOST_LAYOUTS = 6, STAGING_ALIGNMENT = 256 };
 
@@ -123,9 +123,9 @@ static dnnl_status_t build_linear_backward_weight(builder *b)
 static dnnl_status_t describe_convolution(builder *b, const tensor_type *x, tensor_type weight,
                                           const tensor_type *y, convolution_terms *terms)
 {
-    const op_attributes *attributes = &b->signature->attributes;
-    *terms = (convolution_terms){.strides = {attributes->stride, attributes->stride},
-                                 .padding = {attributes->padding, attributes->padding_width},
+    const convolution_settings *settings = SETTINGS_OF(convolution_settings, b->signature);
+    *terms = (convolution_terms){.strides = {settings->stride, settings->stride},
+                                 .padding = {settings->padding, settings->padding_width},
                                  .attributes = b->plain,
                                  .engine = b->engine};
     weight.dtype = x->dtype;
@@ -186,9 +186,7 @@ static dnnl_status_t build_conv2d_backward_input(builder *b)
     const tensor_type *dy = &b->signature->inputs[PRODUCT_BACKWARD_DY];
     const tensor_type *weight = &b->signature->inputs[PRODUCT_BACKWARD_OTHER];
     bool has_base = b->product->base_input >= 0;
-    bool pointwise = weight->dims[1] * weight->dims[2] == 1 && b->signature->attributes.stride == 1 &&
-                     b->signature->attributes.padding == 0 && b->signature->attributes.padding_width == 0;
-    if (has_base && pointwise) {
+    if (has_base && convolution_is_pointwise(b->signature, weight)) {
         return build_linear_backward_input(b);
     }
     primitive_step *steps = b->product->steps;

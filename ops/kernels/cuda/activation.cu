@@ -1,5 +1,6 @@
 /* Smooth functions of one element, and their gradients. */
 #include "ops/kernels/cuda/pack.cuh"
+#include "ops/layers/activation.h"
 
 /* The op "gelu" is one more function beside the contract's. */
 constexpr int FUNCTION_TANH_GELU = -1;
@@ -81,8 +82,11 @@ struct activation {
 
 template <bool IS_GELU> static activation activation_of(const op_call *call)
 {
-    const op_attributes &attributes = call->signature->attributes;
-    return {IS_GELU ? FUNCTION_TANH_GELU : (int)attributes.function, (float)attributes.value};
+    if (IS_GELU) {
+        return {FUNCTION_TANH_GELU, 0.0F};
+    }
+    const activation_settings *settings = SETTINGS_OF(activation_settings, call->signature);
+    return {(int)settings->function, (float)settings->factor};
 }
 
 template <typename Layout>
@@ -120,7 +124,7 @@ template <bool IS_GELU> static trainrt_status run_backward(const op_call *call, 
                            activation_of<IS_GELU>(call), input(call, 0), input(call, 1), output(call, 0));
 }
 
-const op_kernel cuda_activation_kernels[] = {
+extern "C" const op_kernel cuda_activation_kernels[] = {
     {"gelu", nullptr, run_forward<true>, nullptr},
     {"gelu_backward", nullptr, run_backward<true>, nullptr},
     {"activation", nullptr, run_forward<false>, nullptr},

@@ -12,16 +12,15 @@ typedef struct {
 static attention_shape shape_of(const op_signature *signature, bool backward)
 {
     const tensor_type *qkv = &signature->inputs[backward ? ATTENTION_BACKWARD_QKV : ATTENTION_QKV];
-    const op_attributes *attributes = &signature->attributes;
+    const attention_settings *settings = SETTINGS_OF(attention_settings, signature);
     return (attention_shape){.dtype = qkv->dtype,
                              .batch = qkv->dims[0],
                              .sequence = qkv->dims[1],
-                             .heads = attributes->heads,
-                             .sharing = attributes->heads / attributes->key_heads,
-                             .head_size = qkv->dims[2] / (attributes->heads + 2 * attributes->key_heads),
-                             .window =
-                                 attributes->sliding_window < qkv->dims[1] ? attributes->sliding_window : 0,
-                             .causal = attributes->causal != 0,
+                             .heads = settings->heads,
+                             .sharing = settings->heads / settings->key_heads,
+                             .head_size = qkv->dims[2] / (settings->heads + 2 * settings->key_heads),
+                             .window = settings->sliding_window < qkv->dims[1] ? settings->sliding_window : 0,
+                             .causal = settings->causal != 0,
                              .backward = backward};
 }
 
@@ -55,7 +54,8 @@ static trainrt_status prepare(cuda_context *context, const op_signature *signatu
     TRY(cuda_begin_preparing(context, error));
     attention_shape shape = shape_of(signature, backward);
     /* cuDNN's dropout draws other random numbers than ours. */
-    if (signature->attributes.probability == 0.0 && fused_attention_suits(context, &shape)) {
+    if (SETTINGS_OF(attention_settings, signature)->probability == 0.0 &&
+        fused_attention_suits(context, &shape)) {
         TRY(try_fused(self, context, &shape, error));
     }
     if (self->fused != NULL) {
@@ -83,7 +83,8 @@ static trainrt_status run(const op_call *call, attention_call tensors, trainrt_e
 {
     const attention *self = call->prepared;
     tensors.workspace = call->workspace;
-    tensors.attributes = &call->signature->attributes;
+    tensors.probability = SETTINGS_OF(attention_settings, call->signature)->probability;
+    tensors.position = call->signature->position;
     return self->fused != NULL ? fused_attention_run(self->fused, &tensors, error)
                                : plain_attention_run(self->plain, &tensors, error);
 }

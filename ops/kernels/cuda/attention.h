@@ -6,6 +6,7 @@
 
 #include "base/random.h"
 #include "ops/kernels/cuda/context.h"
+#include "ops/layers/attention.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -42,7 +43,7 @@ SHARED_INLINE int64_t qkv_head(const attention_shape *shape, int64_t part, int64
     return part == QUERIES ? head : shape->heads + ((part - KEYS) * shape->heads + head) / shape->sharing;
 }
 
-/* The tensors of ops/kernels/contracts.h. Forward writes `y` and `lse`; backward reads them and `dy`. */
+/* The tensors of ops/layers/attention.h. Forward writes `y` and `lse`; backward reads them and `dy`. */
 typedef struct {
     void *qkv;
     void *y;
@@ -51,7 +52,8 @@ typedef struct {
     void *dqkv;
     void *workspace;
     const void *controls; /* NULL without dropout */
-    const op_attributes *attributes;
+    double probability;
+    node_position position;
 } attention_call;
 
 /* Equal groups that cover `total` items. If they do not divide it, the last starts early and so repeats a few

@@ -39,7 +39,7 @@ struct fused_attention {
 static int64_t score_gradient_bytes(const attention_shape *shape)
 {
     int64_t padded = size_round_up(shape->sequence, SCORE_TILE);
-    return shape->sharing * padded * padded * dtype_bytes(TRAINRT_BF16);
+    return shape->sharing * padded * padded * dtype_element_bytes(TRAINRT_BF16);
 }
 
 bool fused_attention_suits(const cuda_context *context, const attention_shape *shape)
@@ -108,7 +108,7 @@ static dnn_layout column_layout(const fused_attention *self)
     return dense(self, CUDNN_DATA_FLOAT, self->shape.sequence, 1);
 }
 
-static dnn_tensor operand(const fused_attention *self, int32_t slot, dnn_layout layout)
+static dnn_tensor slot_tensor(const fused_attention *self, int32_t slot, dnn_layout layout)
 {
     return dnn_operand(self->graph, slot, layout, ALIGNMENT_BYTES);
 }
@@ -156,11 +156,11 @@ static dnn_tensor masked(const fused_attention *self, dnn_tensor scores)
 static void describe_forward(const fused_attention *self)
 {
     dnn_graph *graph = self->graph;
-    dnn_tensor queries = operand(self, SLOT_QUERIES, query_layout(self));
-    dnn_tensor keys = operand(self, SLOT_KEYS, transposed(key_layout(self)));
-    dnn_tensor values = operand(self, SLOT_VALUES, key_layout(self));
-    dnn_tensor y = operand(self, SLOT_Y, y_layout(self));
-    dnn_tensor lse = operand(self, SLOT_LSE, column_layout(self));
+    dnn_tensor queries = slot_tensor(self, SLOT_QUERIES, query_layout(self));
+    dnn_tensor keys = slot_tensor(self, SLOT_KEYS, transposed(key_layout(self)));
+    dnn_tensor values = slot_tensor(self, SLOT_VALUES, key_layout(self));
+    dnn_tensor y = slot_tensor(self, SLOT_Y, y_layout(self));
+    dnn_tensor lse = slot_tensor(self, SLOT_LSE, column_layout(self));
     dnn_tensor scale = dnn_constant(graph, attention_scale(&self->shape));
 
     dnn_tensor scores = masked(self, combine(self, CUDNN_POINTWISE_MUL, pair_up(self, queries, keys), scale));
@@ -194,28 +194,28 @@ static void multiply_for_keys(const fused_attention *self, dnn_tensor scores, dn
 static dnn_tensor describe_row_sums(const fused_attention *self, dnn_tensor dy)
 {
     dnn_graph *graph = self->graph;
-    dnn_tensor y = operand(self, SLOT_Y, y_layout(self));
+    dnn_tensor y = slot_tensor(self, SLOT_Y, y_layout(self));
     dnn_tensor products =
         dnn_virtual(graph, dense(self, CUDNN_DATA_FLOAT, self->shape.sequence, self->shape.head_size));
     dnn_binary(graph, CUDNN_POINTWISE_MUL, dy, y, products);
     dnn_tensor sums = dnn_reduce(graph, CUDNN_REDUCE_TENSOR_ADD, products, new_column(self));
     dnn_tensor kept_share = dnn_constant(graph, 1.0F);
     return dnn_binary(graph, CUDNN_POINTWISE_MUL, sums, kept_share,
-                      operand(self, SLOT_ROW_SUMS, column_layout(self)));
+                      slot_tensor(self, SLOT_ROW_SUMS, column_layout(self)));
 }
 
 static void describe_backward(const fused_attention *self)
 {
     dnn_graph *graph = self->graph;
     dnn_layout part = key_layout(self);
-    dnn_tensor queries = operand(self, SLOT_QUERIES, query_layout(self));
-    dnn_tensor keys = operand(self, SLOT_KEYS, transposed(part));
-    dnn_tensor values = operand(self, SLOT_VALUES, transposed(part));
-    dnn_tensor lse = operand(self, SLOT_LSE, column_layout(self));
-    dnn_tensor dy = operand(self, SLOT_DY, y_layout(self));
-    dnn_tensor dqueries = operand(self, SLOT_DQUERIES, query_layout(self));
-    dnn_tensor dkeys = operand(self, SLOT_DKEYS, part);
-    dnn_tensor dvalues = operand(self, SLOT_DVALUES, part);
+    dnn_tensor queries = slot_tensor(self, SLOT_QUERIES, query_layout(self));
+    dnn_tensor keys = slot_tensor(self, SLOT_KEYS, transposed(part));
+    dnn_tensor values = slot_tensor(self, SLOT_VALUES, transposed(part));
+    dnn_tensor lse = slot_tensor(self, SLOT_LSE, column_layout(self));
+    dnn_tensor dy = slot_tensor(self, SLOT_DY, y_layout(self));
+    dnn_tensor dqueries = slot_tensor(self, SLOT_DQUERIES, query_layout(self));
+    dnn_tensor dkeys = slot_tensor(self, SLOT_DKEYS, part);
+    dnn_tensor dvalues = slot_tensor(self, SLOT_DVALUES, part);
     dnn_tensor scale = dnn_constant(graph, attention_scale(&self->shape));
     dnn_tensor row_sums = describe_row_sums(self, dy);
 
@@ -252,7 +252,7 @@ static trainrt_status plan(fused_attention *self, const cuda_context *context, b
     workspace_take(&self->workspace_bytes, dnn_workspace_bytes(self->graph));
     if (shape->backward) {
         int64_t rows = self->samples.size * group_heads(self) * shape->sequence;
-        self->row_sums_at = workspace_take(&self->workspace_bytes, rows * dtype_bytes(TRAINRT_F32));
+        self->row_sums_at = workspace_take(&self->workspace_bytes, rows * dtype_element_bytes(TRAINRT_F32));
     }
     return TRAINRT_OK;
 }
@@ -298,10 +298,10 @@ static trainrt_status run_group(const fused_attention *self, const attention_cal
                                 int64_t head, trainrt_error *error)
 {
     const attention_shape *shape = &self->shape;
-    int64_t head_bytes = shape->head_size * dtype_bytes(TRAINRT_BF16);
+    int64_t head_bytes = shape->head_size * dtype_element_bytes(TRAINRT_BF16);
     int64_t first_row = sample * shape->sequence;
     int64_t y_at = (first_row * shape->heads + head) * head_bytes;
-    int64_t lse_at = (sample * shape->heads + head) * shape->sequence * dtype_bytes(TRAINRT_F32);
+    int64_t lse_at = (sample * shape->heads + head) * shape->sequence * dtype_element_bytes(TRAINRT_F32);
 
     void *addresses[SLOT_COUNT] = {
         [SLOT_Y] = offset_by(call->y, y_at), [SLOT_LSE] = offset_by(call->lse, lse_at)};

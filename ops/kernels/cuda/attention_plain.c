@@ -105,8 +105,8 @@ static trainrt_status create_products(plain_attention *self, int64_t index, trai
 static int64_t lay_out(plain_attention *self, int64_t heads, int64_t cublas_bytes)
 {
     const attention_shape *shape = &self->shape;
-    int64_t element_bytes = dtype_bytes(shape->dtype);
-    int64_t f32_bytes = dtype_bytes(TRAINRT_F32);
+    int64_t element_bytes = dtype_element_bytes(shape->dtype);
+    int64_t f32_bytes = dtype_element_bytes(TRAINRT_F32);
     int64_t part_elements = heads * shape->sequence * self->padded_head_size;
     int64_t most_keys =
         shape->window > 0 ? size_min(shape->window + BLOCK_QUERIES, shape->sequence) : shape->sequence;
@@ -206,7 +206,8 @@ static void *head_row(const block_work *work, int64_t at, trainrt_dtype dtype, i
 {
     const plain_attention *plain = work->plain;
     int64_t rows_before = part * plain->group_heads * plain->shape.sequence + row;
-    return offset_by(work->call->workspace, at + rows_before * plain->padded_head_size * dtype_bytes(dtype));
+    return offset_by(work->call->workspace,
+                     at + rows_before * plain->padded_head_size * dtype_element_bytes(dtype));
 }
 
 static void *operand_row(const block_work *work, int64_t part, int64_t row)
@@ -287,7 +288,7 @@ static trainrt_status run_group(const plain_attention *self, const attention_cal
                                    error));
         /* Every block adds to the gradients of the keys and the values. */
         int64_t part_elements = self->group_heads * self->shape.sequence * self->padded_head_size;
-        void *key_gradients = offset_by(results, KEYS * part_elements * dtype_bytes(TRAINRT_F32));
+        void *key_gradients = offset_by(results, KEYS * part_elements * dtype_element_bytes(TRAINRT_F32));
         TRY(cuda_fill(context, TRAINRT_F32, 2 * part_elements, 0.0F, key_gradients, error));
     }
     for (int64_t index = 0; index < self->block_count; index++) {

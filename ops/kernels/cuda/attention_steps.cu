@@ -133,8 +133,9 @@ struct attention_dropout {
 
 static attention_dropout dropout_of(const attention_shape &shape, const attention_call *call)
 {
-    return {dropout_rule_of(*call->attributes, static_cast<const step_controls *>(call->controls)),
-            call->attributes->first_row * shape.heads * shape.sequence};
+    return {dropout_rule_of(call->probability, call->position.stream,
+                            static_cast<const step_controls *>(call->controls)),
+            call->position.first_row * shape.heads * shape.sequence};
 }
 
 static matrix_shape scores_of(const query_block *block)
@@ -170,7 +171,7 @@ trainrt_status attention_softmax(const cuda_context *context, const query_block 
     bool is_bf16 = block->group.shape.dtype == TRAINRT_BF16;
     return launch(context, error, is_bf16 ? softmax_kernel<bf16_whole> : softmax_kernel<f32_whole>,
                   block_for_each_row(shape), shape, *block, dropout_of(block->group.shape, call),
-                  operand{call->lse});
+                  device_pointer{call->lse});
 }
 
 /* With p the softmax and g its gradient, the score gradient is p (g - sum of p g). That sum is also dy . y,
@@ -209,5 +210,5 @@ trainrt_status attention_softmax_backward(const cuda_context *context, const que
                   whole.dtype == TRAINRT_BF16 ? softmax_backward_kernel<bf16_whole>
                                               : softmax_backward_kernel<f32_whole>,
                   block_for_each_row(shape), shape, *block, dropout_of(whole, call), attention_scale(&whole),
-                  call->dy, call->y, operand{call->lse});
+                  call->dy, call->y, device_pointer{call->lse});
 }

@@ -53,7 +53,7 @@ static trainrt_status allocate(trial *self, trainrt_error *error)
     self->elements[QKV] = self->elements[DQKV] =
         shape->batch * shape->sequence * qkv_heads(shape) * shape->head_size;
     for (int tensor = 0; tensor < TENSOR_COUNT; tensor++) {
-        int64_t element_bytes = dtype_bytes(tensor == LSE ? TRAINRT_F32 : TRAINRT_BF16);
+        int64_t element_bytes = dtype_element_bytes(tensor == LSE ? TRAINRT_F32 : TRAINRT_BF16);
         self->at[tensor] = workspace_take(&self->tensor_bytes, self->elements[tensor] * element_bytes);
     }
     int64_t workspace_bytes = size_max(fused_attention_workspace_bytes(self->fused),
@@ -88,15 +88,13 @@ static void write_inputs(const trial *self, int run)
 
 static trainrt_status run_once(const trial *self, int run, trainrt_error *error)
 {
-    const op_attributes no_dropout = {0};
     void *memory = self->device_memory;
     attention_call call = {.qkv = offset_by(memory, self->at[QKV]),
                            .dy = offset_by(memory, self->at[DY]),
                            .y = offset_by(memory, self->at[Y]),
                            .lse = offset_by(memory, self->at[LSE]),
                            .dqkv = offset_by(memory, self->at[DQKV]),
-                           .workspace = offset_by(memory, self->tensor_bytes),
-                           .attributes = &no_dropout};
+                           .workspace = offset_by(memory, self->tensor_bytes)};
     const char *action = "check fused attention";
     cudaStream_t stream = self->context->settings.stream;
     void *copy = copy_of(self, run, QKV);

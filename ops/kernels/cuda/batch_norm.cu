@@ -2,6 +2,7 @@
  *
  * Most GPUs are slow in f64, so it is used once for each channel and never for each element. */
 #include "ops/kernels/cuda/column_sums.cuh"
+#include "ops/layers/norm.h"
 
 /* The moments [2, channels]. */
 struct moment_table {
@@ -59,7 +60,7 @@ static trainrt_status run_batch_moments(const op_call *call, trainrt_error *erro
 {
     moment_terms terms = {input(call, REDUCE_X),
                           call->signature->inputs[REDUCE_X].dtype == TRAINRT_BF16,
-                          (double)call->signature->attributes.count,
+                          (double)SETTINGS_OF(batch_norm_settings, call->signature)->count,
                           {input(call, REDUCE_BASE), output(call, 0)}};
     return column_sums<moment_terms>::run(call, terms, error);
 }
@@ -92,11 +93,11 @@ KERNEL update_kernel(moment_table moments, double momentum, double correction, f
 
 static trainrt_status run_update(const op_call *call, trainrt_error *error)
 {
-    const op_attributes &attributes = call->signature->attributes;
+    const batch_norm_settings *settings = SETTINGS_OF(batch_norm_settings, call->signature);
     moment_table moments = moments_of(call, BATCH_UPDATE_MOMENTS);
-    double correction = (double)attributes.count / (double)size_max(attributes.count - 1, 1);
+    double correction = (double)settings->count / (double)size_max(settings->count - 1, 1);
     return launch(context_of(call), error, update_kernel, thread_for_each(moments.channels), moments,
-                  attributes.momentum, correction, input(call, BATCH_UPDATE_MEAN),
+                  settings->momentum, correction, input(call, BATCH_UPDATE_MEAN),
                   input(call, BATCH_UPDATE_VARIANCE));
 }
 
@@ -151,9 +152,9 @@ KERNEL factors_kernel(moment_table moments, double epsilon, double count, const 
 static trainrt_status find_factors(const op_call *call, moment_table moments, const float *scale,
                                    const float *dscale, const float *dbias, trainrt_error *error)
 {
-    const op_attributes &attributes = call->signature->attributes;
+    const batch_norm_settings *settings = SETTINGS_OF(batch_norm_settings, call->signature);
     return launch(context_of(call), error, factors_kernel, thread_for_each(moments.channels), moments,
-                  attributes.epsilon, (double)attributes.count, scale, dscale, dbias, factors_of(call));
+                  settings->epsilon, (double)settings->count, scale, dscale, dbias, factors_of(call));
 }
 
 template <typename Layout>
@@ -187,9 +188,9 @@ static trainrt_status run_batch_norm(const op_call *call, trainrt_error *error)
     TRY(find_factors(call, moments_of(call, BATCH_NORM_MOMENTS), input(call, BATCH_NORM_SCALE), nullptr,
                      nullptr, error));
     return LAUNCH_ON_PACKS(context_of(call), error, batch_norm_kernel, type.dtype, shape,
-                           call->signature->attributes.relu != 0, input(call, BATCH_NORM_X), factors_of(call),
-                           input(call, BATCH_NORM_BIAS), input(call, BATCH_NORM_RESIDUAL), output(call, 0),
-                           output(call, 1));
+                           SETTINGS_OF(batch_norm_settings, call->signature)->relu != 0,
+                           input(call, BATCH_NORM_X), factors_of(call), input(call, BATCH_NORM_BIAS),
+                           input(call, BATCH_NORM_RESIDUAL), output(call, 0), output(call, 1));
 }
 
 template <typename Layout>
@@ -236,7 +237,7 @@ static trainrt_status run_backward_weights(const op_call *call, trainrt_error *e
                                 input(call, BATCH_BACKWARD_X),
                                 moments_of(call, BATCH_BACKWARD_MOMENTS),
                                 input(call, BATCH_BACKWARD_MASK),
-                                call->signature->attributes.epsilon,
+                                SETTINGS_OF(batch_norm_settings, call->signature)->epsilon,
                                 {input(call, BATCH_BACKWARD_DSCALE), output(call, 0)},
                                 {input(call, BATCH_BACKWARD_DBIAS), output(call, 1)}};
     return column_sums<batch_weight_terms>::run(call, terms, error);
@@ -269,7 +270,7 @@ static trainrt_status run_backward_input(const op_call *call, trainrt_error *err
                            input(call, BATCH_BACKWARD_MASK), factors_of(call), output(call, 0));
 }
 
-const op_kernel cuda_batch_norm_kernels[] = {
+extern "C" const op_kernel cuda_batch_norm_kernels[] = {
     {"batch_moments", column_sums<moment_terms>::prepare, run_batch_moments, nullptr},
     {"running_moments", nullptr, run_running_moments, nullptr},
     {"batch_norm_update", nullptr, run_update, nullptr},

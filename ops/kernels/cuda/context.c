@@ -2,27 +2,15 @@
 #include "ops/kernels/cuda/context.h"
 
 #include "base/memory.h"
-#include "base/text.h"
 #include "ops/kernels/cuda/dnn.h"
 #include "ops/kernels/cuda/matmul.h"
 
-static const op_kernel *const families[] = {
-    cuda_activation_kernels,  cuda_attention_kernels, cuda_batch_norm_kernels, cuda_convolution_kernels,
-    cuda_elementwise_kernels, cuda_embedding_kernels, cuda_layer_norm_kernels, cuda_linear_kernels,
-    cuda_loss_kernels,        cuda_optimizer_kernels, cuda_pooling_kernels,    cuda_rearranging_kernels,
-    cuda_rotary_kernels,
-};
+/* The build writes this list. */
+extern const op_kernel *const cuda_families[];
 
 const op_kernel *cuda_find_kernel(const char *op)
 {
-    for (size_t family = 0; family < COUNT_OF(families); family++) {
-        for (const op_kernel *kernel = families[family]; kernel->op != NULL; kernel++) {
-            if (text_equal(kernel->op, op)) {
-                return kernel;
-            }
-        }
-    }
-    return NULL;
+    return kernel_find(cuda_families, op);
 }
 
 trainrt_status cuda_check(cudaError_t result, const char *action, trainrt_error *error)

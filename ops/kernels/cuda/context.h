@@ -1,4 +1,7 @@
-/* What the files of the CUDA back end share: the context, the families of kernels, and workspace layout. */
+/* What the files of the cuda kernels share: the context, and the layout of workspaces.
+ *
+ * A file of kernels ends in a table, `const op_kernel NAME[]`, which is `extern "C"` in a .cu file. Its last
+ * row has no op. The build finds the tables. */
 #ifndef OPS_KERNELS_CUDA_CONTEXT_H
 #define OPS_KERNELS_CUDA_CONTEXT_H
 
@@ -9,7 +12,6 @@ extern "C" {
 
 #include "base/error.h"
 #include "base/size.h"
-#include "ops/kernels/contracts.h"
 #include "ops/kernels/cuda/kernels.h"
 
 /* Of every operand and workspace. */
@@ -52,21 +54,6 @@ static inline void *offset_by(void *device_address, int64_t bytes)
 {
     return (char *)device_address + bytes;
 }
-
-/* Each family's kernels, up to one without a name. */
-extern const op_kernel cuda_activation_kernels[];
-extern const op_kernel cuda_attention_kernels[];
-extern const op_kernel cuda_batch_norm_kernels[];
-extern const op_kernel cuda_convolution_kernels[];
-extern const op_kernel cuda_elementwise_kernels[];
-extern const op_kernel cuda_embedding_kernels[];
-extern const op_kernel cuda_layer_norm_kernels[];
-extern const op_kernel cuda_linear_kernels[];
-extern const op_kernel cuda_loss_kernels[];
-extern const op_kernel cuda_optimizer_kernels[];
-extern const op_kernel cuda_pooling_kernels[];
-extern const op_kernel cuda_rearranging_kernels[];
-extern const op_kernel cuda_rotary_kernels[];
 
 /* Kernels that run before and after the libraries' calls. They only enqueue. */
 trainrt_status cuda_fill(const cuda_context *context, trainrt_dtype dtype, int64_t elements, float value,

@@ -5,6 +5,7 @@
  * and multiplied as TF32, which holds every bf16 number exactly. */
 #include "base/memory.h"
 #include "ops/kernels/cuda/dnn.h"
+#include "ops/layers/product.h"
 
 #define ALIGNMENT_BYTES 128
 
@@ -68,15 +69,15 @@ static trainrt_status plan(convolution *self, const cuda_context *context, const
                            dnn_direction direction, trainrt_error *error)
 {
     TRY(dnn_graph_create(context, &self->graph, error));
-    dnn_convolution description = {
-        .direction = direction,
-        .x = describe(self, signature, slots_by_direction[direction].x),
-        .weight = describe(self, signature, slots_by_direction[direction].weight),
-        .y = describe(self, signature, slots_by_direction[direction].y),
-        .stride = signature->attributes.stride,
-        .paddings = {signature->attributes.padding, signature->attributes.padding_width},
-        .accumulates =
-            direction != DNN_FORWARD && type_is_present(&signature->inputs[PRODUCT_BACKWARD_BASE])};
+    const convolution_settings *settings = SETTINGS_OF(convolution_settings, signature);
+    dnn_convolution description = {.direction = direction,
+                                   .x = describe(self, signature, slots_by_direction[direction].x),
+                                   .weight = describe(self, signature, slots_by_direction[direction].weight),
+                                   .y = describe(self, signature, slots_by_direction[direction].y),
+                                   .stride = settings->stride,
+                                   .paddings = {settings->padding, settings->padding_width},
+                                   .accumulates = direction != DNN_FORWARD &&
+                                                  type_is_present(&signature->inputs[PRODUCT_BACKWARD_BASE])};
     dnn_convolve(self->graph, &description);
     bool found = false;
     TRY(dnn_choose_engine(self->graph, wishes_for(self, context, signature), &found, error));
@@ -90,13 +91,6 @@ static trainrt_status plan(convolution *self, const cuda_context *context, const
     return TRAINRT_OK;
 }
 
-static bool is_pointwise(const op_signature *signature, const tensor_type *weight)
-{
-    const op_attributes *attributes = &signature->attributes;
-    return weight->dims[1] == 1 && weight->dims[2] == 1 && attributes->stride == 1 &&
-           attributes->padding == 0 && attributes->padding_width == 0;
-}
-
 static trainrt_status prepare(cuda_context *context, const op_signature *signature, dnn_direction direction,
                               void **prepared, int64_t *workspace_bytes, trainrt_error *error)
 {
@@ -106,7 +100,7 @@ static trainrt_status prepare(cuda_context *context, const op_signature *signatu
     }
     *prepared = self;
     self->widens = signature->inputs[0].dtype != signature->outputs[0].dtype;
-    if (self->widens && is_pointwise(signature, &signature->outputs[0])) {
+    if (self->widens && convolution_is_pointwise(signature, &signature->outputs[0])) {
         self->linear = cuda_find_kernel("linear_backward_weight");
         return self->linear->prepare(context, signature, &self->linear_prepared, workspace_bytes, error);
     }
@@ -114,7 +108,7 @@ static trainrt_status prepare(cuda_context *context, const op_signature *signatu
     TRY(plan(self, context, signature, direction, error));
     workspace_take(workspace_bytes, dnn_workspace_bytes(self->graph));
     for (int32_t slot = 0; slot < RESULT && self->widens; slot++) {
-        int64_t bytes = type_elements(&signature->inputs[slot]) * dtype_bytes(TRAINRT_F32);
+        int64_t bytes = type_elements(&signature->inputs[slot]) * dtype_element_bytes(TRAINRT_F32);
         self->widened_at[slot] = workspace_take(workspace_bytes, bytes);
     }
     return cuda_end_preparing(context, error);

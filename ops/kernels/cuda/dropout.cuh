@@ -27,10 +27,9 @@ struct dropout_rule {
     }
 };
 
-static inline dropout_rule dropout_rule_of(const op_attributes &attributes, const step_controls *controls)
+static inline dropout_rule dropout_rule_of(double probability, int64_t stream, const step_controls *controls)
 {
-    return {controls, attributes.stream, dropout_threshold(attributes.probability),
-            (float)(1.0 / (1.0 - attributes.probability))};
+    return {controls, stream, dropout_threshold(probability), (float)(1.0 / (1.0 - probability))};
 }
 
 #endif

@@ -1,6 +1,8 @@
 /* Ops that treat each element by itself, and the sum over rows that undoes a broadcast. */
+#include "ops/compile/primitives.h"
 #include "ops/kernels/cuda/column_sums.cuh"
 #include "ops/kernels/cuda/dropout.cuh"
+#include "ops/layers/elementwise.h"
 
 template <typename Layout> KERNEL fill_kernel(matrix_shape shape, float value, void *y)
 {
@@ -21,7 +23,7 @@ static trainrt_status run_fill(const op_call *call, trainrt_error *error)
 {
     const tensor_type &type = call->signature->outputs[0];
     return cuda_fill(context_of(call), type.dtype, type_elements(&type),
-                     (float)call->signature->attributes.value, output(call, 0), error);
+                     (float)SETTINGS_OF(fill_settings, call->signature)->value, output(call, 0), error);
 }
 
 template <typename Layout> KERNEL convert_kernel(matrix_shape shape, const void *x, void *y)
@@ -129,12 +131,13 @@ KERNEL dropout_kernel(matrix_shape shape, dropout_rule rule, int64_t first_row, 
 
 static trainrt_status run_dropout(const op_call *call, trainrt_error *error)
 {
-    const op_attributes &attributes = call->signature->attributes;
+    double probability = SETTINGS_OF(dropout_settings, call->signature)->probability;
+    const node_position &position = call->signature->position;
     const tensor_type &type = call->signature->outputs[0];
     matrix_shape shape = rows_of(type);
     return LAUNCH_ON_PACKS(context_of(call), error, dropout_kernel, type.dtype, shape,
-                           dropout_rule_of(attributes, input(call, DROPOUT_CONTROLS)), attributes.first_row,
-                           input(call, DROPOUT_X), output(call, 0));
+                           dropout_rule_of(probability, position.stream, input(call, DROPOUT_CONTROLS)),
+                           position.first_row, input(call, DROPOUT_X), output(call, 0));
 }
 
 struct row_terms {
@@ -159,7 +162,7 @@ static trainrt_status run_sum_rows(const op_call *call, trainrt_error *error)
     return column_sums<row_terms>::run(call, terms, error);
 }
 
-const op_kernel cuda_elementwise_kernels[] = {
+extern "C" const op_kernel cuda_elementwise_kernels[] = {
     {"fill", nullptr, run_fill, nullptr},
     {"convert", nullptr, run_convert, nullptr},
     {"add", nullptr, run_binary<false>, nullptr},

@@ -1,5 +1,6 @@
 /* Looking up rows of a table, and the gradient of that. */
 #include "ops/kernels/cuda/pack.cuh"
+#include "ops/layers/embedding.h"
 
 /* The ids, and the slice of the vocabulary that the table holds. */
 struct lookup {
@@ -19,7 +20,7 @@ struct lookup {
 static lookup lookup_of(const op_call *call, int ids_index, const tensor_type &table)
 {
     return {input(call, ids_index), type_elements(&call->signature->inputs[ids_index]),
-            call->signature->attributes.first_class, table.dims[0]};
+            call->signature->position.first_class, table.dims[0]};
 }
 
 template <typename Layout>
@@ -112,8 +113,8 @@ static trainrt_status run_embedding_backward(const op_call *call, trainrt_error 
     lookup tokens = lookup_of(call, EMBEDDING_BACKWARD_IDS, table);
     TRY(launch(context, error, clear_occurrences_kernel, thread_for_each(tokens.table_rows), tokens,
                workspace(call)));
-    const op_attributes &attributes = call->signature->attributes;
-    int64_t padding_row = attributes.has_padding_id ? attributes.padding_id - attributes.first_class : -1;
+    int64_t padding_id = SETTINGS_OF(embedding_settings, call->signature)->padding_id;
+    int64_t padding_row = padding_id >= 0 ? padding_id - call->signature->position.first_class : -1;
     TRY(launch(context, error, find_occurrences_kernel, thread_for_each(tokens.id_count), tokens, padding_row,
                workspace(call)));
 
@@ -141,7 +142,8 @@ static trainrt_status run_redirect_ids(const op_call *call, trainrt_error *error
 {
     lookup tokens = lookup_of(call, REDIRECT_IDS, call->signature->inputs[REDIRECT_TABLE]);
     return launch(context_of(call), error, redirect_ids_kernel, thread_for_each(tokens.id_count), tokens,
-                  input(call, REDIRECT_TABLE), call->signature->attributes.count, output(call, 0));
+                  input(call, REDIRECT_TABLE), SETTINGS_OF(redirect_settings, call->signature)->count,
+                  output(call, 0));
 }
 
 KERNEL positions_kernel(int64_t rows, int64_t first_row, int64_t count, int32_t *positions)
@@ -153,13 +155,13 @@ KERNEL positions_kernel(int64_t rows, int64_t first_row, int64_t count, int32_t 
 
 static trainrt_status run_positions(const op_call *call, trainrt_error *error)
 {
-    const op_attributes &attributes = call->signature->attributes;
+    const positions_settings *settings = SETTINGS_OF(positions_settings, call->signature);
     int64_t rows = type_elements(&call->signature->outputs[0]);
     return launch(context_of(call), error, positions_kernel, thread_for_each(rows), rows,
-                  attributes.first_row, attributes.count, output(call, 0));
+                  call->signature->position.first_row, settings->length, output(call, 0));
 }
 
-const op_kernel cuda_embedding_kernels[] = {
+extern "C" const op_kernel cuda_embedding_kernels[] = {
     {"embedding", nullptr, run_embedding, nullptr},
     {"embedding_backward", prepare_embedding_backward, run_embedding_backward, nullptr},
     {"redirect_ids", nullptr, run_redirect_ids, nullptr},

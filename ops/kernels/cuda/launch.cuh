@@ -39,7 +39,7 @@ static inline const cuda_context *context_of(const op_call *call)
 }
 
 /* An operand's address, which takes on the pointer type of the parameter or field that it is given to. */
-struct operand {
+struct device_pointer {
     void *address;
 
     template <typename Element> operator Element *() const
@@ -48,17 +48,17 @@ struct operand {
     }
 };
 
-static inline operand input(const op_call *call, int index)
+static inline device_pointer input(const op_call *call, int index)
 {
     return {call->inputs[index]};
 }
 
-static inline operand output(const op_call *call, int index)
+static inline device_pointer output(const op_call *call, int index)
 {
     return {call->outputs[index]};
 }
 
-static inline operand workspace(const op_call *call)
+static inline device_pointer workspace(const op_call *call)
 {
     return {call->workspace};
 }

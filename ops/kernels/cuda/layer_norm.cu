@@ -2,6 +2,7 @@
  * that. */
 #include "ops/kernels/cuda/column_sums.cuh"
 #include "ops/kernels/cuda/row_reduce.cuh"
+#include "ops/layers/norm.h"
 
 /* A row of the statistics. */
 struct alignas(8) row_statistics {
@@ -50,11 +51,11 @@ static trainrt_status run_layer_norm(const op_call *call, trainrt_error *error)
 {
     const tensor_type &type = call->signature->outputs[0];
     matrix_shape shape = rows_of(type);
-    return launch(context_of(call), error, FOR_LAYOUT(layer_norm_kernel, type.dtype, shape),
-                  block_for_each_row(shape), shape, call->signature->attributes.uncentered == 0,
-                  (float)call->signature->attributes.epsilon, input(call, LAYER_NORM_X),
-                  input(call, LAYER_NORM_SCALE), input(call, LAYER_NORM_BIAS), output(call, 0),
-                  output(call, 1));
+    return launch(
+        context_of(call), error, FOR_LAYOUT(layer_norm_kernel, type.dtype, shape), block_for_each_row(shape),
+        shape, SETTINGS_OF(layer_norm_settings, call->signature)->uncentered == 0,
+        (float)SETTINGS_OF(layer_norm_settings, call->signature)->epsilon, input(call, LAYER_NORM_X),
+        input(call, LAYER_NORM_SCALE), input(call, LAYER_NORM_BIAS), output(call, 0), output(call, 1));
 }
 
 /* With g = dy * scale, dx = (g - mean(g) - normal * mean(g * normal)) / deviation. */
@@ -89,11 +90,11 @@ static trainrt_status run_layer_norm_input(const op_call *call, trainrt_error *e
 {
     const tensor_type &type = call->signature->outputs[0];
     matrix_shape shape = rows_of(type);
-    return launch(context_of(call), error, FOR_LAYOUT(layer_norm_input_kernel, type.dtype, shape),
-                  block_for_each_row(shape), shape, call->signature->attributes.uncentered == 0,
-                  input(call, LAYER_INPUT_DY), input(call, LAYER_INPUT_X),
-                  input(call, LAYER_INPUT_STATISTICS), input(call, LAYER_INPUT_SCALE),
-                  input(call, LAYER_INPUT_BASE), output(call, 0));
+    return launch(
+        context_of(call), error, FOR_LAYOUT(layer_norm_input_kernel, type.dtype, shape),
+        block_for_each_row(shape), shape, SETTINGS_OF(layer_norm_settings, call->signature)->uncentered == 0,
+        input(call, LAYER_INPUT_DY), input(call, LAYER_INPUT_X), input(call, LAYER_INPUT_STATISTICS),
+        input(call, LAYER_INPUT_SCALE), input(call, LAYER_INPUT_BASE), output(call, 0));
 }
 
 struct layer_weight_terms {
@@ -128,7 +129,7 @@ static trainrt_status run_layer_norm_weights(const op_call *call, trainrt_error 
     return column_sums<layer_weight_terms>::run(call, terms, error);
 }
 
-const op_kernel cuda_layer_norm_kernels[] = {
+extern "C" const op_kernel cuda_layer_norm_kernels[] = {
     {"layer_norm", nullptr, run_layer_norm, nullptr},
     {"layer_norm_backward_input", nullptr, run_layer_norm_input, nullptr},
     {"layer_norm_backward_weights", column_sums<layer_weight_terms>::prepare, run_layer_norm_weights,

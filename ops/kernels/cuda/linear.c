@@ -1,6 +1,7 @@
 /* Linear layers: each is one product, with the base and the bias added in its epilogue. */
 #include "base/memory.h"
 #include "ops/kernels/cuda/matmul.h"
+#include "ops/layers/product.h"
 
 typedef enum {
     BIAS_ABSENT,
@@ -60,7 +61,8 @@ static trainrt_status prepare_product(const cuda_context *context, matmul_proble
     }
     workspace_take(workspace_bytes, matmul_workspace_bytes(self->product));
     if (self->bias == BIAS_ROUNDED) {
-        self->rounded_bias_at = workspace_take(workspace_bytes, problem.columns * dtype_bytes(TRAINRT_BF16));
+        self->rounded_bias_at =
+            workspace_take(workspace_bytes, problem.columns * dtype_element_bytes(TRAINRT_BF16));
     }
     return cuda_end_preparing(context, error);
 }

@@ -1,6 +1,7 @@
 /* Cross entropy over tiles of logits, each of which is read once on the way forward and once on the way back.
  */
 #include "ops/kernels/cuda/row_reduce.cuh"
+#include "ops/layers/loss.h"
 
 /* A row of the statistics. */
 struct alignas(16) softmax_row {
@@ -68,7 +69,7 @@ static trainrt_status run_statistics(const op_call *call, trainrt_error *error)
     const tensor_type &type = call->signature->inputs[SOFTMAX_LOGITS];
     matrix_shape shape = rows_of(type);
     return launch(context_of(call), error, FOR_LAYOUT(statistics_kernel, type.dtype, shape),
-                  block_for_each_row(shape), shape, call->signature->attributes.first_class,
+                  block_for_each_row(shape), shape, call->signature->position.first_class,
                   input(call, SOFTMAX_LOGITS), input(call, SOFTMAX_TARGETS), input(call, SOFTMAX_EARLIER),
                   output(call, 0));
 }
@@ -146,13 +147,13 @@ static trainrt_status run_backward(const op_call *call, trainrt_error *error)
     const tensor_type &type = call->signature->outputs[0];
     matrix_shape shape = rows_of(type);
     return LAUNCH_ON_PACKS(context_of(call), error, backward_kernel, type.dtype, shape,
-                           call->signature->attributes.first_class, input(call, LOSS_BACKWARD_LOGITS),
+                           call->signature->position.first_class, input(call, LOSS_BACKWARD_LOGITS),
                            input(call, LOSS_BACKWARD_TARGETS), input(call, LOSS_BACKWARD_STATISTICS),
                            input(call, LOSS_BACKWARD_COUNT), input(call, LOSS_BACKWARD_DLOSS),
                            output(call, 0));
 }
 
-const op_kernel cuda_loss_kernels[] = {
+extern "C" const op_kernel cuda_loss_kernels[] = {
     {"softmax_statistics", nullptr, run_statistics, nullptr},
     {"count_targets", nullptr, run_count_targets, nullptr},
     {"cross_entropy", nullptr, run_cross_entropy, nullptr},

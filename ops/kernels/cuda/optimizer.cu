@@ -1,4 +1,5 @@
 /* The optimizers' updates, each one pass that includes clipping, and the norm that clipping needs. */
+#include "ops/compile/updates.h"
 #include "ops/kernels/cuda/row_reduce.cuh"
 
 constexpr int NORM_BLOCKS_PER_MULTIPROCESSOR = 8;
@@ -100,10 +101,10 @@ struct update {
 
 static update update_of(const op_call *call)
 {
-    const op_attributes &attributes = call->signature->attributes;
-    return {input(call, UPDATE_GRADIENT),  input(call, UPDATE_CONTROLS), input(call, UPDATE_NORM),
-            input(call, UPDATE_WEIGHT),    input(call, UPDATE_FIRST),    attributes.clip,
-            (float)attributes.weight_decay};
+    const update_settings *settings = SETTINGS_OF(update_settings, call->signature);
+    return {input(call, UPDATE_GRADIENT), input(call, UPDATE_CONTROLS), input(call, UPDATE_NORM),
+            input(call, UPDATE_WEIGHT),   input(call, UPDATE_FIRST),    settings->clip,
+            (float)settings->weight_decay};
 }
 
 /* `kept` of the old average and `taken` of the new value. 1 - beta is rounded to f32 after the subtraction.
@@ -154,11 +155,11 @@ KERNEL adamw_kernel(matrix_shape shape, update tensors, void *second, moving_ave
 
 static trainrt_status run_adamw(const op_call *call, trainrt_error *error)
 {
-    const op_attributes &attributes = call->signature->attributes;
+    const update_settings *settings = SETTINGS_OF(update_settings, call->signature);
     matrix_shape shape = flattened(call->signature->inputs[UPDATE_WEIGHT]);
     return launch(context_of(call), error, FOR_F32(adamw_kernel, shape), thread_for_each(shape.packs()),
-                  shape, update_of(call), input(call, UPDATE_SECOND), average_of(attributes.beta1),
-                  average_of(attributes.beta2), (float)attributes.epsilon);
+                  shape, update_of(call), input(call, UPDATE_SECOND), average_of(settings->beta1),
+                  average_of(settings->beta2), (float)settings->epsilon);
 }
 
 template <typename Layout> KERNEL sgd_kernel(matrix_shape shape, update tensors, float momentum)
@@ -181,10 +182,10 @@ static trainrt_status run_sgd(const op_call *call, trainrt_error *error)
 {
     matrix_shape shape = flattened(call->signature->inputs[UPDATE_WEIGHT]);
     return launch(context_of(call), error, FOR_F32(sgd_kernel, shape), thread_for_each(shape.packs()), shape,
-                  update_of(call), (float)call->signature->attributes.momentum);
+                  update_of(call), (float)SETTINGS_OF(update_settings, call->signature)->momentum);
 }
 
-const op_kernel cuda_optimizer_kernels[] = {
+extern "C" const op_kernel cuda_optimizer_kernels[] = {
     {"accumulate", nullptr, run_accumulate, nullptr},
     {"squared_norm", prepare_squared_norm, run_squared_norm, nullptr},
     {"adamw", nullptr, run_adamw, nullptr},

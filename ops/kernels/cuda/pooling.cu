@@ -1,6 +1,7 @@
 /* Pooling over images. A thread has eight channels of one pixel, and the backward passes gather, so that no
  * two threads write one place. */
 #include "ops/kernels/cuda/pack.cuh"
+#include "ops/layers/pool.h"
 
 struct pool_geometry {
     int64_t height;
@@ -12,11 +13,11 @@ struct pool_geometry {
     int window;
 };
 
-static pool_geometry geometry_of(const op_attributes &attributes, const tensor_type &full,
+static pool_geometry geometry_of(const pool_settings *settings, const tensor_type &full,
                                  const tensor_type &pooled)
 {
-    return {full.dims[1],      full.dims[2],       pooled.dims[1],        pooled.dims[2],
-            attributes.stride, attributes.padding, (int)attributes.window};
+    return {full.dims[1],     full.dims[2],      pooled.dims[1],       pooled.dims[2],
+            settings->stride, settings->padding, (int)settings->window};
 }
 
 struct pixel {
@@ -136,8 +137,8 @@ static trainrt_status run_max_pool(const op_call *call, trainrt_error *error)
     const tensor_type &type = signature->outputs[0];
     matrix_shape shape = rows_of(type);
     return LAUNCH_ON_PACKS(context_of(call), error, max_pool_kernel, type.dtype, shape,
-                           geometry_of(signature->attributes, signature->inputs[0], type), input(call, 0),
-                           output(call, 0), output(call, 1));
+                           geometry_of(SETTINGS_OF(pool_settings, signature), signature->inputs[0], type),
+                           input(call, 0), output(call, 0), output(call, 1));
 }
 
 template <typename Layout>
@@ -159,8 +160,8 @@ static trainrt_status run_average_pool(const op_call *call, trainrt_error *error
     const tensor_type &type = signature->outputs[0];
     matrix_shape shape = rows_of(type);
     return LAUNCH_ON_PACKS(context_of(call), error, average_pool_kernel, type.dtype, shape,
-                           geometry_of(signature->attributes, signature->inputs[0], type), input(call, 0),
-                           output(call, 0));
+                           geometry_of(SETTINGS_OF(pool_settings, signature), signature->inputs[0], type),
+                           input(call, 0), output(call, 0));
 }
 
 /* Along one axis, the windows from `first` to `last` cover a position. */
@@ -214,8 +215,8 @@ template <bool HAS_INDICES> static trainrt_status run_pool_backward(const op_cal
     const tensor_type &type = signature->outputs[0];
     matrix_shape shape = rows_of(type);
     return LAUNCH_ON_PACKS(context_of(call), error, pool_backward_kernel, type.dtype, shape,
-                           geometry_of(signature->attributes, type, signature->inputs[0]), input(call, 0),
-                           HAS_INDICES ? input(call, 1) : operand{}, output(call, 0));
+                           geometry_of(SETTINGS_OF(pool_settings, signature), type, signature->inputs[0]),
+                           input(call, 0), HAS_INDICES ? input(call, 1) : device_pointer{}, output(call, 0));
 }
 
 template <typename Layout>
@@ -258,7 +259,7 @@ static trainrt_status run_global_pool_backward(const op_call *call, trainrt_erro
                            type.dims[1], input(call, 0), output(call, 0));
 }
 
-const op_kernel cuda_pooling_kernels[] = {
+extern "C" const op_kernel cuda_pooling_kernels[] = {
     {"max_pool", nullptr, run_max_pool, nullptr},
     {"max_pool_backward", nullptr, run_pool_backward<true>, nullptr},
     {"average_pool", nullptr, run_average_pool, nullptr},

@@ -1,5 +1,6 @@
 /* Ops that move bytes without looking at them. They are kernels and not cudaMemcpy calls, which could queue
  * behind swaps on the copy engines. */
+#include "ops/compile/primitives.h"
 #include "ops/kernels/cuda/launch.cuh"
 
 /* A rectangle of bytes. The pitches are the distances between rows. */
@@ -55,9 +56,10 @@ static trainrt_status run_concat(const op_call *call, trainrt_error *error)
 {
     const op_signature *signature = call->signature;
     const tensor_type *type = &signature->outputs[0];
-    int64_t element_bytes = dtype_bytes(type->dtype);
+    int64_t element_bytes = dtype_element_bytes(type->dtype);
     int64_t columns = type_last_dim(type);
-    int64_t input_start = -signature->attributes.start; /* the output's column at which an input begins */
+    int64_t input_start =
+        -SETTINGS_OF(concat_settings, signature)->start; /* the output's column at which an input begins */
     for (int32_t index = 0; index < signature->input_count; index++) {
         int64_t input_columns = type_last_dim(&signature->inputs[index]);
         int64_t begin = size_max(input_start, 0);
@@ -77,7 +79,7 @@ static trainrt_status run_concat(const op_call *call, trainrt_error *error)
     return TRAINRT_OK;
 }
 
-const op_kernel cuda_rearranging_kernels[] = {
+extern "C" const op_kernel cuda_rearranging_kernels[] = {
     {"concat", nullptr, run_concat, nullptr},
     {},
 };

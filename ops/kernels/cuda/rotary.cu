@@ -1,5 +1,6 @@
 /* Rotary position embeddings: the table of angles, and turning pairs of elements by them. */
 #include "ops/kernels/cuda/pack.cuh"
+#include "ops/layers/rotary.h"
 
 /* sincos would reduce a large angle through an array in local memory, which sincospi does not need. */
 KERNEL table_kernel(int64_t positions, int64_t pairs, rotary_scaling scaling, float *table)
@@ -20,7 +21,7 @@ static trainrt_status run_table(const op_call *call, trainrt_error *error)
     matrix_shape table = rows_of(call->signature->outputs[0]);
     int64_t pairs = table.columns / 2;
     return launch(context_of(call), error, table_kernel, thread_for_each(table.rows * pairs), table.rows,
-                  pairs, call->signature->attributes.rotary, output(call, 0));
+                  pairs, *SETTINGS_OF(rotary_scaling, call->signature), output(call, 0));
 }
 
 struct turning {
@@ -53,17 +54,17 @@ KERNEL rotary_kernel(matrix_shape shape, turning turn, const void *x, const void
 
 static trainrt_status run_rotary(const op_call *call, trainrt_error *error)
 {
-    const op_attributes &attributes = call->signature->attributes;
+    const rotation_settings *settings = SETTINGS_OF(rotation_settings, call->signature);
     const tensor_type &type = call->signature->outputs[0];
     matrix_shape table = rows_of(call->signature->inputs[ROTARY_TABLE]);
     matrix_shape shape = shape_of(type_elements(&type) / table.columns, table.columns / 2);
-    turning turn = {type_last_dim(&type) / table.columns, attributes.first_row, table.rows,
-                    (float)attributes.value};
+    turning turn = {type_last_dim(&type) / table.columns, call->signature->position.first_row, table.rows,
+                    (float)settings->direction};
     return LAUNCH_ON_PACKS(context_of(call), error, rotary_kernel, type.dtype, shape, turn,
                            input(call, ROTARY_X), input(call, ROTARY_TABLE), output(call, 0));
 }
 
-const op_kernel cuda_rotary_kernels[] = {
+extern "C" const op_kernel cuda_rotary_kernels[] = {
     {"rotary_table", nullptr, run_table, nullptr},
     {"rotary", nullptr, run_rotary, nullptr},
     {},

@@ -1,4 +1,4 @@
-add_library(trainrt_ops_ref STATIC
-  attention.c elementwise.c embedding.c kernels.c loss.c normalisation.c optimizers.c pooling.c products.c
-  tensor.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+trainrt_list_definitions(families.c "const op_kernel" ref_families ops/kernels/kernel.h ${sources})
+add_library(trainrt_ops_ref STATIC ${sources} families.c)
 target_link_libraries(trainrt_ops_ref PUBLIC trainrt_base)

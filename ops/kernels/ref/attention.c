@@ -4,66 +4,70 @@
  * saving the one number lse lets backward make each p again, and nothing of size S x S is ever kept. */
 #include <math.h>
 
-#include "ops/kernels/ref/families.h"
+#include "ops/kernels/ref/family.h"
+#include "ops/layers/attention.h"
 
 enum { QUERIES, KEYS, VALUES };
 
 /* One head of one sequence. */
 typedef struct {
-    const op_attributes *attributes;
+    const attention_settings *settings;
+    const node_position *position;
     const step_controls *controls;
     ref_tensor qkv;
     int64_t sequence, head;
     int64_t length, width;
 } attention_head;
 
-static int64_t head_width(const tensor_type *qkv, const op_attributes *attributes)
+static int64_t head_width(const tensor_type *qkv, const attention_settings *settings)
 {
-    return qkv->dims[2] / (attributes->heads + 2 * attributes->key_heads);
+    return qkv->dims[2] / (settings->heads + 2 * settings->key_heads);
 }
 
 static attention_head head_at(const op_call *call, int32_t qkv, int32_t controls, int64_t index)
 {
     const op_signature *signature = call->signature;
-    return (attention_head){.attributes = &signature->attributes,
-                            .controls = ref_input(call, controls).data,
-                            .qkv = ref_input(call, qkv),
-                            .sequence = index / signature->attributes.heads,
-                            .head = index % signature->attributes.heads,
-                            .length = signature->inputs[qkv].dims[1],
-                            .width = head_width(&signature->inputs[qkv], &signature->attributes)};
+    return (attention_head){
+        .settings = SETTINGS_OF(attention_settings, signature),
+        .position = &signature->position,
+        .controls = ref_input(call, controls).data,
+        .qkv = ref_input(call, qkv),
+        .sequence = index / SETTINGS_OF(attention_settings, signature)->heads,
+        .head = index % SETTINGS_OF(attention_settings, signature)->heads,
+        .length = signature->inputs[qkv].dims[1],
+        .width = head_width(&signature->inputs[qkv], SETTINGS_OF(attention_settings, signature))};
 }
 
 /* How many heads of queries share one of keys and values. */
 static int64_t group_size(const attention_head *h)
 {
-    return h->attributes->heads / h->attributes->key_heads;
+    return h->settings->heads / h->settings->key_heads;
 }
 
 static int64_t qkv_at(const attention_head *h, int part, int64_t position)
 {
-    const op_attributes *attributes = h->attributes;
+    const attention_settings *settings = h->settings;
     int64_t head = part == QUERIES
                        ? h->head
-                       : attributes->heads + (part - KEYS) * attributes->key_heads + h->head / group_size(h);
+                       : settings->heads + (part - KEYS) * settings->key_heads + h->head / group_size(h);
     return (h->sequence * h->length + position) * h->qkv.columns + head * h->width;
 }
 
 static int64_t y_at(const attention_head *h, int64_t position)
 {
-    return ((h->sequence * h->length + position) * h->attributes->heads + h->head) * h->width;
+    return ((h->sequence * h->length + position) * h->settings->heads + h->head) * h->width;
 }
 
 /* A query sees the keys from the first of these up to the second. */
 static int64_t first_key(const attention_head *h, int64_t query)
 {
-    int64_t window = h->attributes->sliding_window;
+    int64_t window = h->settings->sliding_window;
     return window > 0 && query >= window ? query + 1 - window : 0;
 }
 
 static int64_t visible_keys(const attention_head *h, int64_t query)
 {
-    return h->attributes->causal ? query + 1 : h->length;
+    return h->settings->causal ? query + 1 : h->length;
 }
 
 /* The division keeps the scores' variance from growing with the width. */
@@ -75,13 +79,13 @@ static double score_of(const attention_head *h, int64_t query, int64_t key)
 
 static double dropout_of(const attention_head *h, int64_t query, int64_t key)
 {
-    const op_attributes *attributes = h->attributes;
+    const attention_settings *settings = h->settings;
     if (h->controls == NULL) {
         return 1;
     }
-    int64_t row = ((attributes->first_row + h->sequence) * attributes->heads + h->head) * h->length + query;
-    uint64_t row_key = dropout_row_key(h->controls, attributes->stream, row);
-    return ref_dropout_factor(row_key, key, attributes->probability);
+    int64_t row = ((h->position->first_row + h->sequence) * settings->heads + h->head) * h->length + query;
+    uint64_t row_key = dropout_row_key(h->controls, h->position->stream, row);
+    return ref_dropout_factor(row_key, key, settings->probability);
 }
 
 /* Taking the largest score out first keeps every exponential at most 1. */
@@ -103,7 +107,8 @@ static trainrt_status prepare_attention(void *context, const op_signature *signa
 {
     (void)context, (void)prepared, (void)error;
     const tensor_type *qkv = &signature->inputs[ATTENTION_QKV];
-    *workspace_bytes = (qkv->dims[1] + head_width(qkv, &signature->attributes)) * (int64_t)sizeof(double);
+    *workspace_bytes = (qkv->dims[1] + head_width(qkv, SETTINGS_OF(attention_settings, signature))) *
+                       (int64_t)sizeof(double);
     return TRAINRT_OK;
 }
 
@@ -139,7 +144,8 @@ static trainrt_status prepare_attention_backward(void *context, const op_signatu
 {
     (void)context, (void)prepared, (void)error;
     const tensor_type *qkv = &signature->inputs[ATTENTION_BACKWARD_QKV];
-    *workspace_bytes = 3 * qkv->dims[1] * head_width(qkv, &signature->attributes) * (int64_t)sizeof(double);
+    *workspace_bytes = 3 * qkv->dims[1] * head_width(qkv, SETTINGS_OF(attention_settings, signature)) *
+                       (int64_t)sizeof(double);
     return TRAINRT_OK;
 }
 
@@ -190,44 +196,7 @@ REF_KERNEL(attention_backward)
     }
 }
 
-REF_KERNEL(rotary_table)
-{
-    ref_tensor table = ref_output(call, 0);
-    int64_t pairs = table.columns / 2;
-    for (int64_t position = 0; position < table.rows; position++) {
-        for (int64_t pair = 0; pair < pairs; pair++) {
-            double angle = rotary_angle(call->signature->attributes.rotary, position, pair, pairs);
-            ref_put(&table, position * table.columns + pair, cos(angle));
-            ref_put(&table, position * table.columns + pairs + pair, sin(angle));
-        }
-    }
-}
-
-/* A query and a key that are both turned by their positions have a product that depends only on their
- * distance. */
-REF_KERNEL(rotary)
-{
-    const op_attributes *attributes = &call->signature->attributes;
-    ref_tensor x = ref_input(call, ROTARY_X);
-    ref_tensor table = ref_input(call, ROTARY_TABLE);
-    ref_tensor y = ref_output(call, 0);
-    int64_t pairs = table.columns / 2;
-    for (int64_t start = 0; start < x.elements; start += table.columns) {
-        int64_t table_at = (attributes->first_row + start / x.columns) % table.rows * table.columns;
-        for (int64_t pair = 0; pair < pairs; pair++) {
-            double cosine = ref_get(&table, table_at + pair);
-            double sine = ref_get(&table, table_at + pairs + pair) * attributes->value;
-            double first = ref_get(&x, start + pair);
-            double second = ref_get(&x, start + pairs + pair);
-            ref_put(&y, start + pair, first * cosine - second * sine);
-            ref_put(&y, start + pairs + pair, second * cosine + first * sine);
-        }
-    }
-}
-
 const op_kernel ref_attention_kernels[] = {
-    {.op = "rotary_table", .run = run_rotary_table},
-    {.op = "rotary", .run = run_rotary},
     {.op = "attention", .prepare = prepare_attention, .run = run_attention},
     {.op = "attention_backward", .prepare = prepare_attention_backward, .run = run_attention_backward},
     {.op = NULL},

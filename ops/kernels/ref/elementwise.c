@@ -2,13 +2,16 @@
 #include <math.h>
 
 #include "base/size.h"
-#include "ops/kernels/ref/families.h"
+#include "ops/compile/primitives.h"
+#include "ops/kernels/ref/family.h"
+#include "ops/layers/activation.h"
+#include "ops/layers/elementwise.h"
 
 REF_KERNEL(fill)
 {
     ref_tensor y = ref_output(call, 0);
     for (int64_t i = 0; i < y.elements; i++) {
-        ref_put(&y, i, call->signature->attributes.value);
+        ref_put(&y, i, SETTINGS_OF(fill_settings, call->signature)->value);
     }
 }
 
@@ -44,8 +47,9 @@ REF_KERNEL(multiply)
 REF_KERNEL(concat)
 {
     ref_tensor y = ref_output(call, 0);
-    int64_t element_bytes = dtype_bytes(y.dtype);
-    int64_t place = -call->signature->attributes.start; /* the column of y at which the input begins */
+    int64_t element_bytes = dtype_element_bytes(y.dtype);
+    int64_t place =
+        -SETTINGS_OF(concat_settings, call->signature)->start; /* the column of y at which the input begins */
     for (int32_t input = 0; input < call->signature->input_count; input++) {
         ref_tensor x = ref_input(call, input);
         int64_t first = size_max(place, 0);
@@ -126,12 +130,12 @@ typedef struct {
     double slope;
 } tangent;
 
-static tangent function_at(const op_attributes *attributes, double x)
+static tangent function_at(const activation_settings *settings, double x)
 {
     double sigmoid = 1 / (1 + exp(-x));
-    switch (attributes->function) {
+    switch (settings->function) {
     case FUNCTION_SCALE:
-        return (tangent){attributes->value * x, attributes->value};
+        return (tangent){settings->factor * x, settings->factor};
     case FUNCTION_EXACT_GELU: {
         double distribution = erfc(-x * M_SQRT1_2) / 2;
         return (tangent){x * distribution, distribution + x * exp(-x * x / 2) / sqrt(2 * M_PI)};
@@ -150,7 +154,7 @@ REF_KERNEL(activation)
     ref_tensor x = ref_input(call, 0);
     ref_tensor y = ref_output(call, 0);
     for (int64_t i = 0; i < y.elements; i++) {
-        ref_put(&y, i, function_at(&call->signature->attributes, ref_get(&x, i)).value);
+        ref_put(&y, i, function_at(SETTINGS_OF(activation_settings, call->signature), ref_get(&x, i)).value);
     }
 }
 
@@ -160,22 +164,24 @@ REF_KERNEL(activation_backward)
     ref_tensor x = ref_input(call, 1);
     ref_tensor dx = ref_output(call, 0);
     for (int64_t i = 0; i < dx.elements; i++) {
-        ref_put(&dx, i, ref_get(&dy, i) * function_at(&call->signature->attributes, ref_get(&x, i)).slope);
+        ref_put(&dx, i,
+                ref_get(&dy, i) *
+                    function_at(SETTINGS_OF(activation_settings, call->signature), ref_get(&x, i)).slope);
     }
 }
 
 /* Scaling what is kept leaves the mean as it was, so evaluation can simply skip the op. */
 REF_KERNEL(dropout)
 {
-    const op_attributes *attributes = &call->signature->attributes;
+    const dropout_settings *settings = SETTINGS_OF(dropout_settings, call->signature);
     ref_tensor x = ref_input(call, DROPOUT_X);
     ref_tensor y = ref_output(call, 0);
     for (int64_t row = 0; row < y.rows; row++) {
-        uint64_t key =
-            dropout_row_key(call->inputs[DROPOUT_CONTROLS], attributes->stream, attributes->first_row + row);
+        uint64_t key = dropout_row_key(call->inputs[DROPOUT_CONTROLS], call->signature->position.stream,
+                                       call->signature->position.first_row + row);
         for (int64_t column = 0; column < y.columns; column++) {
             int64_t at = row * y.columns + column;
-            double factor = ref_dropout_factor(key, column, attributes->probability);
+            double factor = ref_dropout_factor(key, column, settings->probability);
             ref_put(&y, at, factor > 0 ? ref_get(&x, at) * factor : 0);
         }
     }

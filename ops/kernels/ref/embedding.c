@@ -1,11 +1,12 @@
 /* Reference kernels that look up rows of a table. The table may be a slice of the vocabulary: ids outside it
  * give 0, so the slices' results add up to the whole lookup. */
-#include "ops/kernels/ref/families.h"
+#include "ops/layers/embedding.h"
+#include "ops/kernels/ref/family.h"
 
 /* The row of the table for the id at `position`, or -1. */
 static int64_t table_row(const op_call *call, const int32_t *ids, int64_t position, const ref_tensor *table)
 {
-    int64_t row = ids[position] - call->signature->attributes.first_class;
+    int64_t row = ids[position] - call->signature->position.first_class;
     return row >= 0 && row < table->rows ? row : -1;
 }
 
@@ -30,12 +31,11 @@ REF_KERNEL(embedding_backward)
     ref_tensor dy = ref_input(call, EMBEDDING_BACKWARD_DY);
     ref_tensor base = ref_input(call, EMBEDDING_BACKWARD_BASE);
     ref_tensor dtable = ref_output(call, 0);
-    const op_attributes *attributes = &call->signature->attributes;
+    const embedding_settings *settings = SETTINGS_OF(embedding_settings, call->signature);
     double *sums = call->workspace;
     for (int64_t row = 0; row < dtable.rows; row++) {
         ref_get_span(&base, row * dy.columns, sums, dy.columns);
-        bool is_padding =
-            attributes->has_padding_id && attributes->first_class + row == attributes->padding_id;
+        bool is_padding = call->signature->position.first_class + row == settings->padding_id;
         for (int64_t position = 0; position < dy.rows && !is_padding; position++) {
             if (table_row(call, call->inputs[EMBEDDING_BACKWARD_IDS], position, &dtable) == row) {
                 ref_add_scaled(sums, 1, &dy, position * dy.columns, dy.columns);
@@ -53,17 +53,18 @@ REF_KERNEL(redirect_ids)
     for (int64_t position = 0; position < call->signature->outputs[0].dims[0]; position++) {
         int32_t id = ids[position];
         double entry = id >= 0 && id < redirects.elements ? ref_get(&redirects, id) : 0;
-        bool is_redirected = entry >= 1 && entry <= (double)call->signature->attributes.count;
+        bool is_redirected =
+            entry >= 1 && entry <= (double)SETTINGS_OF(redirect_settings, call->signature)->count;
         redirected[position] = is_redirected ? (int32_t)(redirects.elements - 1 + (int64_t)entry) : id;
     }
 }
 
 REF_KERNEL(positions)
 {
-    const op_attributes *attributes = &call->signature->attributes;
+    int64_t length = SETTINGS_OF(positions_settings, call->signature)->length;
     ref_tensor y = ref_output(call, 0);
     for (int64_t row = 0; row < y.elements; row++) {
-        ref_put(&y, row, (double)((attributes->first_row + row) % attributes->count));
+        ref_put(&y, row, (double)((call->signature->position.first_row + row) % length));
     }
 }
 

@@ -4,7 +4,8 @@
  * exponential overflows; when a later tile brings a larger one, the sum is scaled down to match. */
 #include <math.h>
 
-#include "ops/kernels/ref/families.h"
+#include "ops/kernels/ref/family.h"
+#include "ops/layers/loss.h"
 
 static void gather_row(const ref_tensor *logits, int64_t row, int64_t first_class, double *statistics)
 {
@@ -30,7 +31,7 @@ REF_KERNEL(softmax_statistics)
     const int32_t *targets = call->inputs[SOFTMAX_TARGETS];
     ref_tensor earlier = ref_input(call, SOFTMAX_EARLIER);
     ref_tensor output = ref_output(call, 0);
-    int64_t first_class = call->signature->attributes.first_class;
+    int64_t first_class = call->signature->position.first_class;
     for (int64_t row = 0; row < logits.rows; row++) {
         double statistics[STATISTIC_COUNT] = {
             [STATISTIC_MAXIMUM] = -INFINITY, [STATISTIC_BEST_CLASS] = (double)first_class};
@@ -95,7 +96,7 @@ REF_KERNEL(cross_entropy_backward)
     for (int64_t row = 0; row < logits.rows; row++) {
         double maximum = ref_get(&statistics, row * STATISTIC_COUNT + STATISTIC_MAXIMUM);
         double sum = ref_get(&statistics, row * STATISTIC_COUNT + STATISTIC_SUM);
-        int64_t target_column = targets[row] - call->signature->attributes.first_class;
+        int64_t target_column = targets[row] - call->signature->position.first_class;
         for (int64_t column = 0; column < logits.columns; column++) {
             int64_t at = row * logits.columns + column;
             double softmax = exp(ref_get(&logits, at) - maximum) / sum;

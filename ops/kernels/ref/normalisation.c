@@ -9,7 +9,8 @@
  * normalising undoes. */
 #include <math.h>
 
-#include "ops/kernels/ref/families.h"
+#include "ops/kernels/ref/family.h"
+#include "ops/layers/norm.h"
 
 typedef struct {
     double mean;
@@ -23,19 +24,19 @@ static double normal_of(const ref_tensor *x, int64_t at, spread group)
 
 /* ---- Layer norm ---- */
 
-static spread measure_row(const ref_tensor *x, int64_t row, const op_attributes *attributes)
+static spread measure_row(const ref_tensor *x, int64_t row, const layer_norm_settings *settings)
 {
     double sum = 0;
     for (int64_t column = 0; column < x->columns; column++) {
         sum += ref_get(x, row * x->columns + column);
     }
-    double mean = attributes->uncentered ? 0 : sum / (double)x->columns;
+    double mean = settings->uncentered ? 0 : sum / (double)x->columns;
     double squares = 0;
     for (int64_t column = 0; column < x->columns; column++) {
         double difference = ref_get(x, row * x->columns + column) - mean;
         squares += difference * difference;
     }
-    return (spread){mean, 1 / sqrt(squares / (double)x->columns + attributes->epsilon)};
+    return (spread){mean, 1 / sqrt(squares / (double)x->columns + settings->epsilon)};
 }
 
 static spread saved_row(const ref_tensor *statistics, int64_t row)
@@ -51,7 +52,7 @@ REF_KERNEL(layer_norm)
     ref_tensor y = ref_output(call, 0);
     ref_tensor statistics = ref_output(call, 1);
     for (int64_t row = 0; row < x.rows; row++) {
-        spread group = measure_row(&x, row, &call->signature->attributes);
+        spread group = measure_row(&x, row, SETTINGS_OF(layer_norm_settings, call->signature));
         for (int64_t column = 0; column < x.columns; column++) {
             int64_t at = row * x.columns + column;
             ref_put(&y, at, normal_of(&x, at, group) * ref_get(&scale, column) + ref_get(&bias, column));
@@ -76,7 +77,8 @@ REF_KERNEL(layer_norm_backward_input)
         for (int64_t column = 0; column < x.columns; column++) {
             int64_t at = row * x.columns + column;
             double g = ref_get(&dy, at) * ref_get(&scale, column);
-            shift += call->signature->attributes.uncentered ? 0 : g / (double)x.columns;
+            shift +=
+                SETTINGS_OF(layer_norm_settings, call->signature)->uncentered ? 0 : g / (double)x.columns;
             stretch += g * normal_of(&x, at, group) / (double)x.columns;
         }
         for (int64_t column = 0; column < x.columns; column++) {
@@ -123,7 +125,7 @@ static double variance_of(const ref_tensor *moments, int64_t column)
 
 static spread column_spread(const op_call *call, const ref_tensor *moments, int64_t column)
 {
-    double epsilon = call->signature->attributes.epsilon;
+    double epsilon = SETTINGS_OF(batch_norm_settings, call->signature)->epsilon;
     return (spread){ref_get(moments, column), 1 / sqrt(variance_of(moments, column) + epsilon)};
 }
 
@@ -132,7 +134,7 @@ REF_KERNEL(batch_moments)
     ref_tensor x = ref_input(call, REDUCE_X);
     ref_tensor base = ref_input(call, REDUCE_BASE);
     ref_tensor moments = ref_output(call, 0);
-    double count = (double)call->signature->attributes.count;
+    double count = (double)SETTINGS_OF(batch_norm_settings, call->signature)->count;
     for (int64_t column = 0; column < x.columns; column++) {
         double sum = 0;
         double squares = 0;
@@ -173,7 +175,8 @@ REF_KERNEL(batch_norm)
             int64_t at = row * x.columns + column;
             double value = normal_of(&x, at, group) * ref_get(&scale, column) + ref_get(&bias, column) +
                            ref_get(&residual, at);
-            ref_put(&y, at, call->signature->attributes.relu && value <= 0 ? 0 : value);
+            ref_put(&y, at,
+                    SETTINGS_OF(batch_norm_settings, call->signature)->relu && value <= 0 ? 0 : value);
             ref_put_bit(&mask, row, column, value > 0);
         }
     }
@@ -185,8 +188,8 @@ REF_KERNEL(batch_norm_update)
     ref_tensor moments = ref_input(call, BATCH_UPDATE_MOMENTS);
     ref_tensor means = ref_input(call, BATCH_UPDATE_MEAN);
     ref_tensor variances = ref_input(call, BATCH_UPDATE_VARIANCE);
-    double momentum = call->signature->attributes.momentum;
-    double count = (double)call->signature->attributes.count;
+    double momentum = SETTINGS_OF(batch_norm_settings, call->signature)->momentum;
+    double count = (double)SETTINGS_OF(batch_norm_settings, call->signature)->count;
     for (int64_t column = 0; column < moments.columns; column++) {
         double mean = ref_get(&moments, column);
         double variance = variance_of(&moments, column) * count / fmax(count - 1, 1);
@@ -239,7 +242,7 @@ REF_KERNEL(batch_norm_backward_input)
     batch_backward in = batch_backward_of(call);
     ref_tensor scale = ref_input(call, BATCH_BACKWARD_SCALE);
     ref_tensor dx = ref_output(call, 0);
-    double count = (double)call->signature->attributes.count;
+    double count = (double)SETTINGS_OF(batch_norm_settings, call->signature)->count;
     for (int64_t column = 0; column < dx.columns; column++) {
         spread group = column_spread(call, &in.moments, column);
         double shift = ref_get(&in.dbias, column) / count;

@@ -1,7 +1,8 @@
 /* Reference kernels that update weights, by PyTorch's formulas. */
 #include <math.h>
 
-#include "ops/kernels/ref/families.h"
+#include "ops/compile/updates.h"
+#include "ops/kernels/ref/family.h"
 
 REF_KERNEL(accumulate)
 {
@@ -23,7 +24,7 @@ REF_KERNEL(squared_norm)
 }
 
 typedef struct {
-    const op_attributes *attributes;
+    const update_settings *settings;
     const step_controls *controls;
     ref_tensor gradient, weight, first, second;
     double clip_factor;
@@ -32,10 +33,10 @@ typedef struct {
 /* Clipping shortens the gradient of the whole model, and so keeps its direction. */
 static update update_of(const op_call *call)
 {
-    const op_attributes *attributes = &call->signature->attributes;
+    const update_settings *settings = SETTINGS_OF(update_settings, call->signature);
     const double *squared_norm = call->inputs[UPDATE_NORM];
-    double factor = squared_norm != NULL ? attributes->clip / (sqrt(*squared_norm) + 1e-6) : 1;
-    return (update){.attributes = attributes,
+    double factor = squared_norm != NULL ? settings->clip / (sqrt(*squared_norm) + 1e-6) : 1;
+    return (update){.settings = settings,
                     .controls = call->inputs[UPDATE_CONTROLS],
                     .gradient = ref_input(call, UPDATE_GRADIENT),
                     .weight = ref_input(call, UPDATE_WEIGHT),
@@ -49,15 +50,15 @@ static update update_of(const op_call *call)
 REF_KERNEL(adamw)
 {
     update u = update_of(call);
-    double beta1 = u.attributes->beta1;
-    double beta2 = u.attributes->beta2;
+    double beta1 = u.settings->beta1;
+    double beta2 = u.settings->beta2;
     double rate = u.controls->learning_rate;
     for (int64_t i = 0; i < u.weight.elements; i++) {
         double g = ref_get(&u.gradient, i) * u.clip_factor;
         double m = beta1 * ref_get(&u.first, i) + (1 - beta1) * g;
         double v = beta2 * ref_get(&u.second, i) + (1 - beta2) * g * g;
-        double deviation = sqrt(v / u.controls->second_correction) + u.attributes->epsilon;
-        double decayed = ref_get(&u.weight, i) * (1 - rate * u.attributes->weight_decay);
+        double deviation = sqrt(v / u.controls->second_correction) + u.settings->epsilon;
+        double decayed = ref_get(&u.weight, i) * (1 - rate * u.settings->weight_decay);
         ref_put(&u.weight, i, decayed - rate / u.controls->first_correction * m / deviation);
         ref_put(&u.first, i, m);
         ref_put(&u.second, i, v);
@@ -69,8 +70,8 @@ REF_KERNEL(sgd)
     update u = update_of(call);
     for (int64_t i = 0; i < u.weight.elements; i++) {
         double weight = ref_get(&u.weight, i);
-        double g = ref_get(&u.gradient, i) * u.clip_factor + u.attributes->weight_decay * weight;
-        double velocity = u.attributes->momentum * ref_get(&u.first, i) + g;
+        double g = ref_get(&u.gradient, i) * u.clip_factor + u.settings->weight_decay * weight;
+        double velocity = u.settings->momentum * ref_get(&u.first, i) + g;
         ref_put(&u.weight, i, weight - u.controls->learning_rate * velocity);
         ref_put(&u.first, i, velocity);
     }

@@ -1,21 +1,22 @@
 /* Reference kernels that shrink images without weights. */
 #include <math.h>
 
-#include "ops/kernels/ref/families.h"
+#include "ops/kernels/ref/family.h"
 #include "ops/kernels/ref/window.h"
+#include "ops/layers/pool.h"
 
 static ref_window window_of(const op_call *call, const ref_tensor *x, const ref_tensor *y)
 {
-    const op_attributes *attributes = &call->signature->attributes;
+    const pool_settings *settings = SETTINGS_OF(pool_settings, call->signature);
     return (ref_window){.input_height = x->dims[1],
                         .input_width = x->dims[2],
                         .output_height = y->dims[1],
                         .output_width = y->dims[2],
-                        .height = attributes->window,
-                        .width = attributes->window,
-                        .stride = attributes->stride,
-                        .padding = attributes->padding,
-                        .padding_width = attributes->padding};
+                        .height = settings->window,
+                        .width = settings->window,
+                        .stride = settings->stride,
+                        .padding = settings->padding,
+                        .padding_width = settings->padding};
 }
 
 /* A NaN counts as larger than any number, so that pooling does not hide a run that has diverged. */

@@ -6,8 +6,10 @@
  *
  * Each gradient is the same sum of products with another of the three tensors left out. A linear layer is the
  * case of images and windows of one pixel, so the same loops serve both. */
-#include "ops/kernels/ref/families.h"
+#include "ops/compile/primitives.h"
+#include "ops/kernels/ref/family.h"
 #include "ops/kernels/ref/window.h"
+#include "ops/layers/product.h"
 
 static ref_window window_of(const op_call *call, const ref_tensor *x, const ref_tensor *weight,
                             const ref_tensor *y)
@@ -15,15 +17,16 @@ static ref_window window_of(const op_call *call, const ref_tensor *x, const ref_
     if (call->signature->outputs[0].rank == 2) {
         return (ref_window){1, 1, 1, 1, 1, 1, .stride = 1};
     }
+    const convolution_settings *settings = SETTINGS_OF(convolution_settings, call->signature);
     return (ref_window){.input_height = x->dims[1],
                         .input_width = x->dims[2],
                         .output_height = y->dims[1],
                         .output_width = y->dims[2],
                         .height = weight->dims[1],
                         .width = weight->dims[2],
-                        .stride = call->signature->attributes.stride,
-                        .padding = call->signature->attributes.padding,
-                        .padding_width = call->signature->attributes.padding_width};
+                        .stride = settings->stride,
+                        .padding = settings->padding,
+                        .padding_width = settings->padding_width};
 }
 
 REF_KERNEL(product)

@@ -20,7 +20,7 @@ typedef struct {
 static tolerance tolerance_of(const experiment *e, const experiment_tensor *tensor)
 {
     bool rounded = tensor->type.dtype == TRAINRT_BF16;
-    double share = F32_SHARE * fmax(e->setting->slack, 1);
+    double share = F32_SHARE * fmax(e->row->slack, 1);
     double of_element = rounded ? BF16_SHARE + share : share;
     switch (tensor->judgement) {
     case JUDGE_ROUNDED:
@@ -105,7 +105,7 @@ static finding compare_signs(const ref_tensor *mask, const ref_tensor *values)
 }
 
 static finding compare_tensor(const experiment *e, const experiment_data *data, void *const *actual,
-                              operand index)
+                              tensor_id index)
 {
     const experiment_tensor *tensor = &e->tensors[index];
     ref_tensor found = ref_view(&tensor->type, actual[index]);
@@ -114,7 +114,7 @@ static finding compare_tensor(const experiment *e, const experiment_data *data, 
         return compare_moments(&found, &expected);
     }
     if (tensor->judgement == JUDGE_SIGNS) {
-        operand first = experiment_subject(e)->outputs[0];
+        tensor_id first = experiment_subject(e)->outputs[0];
         ref_tensor values = ref_view(&e->tensors[first].type, actual[first]);
         return compare_signs(&found, &values);
     }
@@ -125,7 +125,7 @@ trainrt_status experiment_compare(const experiment *e, const experiment_data *da
                                   double *worst_error, trainrt_error *error)
 {
     int32_t result = 0;
-    for (operand i = 1; i < e->tensor_count; i++) {
+    for (tensor_id i = 1; i < e->tensor_count; i++) {
         if (actual[i] == NULL) {
             continue;
         }

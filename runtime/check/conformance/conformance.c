@@ -40,7 +40,7 @@ typedef struct {
     int64_t bytes;
 } layout;
 
-static int64_t bytes_of(const trial *t, operand index)
+static int64_t bytes_of(const trial *t, tensor_id index)
 {
     return type_bytes(&t->experiment.tensors[index].type);
 }
@@ -55,14 +55,14 @@ static int64_t take_place(layout *place, int64_t bytes)
 static void lay_out(const trial *t, layout *place)
 {
     place->bytes = place->first_at;
-    for (operand i = 1; i < MOST_TENSORS; i++) {
+    for (tensor_id i = 1; i < MOST_TENSORS; i++) {
         place->at[i] = t->used[i] ? take_place(place, bytes_of(t, i)) : 0;
     }
     place->workspace_at = take_place(place, t->workspace_bytes);
     place->at[place->in_place.output] = place->at[place->in_place.input];
 }
 
-static void *address_of(const trial *t, const layout *place, operand index)
+static void *address_of(const trial *t, const layout *place, tensor_id index)
 {
     return index == ABSENT ? NULL : t->target->arena + place->at[index];
 }
@@ -103,7 +103,7 @@ static void paint_arena(const trial *t, const layout *place, char *image)
     memset(image, place->garbage, (size_t)place->bytes);
     const experiment_call *subject = experiment_subject(&t->experiment);
     for (int32_t i = 0; i < subject->input_count; i++) {
-        operand input = subject->inputs[i];
+        tensor_id input = subject->inputs[i];
         if (input != ABSENT) {
             memcpy(image + place->at[input], t->data.before[input], (size_t)bytes_of(t, input));
         }
@@ -115,7 +115,7 @@ static trainrt_status check_untouched(const trial *t, const layout *place, char 
                                       trainrt_error *error)
 {
     memcpy(before + place->workspace_at, after + place->workspace_at, (size_t)t->workspace_bytes);
-    for (operand i = 1; i < MOST_TENSORS; i++) {
+    for (tensor_id i = 1; i < MOST_TENSORS; i++) {
         if (t->written[i]) {
             memcpy(before + place->at[i], after + place->at[i], (size_t)bytes_of(t, i));
         }
@@ -143,7 +143,7 @@ static trainrt_status check_untouched(const trial *t, const layout *place, char 
 /* Keeps the first run's results, and holds later runs to them. */
 static trainrt_status check_same_bits(trial *t, const layout *place, const char *after, trainrt_error *error)
 {
-    for (operand i = 1; i < MOST_TENSORS; i++) {
+    for (tensor_id i = 1; i < MOST_TENSORS; i++) {
         if (!t->written[i]) {
             continue;
         }
@@ -196,7 +196,7 @@ static trainrt_status prepare(trial *t, trainrt_error *error)
     experiment_signature(e, subject, &t->signature);
     experiment_signature(e, subject, &t->shared_signature);
     op_signature *shared = &t->shared_signature.signature;
-    shared->attributes.first_row = shared->attributes.first_class = shared->attributes.stream = 0;
+    shared->position = (node_position){0};
 
     t->kernel = t->target->methods->find_kernel(subject->op);
     if (t->kernel == NULL) {
@@ -243,7 +243,7 @@ trainrt_status conformance_run(device *target, int32_t index, double *worst_erro
     if (t.prepared != NULL && t.kernel->release != NULL) {
         t.kernel->release(t.prepared);
     }
-    for (operand i = 0; i < MOST_TENSORS; i++) {
+    for (tensor_id i = 0; i < MOST_TENSORS; i++) {
         memory_free(t.results[i]);
     }
     memory_free(t.before);
@@ -252,7 +252,7 @@ trainrt_status conformance_run(device *target, int32_t index, double *worst_erro
     return status;
 }
 
-static void append_shapes(conformance_case *described, const experiment *e, const operand *operands,
+static void append_shapes(conformance_case *described, const experiment *e, const tensor_id *operands,
                           int32_t count)
 {
     for (int32_t i = 0; i < count; i++) {
@@ -277,8 +277,8 @@ conformance_case conformance_describe(int32_t index)
     append_shapes(&described, &e, subject->inputs, subject->input_count);
     text_append(described.label, sizeof described.label, "%s", subject->output_count > 0 ? " ->" : "");
     append_shapes(&described, &e, subject->outputs, subject->output_count);
-    if (e.setting->note != NULL) {
-        text_append(described.label, sizeof described.label, ", %s", e.setting->note);
+    if (e.row->note != NULL) {
+        text_append(described.label, sizeof described.label, ", %s", e.row->note);
     }
     return described;
 }

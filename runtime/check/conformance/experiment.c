@@ -66,7 +66,8 @@ void experiment_signature(const experiment *e, const experiment_call *call, owne
                                       .outputs = owned->outputs,
                                       .input_count = call->input_count,
                                       .output_count = call->output_count,
-                                      .attributes = call->attributes};
+                                      .settings = call->settings,
+                                      .position = call->position};
 }
 
 static trainrt_status run_reference(const experiment *e, const experiment_call *call, void *const *tensors,
@@ -99,7 +100,7 @@ trainrt_status experiment_compute(const experiment *e, uint64_t seed, experiment
                                   trainrt_error *error)
 {
     random_stream stream = random_start(seed);
-    for (operand i = 1; i < e->tensor_count; i++) {
+    for (tensor_id i = 1; i < e->tensor_count; i++) {
         data->before[i] = memory_allocate(type_bytes(&e->tensors[i].type), 1);
         if (data->before[i] == NULL) {
             return FAIL_OUT_OF_MEMORY(error);
@@ -109,7 +110,7 @@ trainrt_status experiment_compute(const experiment *e, uint64_t seed, experiment
     for (int32_t i = 0; i + 1 < e->call_count; i++) {
         TRY(run_reference(e, &e->calls[i], data->before, error));
     }
-    for (operand i = 1; i < e->tensor_count; i++) {
+    for (tensor_id i = 1; i < e->tensor_count; i++) {
         data->expected[i] = memory_duplicate(data->before[i], type_bytes(&e->tensors[i].type), 1);
         if (data->expected[i] == NULL) {
             return FAIL_OUT_OF_MEMORY(error);
@@ -120,7 +121,7 @@ trainrt_status experiment_compute(const experiment *e, uint64_t seed, experiment
 
 void experiment_free(experiment_data *data)
 {
-    for (operand i = 0; i < MOST_TENSORS; i++) {
+    for (tensor_id i = 0; i < MOST_TENSORS; i++) {
         memory_free(data->before[i]);
         memory_free(data->expected[i]);
     }

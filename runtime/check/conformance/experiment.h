@@ -5,10 +5,17 @@
 
 #include "ops/kernels/kernel.h"
 
-enum { MOST_TENSORS = 16, MOST_CALLS = 4, MOST_INPUTS = 7, MOST_OUTPUTS = 2, MOST_REPLACEMENTS = 2 };
+enum {
+    MOST_TENSORS = 16,
+    MOST_CALLS = 4,
+    MOST_INPUTS = 7,
+    MOST_OUTPUTS = 2,
+    MOST_REPLACEMENTS = 2,
+    MOST_SETTINGS = 16
+};
 
 /* The index of a tensor in its experiment. Tensor 0 is absent. */
-typedef int32_t operand;
+typedef int32_t tensor_id;
 enum { ABSENT = 0 };
 
 typedef enum {
@@ -42,28 +49,30 @@ typedef struct {
 
 typedef struct {
     const char *op;
-    op_attributes attributes;
-    operand inputs[MOST_INPUTS];
-    operand outputs[MOST_OUTPUTS];
+    op_settings settings;
+    node_position position;
+    tensor_id inputs[MOST_INPUTS];
+    tensor_id outputs[MOST_OUTPUTS];
     int32_t input_count, output_count;
 } experiment_call;
 
 typedef struct {
-    operand output, input;
+    tensor_id output, input;
 } replacement;
 
 /* A row of the table of cases. */
 typedef struct {
-    int64_t dims[6]; /* recipes.h says what they mean to each op */
-    op_attributes attributes;
+    int64_t dims[7]; /* recipes.h says what they mean to each op */
+    op_settings settings;
+    node_position position;
     double mean, deviation; /* of the main input; a deviation of 0 means 1 */
     double slack;           /* widens the tolerance where the problem is ill-conditioned; 0 means 1 */
     const char *note;
-} experiment_setting;
+} case_row;
 
 typedef struct {
     /* Given to a recipe. */
-    const experiment_setting *setting;
+    const case_row *row;
     trainrt_dtype dtype;
     uint32_t options; /* bit i is the answer to the recipe's choice i, such as whether there is a bias */
 
@@ -73,6 +82,8 @@ typedef struct {
     experiment_tensor tensors[MOST_TENSORS];
     int32_t tensor_count;
     experiment_call calls[MOST_CALLS];
+    uint64_t settings[MOST_CALLS]
+                     [MOST_SETTINGS]; /* what the calls point to, so an experiment must not be moved */
     int32_t call_count;
     replacement replacements[MOST_REPLACEMENTS];
     int32_t replacement_count;

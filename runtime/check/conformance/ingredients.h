@@ -1,4 +1,5 @@
-/* The words in which recipes are written. The macros take the experiment from a variable called `e`. */
+/* The helpers with which recipes make tensors and calls. The macros take the experiment from a variable
+ * called `e`. */
 #ifndef RUNTIME_CHECK_CONFORMANCE_INGREDIENTS_H
 #define RUNTIME_CHECK_CONFORMANCE_INGREDIENTS_H
 
@@ -9,64 +10,72 @@
 #include "ops/kernels/numerics.h"
 #include "runtime/check/conformance/recipes.h"
 
-#define DIM(axis) (e->setting->dims[axis])
+#define DIM(axis) (e->row->dims[axis])
 #define T(...) TYPE(e->dtype, __VA_ARGS__)
 #define F32(...) TYPE(TRAINRT_F32, __VA_ARGS__)
 #define INPUTS(...)                                                                                          \
-    .inputs = {__VA_ARGS__}, .input_count = (int32_t)(sizeof((operand[]){__VA_ARGS__}) / sizeof(operand))
+    .inputs = {__VA_ARGS__}, .input_count = (int32_t)(sizeof((tensor_id[]){__VA_ARGS__}) / sizeof(tensor_id))
 #define OUTPUTS(...)                                                                                         \
-    .outputs = {__VA_ARGS__}, .output_count = (int32_t)(sizeof((operand[]){__VA_ARGS__}) / sizeof(operand))
+    .outputs = {__VA_ARGS__},                                                                                \
+    .output_count = (int32_t)(sizeof((tensor_id[]){__VA_ARGS__}) / sizeof(tensor_id))
+#define WITH(...) .settings = OP_SETTINGS(__VA_ARGS__)
 #define CALL(...) add_call(e, (experiment_call){__VA_ARGS__})
 
-static inline operand add_tensor(experiment *e, experiment_tensor tensor)
+static inline tensor_id add_tensor(experiment *e, experiment_tensor tensor)
 {
     assert(e->tensor_count < MOST_TENSORS);
     e->tensors[e->tensor_count] = tensor;
     return e->tensor_count++;
 }
 
-/* The call takes the row's attributes, which the recipe may then change. */
-static inline op_attributes *add_call(experiment *e, experiment_call call)
+/* The call has the row's settings unless it brings its own. It has the row's position, which the recipe may
+ * then change. */
+static inline node_position *add_call(experiment *e, experiment_call call)
 {
-    assert(e->call_count < MOST_CALLS);
-    call.attributes = e->setting->attributes;
+    op_settings settings = call.settings.bytes > 0 ? call.settings : e->row->settings;
+    assert(e->call_count < MOST_CALLS && settings.bytes <= sizeof e->settings[0]);
+    if (settings.bytes > 0) {
+        call.settings =
+            (op_settings){memcpy(e->settings[e->call_count], settings.data, settings.bytes), settings.bytes};
+    }
+    call.position = e->row->position;
     e->calls[e->call_count] = call;
-    return &e->calls[e->call_count++].attributes;
+    return &e->calls[e->call_count++].position;
 }
 
-static inline operand drawn(experiment *e, tensor_type type, content kind, double mean, double deviation)
+static inline tensor_id drawn(experiment *e, tensor_type type, content kind, double mean, double deviation)
 {
     return add_tensor(
         e, (experiment_tensor){.type = type, .content = kind, .mean = mean, .deviation = deviation});
 }
 
-static inline operand noise(experiment *e, tensor_type type)
+static inline tensor_id noise(experiment *e, tensor_type type)
 {
     return drawn(e, type, CONTENT_NORMAL, 0, 1);
 }
 
-static inline operand main_input(experiment *e, tensor_type type, content kind)
+static inline tensor_id main_input(experiment *e, tensor_type type, content kind)
 {
-    return drawn(e, type, kind, e->setting->mean, e->setting->deviation > 0 ? e->setting->deviation : 1);
+    return drawn(e, type, kind, e->row->mean, e->row->deviation > 0 ? e->row->deviation : 1);
 }
 
-static inline operand integers(experiment *e, int64_t count, int64_t lowest, int64_t highest)
+static inline tensor_id integers(experiment *e, int64_t count, int64_t lowest, int64_t highest)
 {
     return drawn(e, TYPE(TRAINRT_I32, count), CONTENT_UNIFORM, (double)(lowest + highest) / 2,
                  (double)(highest - lowest) / 2);
 }
 
-static inline operand controls(experiment *e)
+static inline tensor_id controls(experiment *e)
 {
     return drawn(e, TYPE(TRAINRT_U8, sizeof(step_controls)), CONTENT_CONTROLS, 0, 0);
 }
 
-static inline operand result(experiment *e, tensor_type type, judgement judged)
+static inline tensor_id result(experiment *e, tensor_type type, judgement judged)
 {
     return add_tensor(e, (experiment_tensor){.type = type, .judgement = judged});
 }
 
-static inline operand updated(experiment *e, operand state)
+static inline tensor_id updated(experiment *e, tensor_id state)
 {
     e->tensors[state].updated = state != ABSENT;
     return state;
@@ -78,12 +87,12 @@ static inline bool choose(experiment *e)
     return (e->options >> e->choice_count++ & 1) != 0;
 }
 
-static inline operand optional(experiment *e, operand tensor)
+static inline tensor_id optional(experiment *e, tensor_id tensor)
 {
     return choose(e) ? tensor : ABSENT;
 }
 
-static inline operand may_replace(experiment *e, operand output, operand input)
+static inline tensor_id may_replace(experiment *e, tensor_id output, tensor_id input)
 {
     if (input != ABSENT) {
         assert(e->replacement_count < MOST_REPLACEMENTS);
@@ -92,7 +101,7 @@ static inline operand may_replace(experiment *e, operand output, operand input)
     return input;
 }
 
-static inline operand base_of(experiment *e, operand output)
+static inline tensor_id base_of(experiment *e, tensor_id output)
 {
     return choose(e) ? may_replace(e, output, noise(e, e->tensors[output].type)) : ABSENT;
 }
@@ -102,15 +111,15 @@ static inline tensor_type matrix(const experiment *e)
     return T(DIM(0), DIM(1));
 }
 
-static inline operand mask_result(experiment *e, judgement judged)
+static inline tensor_id mask_result(experiment *e, judgement judged)
 {
     return result(e, TYPE(TRAINRT_U8, DIM(0), size_divide_up(DIM(1), 8)), judged);
 }
 
-static inline operand random_mask(experiment *e)
+static inline tensor_id random_mask(experiment *e)
 {
-    operand x = noise(e, matrix(e));
-    operand mask = mask_result(e, JUDGE_EXACT);
+    tensor_id x = noise(e, matrix(e));
+    tensor_id mask = mask_result(e, JUDGE_EXACT);
     CALL("relu", INPUTS(x), OUTPUTS(x, mask));
     return mask;
 }

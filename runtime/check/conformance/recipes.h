@@ -11,7 +11,8 @@ extern recipe *const elementwise_recipes[]; /* rows, columns */
 extern recipe *const function_recipes[];    /* rows, columns */
 extern recipe *const concat_recipes[];      /* rows, the output's columns, each input's columns */
 extern recipe *const linear_recipes[];      /* rows, inputs, outputs */
-extern recipe *const convolution_recipes[]; /* images, height, width, inputs, outputs, window width */
+extern recipe
+    *const convolution_recipes[]; /* images, height, width, inputs, outputs, the window's height and width */
 extern recipe *const window_pool_recipes[]; /* images, height, width, channels */
 extern recipe *const global_pool_recipes[]; /* images, pixels, channels */
 extern recipe *const layer_norm_recipes[];  /* rows, columns */

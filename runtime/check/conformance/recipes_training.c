@@ -1,58 +1,62 @@
 /* The operands of sequence ops, the loss and the optimizers. */
+#include "ops/compile/updates.h"
+#include "ops/layers/attention.h"
+#include "ops/layers/embedding.h"
+#include "ops/layers/rotary.h"
 #include "runtime/check/conformance/ingredients.h"
 
 /* ---- Sequences ---- */
 
 /* Some lie before the table's slice of the vocabulary, and some after it. */
-static operand token_ids(experiment *e)
+static tensor_id token_ids(experiment *e)
 {
-    int64_t first = e->setting->attributes.first_class;
+    int64_t first = e->row->position.first_class;
     return integers(e, DIM(0), first - 1 - DIM(1) / 8, first + DIM(1) + DIM(1) / 8);
 }
 
 static void embedding(experiment *e)
 {
-    operand ids = token_ids(e);
-    operand table = noise(e, F32(DIM(1), DIM(2)));
-    operand y = result(e, T(DIM(0), DIM(2)), JUDGE_EXACT);
-    operand base = base_of(e, y);
+    tensor_id ids = token_ids(e);
+    tensor_id table = noise(e, F32(DIM(1), DIM(2)));
+    tensor_id y = result(e, T(DIM(0), DIM(2)), JUDGE_EXACT);
+    tensor_id base = base_of(e, y);
     CALL("embedding", INPUTS(ids, table, base), OUTPUTS(y));
 }
 
 static void embedding_backward(experiment *e)
 {
-    operand dy = noise(e, T(DIM(0), DIM(2)));
-    operand ids = token_ids(e);
-    operand dtable = result(e, F32(DIM(1), DIM(2)), JUDGE_ROUNDED);
-    operand base = base_of(e, dtable);
-    op_attributes *attributes = CALL("embedding_backward", INPUTS(dy, ids, base), OUTPUTS(dtable));
-    attributes->has_padding_id = choose(e);
-    attributes->padding_id = attributes->first_class + DIM(1) / 2;
+    tensor_id dy = noise(e, T(DIM(0), DIM(2)));
+    tensor_id ids = token_ids(e);
+    tensor_id dtable = result(e, F32(DIM(1), DIM(2)), JUDGE_ROUNDED);
+    tensor_id base = base_of(e, dtable);
+    int64_t padding_id = choose(e) ? e->row->position.first_class + DIM(1) / 2 : -1;
+    CALL("embedding_backward", INPUTS(dy, ids, base), OUTPUTS(dtable), WITH(embedding_settings, padding_id));
 }
 
 /* The entries lie below 1, among the rows that they name, and beyond them. */
 static void redirect_ids(experiment *e)
 {
     e->f32_only = true;
-    operand ids = integers(e, DIM(0), -2, DIM(1) + 1);
-    operand redirects = drawn(e, F32(DIM(1)), CONTENT_UNIFORM, 3, 4);
-    operand redirected = result(e, TYPE(TRAINRT_I32, DIM(0)), JUDGE_EXACT);
-    *CALL("redirect_ids", INPUTS(ids, redirects), OUTPUTS(redirected)) = (op_attributes){.count = 5};
+    tensor_id ids = integers(e, DIM(0), -2, DIM(1) + 1);
+    tensor_id redirects = drawn(e, F32(DIM(1)), CONTENT_UNIFORM, 3, 4);
+    tensor_id redirected = result(e, TYPE(TRAINRT_I32, DIM(0)), JUDGE_EXACT);
+    CALL("redirect_ids", INPUTS(ids, redirects), OUTPUTS(redirected), WITH(redirect_settings, .count = 5))
+        ->first_class = 0;
 }
 
 static void positions(experiment *e)
 {
     e->f32_only = true;
-    operand y = result(e, TYPE(TRAINRT_I32, DIM(0)), JUDGE_EXACT);
-    op_attributes *attributes = CALL("positions", OUTPUTS(y));
-    *attributes = (op_attributes){.count = DIM(1), .first_row = choose(e) ? (INT64_C(1) << 33) + 5 : 0};
+    tensor_id y = result(e, TYPE(TRAINRT_I32, DIM(0)), JUDGE_EXACT);
+    node_position position = {.first_row = choose(e) ? (INT64_C(1) << 33) + 5 : 0};
+    *CALL("positions", OUTPUTS(y), WITH(positions_settings, .length = DIM(1))) = position;
 }
 
 recipe *const embedding_recipes[] = {embedding, embedding_backward, redirect_ids, positions, NULL};
 
-static operand tabulate_angles(experiment *e)
+static tensor_id tabulate_angles(experiment *e)
 {
-    operand table = result(e, F32(DIM(3), DIM(2)), JUDGE_ROUNDED);
+    tensor_id table = result(e, F32(DIM(3), DIM(2)), JUDGE_ROUNDED);
     CALL("rotary_table", OUTPUTS(table));
     return table;
 }
@@ -65,22 +69,22 @@ static void rotary_table(experiment *e)
 
 static void rotary(experiment *e)
 {
-    operand table = tabulate_angles(e);
-    operand y = result(e, T(DIM(0), DIM(1) * DIM(2)), JUDGE_ROUNDED);
-    operand x = may_replace(e, y, noise(e, e->tensors[y].type));
-    CALL("rotary", INPUTS(x, table), OUTPUTS(y))->value = choose(e) ? -1 : 1;
+    tensor_id table = tabulate_angles(e);
+    tensor_id y = result(e, T(DIM(0), DIM(1) * DIM(2)), JUDGE_ROUNDED);
+    tensor_id x = may_replace(e, y, noise(e, e->tensors[y].type));
+    CALL("rotary", INPUTS(x, table), OUTPUTS(y), WITH(rotation_settings, .direction = choose(e) ? -1 : 1));
 }
 
 recipe *const rotary_recipes[] = {rotary_table, rotary, NULL};
 
 static void attention(experiment *e)
 {
-    const op_attributes *attributes = &e->setting->attributes;
-    int64_t all_heads = attributes->heads + 2 * attributes->key_heads;
-    operand qkv = main_input(e, T(DIM(0), DIM(1), all_heads * DIM(2)), CONTENT_NORMAL);
-    operand step = attributes->probability > 0 ? controls(e) : ABSENT;
-    operand y = result(e, T(DIM(0), DIM(1), attributes->heads * DIM(2)), JUDGE_CHAINED);
-    operand lse = result(e, F32(DIM(0), attributes->heads, DIM(1)), JUDGE_ROUNDED);
+    const attention_settings *settings = SETTINGS_OF(attention_settings, e->row);
+    int64_t all_heads = settings->heads + 2 * settings->key_heads;
+    tensor_id qkv = main_input(e, T(DIM(0), DIM(1), all_heads * DIM(2)), CONTENT_NORMAL);
+    tensor_id step = settings->probability > 0 ? controls(e) : ABSENT;
+    tensor_id y = result(e, T(DIM(0), DIM(1), settings->heads * DIM(2)), JUDGE_CHAINED);
+    tensor_id lse = result(e, F32(DIM(0), settings->heads, DIM(1)), JUDGE_ROUNDED);
     CALL("attention", INPUTS(qkv, step), OUTPUTS(y, lse));
 }
 
@@ -88,10 +92,10 @@ static void attention_backward(experiment *e)
 {
     attention(e);
     const experiment_call *forward = experiment_subject(e);
-    operand qkv = forward->inputs[0];
-    operand y = forward->outputs[0];
-    operand dy = noise(e, e->tensors[y].type);
-    operand dqkv = result(e, e->tensors[qkv].type, JUDGE_CHAINED);
+    tensor_id qkv = forward->inputs[0];
+    tensor_id y = forward->outputs[0];
+    tensor_id dy = noise(e, e->tensors[y].type);
+    tensor_id dqkv = result(e, e->tensors[qkv].type, JUDGE_CHAINED);
     CALL("attention_backward", INPUTS(dy, qkv, y, forward->outputs[1], forward->inputs[1]), OUTPUTS(dqkv));
 }
 
@@ -100,13 +104,13 @@ recipe *const attention_recipes[] = {attention, attention_backward, NULL};
 /* ---- Loss ---- */
 
 typedef struct {
-    operand logits, targets, earlier, statistics;
+    tensor_id logits, targets, earlier, statistics;
 } gathered;
 
 /* About a fifth are not counted. */
-static operand random_targets(experiment *e)
+static tensor_id random_targets(experiment *e)
 {
-    int64_t classes = e->setting->attributes.first_class + DIM(1);
+    int64_t classes = e->row->position.first_class + DIM(1);
     return integers(e, DIM(0), -1 - classes / 4, DIM(2) == 1 ? -1 : classes - 1);
 }
 
@@ -114,9 +118,9 @@ static operand random_targets(experiment *e)
 static gathered gather_softmax(experiment *e, content kind)
 {
     gathered g = {.targets = random_targets(e)};
-    int64_t first_class = e->setting->attributes.first_class;
+    int64_t first_class = e->row->position.first_class;
     if (first_class > 0) {
-        operand lower = main_input(e, T(DIM(0), first_class), kind);
+        tensor_id lower = main_input(e, T(DIM(0), first_class), kind);
         g.earlier = result(e, F32(DIM(0), 4), JUDGE_RELATIVE);
         CALL("softmax_statistics", INPUTS(lower, g.targets, ABSENT), OUTPUTS(g.earlier))->first_class = 0;
     }
@@ -126,9 +130,9 @@ static gathered gather_softmax(experiment *e, content kind)
     return g;
 }
 
-static operand count_of(experiment *e, operand targets)
+static tensor_id count_of(experiment *e, tensor_id targets)
 {
-    operand count = result(e, F32(1), JUDGE_EXACT);
+    tensor_id count = result(e, F32(1), JUDGE_EXACT);
     CALL("count_targets", INPUTS(targets, ABSENT), OUTPUTS(count))->first_class = 0;
     return count;
 }
@@ -139,7 +143,7 @@ static void softmax_statistics(experiment *e)
     may_replace(e, g.statistics, g.earlier);
 }
 
-static operand counter_base(experiment *e, operand output)
+static tensor_id counter_base(experiment *e, tensor_id output)
 {
     return choose(e) ? may_replace(e, output, drawn(e, F32(1), CONTENT_UNIFORM, 50, 40)) : ABSENT;
 }
@@ -147,9 +151,9 @@ static operand counter_base(experiment *e, operand output)
 static void count_targets(experiment *e)
 {
     e->f32_only = true;
-    operand targets = random_targets(e);
-    operand count = result(e, F32(1), JUDGE_EXACT);
-    operand base = counter_base(e, count);
+    tensor_id targets = random_targets(e);
+    tensor_id count = result(e, F32(1), JUDGE_EXACT);
+    tensor_id base = counter_base(e, count);
     CALL("count_targets", INPUTS(targets, base), OUTPUTS(count))->first_class = 0;
 }
 
@@ -157,11 +161,11 @@ static void cross_entropy(experiment *e)
 {
     e->f32_only = true;
     gathered g = gather_softmax(e, CONTENT_NORMAL);
-    operand count = count_of(e, g.targets);
-    operand loss = result(e, F32(1), JUDGE_ROUNDED);
-    operand correct = result(e, F32(1), JUDGE_EXACT);
-    operand loss_base = counter_base(e, loss);
-    operand correct_base = counter_base(e, correct);
+    tensor_id count = count_of(e, g.targets);
+    tensor_id loss = result(e, F32(1), JUDGE_ROUNDED);
+    tensor_id correct = result(e, F32(1), JUDGE_EXACT);
+    tensor_id loss_base = counter_base(e, loss);
+    tensor_id correct_base = counter_base(e, correct);
     CALL("cross_entropy", INPUTS(g.statistics, g.targets, count, loss_base, correct_base),
          OUTPUTS(loss, correct))
         ->first_class = 0;
@@ -170,9 +174,9 @@ static void cross_entropy(experiment *e)
 static void cross_entropy_backward(experiment *e)
 {
     gathered g = gather_softmax(e, CONTENT_NORMAL);
-    operand count = count_of(e, g.targets);
-    operand dloss = drawn(e, F32(1), CONTENT_NORMAL, 2, 0.25);
-    operand dlogits = result(e, matrix(e), JUDGE_ROUNDED);
+    tensor_id count = count_of(e, g.targets);
+    tensor_id dloss = drawn(e, F32(1), CONTENT_NORMAL, 2, 0.25);
+    tensor_id dlogits = result(e, matrix(e), JUDGE_ROUNDED);
     may_replace(e, dlogits, g.logits);
     CALL("cross_entropy_backward", INPUTS(g.logits, g.targets, g.statistics, count, dloss), OUTPUTS(dlogits));
 }
@@ -187,19 +191,19 @@ static void accumulate(experiment *e)
 {
     e->f32_only = true;
     bool keeps = choose(e);
-    operand gradient = noise(e, F32(DIM(0)));
-    operand step = controls(e);
+    tensor_id gradient = noise(e, F32(DIM(0)));
+    tensor_id step = controls(e);
     e->tensors[step].mean = keeps;
-    operand sum = updated(e, drawn(e, F32(DIM(0)), keeps ? CONTENT_NORMAL : CONTENT_AWKWARD, 0, 1));
+    tensor_id sum = updated(e, drawn(e, F32(DIM(0)), keeps ? CONTENT_NORMAL : CONTENT_AWKWARD, 0, 1));
     CALL("accumulate", INPUTS(gradient, step, sum));
 }
 
 static void squared_norm(experiment *e)
 {
     e->f32_only = true;
-    operand gradient = main_input(e, F32(DIM(0)), CONTENT_NORMAL);
-    operand norm = result(e, TYPE(TRAINRT_F64, 1), JUDGE_ROUNDED);
-    operand base = choose(e) ? drawn(e, TYPE(TRAINRT_F64, 1), CONTENT_POSITIVE, (double)DIM(0), 1) : ABSENT;
+    tensor_id gradient = main_input(e, F32(DIM(0)), CONTENT_NORMAL);
+    tensor_id norm = result(e, TYPE(TRAINRT_F64, 1), JUDGE_ROUNDED);
+    tensor_id base = choose(e) ? drawn(e, TYPE(TRAINRT_F64, 1), CONTENT_POSITIVE, (double)DIM(0), 1) : ABSENT;
     may_replace(e, norm, base);
     CALL("squared_norm", INPUTS(gradient, base), OUTPUTS(norm));
 }
@@ -208,11 +212,11 @@ static void squared_norm(experiment *e)
 static experiment_call update_of(experiment *e, const char *op)
 {
     e->f32_only = true;
-    operand gradient = main_input(e, F32(DIM(0)), CONTENT_NORMAL);
-    operand step = controls(e);
-    operand norm = optional(e, drawn(e, TYPE(TRAINRT_F64, 1), CONTENT_NORMAL, 9, 0.5));
-    operand weight = updated(e, noise(e, F32(DIM(0))));
-    operand first = updated(e, main_input(e, F32(DIM(0)), CONTENT_NORMAL));
+    tensor_id gradient = main_input(e, F32(DIM(0)), CONTENT_NORMAL);
+    tensor_id step = controls(e);
+    tensor_id norm = optional(e, drawn(e, TYPE(TRAINRT_F64, 1), CONTENT_NORMAL, 9, 0.5));
+    tensor_id weight = updated(e, noise(e, F32(DIM(0))));
+    tensor_id first = updated(e, main_input(e, F32(DIM(0)), CONTENT_NORMAL));
     return (experiment_call){op, INPUTS(gradient, step, norm, weight, first)};
 }
 
@@ -222,18 +226,23 @@ static void adamw(experiment *e)
     double deviation = e->tensors[call.inputs[0]].deviation;
     double square = deviation * deviation;
     call.inputs[call.input_count++] = updated(e, drawn(e, F32(DIM(0)), CONTENT_POSITIVE, square, square / 4));
-    op_attributes *attributes = add_call(e, call);
-    attributes->beta1 = 0.9;
-    attributes->beta2 = 0.95;
-    attributes->epsilon = 1e-8;
+    update_settings settings = *SETTINGS_OF(update_settings, e->row);
+    settings.beta1 = 0.9;
+    settings.beta2 = 0.95;
+    settings.epsilon = 1e-8;
+    call.settings = (op_settings){&settings, sizeof settings};
+    add_call(e, call);
 }
 
 static void sgd(experiment *e)
 {
     experiment_call call = update_of(e, "sgd");
-    operand *momentum = &call.inputs[call.input_count - 1];
+    tensor_id *momentum = &call.inputs[call.input_count - 1];
     *momentum = optional(e, *momentum);
-    add_call(e, call)->momentum = *momentum != ABSENT ? 0.9 : 0;
+    update_settings settings = *SETTINGS_OF(update_settings, e->row);
+    settings.momentum = *momentum != ABSENT ? 0.9 : 0;
+    call.settings = (op_settings){&settings, sizeof settings};
+    add_call(e, call);
 }
 
 recipe *const optimizer_recipes[] = {accumulate, squared_norm, adamw, sgd, NULL};

@@ -6,7 +6,8 @@
  * softmax again from lse. Neither visits keys that a causal block of queries cannot see. */
 #include <assert.h>
 
-#include "ops/kernels/cpu/vector/matrix.h"
+#include "ops/kernels/cpu/vector/products/matrix.h"
+#include "ops/layers/attention.h"
 
 enum { QUERIES, KEYS, VALUES, RESULTS };
 enum { BLOCK_QUERIES = TILE_COLUMNS > 32 ? TILE_COLUMNS : 32, BLOCK_KEYS = 96 };
@@ -28,7 +29,7 @@ typedef struct {
 
 typedef struct {
     const op_call *call;
-    const op_attributes *attributes;
+    const attention_settings *settings;
     const step_controls *controls;
     int64_t length, width;
     int64_t stride; /* of buffers with a row for each position */
@@ -55,8 +56,9 @@ static head_job shape_of(const op_signature *signature)
 {
     const tensor_type *qkv =
         &signature->inputs[is_backward(signature) ? ATTENTION_BACKWARD_QKV : ATTENTION_QKV];
-    int64_t width = qkv->dims[2] / (signature->attributes.heads + 2 * signature->attributes.key_heads);
-    return (head_job){.attributes = &signature->attributes,
+    const attention_settings *settings = SETTINGS_OF(attention_settings, signature);
+    int64_t width = qkv->dims[2] / (settings->heads + 2 * settings->key_heads);
+    return (head_job){.settings = settings,
                       .length = qkv->dims[1],
                       .width = width,
                       .stride = spread_stride(width),
@@ -91,7 +93,7 @@ static int64_t thread_floats(const op_signature *signature)
 
 static int64_t head_count(const op_signature *signature)
 {
-    return signature->inputs[0].dims[0] * signature->attributes.heads;
+    return signature->inputs[0].dims[0] * SETTINGS_OF(attention_settings, signature)->heads;
 }
 
 static int64_t workspace_bytes(const cpu_context *context, const op_signature *signature)
@@ -103,15 +105,15 @@ static int64_t workspace_bytes(const cpu_context *context, const op_signature *s
 /* ---- What forward and backward share ---- */
 
 /* How many heads of queries share one of keys and values. */
-static int64_t group_size(const op_attributes *attributes)
+static int64_t group_size(const attention_settings *settings)
 {
-    return attributes->heads / attributes->key_heads;
+    return settings->heads / settings->key_heads;
 }
 
 /* This head's columns of a tensor like qkv or, for RESULTS, like y. */
 static matrix head_matrix(const head_job *h, array values, int part)
 {
-    const op_attributes *a = h->attributes;
+    const attention_settings *a = h->settings;
     int64_t columns = (part == RESULTS ? a->heads : a->heads + 2 * a->key_heads) * h->width;
     bool shared = part == KEYS || part == VALUES;
     int64_t head = shared ? a->heads + (part - KEYS) * a->key_heads + h->head / group_size(a) : h->head;
@@ -135,8 +137,8 @@ static head_job start_head(const op_call *call, int64_t index, int32_t thread, b
     carver space = {call->workspace, thread * thread_floats(call->signature)};
     h.call = call;
     h.controls = call->inputs[backward ? ATTENTION_BACKWARD_CONTROLS : ATTENTION_CONTROLS];
-    h.sequence = index / h.attributes->heads;
-    h.head = index % h.attributes->heads;
+    h.sequence = index / h.settings->heads;
+    h.head = index % h.settings->heads;
     h.qkv = input_array(call, backward ? ATTENTION_BACKWARD_QKV : ATTENTION_QKV);
     h.buffers = carve_buffers(&h, backward, &space);
     gather_rows(&h, head_matrix(&h, h.qkv, KEYS), 0, h.length, h.buffers.keys);
@@ -148,8 +150,8 @@ static head_job start_head(const op_call *call, int64_t index, int32_t thread, b
 static void start_queries(const head_job *h, int64_t first, query_block *q)
 {
     *q = (query_block){.first = first, .count = size_min(BLOCK_QUERIES, h->length - first)};
-    if (h->attributes->sliding_window > 0) {
-        q->first_key = size_max(first + 1 - h->attributes->sliding_window, 0);
+    if (h->settings->sliding_window > 0) {
+        q->first_key = size_max(first + 1 - h->settings->sliding_window, 0);
     }
     float *rows = h->buffers.rows;
     gather_rows(h, head_matrix(h, h->qkv, QUERIES), first, q->count, rows);
@@ -160,9 +162,10 @@ static void start_queries(const head_job *h, int64_t first, query_block *q)
     }
     transpose_floats(rows, h->stride, q->count, h->width, h->buffers.queries_by_query, BLOCK_QUERIES);
     memset(h->buffers.sums, 0, (size_t)h->width * BLOCK_QUERIES * sizeof(float));
-    int64_t head = (h->attributes->first_row + h->sequence) * h->attributes->heads + h->head;
+    const node_position *position = &h->call->signature->position;
+    int64_t head = (position->first_row + h->sequence) * h->settings->heads + h->head;
     for (int64_t query = 0; h->controls != NULL && query < q->count; query++) {
-        uint64_t key = dropout_row_key(h->controls, h->attributes->stream, head * h->length + first + query);
+        uint64_t key = dropout_row_key(h->controls, position->stream, head * h->length + first + query);
         q->key_low[query] = (uint32_t)key;
         q->key_high[query] = (uint32_t)(key >> 32);
     }
@@ -204,7 +207,7 @@ static void multiply_over_keys(const head_job *h, const query_block *q, const fl
 static void hide_old_keys(const head_job *h, const query_block *q)
 {
     for (int64_t key = 0; key < q->key_count; key++) {
-        int64_t seeing_queries = q->first_key + key + h->attributes->sliding_window - q->first;
+        int64_t seeing_queries = q->first_key + key + h->settings->sliding_window - q->first;
         for (int64_t query = seeing_queries / LANES * LANES; query < q->count; query += LANES) {
             float *at = h->buffers.scores + key * BLOCK_QUERIES + query;
             store_whole(at, choose(lanes_before(seeing_queries - query), load_whole(at), splat(-INFINITY)));
@@ -217,12 +220,12 @@ static bool score_next_keys(const head_job *h, query_block *q)
 {
     q->first_key += q->key_count;
     q->key_count =
-        size_min(BLOCK_KEYS, (h->attributes->causal ? q->first + q->count : h->length) - q->first_key);
+        size_min(BLOCK_KEYS, (h->settings->causal ? q->first + q->count : h->length) - q->first_key);
     if (q->key_count == 0) {
         return false;
     }
     multiply_over_width(h, q, h->buffers.keys, h->buffers.queries_by_query, h->buffers.scores);
-    for (int64_t key = size_max(q->first - q->first_key, 0); h->attributes->causal && key < q->key_count;
+    for (int64_t key = size_max(q->first - q->first_key, 0); h->settings->causal && key < q->key_count;
          key++) {
         int64_t earlier_queries = q->first_key + key - q->first;
         for (int64_t query = 0; query < earlier_queries; query += LANES) {
@@ -230,7 +233,7 @@ static bool score_next_keys(const head_job *h, query_block *q)
             store_whole(at, choose(lanes_before(earlier_queries - query), splat(-INFINITY), load_whole(at)));
         }
     }
-    if (h->attributes->sliding_window > 0) {
+    if (h->settings->sliding_window > 0) {
         hide_old_keys(h, q);
     }
     return true;
@@ -245,8 +248,8 @@ typedef struct {
 
 static dropout_lanes dropout_for(const head_job *h, const query_block *q, int64_t query)
 {
-    dropout_lanes d = {.threshold = dropout_threshold(h->attributes->probability),
-                       .factor = (float)(1 / (1 - h->attributes->probability))};
+    dropout_lanes d = {.threshold = dropout_threshold(h->settings->probability),
+                       .factor = (float)(1 / (1 - h->settings->probability))};
     memcpy(&d.key_low, q->key_low + query, sizeof d.key_low);
     memcpy(&d.key_high, q->key_high + query, sizeof d.key_high);
     return d;
@@ -391,7 +394,7 @@ static void multiply_over_queries(const head_job *h, const query_block *q, const
 static void differentiate_head(const head_job *h)
 {
     const buffers *b = &h->buffers;
-    int64_t index = h->sequence * h->attributes->heads + h->head;
+    int64_t index = h->sequence * h->settings->heads + h->head;
     const float *lse = (const float *)h->call->inputs[ATTENTION_BACKWARD_LSE] + index * h->length;
     array dqkv = output_array(h->call, 0);
     for (int64_t first = 0; first < h->length; first += BLOCK_QUERIES) {
@@ -419,7 +422,7 @@ static void differentiate_head(const head_job *h)
 static void attend_backward(const void *job, int64_t group, int32_t thread)
 {
     const op_call *call = job;
-    int64_t heads = group_size(&call->signature->attributes);
+    int64_t heads = group_size(SETTINGS_OF(attention_settings, call->signature));
     head_job h = start_head(call, group * heads, thread, true);
     const buffers *b = &h.buffers;
     memset(b->dkeys, 0, (size_t)(h.length * h.stride) * sizeof(float));
@@ -433,7 +436,8 @@ static void attend_backward(const void *job, int64_t group, int32_t thread)
 
 static void attention_backward(const op_call *call)
 {
-    cpu_for_parts(call->context, head_count(call->signature) / group_size(&call->signature->attributes),
+    cpu_for_parts(call->context,
+                  head_count(call->signature) / group_size(SETTINGS_OF(attention_settings, call->signature)),
                   attend_backward, call);
 }
 

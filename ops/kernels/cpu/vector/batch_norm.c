@@ -1,6 +1,7 @@
 /* Batch norm. Each kernel is one pass over memory: what depends only on the channel is worked out first, in
  * double, and kept in the workspace. */
 #include "ops/kernels/cpu/vector/columns.h"
+#include "ops/layers/norm.h"
 
 /* ---- Moments ---- */
 
@@ -31,7 +32,7 @@ static void batch_moments(const op_call *call)
     const double *base = call->inputs[REDUCE_BASE];
     double *moments = call->outputs[0];
     double rows = (double)call->signature->inputs[REDUCE_X].dims[0];
-    double count = (double)call->signature->attributes.count;
+    double count = (double)SETTINGS_OF(batch_norm_settings, call->signature)->count;
     int64_t columns = call->signature->inputs[REDUCE_X].dims[1];
     for (int64_t column = 0; column < columns; column++) {
         double origin =
@@ -46,7 +47,8 @@ static void batch_moments(const op_call *call)
 static double inverse_deviation(const op_call *call, const double *moments, int64_t columns, int64_t column)
 {
     double variance = moments[columns + column] - moments[column] * moments[column];
-    return 1 / sqrt((variance < 0 ? 0 : variance) + call->signature->attributes.epsilon);
+    return 1 /
+           sqrt((variance < 0 ? 0 : variance) + SETTINGS_OF(batch_norm_settings, call->signature)->epsilon);
 }
 
 /* ---- Passes that write the tensor ---- */
@@ -77,7 +79,7 @@ static void normalise_rows(const op_call *call, int64_t first, int64_t end)
     uint8_t *mask = call->outputs[1];
     coefficients c = coefficients_of(call);
     int64_t columns = call->signature->outputs[0].dims[1];
-    floats lowest = splat(call->signature->attributes.relu ? 0 : -INFINITY);
+    floats lowest = splat(SETTINGS_OF(batch_norm_settings, call->signature)->relu ? 0 : -INFINITY);
     for (int64_t row = first; row < end; row++) {
         for (int64_t column = 0, at = row * columns; column < columns; column += LANES, at += LANES) {
             int64_t left = columns - column;
@@ -151,7 +153,7 @@ static void backward_input(const op_call *call)
     const float *scale = call->inputs[BATCH_BACKWARD_SCALE];
     coefficients c = coefficients_of(call);
     int64_t columns = call->signature->outputs[0].dims[1];
-    double share = 1 / (double)call->signature->attributes.count;
+    double share = 1 / (double)SETTINGS_OF(batch_norm_settings, call->signature)->count;
     for (int64_t column = 0; column < columns; column++) {
         double inverse = inverse_deviation(call, moments, columns, column);
         double gain = scale[column] * inverse;

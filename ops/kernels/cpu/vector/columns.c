@@ -1,6 +1,8 @@
 /* Sums down columns, and the op that is nothing more. */
 #include "ops/kernels/cpu/vector/columns.h"
 
+#include "ops/compile/primitives.h"
+
 enum {
     FEWEST_PART_ROWS = 32, /* fewer would cost more in partial sums than they hold */
     GROUP_ELEMENTS = 2048, /* a group is walked column by column, so it must stay in the nearest cache */

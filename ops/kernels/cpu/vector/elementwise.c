@@ -1,5 +1,8 @@
 /* Kernels in which each output element comes from one element of each input. */
+#include "ops/layers/elementwise.h"
+#include "ops/compile/primitives.h"
 #include "ops/kernels/cpu/vector/vector.h"
+#include "ops/layers/activation.h"
 
 /* Each defines the op `name` from the function that does a range of its elements or of its rows. */
 #define BY_ELEMENTS(name)                                                                                    \
@@ -16,7 +19,7 @@
 static void fill_range(const op_call *call, int64_t first, int64_t end)
 {
     array y = output_array(call, 0);
-    floats value = splat((float)call->signature->attributes.value);
+    floats value = splat((float)SETTINGS_OF(fill_settings, call->signature)->value);
     for (int64_t at = first; at < end; at += LANES) {
         store(y, at, end - at, value);
     }
@@ -120,15 +123,15 @@ static void gelu_backward_range(const op_call *call, int64_t first, int64_t end)
 
 static void dropout_rows(const op_call *call, int64_t first, int64_t end)
 {
-    const op_attributes *attributes = &call->signature->attributes;
+    const dropout_settings *settings = SETTINGS_OF(dropout_settings, call->signature);
     array x = input_array(call, DROPOUT_X);
     array y = output_array(call, 0);
     int64_t columns = call->signature->outputs[0].dims[1];
-    uint32_t threshold = dropout_threshold(attributes->probability);
-    float factor = (float)(1 / (1 - attributes->probability));
+    uint32_t threshold = dropout_threshold(settings->probability);
+    float factor = (float)(1 / (1 - settings->probability));
     for (int64_t row = first; row < end; row++) {
-        uint64_t key =
-            dropout_row_key(call->inputs[DROPOUT_CONTROLS], attributes->stream, attributes->first_row + row);
+        uint64_t key = dropout_row_key(call->inputs[DROPOUT_CONTROLS], call->signature->position.stream,
+                                       call->signature->position.first_row + row);
         for (int64_t column = 0; column < columns; column += LANES) {
             int64_t at = row * columns + column;
             integers kept = dropout_keeps(splat_word((uint32_t)key), splat_word((uint32_t)(key >> 32)),

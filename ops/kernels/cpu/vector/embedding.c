@@ -1,4 +1,5 @@
 /* Looking up rows of a table, and the table's gradient. */
+#include "ops/layers/embedding.h"
 #include "ops/kernels/cpu/vector/vector.h"
 
 static void look_up_rows(const op_call *call, int64_t first, int64_t end)
@@ -10,7 +11,7 @@ static void look_up_rows(const op_call *call, int64_t first, int64_t end)
     const int64_t *dims = call->signature->inputs[EMBEDDING_TABLE].dims;
     int64_t columns = dims[1];
     for (int64_t position = first; position < end; position++) {
-        int64_t row = ids[position] - call->signature->attributes.first_class;
+        int64_t row = ids[position] - call->signature->position.first_class;
         bool found = row >= 0 && row < dims[0];
         for (int64_t column = 0, at = position * columns; column < columns; column += LANES, at += LANES) {
             int64_t left = columns - column;
@@ -40,12 +41,12 @@ static void gather_gradient_rows(const op_call *call, int64_t first, int64_t end
     } else if (base != dtable) {
         memcpy(dtable + first * columns, base + first * columns, bytes);
     }
-    const op_attributes *attributes = &call->signature->attributes;
+    const embedding_settings *settings = SETTINGS_OF(embedding_settings, call->signature);
     for (int64_t position = 0; position < dims[0]; position++) {
-        if (attributes->has_padding_id && ids[position] == attributes->padding_id) {
+        if (ids[position] == settings->padding_id) {
             continue;
         }
-        int64_t row = ids[position] - attributes->first_class;
+        int64_t row = ids[position] - call->signature->position.first_class;
         for (int64_t column = 0; row >= first && row < end && column < columns; column += LANES) {
             int64_t left = columns - column;
             float *sums = dtable + row * columns + column;

@@ -1,5 +1,6 @@
 /* The smooth functions of one element that share the op `activation`. */
 #include "ops/kernels/cpu/vector/vector.h"
+#include "ops/layers/activation.h"
 
 typedef struct {
     floats value;
@@ -52,8 +53,8 @@ static void activation_range(const op_call *call, int64_t first, int64_t end)
 {
     array x = input_array(call, 0);
     array y = output_array(call, 0);
-    int64_t function = call->signature->attributes.function;
-    float factor = (float)call->signature->attributes.value;
+    int64_t function = SETTINGS_OF(activation_settings, call->signature)->function;
+    float factor = (float)SETTINGS_OF(activation_settings, call->signature)->factor;
     for (int64_t at = first; at < end; at += LANES) {
         store(y, at, end - at, function_at(function, factor, load(x, at, end - at)).value);
     }
@@ -64,8 +65,8 @@ static void backward_range(const op_call *call, int64_t first, int64_t end)
     array dy = input_array(call, 0);
     array x = input_array(call, 1);
     array dx = output_array(call, 0);
-    int64_t function = call->signature->attributes.function;
-    float factor = (float)call->signature->attributes.value;
+    int64_t function = SETTINGS_OF(activation_settings, call->signature)->function;
+    float factor = (float)SETTINGS_OF(activation_settings, call->signature)->factor;
     for (int64_t at = first; at < end; at += LANES) {
         floats slope = function_at(function, factor, load(x, at, end - at)).slope;
         store(dx, at, end - at, load(dy, at, end - at) * slope);

@@ -1,5 +1,6 @@
 /* Layer norm. A row comes from memory once, and later passes over it find it in the cache. */
 #include "ops/kernels/cpu/vector/columns.h"
+#include "ops/layers/norm.h"
 
 static float row_mean(array x, int64_t start, int64_t columns)
 {
@@ -32,10 +33,11 @@ static void normalise_rows(const op_call *call, int64_t first, int64_t end)
     array y = output_array(call, 0);
     float *statistics = call->outputs[1];
     int64_t columns = call->signature->outputs[0].dims[1];
-    float epsilon = (float)call->signature->attributes.epsilon;
+    float epsilon = (float)SETTINGS_OF(layer_norm_settings, call->signature)->epsilon;
     for (int64_t row = first; row < end; row++) {
         int64_t start = row * columns;
-        float mean = call->signature->attributes.uncentered ? 0 : row_mean(x, start, columns);
+        float mean =
+            SETTINGS_OF(layer_norm_settings, call->signature)->uncentered ? 0 : row_mean(x, start, columns);
         float inverse_deviation = 1 / sqrtf(row_variance(x, start, columns, mean) + epsilon);
         for (int64_t column = 0; column < columns; column += LANES) {
             int64_t left = columns - column;
@@ -73,7 +75,9 @@ static void backward_input_rows(const op_call *call, int64_t first, int64_t end)
             sum += g;
             weighted_sum += g * (load(x, at, left) - mean);
         }
-        float shift = call->signature->attributes.uncentered ? 0 : sum_of_lanes(sum) / (float)columns;
+        float shift = SETTINGS_OF(layer_norm_settings, call->signature)->uncentered
+                          ? 0
+                          : sum_of_lanes(sum) / (float)columns;
         float stretch = sum_of_lanes(weighted_sum) * inverse_deviation * inverse_deviation / (float)columns;
         for (int64_t column = 0, at = row * columns; column < columns; column += LANES, at += LANES) {
             int64_t left = columns - column;

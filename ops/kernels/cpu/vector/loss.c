@@ -1,4 +1,5 @@
 /* The passes of the cross-entropy loss that touch every logit. */
+#include "ops/layers/loss.h"
 #include "ops/kernels/cpu/vector/vector.h"
 
 typedef struct {
@@ -59,7 +60,7 @@ static void gather_rows(const op_call *call, int64_t first, int64_t end)
     const int32_t *targets = call->inputs[SOFTMAX_TARGETS];
     const float *earlier = call->inputs[SOFTMAX_EARLIER];
     int64_t columns = call->signature->inputs[SOFTMAX_LOGITS].dims[1];
-    int64_t first_class = call->signature->attributes.first_class;
+    int64_t first_class = call->signature->position.first_class;
     for (int64_t index = first; index < end; index++) {
         logit_row row = {input_array(call, SOFTMAX_LOGITS), index * columns, columns};
         float statistics[STATISTIC_COUNT] = {
@@ -103,7 +104,7 @@ static void backward_rows(const op_call *call, int64_t first, int64_t end)
         float maximum = statistics[STATISTIC_MAXIMUM];
         float share = factor / statistics[STATISTIC_SUM];
         bool counted = targets[row] >= 0;
-        int64_t target = targets[row] - call->signature->attributes.first_class;
+        int64_t target = targets[row] - call->signature->position.first_class;
         for (int64_t column = 0, at = row * columns; column < columns; column += LANES, at += LANES) {
             int64_t left = columns - column;
             floats gradient = counted ? exponential(load(logits, at, left) - maximum) * share : splat(0);

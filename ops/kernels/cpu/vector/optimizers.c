@@ -1,4 +1,5 @@
 /* The gradient's norm and the updates, each one pass over memory. */
+#include "ops/compile/updates.h"
 #include "ops/kernels/cpu/vector/vector.h"
 
 static int64_t norm_parts(const cpu_context *context, const op_signature *signature)
@@ -49,25 +50,26 @@ static void squared_norm(const op_call *call)
 static float clip_factor(const op_call *call)
 {
     const double *norm = call->inputs[UPDATE_NORM];
-    double factor = norm != NULL ? call->signature->attributes.clip / (sqrt(*norm) + 1e-6) : 1;
+    double factor =
+        norm != NULL ? SETTINGS_OF(update_settings, call->signature)->clip / (sqrt(*norm) + 1e-6) : 1;
     return factor > 1 ? 1 : (float)factor;
 }
 
 static void adamw_range(const op_call *call, int64_t first, int64_t end)
 {
-    const op_attributes *attributes = &call->signature->attributes;
+    const update_settings *settings = SETTINGS_OF(update_settings, call->signature);
     const step_controls *controls = call->inputs[UPDATE_CONTROLS];
     const float *gradient = call->inputs[UPDATE_GRADIENT];
     float *weight = call->inputs[UPDATE_WEIGHT];
     float *means = call->inputs[UPDATE_FIRST];
     float *squares = call->inputs[UPDATE_SECOND];
     float clip = clip_factor(call);
-    float beta1 = (float)attributes->beta1;
-    float beta2 = (float)attributes->beta2;
-    float rest1 = (float)(1 - attributes->beta1);
-    float rest2 = (float)(1 - attributes->beta2);
-    float epsilon = (float)attributes->epsilon;
-    float decay = (float)(1 - controls->learning_rate * attributes->weight_decay);
+    float beta1 = (float)settings->beta1;
+    float beta2 = (float)settings->beta2;
+    float rest1 = (float)(1 - settings->beta1);
+    float rest2 = (float)(1 - settings->beta2);
+    float epsilon = (float)settings->epsilon;
+    float decay = (float)(1 - controls->learning_rate * settings->weight_decay);
     float rate = controls->learning_rate / controls->first_correction;
     float correction = 1 / sqrtf(controls->second_correction);
     for (int64_t at = first; at < end; at += LANES) {
@@ -89,8 +91,8 @@ static void sgd_range(const op_call *call, int64_t first, int64_t end)
     float *velocity = call->inputs[UPDATE_FIRST];
     float clip = clip_factor(call);
     float rate = ((const step_controls *)call->inputs[UPDATE_CONTROLS])->learning_rate;
-    float momentum = (float)call->signature->attributes.momentum;
-    float weight_decay = (float)call->signature->attributes.weight_decay;
+    float momentum = (float)SETTINGS_OF(update_settings, call->signature)->momentum;
+    float weight_decay = (float)SETTINGS_OF(update_settings, call->signature)->weight_decay;
     for (int64_t at = first; at < end; at += LANES) {
         int64_t left = end - at;
         floats w = load_floats(weight + at, left);

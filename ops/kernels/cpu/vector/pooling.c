@@ -1,5 +1,6 @@
 /* Pooling, with a vector across the channels. Threads share the lines of the images that are written. */
 #include "ops/kernels/cpu/vector/vector.h"
+#include "ops/layers/pool.h"
 
 typedef struct {
     int64_t height, width, channels;
@@ -9,9 +10,9 @@ typedef struct {
 
 static pooling pooling_of(const op_call *call, const tensor_type *image, const tensor_type *pooled)
 {
-    const op_attributes *attributes = &call->signature->attributes;
-    return (pooling){image->dims[1],  image->dims[2],     image->dims[3],     pooled->dims[1],
-                     pooled->dims[2], attributes->window, attributes->stride, attributes->padding};
+    const pool_settings *settings = SETTINGS_OF(pool_settings, call->signature);
+    return (pooling){image->dims[1],  image->dims[2],   image->dims[3],   pooled->dims[1],
+                     pooled->dims[2], settings->window, settings->stride, settings->padding};
 }
 
 typedef struct {

@@ -1,4 +1,5 @@
 /* Rotary position embeddings, with a vector across a head's pairs. */
+#include "ops/layers/rotary.h"
 #include "ops/kernels/cpu/vector/vector.h"
 
 static void tabulate_rows(const op_call *call, int64_t first, int64_t end)
@@ -6,7 +7,7 @@ static void tabulate_rows(const op_call *call, int64_t first, int64_t end)
     float *table = call->outputs[0];
     int64_t pairs = call->signature->outputs[0].dims[1] / 2;
     for (int64_t pair = 0; pair < pairs; pair++) {
-        float frequency = rotary_angle(call->signature->attributes.rotary, 1, pair, pairs);
+        float frequency = rotary_angle(*SETTINGS_OF(rotary_scaling, call->signature), 1, pair, pairs);
         for (int64_t position = first; position < end; position++) {
             float angle = (float)position * frequency;
             table[2 * position * pairs + pair] = cosf(angle);
@@ -23,9 +24,9 @@ static void rotate_rows(const op_call *call, int64_t first, int64_t end)
     int64_t columns = signature->outputs[0].dims[1];
     int64_t positions = signature->inputs[ROTARY_TABLE].dims[0];
     int64_t pairs = signature->inputs[ROTARY_TABLE].dims[1] / 2;
-    float direction = (float)signature->attributes.value;
+    float direction = (float)SETTINGS_OF(rotation_settings, signature)->direction;
     for (int64_t row = first; row < end; row++) {
-        int64_t position = (signature->attributes.first_row + row) % positions;
+        int64_t position = (signature->position.first_row + row) % positions;
         const float *cosines = (const float *)call->inputs[ROTARY_TABLE] + 2 * position * pairs;
         for (int64_t pair = 0; pair < pairs; pair += LANES) {
             int64_t left = pairs - pair;

@@ -6,7 +6,6 @@
 #define OPS_KERNELS_CPU_VECTOR_VECTOR_H
 
 #include "base/size.h"
-#include "ops/kernels/contracts.h"
 #include "ops/kernels/cpu/threads.h"
 #include "ops/kernels/cpu/vector/lanes.h"
 #include "ops/kernels/numerics.h"
@@ -170,8 +169,8 @@ INLINE float sum_of_lanes(floats values)
 }
 
 /* exp(x) = 2^n exp(r), where n is x / ln 2 rounded and so |r| < 0.35: seven terms of the series then reach
- * f32's precision, and 2^n is n put in a float's exponent. It gives 0 below -87.7, and stops growing at 88.
- */
+ * f32's precision, and 2^n is n put in a float's exponent. It gives 0 below -87.7, and it stops growing
+ * when x reaches 88. */
 INLINE floats exponential(floats x)
 {
     const float rounder = 0x1.8p23F + 127; /* adding it leaves n + 127 in the lowest bits */
@@ -190,7 +189,9 @@ INLINE floats exponential(floats x)
     return series * (floats)((words)shifted << 23);
 }
 
-/* ---- Tables of ops ---- */
+/* ---- Tables of ops ----
+ *
+ * A file of kernels ends in a table, `const cpu_op PER_VARIANT(NAME)[]`. The build finds the tables. */
 
 #define CPU_OP(name, ...)                                                                                    \
     {                                                                                                        \
@@ -200,11 +201,6 @@ INLINE floats exponential(floats x)
     {                                                                                                        \
         .compute = NULL                                                                                      \
     }
-
-extern const cpu_op PER_VARIANT(attention_ops)[], PER_VARIANT(batch_norm_ops)[], PER_VARIANT(column_ops)[],
-    PER_VARIANT(elementwise_ops)[], PER_VARIANT(embedding_ops)[], PER_VARIANT(layer_norm_ops)[],
-    PER_VARIANT(loss_ops)[], PER_VARIANT(optimizer_ops)[], PER_VARIANT(pooling_ops)[],
-    PER_VARIANT(product_ops)[], PER_VARIANT(function_ops)[], PER_VARIANT(rotary_ops)[];
 
 /* Shares the rows of a matrix of this type among the threads. */
 INLINE void for_rows_of(const op_call *call, const tensor_type *type, range_worker *work)
