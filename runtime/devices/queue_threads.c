@@ -44,8 +44,10 @@ static bool may_start(const queue_threads *self, const device_task *task)
 /* Called with the lock held, which it lets go while a task runs. */
 static void drain(queue_threads *self, task_queue queue)
 {
-    for (int32_t index = 0; index < self->list->task_count; index++) {
-        const device_task *task = &self->list->tasks[index];
+    const task_list list = *self->list;
+    double *task_seconds = self->task_seconds;
+    for (int32_t index = 0; index < list.task_count; index++) {
+        device_task *task = &list.tasks[index];
         if (task_kind_queue(task->kind) != queue) {
             continue;
         }
@@ -57,14 +59,14 @@ static void drain(queue_threads *self, task_queue queue)
         }
         pthread_mutex_unlock(&self->lock);
         trainrt_error error;
-        double start = clock_seconds();
+        double start = task_seconds != NULL ? clock_seconds() : 0;
         trainrt_status status = self->do_task(self->context, task, &error);
-        double seconds = clock_seconds() - start;
+        double seconds = task_seconds != NULL ? clock_seconds() - start : 0;
         pthread_mutex_lock(&self->lock);
 
-        if (self->task_seconds != NULL) {
-            self->task_seconds[index] = seconds;
-            self->list->tasks[index].timed = (task_times){start, start + seconds};
+        if (task_seconds != NULL) {
+            task_seconds[index] = seconds;
+            task->timed = (task_times){start, start + seconds};
         }
         if (status != TRAINRT_OK && self->failure.status == TRAINRT_OK) {
             error_set(&self->failure, status, "%s: %s", task->name, error.message);
