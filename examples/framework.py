@@ -70,7 +70,7 @@ class Tape:
         self.tensors: list[Tensor] = []
         self.kernels: list[Kernel] = []
         self.rules: list[tuple[Tensor, Tensor, Callable[[Tensor], Tensor]]] = []
-        self.scales: dict[Tensor, float] = {}  # of the parameters' first values
+        self.scales: dict[Tensor, float] = {}  # of the parameters' initializers
 
     def tensor(self, name: str, shape: tuple[int, ...], kind: str, is_learned: bool = False) -> Tensor:
         self.tensors.append(

@@ -34,4 +34,4 @@ endforeach()
 
 trainrt_write_paths(${package}/paths.json ../.. ../..)
 add_custom_target(trainrt_python ALL DEPENDS ${package}/_bindings.py ${copies})
-add_dependencies(trainrt_python trainrt_library)
+add_dependencies(trainrt_python trainrt_library trainrt_cli)

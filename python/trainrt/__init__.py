@@ -1,8 +1,9 @@
 """Training within a hard memory budget.
 
-There are two ways in, as in the C library. Build a `Graph` and make a `Trainer` of it. Or describe a step of
-your own with a `TraceBuilder`, ask for a `Plan`, and carry that out with a `Runner`. `trainrt.torch` records
-PyTorch's steps as traces. docs/library.md teaches all of it.
+There are three ways in, as in the C library. A `Job` does all that the command does, such as fine-tuning a
+Hugging Face model. Or build a `Graph` and make a `Trainer` of it. Or describe a step of your own with a
+`TraceBuilder`, ask for a `Plan`, and carry that out with a `Runner`. `trainrt.torch` records PyTorch's
+steps as traces. Begin with docs/library.md.
 """
 
 import importlib
@@ -10,28 +11,39 @@ from types import ModuleType
 
 from ._library import lib as _lib
 from .errors import DoesNotFitError, Error, InvalidError
+from .events import Event, Fields, Result
 from .graph import Graph, Value
+from .job import Batch, Batches, Job, Run
 from .ops import DeviceArray, Op, OpCall, TensorType
 from .planner import Decision, Plan, Trace, TraceBuilder, TraceOp, TraceTensor, policies
 from .runner import Home, Place, Runner, Task
-from .trainer import Progress, StepReport, TensorReport, Trainer, checkpoint_note
+from .study import Study, describe_machine, machines
+from .trainer import Progress, StepReport, TensorReport, Trainer, TrainerView, checkpoint_note
 
 __version__: str = _lib.trainrt_version().decode()
 __all__ = [
+    "Batch",
+    "Batches",
     "Decision",
     "DeviceArray",
     "DoesNotFitError",
     "Error",
+    "Event",
+    "Fields",
     "Graph",
     "Home",
     "InvalidError",
+    "Job",
     "Op",
     "OpCall",
     "Place",
     "Plan",
     "Progress",
+    "Result",
+    "Run",
     "Runner",
     "StepReport",
+    "Study",
     "Task",
     "TensorReport",
     "TensorType",
@@ -40,8 +52,11 @@ __all__ = [
     "TraceOp",
     "TraceTensor",
     "Trainer",
+    "TrainerView",
     "Value",
     "checkpoint_note",
+    "describe_machine",
+    "machines",
     "policies",
 ]
 

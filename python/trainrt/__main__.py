@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 
+from ._command import prefer_this_interpreter
 from ._library import installed_path
 
 
@@ -11,9 +12,7 @@ def main() -> None:
     # Python ignores these, and a program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    # Jinja2 and pyarrow are then found in the environment into which pip installed this package.
-    if not os.environ.get("TRAINRT_PYTHON") and sys.executable:
-        os.environ["TRAINRT_PYTHON"] = sys.executable
+    prefer_this_interpreter()
     os.execv(installed_path("command"), ["trainrt", *sys.argv[1:]])
 
 

@@ -90,6 +90,26 @@ class Handle:
         raise TypeError(f"a {type(self).__name__} cannot be copied or pickled")
 
 
+class Lendable(Handle):
+    """It owns its object, or borrows it from another handle, which it asks again at every use."""
+
+    _lender: tuple[Handle, Any] | None = None
+
+    @contextlib.contextmanager
+    def _use(self) -> Iterator[int]:
+        if self._lender is None:
+            with super()._use() as pointer:
+                yield pointer
+        else:
+            with self._lender[0]._use() as pointer:
+                yield self._lender[1](pointer)
+
+
+def reported(name: str, text: str | None = None) -> Any:
+    """A property that is a field of the object's report."""
+    return property(lambda self: getattr(self._report(), name), doc=text)
+
+
 def text(value: PathLike | None) -> bytes | None:
     encoded = None if value is None else os.fsencode(value)
     if encoded is not None and b"\0" in encoded:

@@ -50,7 +50,7 @@ def guard(function: Callable[..., object], fails: bool = True) -> Callable[..., 
             raised.exception = raised.exception or exception
             if fails:
                 arguments[-1].contents.message = repr(exception).encode(errors="replace")[:900]
-                return CALLBACK_ERROR
+                return int(CALLBACK_ERROR)
         return 0 if fails else None
 
     return guarded

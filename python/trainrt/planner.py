@@ -6,11 +6,11 @@ import contextlib
 import ctypes
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from . import _bindings, _handles
-from ._handles import PathLike, Size
+from ._handles import PathLike, Size, reported
 from ._library import lib
 from ._struct import Growable
 from .errors import InvalidError, call
@@ -50,26 +50,6 @@ def plan_options(
     return options
 
 
-class _Lendable(_handles.Handle):
-    """It is our own, or a trainer's, which is asked for its present one at every use."""
-
-    _lender: tuple[_handles.Handle, Any] | None = None
-
-    @contextlib.contextmanager
-    def _use(self) -> Iterator[int]:
-        if self._lender is None:
-            with super()._use() as pointer:
-                yield pointer
-        else:
-            with self._lender[0]._use() as pointer:
-                yield self._lender[1](pointer)
-
-
-def _reported(name: str, text: str | None = None) -> Any:
-    """A property that is a field of the object's report."""
-    return property(lambda self: getattr(self._report(), name), doc=text)
-
-
 @dataclasses.dataclass(frozen=True)
 class TraceTensor:
     name: str
@@ -87,14 +67,14 @@ class TraceOp:
     seconds: float
 
 
-class Trace(_Lendable):
+class Trace(_handles.Lendable):
     """One step, from `Trace.load`, a `TraceBuilder`, a `Trainer` or `trainrt.torch.trace`."""
 
-    unconstrained_bytes: int = _reported(
+    unconstrained_bytes: int = reported(
         "unconstrained_bytes", "The peak of live bytes, with all state resident."
     )
-    largest_op_bytes: int = _reported("largest_op_bytes", "The smallest budget that works with swapping.")
-    compute_seconds: float = _reported("compute_seconds", "The sum over the ops.")
+    largest_op_bytes: int = reported("largest_op_bytes", "The smallest budget that works with swapping.")
+    compute_seconds: float = reported("compute_seconds", "The sum over the ops.")
 
     @classmethod
     def load(cls, path: PathLike) -> Trace:
@@ -164,17 +144,17 @@ class Decision:
     reason: str
 
 
-class Plan(_Lendable):
+class Plan(_handles.Lendable):
     """Where and when each op of a trace runs and each tensor is copied. `Trace.plan` makes one."""
 
-    budget_bytes: int = _reported("budget_bytes")
-    device_peak_bytes: int = _reported("device_peak_bytes")
-    host_peak_bytes: int = _reported("host_peak_bytes")
-    out_bytes: int = _reported("out_bytes", "In one step, as are `in_bytes` and `replays`.")
-    in_bytes: int = _reported("in_bytes")
-    replays: int = _reported("replays")
-    predicted_seconds: float = _reported("predicted_seconds")
-    bound_seconds: float = _reported("bound_seconds", "No plan with this order of ops is faster.")
+    budget_bytes: int = reported("budget_bytes")
+    device_peak_bytes: int = reported("device_peak_bytes")
+    host_peak_bytes: int = reported("host_peak_bytes")
+    out_bytes: int = reported("out_bytes", "In one step, as are `in_bytes` and `replays`.")
+    in_bytes: int = reported("in_bytes")
+    replays: int = reported("replays")
+    predicted_seconds: float = reported("predicted_seconds")
+    bound_seconds: float = reported("bound_seconds", "No plan with this order of ops is faster.")
 
     def __init__(self, trace: Trace) -> None:
         super().__init__()

@@ -59,7 +59,7 @@ def _convert(task: Growable) -> Task:
 
 
 class Runner(_handles.Handle):
-    """Provide an arena of `arena_bytes` and a host of `host_bytes`, and put state and inputs at their homes.
+    """Provide an arena of `arena_bytes` and a host of `host_bytes`. Put state and inputs where `home` says.
 
     A step is then `tasks` done in order, or one call of `execute`.
     """

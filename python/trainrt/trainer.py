@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _bindings, _dlpack, _handles, _signals
-from ._handles import PathLike, Size
+from ._handles import PathLike, Size, reported
 from ._library import lib
 from ._struct import Growable
 from .errors import InvalidError, call, guard
+from .events import log
 from .graph import Graph
-from .planner import Plan, Trace, _reported, plan_options
+from .planner import Plan, Trace, plan_options
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,9 +50,7 @@ class TensorReport:
 
 
 def _log(context: None, level: int, message: bytes) -> None:
-    logging.getLogger("trainrt").log(
-        logging.WARNING if level else logging.INFO, message.decode(errors="replace")
-    )
+    log(logging.WARNING if level == _bindings.WARNING else logging.INFO, message.decode(errors="replace"))
 
 
 _LOG = _bindings.Log(guard(_log, fails=False))
@@ -80,7 +79,72 @@ def _as_array(data: Any, tensor: TensorReport) -> NDArray[Any]:
     return converted
 
 
-class Trainer(_handles.Handle):
+class TrainerView(_handles.Lendable):
+    """What can be read of a trainer. A `Run` lends its trainer as one of these."""
+
+    steps: int = reported("steps", "Taken so far.")
+    parameter_count: int = reported("parameter_count")
+    budget_bytes: int = reported("budget_bytes")
+    arena_bytes: int = reported("arena_bytes", "No more than the budget.")
+    host_bytes: int = reported("host_bytes", "Of the slow tier.")
+
+    def _report(self) -> Growable:
+        return self._ask(lib.trainrt_trainer_describe, _bindings.TrainerReport())
+
+    @property
+    def device(self) -> str:
+        """The one that was chosen: "cpu", "cuda:0" or "ref"."""
+        return str(self._report().device.decode())
+
+    @property
+    def trace(self) -> Trace:
+        """A live view of the step's trace, whose times are measured after the first two steps."""
+        trace = Trace()
+        trace._lender = self, lib.trainrt_trainer_trace
+        return trace
+
+    @property
+    def plan(self) -> Plan:
+        """A live view of the plan that the next step will follow."""
+        plan = Plan(self.trace)
+        plan._lender = self, lib.trainrt_trainer_plan
+        return plan
+
+    @property
+    def tensors(self) -> dict[str, TensorReport]:
+        """The inputs, state and outputs, by name."""
+        with self._use() as pointer:
+            count = lib.trainrt_trainer_tensor_count(pointer)
+            reports = [
+                self._ask(lib.trainrt_trainer_tensor, _bindings.TensorReport(), i) for i in range(count)
+            ]
+            return {tensor.name: tensor for tensor in map(_tensor_report, reports)}
+
+    def _find(self, name: str) -> TensorReport:
+        return _tensor_report(
+            self._ask(lib.trainrt_trainer_find, _bindings.TensorReport(), _handles.text(name))
+        )
+
+    def read(self, name: str) -> NDArray[Any]:
+        """A copy of a tensor. Other frameworks take it with their `from_dlpack`."""
+        tensor = self._find(name)
+        array = np.empty(tensor.shape, tensor.dtype)
+        self.read_into(name, array)
+        return array
+
+    def read_into(self, name: str, array: Any) -> None:
+        """Copies a tensor into an array of its dtype and shape that has `__dlpack__`."""
+        with _dlpack.borrow(array) as tensor:
+            self._call(lib.trainrt_trainer_read_dlpack, _handles.text(name), tensor)
+
+    def state_hash(self) -> str:
+        """Of all weights, buffers and optimizer state."""
+        digits = ctypes.create_string_buffer(_bindings.HASH_TEXT_BYTES)
+        self._call(lib.trainrt_trainer_state_hash, digits)
+        return digits.value.decode()
+
+
+class Trainer(TrainerView):
     """Differentiates a graph, plans its step within `budget`, and owns the state.
 
     `budget` is bytes, "2GiB", a share of the need such as "25%", or "none"; by default it is what is free.
@@ -89,12 +153,6 @@ class Trainer(_handles.Handle):
     With `machine`, a name or file as for `trainrt plan --machine`, it only plans.
     Notes and warnings go to the logger "trainrt". Ctrl-C during a step is raised when the step has ended.
     """
-
-    steps: int = _reported("steps", "Taken so far.")
-    parameter_count: int = _reported("parameter_count")
-    budget_bytes: int = _reported("budget_bytes")
-    arena_bytes: int = _reported("arena_bytes", "No more than the budget.")
-    host_bytes: int = _reported("host_bytes", "Of the slow tier.")
 
     def __init__(
         self,
@@ -168,59 +226,10 @@ class Trainer(_handles.Handle):
                 lib.trainrt_trainer_create, lib.trainrt_trainer_destroy, pointer, ctypes.byref(self._options)
             )
 
-    def _report(self) -> Growable:
-        return self._ask(lib.trainrt_trainer_describe, _bindings.TrainerReport())
-
-    @property
-    def device(self) -> str:
-        """The one that was chosen: "cpu", "cuda:0" or "ref"."""
-        return str(self._report().device.decode())
-
-    @property
-    def trace(self) -> Trace:
-        """A live view of the step's trace, whose times are measured after the first two steps."""
-        trace = Trace()
-        trace._lender = self, lib.trainrt_trainer_trace
-        return trace
-
-    @property
-    def plan(self) -> Plan:
-        """A live view of the plan that the next step will follow."""
-        plan = Plan(self.trace)
-        plan._lender = self, lib.trainrt_trainer_plan
-        return plan
-
-    @property
-    def tensors(self) -> dict[str, TensorReport]:
-        """The inputs, state and outputs, by name."""
-        with self._use() as pointer:
-            count = lib.trainrt_trainer_tensor_count(pointer)
-            reports = [
-                self._ask(lib.trainrt_trainer_tensor, _bindings.TensorReport(), i) for i in range(count)
-            ]
-            return {tensor.name: tensor for tensor in map(_tensor_report, reports)}
-
-    def _find(self, name: str) -> TensorReport:
-        return _tensor_report(
-            self._ask(lib.trainrt_trainer_find, _bindings.TensorReport(), _handles.text(name))
-        )
-
     def write(self, name: str, data: Any) -> None:
         """Copies in an array of the tensor's shape: NumPy's, or any on the host that has `__dlpack__`."""
         with _dlpack.borrow(_as_array(data, self._find(name))) as tensor:
             self._call(lib.trainrt_trainer_write_dlpack, _handles.text(name), tensor)
-
-    def read(self, name: str) -> NDArray[Any]:
-        """A copy of a tensor. Other frameworks take it with their `from_dlpack`."""
-        tensor = self._find(name)
-        array = np.empty(tensor.shape, tensor.dtype)
-        self.read_into(name, array)
-        return array
-
-    def read_into(self, name: str, array: Any) -> None:
-        """Copies a tensor into an array of its dtype and shape that has `__dlpack__`."""
-        with _dlpack.borrow(array) as tensor:
-            self._call(lib.trainrt_trainer_read_dlpack, _handles.text(name), tensor)
 
     def _feed(self, inputs: Mapping[str, Any] | None, more: Mapping[str, Any]) -> None:
         for name, data in {**(inputs or {}), **more}.items():
@@ -236,7 +245,8 @@ class Trainer(_handles.Handle):
         self._feed(inputs, more)
         report = _bindings.StepReport()
         self._run(lib.trainrt_trainer_step, ctypes.byref(report))
-        return report.convert(StepReport)
+        step: StepReport = report.convert(StepReport)
+        return step
 
     def accumulate(self, share: float, inputs: Mapping[str, Any] | None = None, /, **more: Any) -> None:
         """Adds this micro-batch's gradient, weighted by its share of the batch, to the next step's."""
@@ -248,12 +258,6 @@ class Trainer(_handles.Handle):
         self._feed(inputs, more)
         self._run(lib.trainrt_trainer_evaluate)
         return float(self.read("loss")[0])
-
-    def state_hash(self) -> str:
-        """Of all weights, buffers and optimizer state."""
-        digits = ctypes.create_string_buffer(_bindings.HASH_TEXT_BYTES)
-        self._call(lib.trainrt_trainer_state_hash, digits)
-        return digits.value.decode()
 
     def save(self, path: PathLike, note: str = "", *, requires_finite: bool = False) -> None:
         """Writes a checkpoint, atomically. `checkpoint_note` reads its note."""

@@ -15,14 +15,6 @@ import trainrt
 import trainrt.__main__
 
 
-@pytest.fixture(autouse=True)
-def ctrl_c_raises():
-    """A shell's background job begins with SIGINT ignored."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 def press_ctrl_c():
     os.kill(os.getpid(), signal.SIGINT)
 

@@ -89,7 +89,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                 return tensors_in(value[index : index + 1] if isinstance(value, (list, tuple)) else value)
 
             self._step.add(
-                record.part(tensor.nbytes / total),
+                record.fraction(tensor.nbytes / total),
                 [each for value in arguments.values() for each in at(value)],
                 [each for name in changed for each in at(arguments.get(name))],
                 at(results),
@@ -100,6 +100,6 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         statistics = tensors_in([arguments.get(name) for name in STATISTICS])
         operands = tensors_in([value for name, value in arguments.items() if name not in STATISTICS])
         self._step.add(record, operands, [], tensors_in(results))
-        update = record.part(0)
+        update = record.fraction(0)
         update.name = "running_statistics"
         self._step.add(update, tensors_in(results[1:3]), statistics, [])

@@ -47,7 +47,7 @@ class Op:
     updates: list[Tensor] = dataclasses.field(default_factory=list)
     inplace: list[tuple[Tensor, Tensor]] = dataclasses.field(default_factory=list)
 
-    def part(self, share: float) -> Op:
+    def fraction(self, share: float) -> Op:
         """An op like this one, without operands, that takes a share of its time."""
         seconds = None if self.seconds is None else self.seconds * share
         return Op(
