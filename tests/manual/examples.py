@@ -1,4 +1,4 @@
-"""Runs the commands that the README and the manual show, and the library page's C.
+"""Runs the commands that the README and the manual show, and the C of the library's pages.
 
 usage: examples.py BUILD_FOLDER [--slow]
 
@@ -7,7 +7,6 @@ A block that is fenced as `sh slow` takes too long for that, so without --slow o
 After a `$ trainrt` line, the quoted output must be what the command prints.
 """
 
-import json
 import os
 import re
 import shutil
@@ -18,12 +17,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from stand_ins import make_stand_ins
+
 ROOT = Path(__file__).parents[2]
 RUNS_SLOW = "--slow" in sys.argv
 FENCED = re.compile(r"^```([^\n]*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 COMMAND = re.compile(r"(build/)?trainrt [a-z]")
 ASSIGNMENT = re.compile(r'[a-z]+="[^"]*"$')
-TINY_LLAMA = "--model llama-1b --set layers=2 --set width=32 --set heads=4 --set vocab=256 --set context=64"
 
 
 def examples_of(page):
@@ -42,34 +42,6 @@ def examples_of(page):
 def shell(line, folder):
     captured = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     return subprocess.run(["bash", "-c", line], cwd=folder, timeout=600, **captured)
-
-
-def make_chat_stand_ins(folder):
-    model = shutil.copytree(folder / "base", folder / "SmolLM2-135M-Instruct")
-    vocabulary = {f"<0x{byte:02X}>": byte for byte in range(256)}
-    words = {"model": {"type": "BPE", "byte_fallback": True, "vocab": vocabulary, "merges": []}}
-    (model / "tokenizer.json").write_text(json.dumps(words))
-    (model / "tokenizer_config.json").write_text(json.dumps({"tokenizer_class": "PreTrainedTokenizerFast"}))
-    (model / "chat_template.jinja").write_text(
-        "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}"
-    )
-    chats = [
-        [{"role": "user", "content": f"{n}"}, {"role": "assistant", "content": f"{2 * n}"}] for n in range(40)
-    ]
-    (folder / "chats.jsonl").write_text("\n".join(json.dumps({"messages": chat}) for chat in chats))
-
-
-def make_stand_ins(folder):
-    folder.mkdir()
-    records = [json.dumps({"prompt": f"{n} doubled is", "completion": f" {2 * n}."}) for n in range(40)]
-    for name in "notes.jsonl", "held-out.jsonl":
-        (folder / name).write_text("\n".join(records))
-    made = shell(f"trainrt train {TINY_LLAMA} --steps 1 --out base && cp -r base SmolLM2-135M", folder)
-    assert made.returncode == 0, made.stdout
-    make_chat_stand_ins(folder)
-    shutil.copy(folder / "base/config.json", folder)
-    for name in "step.json", "resnet18.json.gz":
-        shutil.copy(ROOT / "tests/releases/0.1/trace.json", folder / name)
 
 
 def run_page(page, folder):
@@ -91,14 +63,16 @@ def run_page(page, folder):
     return count, faults
 
 
-def run_c_of_library_page(build, folder):
-    (body,) = [body for kind, body in FENCED.findall((ROOT / "docs/library.md").read_text()) if kind == "c"]
+def run_c_of_page(build, page, folder):
+    """Each block is the body of a `main`. Returns their count."""
+    bodies = [body for kind, body in FENCED.findall(page.read_text()) if kind == "c"]
     source, program = folder / "page.c", folder / "page"
-    includes = "#include <stdio.h>\n#include <trainrt.h>\n"
-    source.write_text(f"{includes}int main(void) {{\n{body}return !trainer;\n}}\n")
     flags = ["-Wall", "-Werror", f"-I{ROOT}/include", f"-L{build}", f"-Wl,-rpath,{build}"]
-    subprocess.run(["cc", *flags, source, "-ltrainrt", "-o", program], check=True)
-    subprocess.run([program], check=True)
+    for body in bodies:
+        source.write_text(f"#include <stdio.h>\n#include <trainrt_job.h>\nint main(void) {{\n{body}}}\n")
+        subprocess.run(["cc", *flags, source, "-ltrainrt", "-o", program], check=True)
+        subprocess.run([program], cwd=folder, check=True)
+    return len(bodies)
 
 
 def main():
@@ -108,8 +82,9 @@ def main():
         work = Path(name)
         search_path = f"{build}:{os.environ['PATH']}"
         os.environ.update(PATH=search_path, XDG_CACHE_HOME=name, OMP_WAIT_POLICY="passive")
-        run_c_of_library_page(build, work)
-        make_stand_ins(work / "files")
+        make_stand_ins(build / "trainrt", work / "files")
+        for page in ROOT / "docs/library.md", ROOT / "docs/graphs.md":
+            assert run_c_of_page(build, page, shutil.copytree(work / "files", work / f"c-{page.stem}")) > 0
         folders = [shutil.copytree(work / "files", work / page.stem) for page in pages]
         results = list(pool.map(run_page, pages, folders))
     faults = [fault for _, found in results for fault in found]

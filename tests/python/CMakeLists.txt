@@ -5,6 +5,7 @@ if(TRAINRT_SANITIZE)
 endif()
 trainrt_find_python(testing_python "jinja2, numpy, pytest" "python3-jinja2 python3-numpy python3-pytest")
 add_test(NAME python WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
-  COMMAND ${testing_python} -B -m pytest --quiet -p no:cacheprovider --ignore test_torch.py --ignore test_manual.py)
+  COMMAND ${testing_python} -B -m pytest --quiet -p no:cacheprovider
+          --ignore test_torch.py -k "not pytorch")
 set_tests_properties(python PROPERTIES
   ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python;OMP_WAIT_POLICY=passive" TIMEOUT 900)
