@@ -5,7 +5,7 @@ project(trainrt_examples LANGUAGES C)
 
 find_package(trainrt 0.1 REQUIRED)
 
-foreach(example train custom_op planner)
+foreach(example finetune train custom_op planner)
   add_executable(${example} ${example}.c)
   target_link_libraries(${example} PRIVATE trainrt::trainrt m)
 endforeach()

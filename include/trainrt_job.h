@@ -58,7 +58,7 @@ TRAINRT_API const char *trainrt_fields_text(const trainrt_fields *fields, const 
  *   "info"        a line of the overview or a table
  *   "result"      a line that says the result
  *   "plan"                                           trainrt_job_describe's, when a run has a new plan
- *   "begin"                                          none; from now on trainrt_job_stop saves what is done
+ *   "begin"                                          none; from now on a stop keeps what is done
  *   "progress"                                       stage ("step" or "test"), done, total, loss, seconds,
  *                                                    units (done in those seconds), unit ("tokens", "images")
  *   "step"                                           step, loss, seconds, lr
@@ -123,7 +123,8 @@ typedef struct trainrt_job trainrt_job;
  * may be NULL. */
 TRAINRT_API trainrt_status trainrt_job_create(const char *command, trainrt_event_handler *handler,
                                               void *context, trainrt_job **job, trainrt_error *error);
-/* It saves nothing. */
+/* It saves nothing, and frees the run's folder for another job. In a forked child it does nothing, and the
+ * calls that return a status are refused. */
 TRAINRT_API void trainrt_job_destroy(trainrt_job *job);
 
 /* `value` is what would follow the flag, and NULL for a switch. A value that is refused changes nothing.
@@ -143,8 +144,9 @@ TRAINRT_API trainrt_status trainrt_job_run(trainrt_job *job, trainrt_error *erro
  * field "interrupted". A job that was stopped stays so; to go on, run a new one with "resume". */
 TRAINRT_API void trainrt_job_stop(trainrt_job *job);
 
-/* The fields of the event "summary", or NULL if there has been none. A run that failed has one too if it got
- * that far, as when only a report could not be written. They last as long as the job. */
+/* The fields of the event "summary", which last as long as the job. A job that was stopped before it had
+ * anything to tell has only "interrupted". It is NULL before the job has run, and after a failure, unless the
+ * job got as far as its summary, as when only a report could not be written. */
 TRAINRT_API const trainrt_fields *trainrt_job_result(const trainrt_job *job);
 
 /* ---- A job piece by piece ----

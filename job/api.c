@@ -1,6 +1,7 @@
 /* The public functions of options and jobs: they check their arguments and the job's state. */
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/growable.h"
 #include "base/memory.h"
@@ -70,6 +71,7 @@ trainrt_status trainrt_job_create(const char *command, trainrt_event_handler *ha
     if (!handle) {
         return FAIL_OUT_OF_MEMORY(error);
     }
+    handle->process = getpid();
     handle->command = found;
     handle->events.handler = handler;
     handle->events.context = context;
@@ -82,7 +84,8 @@ trainrt_status trainrt_job_create(const char *command, trainrt_event_handler *ha
 
 void trainrt_job_destroy(trainrt_job *job)
 {
-    if (!job) {
+    /* A forked child must neither wait for its parent's threads nor tidy up its parent's folder. */
+    if (!job || job->process != getpid()) {
         return;
     }
     run_release(&job->run);

@@ -2,6 +2,7 @@
 #include "job/handle.h"
 
 #include <time.h>
+#include <unistd.h>
 
 #include "job/options/rules.h"
 #include "job/store/export.h"
@@ -23,9 +24,14 @@ static trainrt_status call_in_c_locale(trainrt_job *handle, handle_action *actio
 
 trainrt_status handle_call(trainrt_job *handle, handle_action *action, void *argument, trainrt_error *error)
 {
-    if (!handle || handle->is_in_call) {
-        return FAIL(error, TRAINRT_INVALID, "%s",
-                    handle ? "a job's event handler may only stop it" : "the argument `job` is NULL");
+    if (!handle) {
+        return FAIL(error, TRAINRT_INVALID, "the argument `job` is NULL");
+    }
+    if (handle->is_in_call) {
+        return FAIL(error, TRAINRT_INVALID, "a job's event handler may only stop it");
+    }
+    if (handle->process != getpid()) {
+        return FAIL(error, TRAINRT_INVALID, "the job belongs to the process from which this one was forked");
     }
     trainrt_error cause = {0};
     handle->is_in_call = true;

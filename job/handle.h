@@ -3,10 +3,13 @@
 #ifndef JOB_HANDLE_H
 #define JOB_HANDLE_H
 
+#include <sys/types.h>
+
 #include "job/options/commands.h"
 #include "job/run/run.h"
 
 struct trainrt_job {
+    pid_t process; /* that created it, and has its threads and its lock */
     job_command command;
     job_options options;
     char **values; /* the texts that the options point into */
@@ -34,8 +37,8 @@ struct trainrt_job {
 
 typedef trainrt_status handle_action(trainrt_job *handle, void *argument, trainrt_error *error);
 
-/* Every public call goes through this. It refuses a NULL job and a call from the job's own handler, and runs
- * the action in the C locale with an `error` that is not NULL. */
+/* Every public call goes through this. It refuses a NULL job, a call from the job's own handler and a call
+ * after a fork. It runs the action in the C locale, with an `error` that is not NULL. */
 trainrt_status handle_call(trainrt_job *handle, handle_action *action, void *argument, trainrt_error *error);
 /* Returns `status`, and if that is a failure, refuses all further work on the job. */
 trainrt_status handle_fail_on(trainrt_job *handle, trainrt_status status);
