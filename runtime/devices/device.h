@@ -1,5 +1,5 @@
-/* A device has a memory for each tier of base/queues.h, a worker for each queue, and kernels. It decides
- * nothing. One thread at a time calls it. */
+/* A device has kernels, a memory for each tier of base/queues.h, and a thread or stream for each queue. It
+ * decides nothing. One thread at a time calls it. */
 #ifndef RUNTIME_DEVICES_DEVICE_H
 #define RUNTIME_DEVICES_DEVICE_H
 
@@ -17,8 +17,7 @@ typedef struct {
     char description[160];
     int64_t alignment; /* divides the offsets and the size of every copy */
     tier_facts tiers[TIER_COUNT];
-    int64_t
-        headroom_bytes; /* device memory that is not counted as free, but left to the driver and libraries */
+    int64_t headroom_bytes; /* device memory that is left to the driver and libraries, and so is not free */
 
     /* Rough figures for the first plan, which measurements then replace. */
     double f32_flops_per_s;
@@ -56,8 +55,8 @@ typedef struct {
     trainrt_status (*load)(device *self, const task_list *list, void **loaded, trainrt_error *error);
     void (*unload)(device *self, void *loaded);
     /* Runs every task and returns when all queues are idle, after a failure too. It allocates nothing. If
-     * `task_seconds` is not NULL, it gets the time of each task without its waiting, and each
-     * task's `timed` is set. */
+     * `task_seconds` is not NULL, it gets the time of each task without its waiting, and each task's `timed`
+     * is set as well. */
     trainrt_status (*execute)(device *self, void *loaded, double *task_seconds, trainrt_error *error);
 } device_methods;
 

@@ -37,10 +37,7 @@ struct trainrt_trainer {
     learning_rate_schedule learning_rates;
     uint64_t seed;
     int64_t steps;
-    union {
-        micro_batch_totals micro_batches;
-        micro_batch_totals parts; /* the old name, until tests/faults/life.c has moved */
-    };
+    micro_batch_totals micro_batches;
     bool evaluates_only;
     trainrt_error failure; /* once set, the state cannot be trusted */
 
