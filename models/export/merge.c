@@ -5,6 +5,7 @@
 #include "base/size.h"
 #include "models/names.h"
 #include "models/opened.h"
+#include "models/state.h"
 
 /* A loop of a fixed length is one that the compiler turns into vector instructions. */
 #define LANES 8
@@ -34,11 +35,10 @@ typedef struct {
 static trainrt_status read_block(trainrt_trainer *trainer, factor_block *block, int64_t first_row,
                                  int64_t end_row, trainrt_error *error)
 {
-    int64_t row_bytes = block->columns * (int64_t)sizeof(float);
     block->first_row = first_row;
     block->rows = size_min(end_row - first_row, PIECE_ELEMENTS / block->columns);
-    return trainrt_trainer_read(trainer, block->name.text, first_row * row_bytes, block->values,
-                                block->rows * row_bytes, error);
+    return state_read_floats(trainer, block->name.text, first_row * block->columns,
+                             block->rows * block->columns, block->values, error);
 }
 
 static void add_product(float *rows, const factor_block *up, const factor_block *down, float scale)
@@ -81,11 +81,10 @@ trainrt_status merge_token_rows(const model *self, trainrt_trainer *trainer, con
     const token_list *tokens = &opened_of(self)->token_rows[token_table_of(self, table->name.text)].tokens;
     tensor_name rows = name_replace(table->name, "weight", TOKEN_ROWS_NAME);
     int64_t width = table->form.columns;
-    int64_t row_bytes = width * (int64_t)sizeof(float);
     for (int32_t i = 0; i < tokens->count; i++) {
         int64_t place = tokens->items[i] * width - part.first;
         if (place >= 0 && place < part.count) {
-            TRY(trainrt_trainer_read(trainer, rows.text, i * row_bytes, values + place, row_bytes, error));
+            TRY(state_read_floats(trainer, rows.text, i * width, width, values + place, error));
         }
     }
     return TRAINRT_OK;

@@ -14,6 +14,7 @@
 #include "models/export/merge.h"
 #include "models/safetensors/header.h"
 #include "models/safetensors/reader.h"
+#include "models/state.h"
 
 /* Readers that map the file want its data aligned, so spaces pad the header. */
 #define DATA_ALIGNMENT 8
@@ -123,10 +124,9 @@ static trainrt_status write_piece(shard_writer *writer, const exported_tensor *i
                                   trainrt_error *error)
 {
     const export_source *source = writer->source;
-    const int64_t float_bytes = sizeof(float);
     float *spare = writer->buffer + PIECE_ELEMENTS;
-    TRY(trainrt_trainer_read(source->trainer, item->tensor->name.text, part.first * float_bytes,
-                             writer->buffer, part.count * float_bytes, error));
+    TRY(state_read_floats(source->trainer, item->tensor->name.text, part.first, part.count, writer->buffer,
+                          error));
     if (!source->is_adapter && item->tensor->role == ROLE_ADAPTED_WEIGHT) {
         TRY(merge_adapter(source->network, source->trainer, item->tensor, part, writer->buffer, spare,
                           error));

@@ -12,6 +12,7 @@
 #include "models/opened.h"
 #include "models/safetensors/pieces.h"
 #include "models/safetensors/reader.h"
+#include "models/state.h"
 
 trainrt_status import_counter(const stored_tensor *stored, int64_t *count, trainrt_error *error)
 {
@@ -34,14 +35,14 @@ typedef struct {
     const stored_tensor *stored;
 } loader;
 
-static trainrt_status put_values(const loader *from, int64_t first, const float *values, int64_t count,
+/* Spoils `values`. */
+static trainrt_status put_values(const loader *from, int64_t first, float *values, int64_t count,
                                  trainrt_error *error)
 {
-    const int64_t float_bytes = sizeof(float);
-    XXH3_64bits_update(from->hash, values, (size_t)(count * float_bytes));
-    return from->trainer ? trainrt_trainer_write(from->trainer, from->tensor->name.text, first * float_bytes,
-                                                 values, count * float_bytes, error)
-                         : TRAINRT_OK;
+    XXH3_64bits_update(from->hash, values, (size_t)count * sizeof *values);
+    return from->trainer
+               ? state_write_floats(from->trainer, from->tensor->name.text, first, count, values, error)
+               : TRAINRT_OK;
 }
 
 /* Copies all of `form`, from and to the given elements of the two tensors. */
@@ -56,7 +57,7 @@ static trainrt_status copy_form(loader *from, const stored_form *form, int64_t s
                                    part.run_elements, elements, error));
         }
         from->stored->type->to_f32(from->buffer, from->buffer, part.count);
-        const float *values = piece_to_graph_order(part, from->buffer, from->buffer + PIECE_ELEMENTS);
+        float *values = piece_to_graph_order(part, from->buffer, from->buffer + PIECE_ELEMENTS);
         TRY(put_values(from, graph_first + part.first, values, part.count, error));
         /* The runs of the next piece lie between these, on the same pages. */
         if (part.run_count == 1) {
