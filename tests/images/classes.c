@@ -48,7 +48,7 @@ static const char *cifar(const char *name, const char *classes)
 static outcome open_all(dataset_options options, const char *const *paths)
 {
     dataset_report report = {.layout = options.layout};
-    name_list names = {0};
+    string_list names = {0};
     data_context context = {.options = &options, .report = &report, .class_names = &names};
     outcome result = {""};
     trainrt_error error = {0};
@@ -72,7 +72,7 @@ static outcome open_all(dataset_options options, const char *const *paths)
     for (int32_t i = 0; i < names.count; i++) {
         text_append(result.text, sizeof result.text, " %s", names.items[i]);
     }
-    name_list_clear(&names);
+    string_list_clear(&names);
     if (status != TRAINRT_OK) {
         snprintf(result.text, sizeof result.text, "%.255s", error.message);
     }
