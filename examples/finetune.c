@@ -11,8 +11,7 @@ static trainrt_job *_Atomic running_job;
 static void stop(int signal_number)
 {
     (void)signal_number;
-    trainrt_job_stop(
-        running_job); /* NOLINT(bugprone-signal-handler,cert-sig30-c): it is safe in a handler. */
+    trainrt_job_stop(running_job); /* NOLINT(bugprone-signal-handler): it is safe there. */
 }
 
 static trainrt_status print_event(void *context, const trainrt_event *event, trainrt_error *error)

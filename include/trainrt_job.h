@@ -140,8 +140,9 @@ TRAINRT_API trainrt_status trainrt_job_set(trainrt_job *job, const char *name, c
 TRAINRT_API trainrt_status trainrt_job_run(trainrt_job *job, trainrt_error *error);
 
 /* Asks the job to end as soon as it can without loss, and returns at once. A signal handler or another thread
- * may call it. Training finishes its step and saves a checkpoint. That is no failure: the result then has the
- * field "interrupted". A job that was stopped stays so; to go on, run a new one with "resume". */
+ * may call it. Opening and planning go on to their ends. Training finishes its step and saves a checkpoint.
+ * That is no failure: the result then has the field "interrupted". A job that was stopped stays so; to go on,
+ * run a new one with "resume". */
 TRAINRT_API void trainrt_job_stop(trainrt_job *job);
 
 /* The fields of the event "summary", which last as long as the job. A job that was stopped before it had
@@ -172,8 +173,8 @@ typedef struct trainrt_batch {
     const void *inputs;
     trainrt_dtype input_dtype;
     trainrt_shape input_shape;
-    /* One for each position, image or pixel; a language model's are already shifted. A negative one is
-     * ignored. */
+    /* One for each position, image or pixel. A language model's target is the token that follows its
+     * position. A negative target is ignored. */
     const int32_t *targets;
     trainrt_shape target_shape;
 } trainrt_batch;

@@ -50,8 +50,7 @@ trainrt_status handle_fix_options(trainrt_job *handle, trainrt_error *error);
 /* Claims the folder of a run that is saved, and opens the model and the data. */
 trainrt_status handle_open(trainrt_job *handle, trainrt_error *error);
 trainrt_status handle_plan(trainrt_job *handle, trainrt_error *error);
-/* For "train": takes the run to its end and exports the model. `exported_to` is NULL if it was not exported.
- */
+/* Takes a "train" job to its end and exports the model. `exported_to` is NULL without an export. */
 trainrt_status handle_train(trainrt_job *handle, const char **exported_to, trainrt_error *error);
 
 #endif

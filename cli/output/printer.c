@@ -1,5 +1,4 @@
-/* Decides where each event goes. Standard output has the answer, and standard error all that accompanies it.
- */
+/* Sends the answer to standard output, and all that accompanies it to standard error. */
 #include "cli/output/printer.h"
 
 #include <string.h>

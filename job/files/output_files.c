@@ -11,8 +11,7 @@
 #include "base/text.h"
 #include "job/files/inputs.h"
 #include "job/files/out_folder.h"
-
-#define MOST_SAVED_FILES 8
+#include "job/options/table.h"
 
 static trainrt_status check_writable(const char *path, trainrt_error *error)
 {
@@ -40,25 +39,19 @@ typedef struct {
 } saved_file;
 
 typedef struct {
-    saved_file items[MOST_SAVED_FILES];
+    saved_file items[MOST_OPTIONS];
     size_t count;
 } saved_list;
 
 static saved_list list_saved(const job_options *options)
 {
-    const char *const named[MOST_SAVED_FILES][2] = {{"--save-trace", options->saved_trace_path},
-                                                    {"--save-plan", options->saved_plan_path},
-                                                    {"--save-timeline", options->saved_timeline_path},
-                                                    {"--save-tensors", options->saved_tensors_path},
-                                                    {"--save-ops", options->saved_ops_path},
-                                                    {"--save-machine", options->saved_machine_path},
-                                                    {"--report", options->report_path},
-                                                    {"--csv", options->csv_path}};
     saved_list list = {.count = 0};
-    for (size_t i = 0; i < COUNT_OF(named); i++) {
-        if (named[i][1]) {
+    const option_row *row;
+    for (int32_t index = 0; (row = option_at(index)); index++) {
+        if (row->type == &output_file_type && options->is_set[index]) {
             saved_file *file = &list.items[list.count++];
-            *file = (saved_file){named[i][0], .path = named[i][1]};
+            *file =
+                (saved_file){row->name, .path = *(const char *const *)((const char *)options + row->offset)};
             /* A pipe or a terminal loses nothing by being written. */
             file->exists = path_is_file(file->path) && file_identity_of(file->path, &file->identity);
         }

@@ -14,10 +14,12 @@ typedef struct {
 
 /* What a resume does about an option. Whatever changes the trained weights must be compared. */
 typedef enum {
-    RESUME_FREE,     /* it may change */
-    RESUME_COMPARED, /* it must have the stored value. A run from before the option existed had its default */
-    RESUME_ADOPTED,  /* compared, and unless it is set it takes the stored value, whatever the default is now
-                      */
+    /* It may change. */
+    RESUME_FREE,
+    /* It must have the stored value. A run from before the option existed counts as having its default. */
+    RESUME_COMPARED,
+    /* As above, but if it is not set it takes the stored value, whatever the default is now. */
+    RESUME_ADOPTED,
     /* What it leads to is compared: the model's settings and weights, or the fingerprint of the samples. */
     RESUME_BY_CONTENT,
 } resume_rule;
@@ -25,6 +27,7 @@ typedef enum {
 /* Beside the bits of an option's commands: in a sweep it takes a list of values. */
 #define VARIES COMMAND_BIT(COMMAND_COUNT)
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it is in the order in which rows are written. */
 typedef struct {
     const char *name;       /* as a flag: "--budget" */
     const char *value_name; /* NULL for a switch */

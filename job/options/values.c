@@ -1,5 +1,4 @@
-/* Turns the text of options into numbers, sizes and lists, and those that a resume compares back into text.
- */
+/* Reads the values of options from text, and writes back those that a resume compares. */
 #include "job/options/values.h"
 
 #include <errno.h>
@@ -324,6 +323,7 @@ static value_text format_limit(const void *field)
 
 const value_type switch_type = {TRAINRT_OPTION_SWITCH, .parse = parse_switch, .format = format_switch};
 const value_type text_type = {TRAINRT_OPTION_TEXT, .parse = parse_text, .format = format_text};
+const value_type output_file_type = {TRAINRT_OPTION_TEXT, .parse = parse_text};
 const value_type text_list_type = {TRAINRT_OPTION_TEXT, .parse = parse_text_item, .repeats = true};
 const value_type pattern_set_type = {TRAINRT_OPTION_TEXT, .parse = parse_text_item,
                                      .format = format_pattern_set, .repeats = true};

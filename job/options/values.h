@@ -23,6 +23,7 @@ typedef struct {
 /* The comments name the type of the field. */
 extern const value_type switch_type;       /* bool; there is no text */
 extern const value_type text_type;         /* const char * */
+extern const value_type output_file_type;  /* const char *: a file to write, which is checked beforehand */
 extern const value_type text_list_type;    /* text_list */
 extern const value_type pattern_set_type;  /* text_list, in which neither order nor repetition counts */
 extern const value_type count_type;        /* int64_t, from 1 to the largest of 32 bits */

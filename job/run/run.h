@@ -13,12 +13,12 @@
 typedef struct {
     job_state *job;              /* planned */
     checkpoint_manager *manager; /* NULL if the run is not saved */
+    double *losses;              /* room for the loss of each step, or NULL */
     bool sends_steps;            /* as the event "step" */
-    double *losses;              /* room for that of each step, or NULL */
 
     bool has_begun;
-    run_position position;
     bool times_next_step; /* task by task, for the exports */
+    run_position position;
     /* A ring of the times of the latest steps that followed profiling. */
     double recent_seconds[RECENT_STEPS];
     int64_t recent_count;

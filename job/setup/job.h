@@ -36,8 +36,7 @@ typedef struct {
     data_split validation_split;
     int64_t validation_batches;      /* 0 if the job evaluates nothing */
     uint64_t validation_fingerprint; /* of those batches, once checkpoints_check has set it */
-    /* The trainer can evaluate even without validation data, to find an update that diverged before it is
-     * saved. */
+    /* Before a save, one batch is evaluated to find an update that diverged, even without validation data. */
     bool checks_state;
     bool is_unlimited; /* the trainer has no budget */
     void *piece;       /* the buffer through which a batch passes on its way to the trainer */

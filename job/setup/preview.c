@@ -58,8 +58,8 @@ static trainrt_status append_token(viewer *view, int32_t token, trainrt_error *e
                                      : byte_list_append(&view->text, span_of_text(number), error);
 }
 
-/* Puts what is learnt between two marks. Where the label is another token, as under a mask, it follows an
- * arrow. */
+/* Puts what is learnt between two marks. A label that differs from its token, as it does under a mask, is
+ * shown after an arrow. */
 static trainrt_status decode_sample(viewer *view, const char *opening, const char *closing,
                                     trainrt_error *error)
 {

@@ -1,5 +1,4 @@
-/* The checkpoint manager holds a run's work in its output folder: the metrics and the two newest checkpoints.
- */
+/* The checkpoint manager keeps a run's metrics and its two newest checkpoints in the output folder. */
 #ifndef JOB_STORE_CHECKPOINT_MANAGER_H
 #define JOB_STORE_CHECKPOINT_MANAGER_H
 

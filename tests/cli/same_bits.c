@@ -1,5 +1,5 @@
-/* The budget never changes the result: every model family, on each device, from no budget down to the
- * smallest. */
+/* Tests that the budget never changes the result. Every model family is trained on each device, from no
+ * budget down to the smallest. */
 #include <inttypes.h>
 #include <stdbool.h>
 #include <string.h>

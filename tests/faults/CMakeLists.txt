@@ -32,5 +32,5 @@ trainrt_test(faults_trainer SOURCES trainer.c LIBRARIES test_linked_injector tes
 
 trainrt_test(faults_commands SOURCES commands.c LIBRARIES test_faulty_program)
 if(TRAINRT_CPU)
-  trainrt_test(faults_mishaps SOURCES mishaps.c LIBRARIES test_faulty_program)
+  trainrt_test(faults_long_run SOURCES long_run.c LIBRARIES test_faulty_program)
 endif()

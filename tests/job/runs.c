@@ -1,5 +1,4 @@
-/* Tests that a job does what the command does, however it is driven, stopped or failed, and prints nothing.
- */
+/* Tests that a job does what the command does, however it is driven or ended, and prints nothing. */
 #include <fcntl.h>
 #include <math.h>
 #include <pthread.h>
@@ -153,6 +152,35 @@ static void a_failing_handler_ends_the_run_and_loses_nothing(void **state)
     }
 }
 
+/* Saves the run after its first step, with a record that lacks --clip, as if that option were newer. */
+static void store_run_without_clip(void)
+{
+    static const char path[] = "older/checkpoints/step-0000000001.ckpt";
+    static const char setting[] = "\"--clip\": \"0\", ";
+    static char note[4096];
+    trainrt_job *job = job_with("train", SMALL_RUN " --out older");
+    assert_ok(trainrt_job_step(job, NULL, &error));
+    assert_ok(trainrt_job_save(job, &error));
+    assert_ok(trainrt_checkpoint_note(path, note, sizeof note, &error));
+    char *found = strstr(note, setting);
+    require(found, "the record lacks %s", setting);
+    memset(found, ' ', strlen(setting));
+    trainrt_save_options options = {.size = sizeof options, .note = note};
+    assert_ok(trainrt_trainer_save(trainrt_job_trainer(job), path, &options, &error));
+    trainrt_job_destroy(job);
+}
+
+static void a_run_from_before_an_option_had_its_default(void **state)
+{
+    (void)state;
+    store_run_without_clip();
+    trainrt_job *job = job_with("train", SMALL_RUN " --out older --resume --clip 1");
+    assert_fails(trainrt_job_run(job, &error), TRAINRT_INVALID, "--clip was not given, and is now 1");
+    trainrt_job_destroy(job);
+    assert_string_equal(finish_job(job_with("train", SMALL_RUN " --out older --resume")).text,
+                        hash_of_a_plain_run().text);
+}
+
 static void *run_job(void *job)
 {
     return trainrt_job_run(job, NULL) == TRAINRT_OK ? job : NULL;
@@ -257,6 +285,7 @@ int main(void)
         cmocka_unit_test(a_stopped_run_is_saved_and_resumes),
         cmocka_unit_test(a_stop_before_the_run_begins_leaves_nothing),
         cmocka_unit_test(a_failing_handler_ends_the_run_and_loses_nothing),
+        cmocka_unit_test(a_run_from_before_an_option_had_its_default),
         cmocka_unit_test(two_jobs_run_at_once_and_never_share_a_folder),
         cmocka_unit_test(batches_alone_are_those_that_are_trained_on),
         cmocka_unit_test(no_command_prints_or_takes_a_signal),

@@ -1,4 +1,4 @@
-/* The mishaps of a long run, each with the message and exit status that a user must get. */
+/* What can befall a long run, each with the message and exit status that a user must get. */
 #include <string.h>
 
 #include "base/text.h"
@@ -118,8 +118,7 @@ static void a_disk_that_fills_while_saving_keeps_the_checkpoint_before(void **st
                   "cannot write out/checkpoints/step-0000000004.ckpt: No space left", 2);
 }
 
-/* The disk works again at once, so only the trainer's refusal keeps the half-updated state from being saved.
- */
+/* The disk works again at once, so only the trainer's refusal keeps half-updated state from being saved. */
 static void a_step_that_fails_to_swap_is_not_saved(void **state)
 {
     (void)state;
