@@ -160,8 +160,8 @@ TRAINRT_API const trainrt_fields *trainrt_job_result(const trainrt_job *job);
 TRAINRT_API trainrt_status trainrt_job_open(trainrt_job *job, trainrt_error *error);
 
 /* What is known so far of a job that is open. The fields last until the next call on the job.
- * - model, steps (of the whole run), steps_taken, batch, accumulate, validation_batches, samples and
- *   test_samples (of data with an end), lr, and out if the run is saved;
+ * - model, steps (of the whole run), steps_taken (0 until it has begun), batch, accumulate,
+ * validation_batches, samples and test_samples (of data with an end), lr, and out if the run is saved;
  * - once it is planned, the summary's fields about memory and time, such as predicted_step_seconds. */
 TRAINRT_API trainrt_status trainrt_job_describe(trainrt_job *job, const trainrt_fields **fields,
                                                 trainrt_error *error);
@@ -186,12 +186,15 @@ TRAINRT_API trainrt_status trainrt_job_read_batch(trainrt_job *job, const char *
 
 /* Makes the trainer of a "train" or "eval" job, with its plan. It allocates no tensor. */
 TRAINRT_API trainrt_status trainrt_job_plan(trainrt_job *job, trainrt_error *error);
-/* NULL until the job is planned. It belongs to the job: read from it, but leave the stepping to the job. */
+/* NULL until the job is planned. It belongs to the job: read from it, but leave the stepping to the job. Its
+ * tensors hold the model's weights only once the job has begun or run. */
 TRAINRT_API trainrt_trainer *trainrt_job_trainer(trainrt_job *job);
 
-/* The rest are for "train" jobs. The first of them loads the model's weights or resumes, and validates as a
- * run does before its first step. */
+/* The rest are for "train" jobs. */
 
+/* Loads the model's weights or resumes, and validates as a run does before its first step. It is refused if
+ * the job is stopped before that is done. */
+TRAINRT_API trainrt_status trainrt_job_begin(trainrt_job *job, trainrt_error *error);
 /* The run's next update, with the validation and the checkpoint that are due after it. It is refused after
  * the last step. `report` may be NULL. */
 TRAINRT_API trainrt_status trainrt_job_step(trainrt_job *job, trainrt_step_report *report,

@@ -294,8 +294,9 @@ trainrt_trainer *trainrt_job_trainer(trainrt_job *job)
     return job && job->state ? job->state->trainer : NULL;
 }
 
-static trainrt_status begin_run(trainrt_job *job, trainrt_error *error)
+static trainrt_status begin_run(trainrt_job *job, void *unused, trainrt_error *error)
 {
+    (void)unused;
     if (job->command != COMMAND_TRAIN) {
         return FAIL(error, TRAINRT_INVALID, "that needs a \"train\" job, and this is a \"%s\" job",
                     command_name(job->command));
@@ -306,12 +307,17 @@ static trainrt_status begin_run(trainrt_job *job, trainrt_error *error)
                               : FAIL(error, TRAINRT_INVALID, "the job was stopped before it began");
 }
 
+trainrt_status trainrt_job_begin(trainrt_job *job, trainrt_error *error)
+{
+    return handle_call(job, begin_run, NULL, error);
+}
+
 static trainrt_status step(trainrt_job *job, void *report, trainrt_error *error)
 {
     trainrt_step_report ours = {.size = sizeof ours};
     /* A report that cannot be filled is refused before the step, and not after it. */
     TRY(report ? growable_write(report, &ours, sizeof ours, "trainrt_step_report", error) : TRAINRT_OK);
-    TRY(begin_run(job, error));
+    TRY(begin_run(job, NULL, error));
     if (job->has_run || job->run.position.steps == job->state->steps) {
         return FAIL(error, TRAINRT_INVALID, "the run has ended, after step %" PRId64,
                     job->run.position.steps);
@@ -327,7 +333,7 @@ trainrt_status trainrt_job_step(trainrt_job *job, trainrt_step_report *report, t
 
 static trainrt_status validate(trainrt_job *job, void *result, trainrt_error *error)
 {
-    TRY(begin_run(job, error));
+    TRY(begin_run(job, NULL, error));
     if (job->state->validation_batches == 0) {
         return FAIL(error, TRAINRT_INVALID, "there is no data to validate on: set --validation PATH or 5%%");
     }
@@ -352,7 +358,7 @@ trainrt_status trainrt_job_validate(trainrt_job *job, const trainrt_fields **fie
 static trainrt_status save(trainrt_job *job, void *unused, trainrt_error *error)
 {
     (void)unused;
-    TRY(begin_run(job, error));
+    TRY(begin_run(job, NULL, error));
     if (!job->has_manager || job->run.position.steps == 0) {
         return FAIL(error, TRAINRT_INVALID, "%s",
                     job->has_manager ? "there is nothing to save before the first step"
@@ -368,7 +374,7 @@ trainrt_status trainrt_job_save(trainrt_job *job, trainrt_error *error)
 
 static trainrt_status export_weights(trainrt_job *job, void *folder, trainrt_error *error)
 {
-    TRY(begin_run(job, error));
+    TRY(begin_run(job, NULL, error));
     return export_to_new_folder(job->state, folder, error);
 }
 

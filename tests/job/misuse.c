@@ -26,6 +26,7 @@ static void nulls_are_refused(void **state)
     assert_invalid(trainrt_job_open(NULL, &error), "NULL");
     assert_invalid(trainrt_job_plan(NULL, &error), "NULL");
     assert_invalid(trainrt_job_step(NULL, NULL, &error), "NULL");
+    assert_invalid(trainrt_job_begin(NULL, &error), "NULL");
     assert_invalid(trainrt_job_save(NULL, &error), "NULL");
     assert_invalid(trainrt_job_export(job, NULL, &error), "NULL");
     assert_invalid(trainrt_job_describe(NULL, &fields, &error), "NULL");

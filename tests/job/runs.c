@@ -116,8 +116,12 @@ static void a_stopped_run_is_saved_and_resumes(void **state)
                 trainrt_fields_number(result, "steps") == 1);
     assert_true(self.resumable_count == 1 && !trainrt_fields_text(result, "out"));
     trainrt_job_destroy(self.job);
-    assert_string_equal(finish_job(job_with("train", SMALL_RUN " --out stopped --resume")).text,
-                        hash_of_a_plain_run().text);
+    trainrt_job *resumed = job_with("train", SMALL_RUN " --out stopped --resume");
+    const trainrt_fields *facts;
+    assert_ok(trainrt_job_begin(resumed, &error));
+    assert_ok(trainrt_job_describe(resumed, &facts, &error));
+    assert_true(trainrt_fields_number(facts, "steps_taken") == 1);
+    assert_string_equal(finish_job(resumed).text, hash_of_a_plain_run().text);
 }
 
 static void a_stop_before_the_run_begins_leaves_nothing(void **state)
