@@ -59,15 +59,15 @@ class Command(_handles.Handle):
             if self._on_event is not None:
                 self._on_event(event)
 
-    def _work(self, function: Any, *arguments: Any) -> None:
-        """For the calls that send events."""
+    def _work(self, function: Any, *arguments: Any, stop: Callable[[], None] = lambda: None) -> None:
+        """For the calls that send events. Without `stop`, an interrupted call ends, and the job can go on."""
         if os.getpid() != self._creator:
             raise InvalidError("the job belongs to the process that made it, and this one was forked from it")
         with self._use():
             if self._interruption is not None:
                 raise InvalidError("a callback cannot put the job that called it to work")
             try:
-                with _signals.Interruption(self.stop) as self._interruption:
+                with _signals.Interruption(stop) as self._interruption:
                     self._call(function, *arguments)
             finally:
                 self._interruption = None
@@ -80,7 +80,7 @@ class Command(_handles.Handle):
 
     def _finish(self) -> Result:
         with self._use() as pointer:
-            self._work(lib.trainrt_job_run)
+            self._work(lib.trainrt_job_run, stop=self.stop)
             return Result(**read_fields(lib.trainrt_job_result(pointer)))
 
     def stop(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import inspect
 import operator
@@ -20,6 +21,8 @@ from ._library import lib
 from ._options import OptionValue
 from .errors import InvalidError
 from .events import Event, Fields, Result
+from .planner import policies
+from .study import machines
 from .trainer import StepReport, TrainerView
 
 Opened = TypeVar("Opened", bound=Command)
@@ -52,6 +55,9 @@ class Batches(Sequence[Batch]):
         self._command._work(lib.trainrt_job_open)
         self._count: int = getattr(self._command._fields(lib.trainrt_job_describe), counts[split])
 
+    def __reduce__(self) -> Any:
+        return Batches, (self._options, self._split, None)
+
     def __len__(self) -> int:
         return self._count
 
@@ -76,7 +82,20 @@ class Batches(Sequence[Batch]):
 
 
 class Run(Command):
-    """A training run whose loop is yours, from `Job.start`. Closing it saves nothing."""
+    """A training run whose loop is yours, from `Job.start`.
+
+    Ctrl-C during a call is raised when the call has ended, and the run can go on. If it ends a `with` block,
+    the run is saved. Otherwise, closing it saves nothing.
+    """
+
+    def __exit__(self, *exception: object) -> None:
+        try:
+            if exception[0] is KeyboardInterrupt:
+                self.stop()
+                with contextlib.suppress(InvalidError):  # it has finished, failed or been closed already
+                    self._finish()
+        finally:
+            self.close()
 
     def describe(self) -> Fields:
         """`steps`, `steps_taken`, and the other fields of trainrt_job_describe."""
@@ -137,6 +156,13 @@ class Job:
     def __repr__(self) -> str:
         return f"Job({', '.join(f'{keyword}={value!r}' for keyword, value in self._options.items())})"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, as for another process, has the options and nothing that is running."""
+        return {name: value for name, value in vars(self).items() if name != "_commands"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _commands=weakref.WeakSet())
+
     def _options_for(self, command: str, more: Mapping[str, OptionValue]) -> dict[str, OptionValue]:
         """So that one job can train and evaluate, a command passes over the training options it lacks."""
         kept = {
@@ -162,11 +188,11 @@ class Job:
         return self._run("train", more)
 
     def start(self, **more: OptionValue) -> Run:
-        """Opens and plans the run that `train` would make, and leaves its steps to you."""
+        """Does what `train` does before its first step, and leaves the steps to you."""
         self._has_trained = True
         run = self._track(Run("train", self._options_for("train", more), self._on_event))
         try:
-            run._work(lib.trainrt_job_plan)
+            run._work(lib.trainrt_job_begin)
         except BaseException:
             run.close()  # it has claimed its folder
             raise
@@ -223,4 +249,11 @@ class Job:
             command.stop()
 
 
-Job.__doc__ = "\n".join([inspect.getdoc(Job) or "", *_options.help_lines()])
+Job.__doc__ = "\n".join(
+    [
+        inspect.getdoc(Job) or "",
+        *_options.help_lines(),
+        f"\nPolicies: {', '.join(policies())}",
+        f"Machines: {', '.join(machines())}",
+    ]
+)

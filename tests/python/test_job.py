@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import pickle
 import pydoc
 import re
 import signal
@@ -170,6 +171,19 @@ def test_a_loop_of_ones_own_is_the_same_run():
         run.step()
 
 
+def test_ctrl_c_in_a_loop_of_ones_own_can_be_caught_or_else_saves():
+    job = chat_job(out="tuned", validation="10%", on_event=at_step(2, press_ctrl_c))
+    with pytest.raises(KeyboardInterrupt), job.start() as run:
+        run.step()
+        with pytest.raises(KeyboardInterrupt):
+            run.step()
+        assert run.step().step == 3 and run.validate().step == 3
+        saved = run.trainer.state_hash()
+        raise KeyboardInterrupt
+    with job.start(resume=True) as run:
+        assert run.describe().steps_taken == 3 and run.trainer.state_hash() == saved and run.step().step == 4
+
+
 def test_a_callback_cannot_put_its_job_to_work():
     run = chat_job(out="none", on_event=at_step(1, lambda: run.step())).start()
     with run, pytest.raises(trainrt.InvalidError, match="a callback cannot"):
@@ -215,6 +229,14 @@ def test_a_forked_child_reads_batches_and_leaves_the_run_alone(files):
     assert "was forked from it" in output and output.endswith("status 7\nsame True\n")
 
 
+def test_a_job_and_its_batches_can_be_sent_to_another_process():
+    job = chat_job(seed=1)
+    batches = job.batches()
+    job_copy, batches_copy = pickle.loads(pickle.dumps((job, batches)))
+    np.testing.assert_array_equal(batches_copy[2], batches[2])
+    np.testing.assert_array_equal(job_copy.batches()[2], batches[2])
+
+
 def test_lines_go_to_the_logger_without_control_characters(caplog):
     os.rename("chats.jsonl", "chats\x1b[2J%s.jsonl")
     with caplog.at_level(logging.INFO, "trainrt"):
@@ -226,7 +248,7 @@ def test_templates_run_in_this_interpreter_unless_another_is_named(monkeypatch):
     monkeypatch.setenv("TRAINRT_PYTHON", "/their/python")
     with pytest.raises(trainrt.InvalidError, match="/their/python"):
         chat_job().plan()
-    monkeypatch.delenv("TRAINRT_PYTHON")
+    monkeypatch.setenv("TRAINRT_PYTHON", "")
     monkeypatch.setattr(sys, "executable", "/this/python")
     with pytest.raises(trainrt.InvalidError, match="/this/python"):
         chat_job().plan()
