@@ -1,5 +1,5 @@
-/* The planner's entry: checks the request, runs a policy, and finishes the plan or explains why there is
- * none. */
+/* The planner's entry: checks the request, runs a policy, and finishes the plan or explains
+ * why there is none. */
 #include "planner/planner.h"
 
 #include "base/error.h"

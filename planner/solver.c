@@ -1,6 +1,5 @@
 /* A solver first tries the plain plan, which keeps everything on the device. If that does not fit it runs
- * the policy, and if that finds nothing, a slow fallback plan that always exists when swapping is
- * allowed. */
+ * the policy, and if that finds nothing, a slow fallback plan that always exists when swapping is allowed. */
 #include "planner/solver.h"
 
 #include "base/size.h"

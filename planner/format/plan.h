@@ -78,8 +78,8 @@ typedef struct trainrt_plan {
 /* The list that holds each tier's part of the layout in a plan file, by which messages name it too. */
 extern const char *const layout_keys[TIER_COUNT];
 
-/* In a tier without offsets, every tensor has room of its own. Such a plan can be checked and timed, but not
- * run. */
+/* In a tier without offsets, every tensor has room of its own. Such a plan can be checked and
+ * timed, but not run. */
 static inline bool plan_has_offsets(const trainrt_plan *plan, memory_tier tier)
 {
     return tier == TIER_DEVICE || plan->has_host_addresses;

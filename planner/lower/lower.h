@@ -1,6 +1,6 @@
-/* Lowering turns a schedule into a plan: it times the schedule, packs its tensors into the arena, writes
- * the tasks, reorders the copies and gives them host offsets. The plan is then simulated and offered to a
- * selector. */
+/* Lowering turns a schedule into a plan: it times the schedule, packs its tensors into the arena,
+ * writes the tasks, reorders the copies and gives them host offsets. The plan is then simulated and
+ * offered to a selector. */
 #ifndef PLANNER_LOWER_LOWER_H
 #define PLANNER_LOWER_LOWER_H
 

@@ -11,8 +11,8 @@
 
 #include "base/size.h"
 
-/* As a share of a copy's time. It keeps rounding from moving the copy across the event at which it started.
- */
+/* As a share of a copy's time. It keeps rounding from moving the copy across the event
+ * at which it started. */
 #define ROUNDING_MARGIN 1e-9
 
 typedef struct {

@@ -7,8 +7,8 @@
 
 #include "base/memory.h"
 
-/* A tensor under 1% of the mean size is never dropped, since scoring it costs more than it can free. Not
- * tuned. */
+/* A tensor under 1% of the mean size is never dropped, since scoring it costs more than it
+ * can free. Not tuned. */
 enum { SMALL_TENSOR_DIVISOR = 100 };
 /* Keeps the score of a tensor that has just been used from dividing by zero. */
 #define LEAST_STALENESS_SECONDS 1e-12

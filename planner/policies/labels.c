@@ -5,8 +5,8 @@
 #include "base/ranking.h"
 #include "planner/policies/policy.h"
 
-/* An op whose name says nothing is heavy if it takes this many times the median time for each byte. Not
- * tuned. */
+/* An op whose name says nothing is heavy if it takes this many times the median time for
+ * each byte. Not tuned. */
 enum { HEAVY_FACTOR = 4 };
 
 static const struct {

@@ -1,5 +1,5 @@
-/* Paging, as unified memory does it: evict what was used least recently, and fetch a tensor when an op needs
- * it. */
+/* Paging, as unified memory does it: evict what was used least recently, and fetch a tensor when
+ * an op needs it. */
 #include "planner/policies/policy.h"
 
 static double recency_of(const eviction_facts *victim)

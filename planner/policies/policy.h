@@ -74,9 +74,9 @@ void leave_room_for_ops(run_schedule *schedule);
 
 typedef enum { EVICT_FARTHEST_USE, EVICT_LEAST_RECENT } eviction_rule;
 
-/* Goes through a closed schedule as a cache of `limit_bytes` would, and swaps a gap whenever it is full.
- * State that it evicts lives on the host from then on. If `candidates` is not NULL, only those tensors are
- * evicted. */
+/* Goes through a closed schedule as a cache of `limit_bytes` would, and swaps a gap whenever it is
+ * full. State that it evicts lives on the host from then on. If `candidates` is not NULL, only
+ * those tensors are evicted. */
 void swap_like_a_cache(run_schedule *schedule, int64_t limit_bytes, eviction_rule rule,
                        const bool *candidates);
 

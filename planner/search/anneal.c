@@ -25,8 +25,8 @@
 #define CLOSING_RISE 1.3
 /* The share of the epochs that are closing ones. Measured: flat. */
 #define CLOSING_SHARE 0.12
-/* At most this share of the work goes to timing and saving the best schedule so far, most of it late. Not
- * tuned. */
+/* At most this share of the work goes to timing and saving the best schedule so far, most of
+ * it late. Not tuned. */
 #define KEEPING_SHARE 0.2
 /* The share of the room between the limit and the budget that the best schedule may use. Measured: flat. */
 #define HEADROOM_SHARE 0.25

@@ -1,5 +1,5 @@
-/* After its own attempts the search runs the baseline policies, and takes a plan of theirs if it is
- * better. */
+/* After its own attempts the search runs the baseline policies, and takes a plan of theirs
+ * if it is better. */
 #ifndef PLANNER_SEARCH_BASELINES_H
 #define PLANNER_SEARCH_BASELINES_H
 

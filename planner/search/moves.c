@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-/* How often a shift is tried, against 1 each for a swap, a replay and the removal of a replay. Measured:
- * flat. */
+/* How often a shift is tried, against 1 each for a swap, a replay and the removal of
+ * a replay. Measured: flat. */
 #define SHIFT_SHARE 1.0
 /* Likewise a change of residency, and a swap when only inputs may be copied. Not tuned. */
 #define RESIDENCY_SHARE 0.15

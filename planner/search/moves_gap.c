@@ -21,9 +21,9 @@ enum { NEARBY_RUNS = 24 };
 #define SWAP_INPUT_CHANCE 0.2
 /* Between two ways of making a move when nothing speaks for either. */
 #define EVEN_CHANCE 0.5
-/* move_deepen weighs a source by its bytes and its gap. The weight shrinks by these factors if the source
- * is needed later anyway, and if it is swapped. A random factor from LEAST_NOISE to 1 + LEAST_NOISE
- * follows. */
+/* move_deepen weighs a source by its bytes and its gap. The weight shrinks by these factors if
+ * the source is needed later anyway, and if it is swapped. A random factor from LEAST_NOISE to
+ * 1 + LEAST_NOISE follows. */
 #define NEEDED_LATER_WEIGHT 0.02
 #define SWAPPED_WEIGHT 0.1
 #define LEAST_NOISE 0.25

@@ -72,8 +72,8 @@ void polish(annealer *self, run_schedule *schedule, anneal_options options)
     annealer_end(self, schedule);
 }
 
-/* Makes one or two random moves without asking the estimate. Returns false if the result is not a valid
- * schedule. */
+/* Makes one or two random moves without asking the estimate. Returns false if the result is
+ * not a valid schedule. */
 static bool move_blindly(annealer *self)
 {
     mover *moves = &self->moves;

@@ -31,8 +31,8 @@
 #define LOW_EFFORT_FACTOR 0.1
 #define HIGH_EFFORT_FACTOR 40.0
 #define MOST_HIGH_WORK 1e10
-/* High effort divides its work among this many attempts, if each then gets well over normal effort. Not
- * tuned. */
+/* High effort divides its work among this many attempts, if each then gets well over
+ * normal effort. Not tuned. */
 enum { HIGH_ATTEMPTS = 3 };
 
 /* The shares of an attempt's work for its two long rounds. The first only finds out how much room packing

@@ -97,8 +97,8 @@ void timeline_load(timeline *line, const run_schedule *schedule, int32_t bucket_
 void timeline_store(const timeline *line, run_schedule *schedule);
 void timeline_release(timeline *line);
 
-/* A swapped gap that a new use splits stays swapped where it is still long. Returns the run, or NONE on
- * failure. */
+/* A swapped gap that a new use splits stays swapped where it is still long. Returns the run,
+ * or NONE on failure. */
 int32_t timeline_insert(timeline *line, int32_t op, int32_t after_run);
 /* Two gaps that join are swapped if either was. */
 void timeline_remove(timeline *line, int32_t run);

@@ -322,8 +322,8 @@ static bool ends_in_place(const checker *self, const tier_contents *memory, int3
                                    memory->copies[tensor].at == memory->layout_offsets[tensor]));
 }
 
-/* State ends up to date in every tier that lists it, or on the host if none does. An output ends in any tier.
- */
+/* State ends up to date in every tier that lists it, or on the host if none does. An output
+ * ends in any tier. */
 static trainrt_status check_tensor_end(const checker *self, int32_t tensor)
 {
     trainrt_kind kind = self->trace->tensors[tensor].kind;

@@ -117,8 +117,8 @@ static void time_run(simulator *self, const plan_task *task)
     }
 }
 
-/* Places what a tier holds when the step begins. Resident state is in a slower tier too only if it is
- * constant. */
+/* Places what a tier holds when the step begins. Resident state is in a slower tier too only
+ * if it is constant. */
 static void lay_out(simulator *self, memory_tier tier)
 {
     const plan_layout *layout = &self->plan->layout;

@@ -1,5 +1,5 @@
-/* What planner.h promises, on seeded random traces. The planner checks each plan itself before returning it.
- */
+/* What planner.h promises, on seeded random traces. The planner checks each plan
+ * itself before returning it. */
 #include <math.h>
 
 #include "base/size.h"

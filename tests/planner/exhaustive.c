@@ -78,8 +78,8 @@ static unsigned tensors_of_run(const exhaustion *self, const machine *state, boo
     return state->seconds_left[TASK_RUN] ? tensors : 0;
 }
 
-/* Starts work that needs room for `added`, once for each least set of tensors whose dropping makes that room.
- */
+/* Starts work that needs room for `added`, once for each least set of tensors whose
+ * dropping makes that room. */
 static void start(exhaustion *self, machine state, task_kind queue, int32_t subject, double seconds,
                   unsigned added)
 {

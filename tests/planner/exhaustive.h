@@ -4,7 +4,7 @@
 
 #include "planner/format/trace.h"
 
-/* It tries every order, replay, copy and home for state, at every moment. It counts bytes and ignores
+/* It tries every order, replay, copy and residency of state, at every moment. It counts bytes and ignores
  * addresses, so no plan is faster, and there may be none as fast.
  *
  * The trace has at most 8 ops and 10 tensors, a duplex link, no outputs, workspaces or inplace pairs, and one

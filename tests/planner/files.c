@@ -1,5 +1,5 @@
-/* Trace and plan files, the checker and the simulator. Each case is one example with a piece of its text
- * replaced. */
+/* Trace and plan files, the checker and the simulator. Each case is one example with a piece
+ * of its text replaced. */
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>

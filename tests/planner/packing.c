@@ -1,5 +1,5 @@
-/* Packing, on puzzles that are made by cutting up a full rectangle, so that a perfect packing is known to
- * exist. */
+/* Packing, on puzzles that are made by cutting up a full rectangle, so that a perfect packing
+ * is known to exist. */
 #include "base/random.h"
 #include "planner/lower/pack/pack.h"
 #include "tests/support/testing.h"

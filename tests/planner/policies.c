@@ -1,4 +1,4 @@
-/* The classic policies, and the search against them. */
+/* The baseline policies, and the search against them. */
 #include <string.h>
 
 #include "base/size.h"

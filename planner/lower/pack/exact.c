@@ -15,15 +15,15 @@ enum { DEEPEST_SEARCH = 3000 };
 
 /* The other constants of this file steer the search, and are not tuned. */
 
-/* A restart of unit length visits this many nodes for each block; a descent without mistakes needs about one.
- */
+/* A restart of unit length visits this many nodes for each block; a descent without
+ * mistakes needs about one. */
 enum { NODES_PER_BLOCK = 3 };
 /* The trail has room for each block to lift this many others, and for a few changes of its own. */
 enum { TRAIL_LIFTS_PER_BLOCK = 200, TRAIL_SPARE_PER_BLOCK = 4 };
 /* How strongly a section's free share of the capacity counts against branching on it. */
 #define SLACK_WEIGHT 20.0
-/* At a restart: the most noise in the blocks' priorities, and the share of a section's failures that is
- * remembered. */
+/* At a restart: the most noise in the blocks' priorities, and the share of a section's
+ * failures that is remembered. */
 #define MOST_NOISE 0.5
 #define FAILURE_DECAY 0.7
 

@@ -9,9 +9,8 @@
 #include "planner/schedule/work.h"
 
 /* A job as the methods take it. Time is cut into sections, as few as still show which blocks are live
- * together, and empty blocks are left out. A block is free unless it is fixed, and plain if it is free
- * and does not wrap. The skyline and the exact search move only plain blocks, and build on top of the
- * others. */
+ * together, and empty blocks are left out. A block is free unless it is fixed, and plain if it is free and
+ * does not wrap. The skyline and the exact search move only plain blocks, and build on top of the others. */
 typedef struct {
     pack_block *blocks; /* first the plain ones, by start; then those that wrap; then the fixed */
     int32_t *origins;   /* each free block's index in the job */

@@ -27,8 +27,8 @@
 
 /* Large blocks are packed alone only if there are no more than this many. */
 enum { MOST_LARGE_BLOCKS = 500 };
-/* Tiny blocks are set aside only among this many blocks or more, and if at least 1 in TINY_DIVISOR is tiny.
- */
+/* Tiny blocks are set aside only among this many blocks or more, and if at least 1
+ * in TINY_DIVISOR is tiny. */
 enum { FEWEST_BLOCKS_TO_SPLIT = 60, TINY_DIVISOR = 4 };
 
 /* A greedy method places blocks by falling priority: a weighted sum of the logarithms of a block's
