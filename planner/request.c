@@ -90,7 +90,8 @@ void request_release(stored_request *stored)
     memory_free(stored->overrides);
 }
 
-trainrt_status request_resolve(stored_request *stored, const trainrt_trace *trace, const int64_t default_bytes[TIER_COUNT], trainrt_error *error)
+trainrt_status request_resolve(stored_request *stored, const trainrt_trace *trace,
+                               const int64_t default_bytes[TIER_COUNT], trainrt_error *error)
 {
     planner_request *request = &stored->request;
     if (stored->budget_share > 0) {
@@ -100,9 +101,9 @@ trainrt_status request_resolve(stored_request *stored, const trainrt_trace *trac
         request->budget_bytes[TIER_DEVICE] = (int64_t)fmax(fmin(bytes, (double)LARGEST_TOTAL_BYTES), 1);
     }
     for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
-if (request->budget_bytes[tier] <= 0) {
-request->budget_bytes[tier] = default_bytes ? default_bytes[tier] : TRAINRT_UNLIMITED;
-}
-}
-return TRAINRT_OK;
+        if (request->budget_bytes[tier] <= 0) {
+            request->budget_bytes[tier] = default_bytes ? default_bytes[tier] : TRAINRT_UNLIMITED;
+        }
+    }
+    return TRAINRT_OK;
 }

@@ -15,7 +15,9 @@ trainrt_status request_read(const trainrt_plan_options *options, stored_request 
                             trainrt_error *error);
 void request_release(stored_request *stored);
 
-/* Turns a share into bytes, and puts these defaults in place of budgets that were not given. With NULL, those are unlimited. */
-trainrt_status request_resolve(stored_request *stored, const trainrt_trace *trace, const int64_t default_bytes[TIER_COUNT], trainrt_error *error);
+/* Turns a share into bytes, and puts these defaults in place of budgets that were not given. With NULL, those
+ * are unlimited. */
+trainrt_status request_resolve(stored_request *stored, const trainrt_trace *trace,
+                               const int64_t default_bytes[TIER_COUNT], trainrt_error *error);
 
 #endif

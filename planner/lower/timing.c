@@ -14,6 +14,8 @@
 /* As a share of a copy's time. It keeps rounding from moving the copy across the event
  * at which it started. */
 #define ROUNDING_MARGIN 1e-9
+/* A growing timer leaves this part of its size spare, so that it seldom allocates. It changes no plan. */
+enum { SPARE_DIVISOR = 8 };
 
 typedef struct {
     int32_t block;
@@ -367,8 +369,8 @@ schedule_timing *growing_timer_time(growing_timer *timer, const run_schedule *sc
     if (!schedule->failed &&
         (schedule->run_count > timer->most_runs || schedule->use_count > timer->most_uses)) {
         pool_release(&timer->pool);
-        timer->most_runs = schedule->run_count + schedule->run_count / 8;
-        timer->most_uses = schedule->use_count + schedule->use_count / 8;
+        timer->most_runs = schedule->run_count + schedule->run_count / SPARE_DIVISOR;
+        timer->most_uses = schedule->use_count + schedule->use_count / SPARE_DIVISOR;
         timer->current = timer_create(schedule->problem, timer->most_runs, timer->most_uses, &timer->pool);
     }
     return timer->current && !schedule->failed ? time_schedule(timer->current, schedule, limit_bytes, 1)

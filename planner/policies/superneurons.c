@@ -1,15 +1,17 @@
 /* SuperNeurons. The results of heavy layers are checkpoints, which an LRU cache swaps when memory is short.
  * Light layers are replayed from them: once for each segment if that fits, and otherwise for each use. */
+#include "base/error.h"
 #include "planner/policies/policy.h"
 
 static bool offload_and_replay(plan_selector *selector, void *context, int64_t limit_bytes,
                                run_schedule *schedule)
 {
     (void)selector;
+    /* If neither way fits, it goes back to the faster one, and swaps more. */
+    static const bool replays_for_each_use[] = {false, true, false};
     const network_labels *labels = context;
-    for (int32_t attempt = 0; attempt < 3; attempt++) {
-        /* If neither way fits, the faster one does with more swapping. */
-        schedule_with_drops(schedule, labels, labels->marks, attempt == 1);
+    for (size_t i = 0; i < COUNT_OF(replays_for_each_use); i++) {
+        schedule_with_drops(schedule, labels, labels->marks, replays_for_each_use[i]);
         swap_like_a_cache(schedule, limit_bytes, EVICT_LEAST_RECENT, labels->other_marks);
         if (schedule->failed || schedule_levels(schedule, NULL) <= limit_bytes) {
             return true;

@@ -28,16 +28,18 @@ enum { NEARBY_RUNS = 24 };
 #define SWAPPED_WEIGHT 0.1
 #define LEAST_NOISE 0.25
 
-enum {
-    MOST_DRAWS = 24, /* before a move gives up finding something to change */
-    MANY_GAPS = 4,   /* with more, a tensor's gap may be drawn by time instead of by index */
-    END_SWAP_ODDS =
-        4, /* state that becomes resident swaps its first gap once in this many, and its last once */
-    LONG_SPAN_DIVISOR =
-        4, /* offloaded state swaps the gaps over a random length, up to this part of the step */
-    SMALL_RESULT_DIVISOR = 64, /* a result under this part of its op's bytes is kept when its replay goes */
-    DEEPEST_CLEANUP = 200,     /* limits the recursion that removes a replay's sources */
-};
+/* The draws after which a move gives up finding something to change. */
+enum { MOST_DRAWS = 24 };
+/* With more gaps than this, a tensor's gap may be drawn by time instead of by index. */
+enum { MANY_GAPS = 4 };
+/* State that becomes resident has its first gap swapped once in this many times, and so its last. */
+enum { END_SWAP_ODDS = 4 };
+/* State that moves to the host swaps its gaps over a random length, up to this part of the step. */
+enum { LONG_SPAN_DIVISOR = 4 };
+/* When a replay is removed, a result under this part of its op's bytes is kept and never swapped. */
+enum { SMALL_RESULT_DIVISOR = 64 };
+/* Limits the recursion that removes the replays which served only a removed one. */
+enum { DEEPEST_CLEANUP = 200 };
 
 typedef struct {
     int32_t tensor;

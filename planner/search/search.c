@@ -27,7 +27,7 @@
 #define PLATEAU_WORK 8e8
 #define WORK_PER_OP 1.3e5
 /* Low effort is for charts, which need dozens of plans. High effort is capped to keep it within a minute
- * on a slow machine. */
+ * on a slow machine. The two factors are not tuned. */
 #define LOW_EFFORT_FACTOR 0.1
 #define HIGH_EFFORT_FACTOR 40.0
 #define MOST_HIGH_WORK 1e10

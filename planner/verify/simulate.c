@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/pool.h"
 #include "base/range_map.h"
 #include "base/size.h"
 
@@ -25,7 +26,7 @@ typedef struct {
 typedef struct {
     const trainrt_trace *trace;
     const trainrt_plan *plan;
-    timed_tier tiers[TIER_COUNT];
+    timed_tier *tiers; /* by memory_tier */
     copy_times *copies;
     int32_t copy_count;
     double clocks[QUEUE_COUNT]; /* when each queue is next free */
@@ -174,25 +175,26 @@ trainrt_status plan_time_tasks(const trainrt_trace *trace, const trainrt_plan *p
 {
     int64_t most_copies =
         1 + TIER_COUNT * (int64_t)trace->tensor_count + plan->task_count + plan->offset_count;
+    array_pool pool = {0};
+    timed_tier tiers[TIER_COUNT];
     simulator self = {
+        .tiers = tiers,
         .trace = trace,
         .plan = plan,
-        .copies = NEW_ARRAY(copy_times, most_copies),
+        .copies = TAKE(&pool, copy_times, most_copies),
         .copy_count = 1,
     };
-    self.out_of_memory = !self.copies;
     for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
-        self.tiers[tier].has_offsets = plan_has_offsets(plan, tier);
-        self.tiers[tier].latest = NEW_ARRAY(int32_t, trace->tensor_count);
-        self.out_of_memory |= !self.tiers[tier].latest;
+        tiers[tier] = (timed_tier){.latest = TAKE(&pool, int32_t, trace->tensor_count),
+                                   .has_offsets = plan_has_offsets(plan, tier)};
     }
+    self.out_of_memory = pool.failed;
     if (!self.out_of_memory) {
         *cost = time_plan(&self, times);
     }
     for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
-        memory_free(self.tiers[tier].latest);
-        memory_free(self.tiers[tier].owners.ranges);
+        memory_free(tiers[tier].owners.ranges);
     }
-    memory_free(self.copies);
+    pool_release(&pool);
     return self.out_of_memory ? FAIL_OUT_OF_MEMORY(error) : TRAINRT_OK;
 }
