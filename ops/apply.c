@@ -1,5 +1,4 @@
-/* trainrt_graph_apply applies an op to a model's tensors: checks its inputs and settings, and asks it for its
- * results. */
+/* trainrt_graph_apply: checks an op's inputs and settings, and asks the op for its results. */
 #include "base/memory.h"
 #include "ops/catalog.h"
 #include "ops/compile/custom_nodes.h"

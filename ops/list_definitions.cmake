@@ -10,7 +10,7 @@ foreach(source IN LISTS SOURCES)
     endif()
   endforeach()
 endforeach()
-list(SORT symbols)
+list(SORT symbols CASE INSENSITIVE)
 
 set(declarations "")
 set(pointers "")

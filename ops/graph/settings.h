@@ -1,5 +1,4 @@
-/* How a record declares the settings that callers give by name, and how those are read into the op's own
- * struct. */
+/* How a record declares the settings that callers give by name, and how they get into the op's struct. */
 #ifndef OPS_GRAPH_SETTINGS_H
 #define OPS_GRAPH_SETTINGS_H
 
@@ -8,8 +7,8 @@
 
 #include "base/error.h"
 
-/* The default of a setting that must be given, and of one that is absent or follows from others unless it
- * is given. */
+/* Two special defaults. A required setting must be given. An unset one is -1 unless it is given, for the op's
+ * rules to take as absent or to derive from the others. */
 #define SETTING_REQUIRED NAN
 #define SETTING_UNSET (-1)
 
@@ -30,27 +29,15 @@ typedef struct {
 
 /* SETTINGS_DEF(pool_settings, SETTING(pool_settings, stride, 1, WHOLE_BETWEEN(1, 1024)), ...). Fields of the
  * struct that are not listed begin as 0, for the op's own rules to fill in. */
-#define SETTINGS_DEF(type, ...)                                                                              \
-    {                                                                                                        \
-        sizeof(type), (const setting_def[])                                                                  \
-        {                                                                                                    \
-            __VA_ARGS__,                                                                                     \
-            {                                                                                                \
-                0                                                                                            \
-            }                                                                                                \
-        }                                                                                                    \
-    }
+/* clang-format off */
+#define SETTINGS_DEF(type, ...) {sizeof(type), (const setting_def[]){__VA_ARGS__, {0}}}
 #define SETTING(type, field, ...) SETTING_NAMED(#field, type, field, __VA_ARGS__)
-#define SETTING_NAMED(name, type, field, fallback, ...)                                                      \
-    {                                                                                                        \
-        name, offsetof(type, field),                                                                         \
-            _Generic(((type *)0)->field, int64_t                                                             \
-                     : true, double                                                                          \
-                     : false),                                                                               \
-            fallback, __VA_ARGS__                                                                            \
-    }
+#define SETTING_NAMED(name, type, field, fallback, ...) \
+    {name, offsetof(type, field), FIELD_IS_WHOLE(((type *)0)->field), fallback, __VA_ARGS__}
+#define FIELD_IS_WHOLE(field) _Generic((field), int64_t: true, double: false)
+/* clang-format on */
 
-/* Common ranges. Any other is written out as they are. */
+/* Common ranges. A range is the three last fields of a setting_def, so any other can be written in place. */
 #define WHOLE_FROM(least) least, 1e15, "a whole number from " #least
 #define WHOLE_BETWEEN(least, most) least, (most) + 1, "a whole number from " #least " to " #most
 #define ZERO_OR_ONE 0, 2, "0 or 1"

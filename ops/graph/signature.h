@@ -36,6 +36,7 @@ typedef struct {
 
 static inline const void *settings_of_size(op_settings settings, size_t bytes)
 {
+    (void)bytes; /* .cu files are built without assertions */
     assert(settings.bytes == bytes);
     return settings.data;
 }

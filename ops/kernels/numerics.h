@@ -1,4 +1,4 @@
-/* Arithmetic on which every back end must agree to the bit. It compiles as C, C++ and CUDA. */
+/* Arithmetic on which every device must agree to the bit. It compiles as C, C++ and CUDA. */
 #ifndef OPS_KERNELS_NUMERICS_H
 #define OPS_KERNELS_NUMERICS_H
 

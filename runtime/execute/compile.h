@@ -22,8 +22,8 @@ typedef struct {
     trainrt_trace *trace; /* its times begin as estimates */
 } compiled_program;
 
-/* Fills a zeroed `program`, which needs releasing even after a failure, and before its device is destroyed.
- */
+/* Fills a zeroed `program`, which must be released even after a failure. It must be released before its
+ * device is destroyed. */
 trainrt_status program_compile(const trainrt_graph *model, const program_options *options, device *target,
                                compiled_program *program, trainrt_error *error);
 void program_release(compiled_program *program);

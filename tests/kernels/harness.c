@@ -99,6 +99,11 @@ static void stray_a_little(const op_kernel *kernel, const op_call *call)
     ref_put(&result, at, result.dtype == TRAINRT_I32 ? value + 1 : value * factor);
 }
 
+static void stray_in_backward(const op_kernel *kernel, const op_call *call)
+{
+    (test_contains(kernel->op, "_backward") ? stray_a_little : run_well)(kernel, call);
+}
+
 static void skip_last_element(const op_kernel *kernel, const op_call *call)
 {
     char *last = (char *)call->outputs[0] + type_bytes(&call->signature->outputs[0]) - 2;
@@ -185,6 +190,9 @@ static void catches_each_kind_of_fault(void **state)
         {"cross_entropy_backward", forget_the_slice, "a later tile"},
         {"batch_moments", keep_moments_in_f32, "a large mean"},
         {"batch_norm", set_spare_mask_bit, "result 1"},
+        /* These two have no kernel of their own name, so only the rows of layers reach them. */
+        {"rms_norm", clear_output_first, "layer_norm: the bits differ when it runs in place"},
+        {"tanh", stray_in_backward, "activation_backward: element"},
     };
     for (size_t i = 0; i < COUNT_OF(faults); i++) {
         assert_fails(run_cases(faults[i].op, faults[i].run, &error), TRAINRT_DEVICE_ERROR, faults[i].words);

@@ -32,7 +32,7 @@ static void a_graph_remembers_its_first_error(void **state)
     EXPECT_REFUSED(APPLY(g, "relu", VALUES(foreign), NO_SETTINGS), "another graph");
     trainrt_graph_destroy(other);
 
-    EXPECT_REFUSED(APPLY(g, "softplus", VALUES(x), NO_SETTINGS), "softplus: there is no such op");
+    EXPECT_REFUSED(APPLY(g, "wobble", VALUES(x), NO_SETTINGS), "wobble: there is no such op");
     EXPECT_REFUSED(APPLY(g, NULL, VALUES(x), NO_SETTINGS), "NULL");
     EXPECT_REFUSED(APPLY(g, "add", VALUES(x), NO_SETTINGS), "not 1");
     EXPECT_REFUSED(APPLY(g, "add", VALUES(x, 0), NO_SETTINGS), "missing");

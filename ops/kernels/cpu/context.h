@@ -1,4 +1,4 @@
-/* What the parts of the cpu back end share. */
+/* What the files of the cpu kernels share. */
 #ifndef OPS_KERNELS_CPU_CONTEXT_H
 #define OPS_KERNELS_CPU_CONTEXT_H
 

@@ -25,8 +25,8 @@ typedef struct {
 
 trainrt_status cpu_context_create(int32_t threads, cpu_context **context, trainrt_error *error);
 void cpu_context_destroy(cpu_context *context);
-/* Whether this process was forked from one that had a context of several threads. It can then use only one.
- */
+/* Whether this process was forked from one that had a context of several threads. OpenMP's threads do not
+ * survive a fork, so this process can then use only one. */
 bool cpu_threads_were_lost_in_fork(void);
 cpu_abilities cpu_context_abilities(const cpu_context *context);
 

@@ -16,8 +16,8 @@ typedef void part_worker(const void *job, int64_t part, int32_t thread);
 /* A single part runs on the calling thread alone. */
 void cpu_for_parts(const cpu_context *context, int64_t parts, part_worker *work, const void *job);
 
-/* How many parts a pass over `items` of `item_elements` each deserves: 1 if it is not worth waking threads.
- */
+/* Into how many parts to divide a pass over `items` of `item_elements` each. It is 1 if the pass is too
+ * short to be worth waking threads. */
 int64_t cpu_part_count(const cpu_context *context, int64_t items, int64_t item_elements);
 
 /* Covers the items from 0 with ranges. */

@@ -86,9 +86,8 @@ int64_t plain_attention_workspace_bytes(const plain_attention *plain);
 trainrt_status plain_attention_run(const plain_attention *plain, const attention_call *call,
                                    trainrt_error *error);
 
-/* On cuDNN, for bf16 without dropout or a window. Creation succeeds, and leaves `*fused` NULL, if cuDNN lacks
- * an engine.
- */
+/* Fused attention runs on cuDNN, for bf16 without dropout or a window. If cuDNN has no engine for the shape,
+ * creation succeeds and leaves `*fused` NULL. */
 typedef struct fused_attention fused_attention;
 
 bool fused_attention_suits(const cuda_context *context, const attention_shape *shape);
@@ -99,9 +98,9 @@ int64_t fused_attention_workspace_bytes(const fused_attention *fused);
 trainrt_status fused_attention_run(const fused_attention *fused, const attention_call *call,
                                    trainrt_error *error);
 
-/* Runs both on a small case like `shape`, in a few MiB of device memory that it frees again. The fused path
- * is trusted if it agrees with the plain one and repeats its own bits. If it does not, this logs a warning.
- */
+/* Runs the fused and the plain path on a small case like `shape`, in a few MiB of device memory that it frees
+ * again. The fused path is trusted if it agrees with the plain one and repeats its own bits. If it does not,
+ * this logs a warning and leaves it untrusted. */
 trainrt_status fused_attention_verify(cuda_context *context, const attention_shape *shape, bool *trusted,
                                       trainrt_error *error);
 

@@ -31,8 +31,8 @@ static moment_table moments_of(const op_call *call, int index)
     return {input(call, index), type_last_dim(&call->signature->inputs[index])};
 }
 
-/* Sums the distances from the first row, which is near the mean, so that f32 loses nothing to a large mean.
- */
+/* Sums the distances from the first row, and not the values themselves. That row is near the mean, so f32
+ * loses no digits to a large mean. */
 struct moment_terms {
     static constexpr int COUNT = 2;
     const void *x;

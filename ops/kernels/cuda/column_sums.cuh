@@ -1,10 +1,11 @@
 /* Sums down the columns of a matrix, without atomics and in an order that its shape fixes.
  *
  * The rows are cut into slabs, enough to fill the GPU. One kernel sums each slab in f32 into the workspace,
- * and a second adds up the slabs in f64. What is summed is given by a struct of terms, which has: COUNT the
- * number of sums for each column, 1 or 2 add<Layout>(shape, where, sums)     adds the terms of one pack to
- * `pack sums[COUNT]` finish(shape, column, sums)         stores a column's results, given `double
- * sums[COUNT]` */
+ * and a second adds up the slabs in f64. What is summed is given by a struct of terms, which has:
+ *
+ * - COUNT, the number of sums for each column: 1 or 2;
+ * - add<Layout>(shape, where, sums), which adds the terms of one pack to `pack sums[COUNT]`;
+ * - finish(shape, column, sums), which stores a column's results, given `double sums[COUNT]`. */
 #ifndef OPS_KERNELS_CUDA_COLUMN_SUMS_CUH
 #define OPS_KERNELS_CUDA_COLUMN_SUMS_CUH
 

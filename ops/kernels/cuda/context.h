@@ -34,8 +34,8 @@ struct cuda_context {
     attention_verdict backward_verdict;
 };
 
-/* These two enclose every `prepare` that calls a library. The first selects the GPU for the calling thread.
- */
+/* These two enclose every `prepare` that calls a library. The first selects the GPU for the calling thread,
+ * and the second measures the device memory that the library took. */
 trainrt_status cuda_begin_preparing(const cuda_context *context, trainrt_error *error);
 trainrt_status cuda_end_preparing(const cuda_context *context, trainrt_error *error);
 

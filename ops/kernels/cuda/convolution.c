@@ -51,8 +51,8 @@ static dnn_tensor describe(const convolution *self, const op_signature *signatur
     return dnn_operand(self->graph, slot, layout, ALIGNMENT_BYTES);
 }
 
-/* The best engines for f32 turn every operand to channels first in their workspace, so there is room for
- * that. */
+/* The best engines for f32 copy every operand into their workspace with its channels first, so the limit
+ * leaves room for those copies. */
 static dnn_wishes wishes_for(const convolution *self, const cuda_context *context,
                              const op_signature *signature)
 {

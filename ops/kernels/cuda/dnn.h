@@ -9,8 +9,8 @@
 #define DNN_RANK 4
 #define DNN_MOST_OPERANDS 16
 
-/* A graph remembers its first error, after which every call does nothing, and dnn_choose_engine reports it.
- */
+/* A graph remembers its first error, which dnn_choose_engine reports. After an error, every other call
+ * on the graph does nothing. */
 typedef struct dnn_graph dnn_graph;
 
 /* Strides are in elements. */

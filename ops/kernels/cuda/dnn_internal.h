@@ -8,8 +8,8 @@
 #define DNN_MOST_OPERATIONS 32
 #define DNN_MOST_DESCRIPTORS (4 * DNN_MOST_OPERATIONS)
 
-/* cuDNN knows a tensor by an id. Operands have the first, by slot, then come constants and virtual tensors.
- */
+/* cuDNN knows a tensor by an id. The operands have the first ids, in the order of their slots. Constants and
+ * virtual tensors have the later ones. */
 enum {
     DNN_FIRST_OPERAND_ID = 1,
     DNN_FIRST_CONSTANT_ID = DNN_FIRST_OPERAND_ID + DNN_MOST_OPERANDS,

@@ -1,4 +1,4 @@
-/* Dropout of a pack, with the random numbers that every back end draws. */
+/* Dropout of a pack, with the random numbers that every device draws. */
 #ifndef OPS_KERNELS_CUDA_DROPOUT_CUH
 #define OPS_KERNELS_CUDA_DROPOUT_CUH
 

@@ -1,5 +1,4 @@
-/* Layer and RMS normalisation. A block has one row, which it reads from memory once and from the cache after
- * that. */
+/* Layer and RMS norm. A block has one row, which it reads from memory once and then from the cache. */
 #include "ops/kernels/cuda/column_sums.cuh"
 #include "ops/kernels/cuda/row_reduce.cuh"
 #include "ops/layers/norm.h"

@@ -1,5 +1,4 @@
-/* Cross entropy over tiles of logits, each of which is read once on the way forward and once on the way back.
- */
+/* Cross-entropy over tiles of logits. Each tile is read once forward and once backward. */
 #include "ops/kernels/cuda/row_reduce.cuh"
 #include "ops/layers/loss.h"
 

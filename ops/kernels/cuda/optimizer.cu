@@ -107,8 +107,8 @@ static update update_of(const op_call *call)
             (float)settings->weight_decay};
 }
 
-/* `kept` of the old average and `taken` of the new value. 1 - beta is rounded to f32 after the subtraction.
- */
+/* A moving average is `kept` times the old average plus `taken` times the new value. 1 - beta is rounded to
+ * f32 only after the subtraction. */
 struct moving_average {
     float kept;
     float taken;

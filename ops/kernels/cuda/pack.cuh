@@ -174,8 +174,8 @@ using bf16_ragged = layout<true, false>;
 #define FOR_LAYOUT(kernel, dtype, shape)                                                                     \
     ((dtype) == TRAINRT_BF16 ? FOR_BF16(kernel, shape) : FOR_F32(kernel, shape))
 
-/* Launches the instance for `dtype` with a thread for each pack. The kernel's first parameter is the shape.
- */
+/* Launches the kernel's instance for `dtype`, with a thread for each pack. The shape is passed to the kernel
+ * as its first parameter. */
 #define LAUNCH_ON_PACKS(context, error, kernel, dtype, shape, ...)                                           \
     launch(context, error, FOR_LAYOUT(kernel, dtype, shape), thread_for_each((shape).packs()), shape,        \
            __VA_ARGS__)
@@ -222,8 +222,8 @@ static __device__ inline float sum_of(const pack &values)
     return ((at[0] + at[1]) + (at[2] + at[3])) + ((at[4] + at[5]) + (at[6] + at[7]));
 }
 
-/* Replaces all but the first `count` values, whatever they are. `count` may be negative or beyond the pack.
- */
+/* Replaces all but the first `count` values, whatever they are. `count` may be negative, or larger than the
+ * number of values in a pack. */
 static __device__ inline pack first_of(pack values, int64_t count, float filler)
 {
     int kept = (int)lesser<int64_t>(count, PACK);

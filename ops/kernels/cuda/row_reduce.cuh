@@ -1,5 +1,5 @@
-/* Reductions along a row, by one block. Their order is fixed by the row's length, so they repeat to the bit.
- */
+/* Reductions along a row, by one block. The row's length fixes their order, so the same row always
+ * gives the same bits. */
 #ifndef OPS_KERNELS_CUDA_ROW_REDUCE_CUH
 #define OPS_KERNELS_CUDA_ROW_REDUCE_CUH
 

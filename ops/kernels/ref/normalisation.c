@@ -5,8 +5,8 @@
  *
  *     dx = (g - mean of g - normal * mean of (g * normal)) / deviation
  *
- * The two terms that are taken away are the parts of g that would only shift or stretch the group, which
- * normalising undoes. */
+ * The two terms that are taken away are the parts of g that would only shift or stretch the group.
+ * Normalising undoes any shift and any stretch. */
 #include <math.h>
 
 #include "ops/kernels/ref/family.h"

@@ -15,8 +15,8 @@ REF_KERNEL(rotary_table)
     }
 }
 
-/* A query and a key that are both turned by their positions have a product that depends only on their
- * distance. */
+/* When a query and a key are both turned by their positions, their product depends on the distance between
+ * those positions, and not on where they lie. */
 REF_KERNEL(rotary)
 {
     const rotation_settings *settings = SETTINGS_OF(rotation_settings, call->signature);

@@ -1,3 +1,3 @@
-add_library(trainrt_conformance STATIC cases.c compare.c conformance.c experiment.c
-  recipes_layers.c recipes_norms.c recipes_training.c)
-target_link_libraries(trainrt_conformance PUBLIC trainrt_base PRIVATE trainrt_ops_ref)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(trainrt_conformance STATIC ${sources})
+target_link_libraries(trainrt_conformance PUBLIC trainrt_base PRIVATE trainrt_ops trainrt_ops_ref)

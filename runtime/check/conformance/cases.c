@@ -1,6 +1,6 @@
-/* The table of cases. Each row is run by every op of its group, in f32 and bf16, with optional operands
- * present and absent. Small odd shapes find mistakes in tails, and the largest of each group cross the edges
- * of tiles and of threads' shares. */
+/* The table of cases for single kernels. Each row is run by every op of its group, in f32 and bf16, with
+ * optional operands present and absent. Small odd shapes find mistakes in tails, and the largest of each
+ * group cross the edges of tiles and of threads' shares. */
 #include "base/error.h"
 #include "ops/compile/updates.h"
 #include "ops/layers/activation.h"
@@ -9,7 +9,6 @@
 #include "ops/layers/pool.h"
 #include "ops/layers/product.h"
 #include "ops/layers/rotary.h"
-#include "runtime/check/conformance/conformance.h"
 #include "runtime/check/conformance/recipes.h"
 
 #define SETTINGS(type, ...) .settings = {&(const type){__VA_ARGS__}, sizeof(type)}
@@ -219,26 +218,27 @@ static const group groups[] = {
 static const uint32_t option_sets[] = {0x0, 0x7, 0x5, 0x2, 0x1};
 static const int32_t sets_by_choice_count[] = {1, 2, 4, 5};
 
-static void brew(recipe *make, const case_row *row, trainrt_dtype dtype, uint32_t options, experiment *e)
+static void make_experiment(recipe *make, const case_row *row, trainrt_dtype dtype, uint32_t options,
+                            experiment *e)
 {
     *e = (experiment){.row = row, .dtype = dtype, .options = options, .tensor_count = 1};
     make(e);
 }
 
 /* Counts the cases, but stops at `wanted`, makes that one in `e` and returns its index. */
-static int32_t walk_to(int32_t wanted, experiment *e)
+static int32_t find_case(int32_t wanted, experiment *e)
 {
     int32_t first = 0;
     for (const group *g = groups; g < groups + COUNT_OF(groups); g++) {
         for (recipe *const *make = g->recipes; *make != NULL; make++) {
-            brew(*make, g->rows, TRAINRT_F32, 0, e);
+            make_experiment(*make, g->rows, TRAINRT_F32, 0, e);
             int32_t sets = sets_by_choice_count[e->choice_count];
             int32_t per_row = e->f32_only ? sets : 2 * sets;
             int32_t count = per_row * (int32_t)g->row_count;
             int32_t index = wanted - first;
             if (index >= 0 && index < count) {
                 trainrt_dtype dtype = index % per_row < sets ? TRAINRT_F32 : TRAINRT_BF16;
-                brew(*make, &g->rows[index / per_row], dtype, option_sets[index % sets], e);
+                make_experiment(*make, &g->rows[index / per_row], dtype, option_sets[index % sets], e);
                 return wanted;
             }
             first += count;
@@ -247,13 +247,13 @@ static int32_t walk_to(int32_t wanted, experiment *e)
     return first;
 }
 
-int32_t conformance_case_count(void)
+int32_t experiment_count(void)
 {
     experiment e;
-    return walk_to(-1, &e);
+    return find_case(-1, &e);
 }
 
 bool experiment_at(int32_t index, experiment *e)
 {
-    return index >= 0 && index < conformance_case_count() && walk_to(index, e) == index;
+    return index >= 0 && index < experiment_count() && find_case(index, e) == index;
 }

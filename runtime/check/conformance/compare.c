@@ -51,9 +51,9 @@ typedef struct {
     double share_of_tolerance;
     int64_t at;
     double actual, expected;
-} finding;
+} mismatch;
 
-static void weigh(finding *worst, int64_t at, double actual, double expected, double allowed)
+static void weigh(mismatch *worst, int64_t at, double actual, double expected, double allowed)
 {
     if (actual == expected || (isnan(actual) && isnan(expected))) {
         return;
@@ -61,13 +61,13 @@ static void weigh(finding *worst, int64_t at, double actual, double expected, do
     bool measurable = isfinite(actual) && isfinite(expected) && allowed > 0;
     double share = measurable ? fabs(actual - expected) / allowed : INFINITY;
     if (share > worst->share_of_tolerance) {
-        *worst = (finding){share, at, actual, expected};
+        *worst = (mismatch){share, at, actual, expected};
     }
 }
 
-static finding compare_values(const ref_tensor *actual, const ref_tensor *expected, tolerance limit)
+static mismatch compare_values(const ref_tensor *actual, const ref_tensor *expected, tolerance limit)
 {
-    finding worst = {0};
+    mismatch worst = {0};
     double floor = limit.of_typical * root_mean_square(expected);
     for (int64_t i = 0; i < expected->elements; i++) {
         double value = ref_get(expected, i);
@@ -76,9 +76,9 @@ static finding compare_values(const ref_tensor *actual, const ref_tensor *expect
     return worst;
 }
 
-static finding compare_moments(const ref_tensor *actual, const ref_tensor *expected)
+static mismatch compare_moments(const ref_tensor *actual, const ref_tensor *expected)
 {
-    finding worst = {0};
+    mismatch worst = {0};
     for (int64_t first = 0; first < expected->columns; first++) {
         int64_t second = expected->columns + first;
         double mean = ref_get(expected, first);
@@ -92,9 +92,9 @@ static finding compare_moments(const ref_tensor *actual, const ref_tensor *expec
     return worst;
 }
 
-static finding compare_signs(const ref_tensor *mask, const ref_tensor *values)
+static mismatch compare_signs(const ref_tensor *mask, const ref_tensor *values)
 {
-    finding worst = {0};
+    mismatch worst = {0};
     for (int64_t row = 0; row < mask->rows; row++) {
         for (int64_t column = 0; column < 8 * mask->columns; column++) {
             bool positive = column < values->columns && ref_get(values, row * values->columns + column) > 0;
@@ -104,8 +104,8 @@ static finding compare_signs(const ref_tensor *mask, const ref_tensor *values)
     return worst;
 }
 
-static finding compare_tensor(const experiment *e, const experiment_data *data, void *const *actual,
-                              tensor_id index)
+static mismatch compare_tensor(const experiment *e, const experiment_data *data, void *const *actual,
+                               tensor_id index)
 {
     const experiment_tensor *tensor = &e->tensors[index];
     ref_tensor found = ref_view(&tensor->type, actual[index]);
@@ -129,7 +129,7 @@ trainrt_status experiment_compare(const experiment *e, const experiment_data *da
         if (actual[i] == NULL) {
             continue;
         }
-        finding worst = compare_tensor(e, data, actual, i);
+        mismatch worst = compare_tensor(e, data, actual, i);
         *worst_error = fmax(*worst_error, worst.share_of_tolerance);
         if (worst.share_of_tolerance > 1) {
             return FAIL(error, TRAINRT_DEVICE_ERROR,

@@ -1,4 +1,6 @@
-/* One table of cases that tests every op on any device against the reference kernels. */
+/* Tests every op on any device against the reference kernels. There are two kinds of case. A row of
+ * layer_rows.c tests one layer, with all the nodes of its forward and backward pass. A row of cases.c tests
+ * one kernel, on operands that are chosen to be hard. */
 #ifndef RUNTIME_CHECK_CONFORMANCE_CONFORMANCE_H
 #define RUNTIME_CHECK_CONFORMANCE_CONFORMANCE_H
 
@@ -9,12 +11,12 @@
 #define CONFORMANCE_ARENA_BYTES (128 * MIB)
 
 typedef struct {
-    const char *op;
+    const char *op;      /* the name of the kernel or of the layer */
     trainrt_dtype dtype; /* the contract's T */
     char label[200];     /* the dtype, the operands' shapes, and what is special */
 } conformance_case;
 
-/* Cases are numbered from 0, and those of one op are neighbours. */
+/* Cases are numbered from 0. Those of one kernel are neighbours, as are those of one layer. */
 int32_t conformance_case_count(void);
 conformance_case conformance_describe(int32_t index);
 

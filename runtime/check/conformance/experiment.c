@@ -33,8 +33,12 @@ static double draw(const experiment_tensor *tensor, random_stream *stream)
 /* The last two lie halfway between bf16 numbers, one above an even one and one above an odd one. */
 static const double awkward_values[] = {0.0, -0.0, NAN, INFINITY, -INFINITY, 1 + 0x1p-8, 1 + 0x3p-8};
 
-static void fill_tensor(const experiment_tensor *tensor, random_stream *stream, void *bytes)
+void experiment_fill(const experiment_tensor *tensor, random_stream *stream, void *bytes)
 {
+    if (tensor->content == CONTENT_GIVEN) {
+        memcpy(bytes, tensor->given, (size_t)type_bytes(&tensor->type));
+        return;
+    }
     if (tensor->content == CONTENT_CONTROLS) {
         step_controls controls = {.random_key = random_next(stream),
                                   .learning_rate = 0.25F,
@@ -74,7 +78,10 @@ static trainrt_status run_reference(const experiment *e, const experiment_call *
                                     trainrt_error *error)
 {
     const op_kernel *kernel = ref_find_kernel(call->op);
-    assert(kernel != NULL && kernel->release == NULL);
+    if (kernel == NULL) {
+        return FAIL(error, TRAINRT_INTERNAL_ERROR, "the op %s has no reference kernel", call->op);
+    }
+    assert(kernel->release == NULL);
     owned_signature owned;
     experiment_signature(e, call, &owned);
     void *inputs[MOST_INPUTS];
@@ -105,7 +112,7 @@ trainrt_status experiment_compute(const experiment *e, uint64_t seed, experiment
         if (data->before[i] == NULL) {
             return FAIL_OUT_OF_MEMORY(error);
         }
-        fill_tensor(&e->tensors[i], &stream, data->before[i]);
+        experiment_fill(&e->tensors[i], &stream, data->before[i]);
     }
     for (int32_t i = 0; i + 1 < e->call_count; i++) {
         TRY(run_reference(e, &e->calls[i], data->before, error));

@@ -3,6 +3,7 @@
 #ifndef RUNTIME_CHECK_CONFORMANCE_EXPERIMENT_H
 #define RUNTIME_CHECK_CONFORMANCE_EXPERIMENT_H
 
+#include "base/random.h"
 #include "ops/kernels/kernel.h"
 
 enum {
@@ -10,7 +11,7 @@ enum {
     MOST_CALLS = 4,
     MOST_INPUTS = 7,
     MOST_OUTPUTS = 2,
-    MOST_REPLACEMENTS = 2,
+    MOST_REPLACEMENTS = MOST_INPUTS,
     MOST_SETTINGS = 16
 };
 
@@ -20,6 +21,7 @@ enum { ABSENT = 0 };
 
 typedef enum {
     CONTENT_RESULT,   /* written by a call */
+    CONTENT_GIVEN,    /* a copy of `given` */
     CONTENT_NORMAL,   /* normally distributed */
     CONTENT_POSITIVE, /* the magnitudes of those */
     CONTENT_WHOLE,    /* rounded to whole numbers, which makes ties */
@@ -43,6 +45,7 @@ typedef struct {
     tensor_type type;
     content content;
     double mean, deviation;
+    const void *given;
     judgement judgement;
     bool updated; /* an input that the call under test changes */
 } experiment_tensor;
@@ -82,8 +85,8 @@ typedef struct {
     experiment_tensor tensors[MOST_TENSORS];
     int32_t tensor_count;
     experiment_call calls[MOST_CALLS];
-    uint64_t settings[MOST_CALLS]
-                     [MOST_SETTINGS]; /* what the calls point to, so an experiment must not be moved */
+    /* The calls point here, so an experiment must not be moved. */
+    uint64_t settings[MOST_CALLS][MOST_SETTINGS];
     int32_t call_count;
     replacement replacements[MOST_REPLACEMENTS];
     int32_t replacement_count;
@@ -103,6 +106,8 @@ typedef struct {
 
 void experiment_signature(const experiment *e, const experiment_call *call, owned_signature *owned);
 
+void experiment_fill(const experiment_tensor *tensor, random_stream *stream, void *bytes);
+
 /* The tensors' bytes on the host. */
 typedef struct {
     void *before[MOST_TENSORS];   /* as the call under test finds them */
@@ -119,7 +124,8 @@ void experiment_free(experiment_data *data);
 trainrt_status experiment_compare(const experiment *e, const experiment_data *data, void *const *actual,
                                   double *worst_error, trainrt_error *error);
 
-/* The case at `index` in the table. Returns false past the end. */
+/* The cases of single kernels. The second returns false if there is none at `index`. */
+int32_t experiment_count(void);
 bool experiment_at(int32_t index, experiment *e);
 
 #endif

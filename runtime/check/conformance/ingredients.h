@@ -1,5 +1,4 @@
-/* The helpers with which recipes make tensors and calls. The macros take the experiment from a variable
- * called `e`. */
+/* Helpers with which recipes make tensors and calls. The macros need the experiment in a variable `e`. */
 #ifndef RUNTIME_CHECK_CONFORMANCE_INGREDIENTS_H
 #define RUNTIME_CHECK_CONFORMANCE_INGREDIENTS_H
 
@@ -28,8 +27,8 @@ static inline tensor_id add_tensor(experiment *e, experiment_tensor tensor)
     return e->tensor_count++;
 }
 
-/* The call has the row's settings unless it brings its own. It has the row's position, which the recipe may
- * then change. */
+/* The call has the row's settings unless it brings its own. It also has the row's position, which is
+ * returned so that the recipe can change it. */
 static inline node_position *add_call(experiment *e, experiment_call call)
 {
     op_settings settings = call.settings.bytes > 0 ? call.settings : e->row->settings;

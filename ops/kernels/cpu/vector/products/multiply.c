@@ -24,8 +24,8 @@ typedef struct {
     bool staged;       /* sums are gathered in the workspace, because c is bf16 or its rows are scattered */
 } tiling;
 
-/* A strip of a transposed a has a cache line for each step of the depth, so its blocks are wide and shallow.
- */
+/* When the matrix `a` is transposed, a strip of it takes a cache line for each step of the depth. Its blocks
+ * are therefore wide and shallow. */
 static int64_t most_block_columns(const matrix_product *p)
 {
     return p->a_transposed ? 384 : 256;

@@ -65,8 +65,7 @@ static void multiply_planes(block_product block, int64_t a_stride, int64_t b_str
     }
 }
 
-/* ---- Forward, and the input's gradient, which is a forward pass over dy with the window turned round ----
- */
+/* ---- Forward, and the input's gradient: a forward pass over dy with the window flipped ---- */
 
 typedef struct {
     const convolution *convolution;

@@ -4,10 +4,11 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "ops/catalog.h"
+#include "runtime/check/conformance/layer_rows.h"
 #include "tests/runtime/support.h"
 
-/* Each case returns a loss. What it differentiates against is a parameter, so every gradient can be read. */
+/* Each layer alone is a row of layer_rows.c. The cases here add what a row cannot say: layers in combination,
+ * and tensors that are used twice. Each returns a loss, and all that has a gradient is a parameter. */
 
 static trainrt_value rows(trainrt_graph *g)
 {
@@ -32,21 +33,6 @@ static trainrt_value concat_case(trainrt_graph *g)
     return classify(g, APPLY(g, "concat", VALUES(a, parameter(g, SHAPE(3, 2, 3), 1), a), NO_SETTINGS));
 }
 
-static trainrt_value relu_case(trainrt_graph *g)
-{
-    return classify(g, APPLY(g, "relu", VALUES(parameter(g, SHAPE(5, 11), 1)), NO_SETTINGS));
-}
-
-static trainrt_value gelu_case(trainrt_graph *g)
-{
-    return classify(g, APPLY(g, "gelu", VALUES(rows(g)), NO_SETTINGS));
-}
-
-static trainrt_value dropout_case(trainrt_graph *g)
-{
-    return classify(g, APPLY(g, "dropout", VALUES(rows(g)), SETTINGS({"probability", 0.4})));
-}
-
 static trainrt_value linear_case(trainrt_graph *g)
 {
     trainrt_value x = rows(g);
@@ -64,14 +50,6 @@ static trainrt_value computed_weight_case(trainrt_graph *g)
     return classify(g, APPLY(g, "linear", VALUES(x, weight), NO_SETTINGS));
 }
 
-static trainrt_value conv2d_case(trainrt_graph *g)
-{
-    trainrt_value x = images(g);
-    trainrt_value weight = parameter(g, SHAPE(5, 3, 2, 3), 0.3);
-    trainrt_value bias = parameter(g, SHAPE(5), 1);
-    return classify(g, APPLY(g, "conv2d", VALUES(x, weight, bias), SETTINGS({"stride", 2}, {"padding", 1})));
-}
-
 static trainrt_value shared_conv2d_case(trainrt_graph *g)
 {
     trainrt_value x = images(g);
@@ -79,17 +57,6 @@ static trainrt_value shared_conv2d_case(trainrt_graph *g)
     trainrt_value y = APPLY(g, "conv2d", VALUES(x, weight), SETTINGS({"padding", 1}));
     y = APPLY(g, "conv2d", VALUES(y, weight), SETTINGS({"padding", 1}));
     return classify(g, APPLY(g, "add", VALUES(y, x), NO_SETTINGS));
-}
-
-static trainrt_value max_pool_case(trainrt_graph *g)
-{
-    return classify(
-        g, APPLY(g, "max_pool", VALUES(images(g)), SETTINGS({"window", 3}, {"stride", 2}, {"padding", 1})));
-}
-
-static trainrt_value average_pool_case(trainrt_graph *g)
-{
-    return classify(g, APPLY(g, "global_average_pool", VALUES(images(g)), NO_SETTINGS));
 }
 
 static trainrt_value layer_norm_case(trainrt_graph *g)
@@ -207,27 +174,6 @@ static trainrt_value oblong_conv2d_case(trainrt_graph *g)
     return classify(g, APPLY(g, "add", VALUES(x, y), NO_SETTINGS));
 }
 
-static trainrt_value transposed_case(trainrt_graph *g)
-{
-    trainrt_value x = parameter(g, SHAPE(2, 3, 2, 3), 1);
-    trainrt_value weight = parameter(g, SHAPE(3, 3, 2, 4), 0.4);
-    trainrt_value bias = parameter(g, SHAPE(4), 1);
-    return classify(
-        g, APPLY(g, "conv_transpose2d", VALUES(x, weight, bias), SETTINGS({"stride", 2}, {"padding", 1})));
-}
-
-static trainrt_value window_average_case(trainrt_graph *g)
-{
-    return classify(g, APPLY(g, "average_pool", VALUES(images(g)),
-                             SETTINGS({"window", 3}, {"stride", 2}, {"padding", 1})));
-}
-
-static trainrt_value rms_norm_case(trainrt_graph *g)
-{
-    trainrt_value x = rows(g);
-    return classify(g, APPLY(g, "rms_norm", VALUES(x, parameter(g, SHAPE(7), 1)), NO_SETTINGS));
-}
-
 static trainrt_value grouped_attention_case(trainrt_graph *g)
 {
     trainrt_value qkv =
@@ -260,15 +206,6 @@ static trainrt_value gru_case(trainrt_graph *g)
     return recurrent_case(g, "gru", 3);
 }
 
-static trainrt_value biased_head_case(trainrt_graph *g)
-{
-    trainrt_value x = rows(g);
-    trainrt_value weight = parameter(g, SHAPE(9, 7), 0.5);
-    trainrt_value bias = parameter(g, SHAPE(9), 1);
-    return APPLY(g, "linear_cross_entropy", VALUES(x, weight, input(g, TRAINRT_I32, SHAPE(3, 2)), bias),
-                 NO_SETTINGS);
-}
-
 #define CASE(build)                                                                                          \
     {                                                                                                        \
 #build, build                                                                                        \
@@ -280,15 +217,9 @@ static const struct {
 } CASES[] = {
     CASE(add_case),
     CASE(concat_case),
-    CASE(relu_case),
-    CASE(gelu_case),
-    CASE(dropout_case),
     CASE(linear_case),
     CASE(computed_weight_case),
-    CASE(conv2d_case),
     CASE(shared_conv2d_case),
-    CASE(max_pool_case),
-    CASE(average_pool_case),
     CASE(layer_norm_case),
     CASE(batch_norm_case),
     CASE(batch_norm_relu_case),
@@ -304,24 +235,32 @@ static const struct {
     CASE(slice_case),
     CASE(broadcast_case),
     CASE(oblong_conv2d_case),
-    CASE(transposed_case),
-    CASE(window_average_case),
-    CASE(rms_norm_case),
     CASE(grouped_attention_case),
     CASE(rnn_case),
     CASE(lstm_case),
     CASE(gru_case),
-    CASE(biased_head_case),
 };
 
 enum { SMALL_SLICE_BYTES = 64 };
+
+/* The rows of layers are numbered on from the cases. */
+static const layer_row *row_of(size_t index)
+{
+    return index < COUNT_OF(CASES) ? NULL : layer_row_at((int32_t)(index - COUNT_OF(CASES)));
+}
+
+static const char *name_of(size_t index)
+{
+    return row_of(index) != NULL ? row_of(index)->op : CASES[index].name;
+}
 
 /* After one step at a rate of 0, the weights are as they were and SGD's momentum is the gradient. */
 static trainrt_trainer *differentiate(size_t index, const char *device_name, trainrt_dtype dtype,
                                       int64_t slice_bytes)
 {
     trainrt_graph *g = new_graph();
-    trainrt_graph_loss(g, CASES[index].build(g));
+    const layer_row *row = row_of(index);
+    trainrt_graph_loss(g, row != NULL ? layer_row_build(row, (layer_sizes){3, 7}, g) : CASES[index].build(g));
     trainrt_trainer *trainer =
         new_trainer(g, (recipe){.device = {.name = device_name},
                                 .trainer = {.optimizer = "sgd",
@@ -330,7 +269,7 @@ static trainrt_trainer *differentiate(size_t index, const char *device_name, tra
                                             .dtype = dtype,
                                             .slice_limit_bytes = slice_bytes}});
     trainrt_graph_destroy(g);
-    if (CASES[index].build == replaced_rows_case) {
+    if (row == NULL && CASES[index].build == replaced_rows_case) {
         assert_ok(
             trainrt_trainer_write(trainer, REDIRECTS, 0, REDIRECTED_ROWS, sizeof REDIRECTED_ROWS, &error));
     }
@@ -377,7 +316,7 @@ static void check_gradient(size_t index, const char *name, floats expected, trai
             floats gradient = read_gradient(trainer, name);
             double distance = relative_distance(gradient, expected);
             require(distance < tolerance, "%s on %s, dtype %d, slices of %d: the gradient of %s is off by %g",
-                    CASES[index].name, *device_name, dtype, (int)slice_bytes, name, distance);
+                    name_of(index), *device_name, dtype, (int)slice_bytes, name, distance);
             free(gradient.values);
             trainrt_trainer_destroy(trainer);
         }
@@ -387,13 +326,13 @@ static void check_gradient(size_t index, const char *name, floats expected, trai
 static void gradients_match_finite_differences(void **state)
 {
     (void)state;
-    for (size_t index = 0; index < COUNT_OF(CASES); index++) {
+    for (size_t index = 0; index < COUNT_OF(CASES) + (size_t)layer_row_count(); index++) {
         trainrt_trainer *probe = differentiate(index, "ref", TRAINRT_F32, 0);
         for (int32_t i = 0; i < trainrt_trainer_tensor_count(probe); i++) {
             trainrt_tensor_report tensor = tensor_at(probe, i);
             if (tensor.kind == TRAINRT_PARAMETER) {
                 floats expected = finite_differences(probe, tensor.name);
-                require(fabsf(expected.values[0]) < 1e3F, "%s has no finite slope", CASES[index].name);
+                require(fabsf(expected.values[0]) < 1e3F, "%s has no finite slope", name_of(index));
                 check_gradient(index, tensor.name, expected, TRAINRT_F32, 0.01);
                 check_gradient(index, tensor.name, expected, TRAINRT_BF16, 0.1);
                 free(expected.values);
@@ -403,34 +342,25 @@ static void gradients_match_finite_differences(void **state)
     }
 }
 
-/* The message for an unknown op lists the layers, and each must be applied by some case. */
-static void every_layer_has_a_case(void **state)
+static void every_layer_has_a_row(void **state)
 {
     (void)state;
-    trainrt_error unknown;
-    const op_def *op;
-    assert_int_equal(catalog_find("", &op, &unknown), TRAINRT_INVALID);
-    char *names = strstr(unknown.message, " are ") + strlen(" are ");
-    char *rest;
-    for (char *name = strtok_r(names, ", ", &rest); name != NULL; name = strtok_r(NULL, ", ", &rest)) {
+    int32_t count = 0;
+    for (; trainrt_builtin_op_name(count) != NULL; count++) {
         bool found = false;
-        for (size_t index = 0; index < COUNT_OF(CASES); index++) {
-            trainrt_graph *g = new_graph();
-            CASES[index].build(g);
-            for (int32_t i = 0; i < g->layer_count; i++) {
-                found = found || text_equal(g->layers[i].op->name, name);
-            }
-            trainrt_graph_destroy(g);
+        for (int32_t i = 0; i < layer_row_count(); i++) {
+            found = found || text_equal(layer_row_at(i)->op, trainrt_builtin_op_name(count));
         }
-        require(found, "no case applies %s", name);
+        require(found, "%s has no row in layer_rows.c", trainrt_builtin_op_name(count));
     }
+    assert_true(count > 0);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gradients_match_finite_differences),
-        cmocka_unit_test(every_layer_has_a_case),
+        cmocka_unit_test(every_layer_has_a_row),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
