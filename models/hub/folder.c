@@ -20,8 +20,14 @@ trainrt_status folder_visit_matches(const char *folder, const char *pattern, mod
         return FAIL(error, file_status_of(errno), "cannot read %s: %s", folder, strerror(errno));
     }
     trainrt_status status = TRAINRT_OK;
-    for (const struct dirent *entry; status == TRAINRT_OK && (entry = readdir(entries));) {
-        if (fnmatch(pattern, entry->d_name, FNM_EXTMATCH) == 0 && folder_has(folder, entry->d_name)) {
+    for (bool has_more = true; has_more && status == TRAINRT_OK;) {
+        errno = 0;
+        const struct dirent *entry = readdir(entries);
+        has_more = entry != NULL;
+        if (!entry && errno != 0) {
+            status = FAIL(error, file_status_of(errno), "cannot read %s: %s", folder, strerror(errno));
+        } else if (entry && fnmatch(pattern, entry->d_name, FNM_EXTMATCH) == 0 &&
+                   folder_has(folder, entry->d_name)) {
             status = visitor(path_join(folder, entry->d_name).text, context, error);
         }
     }
