@@ -12,6 +12,7 @@ const fuzz_target fuzz_targets[] = {
     {"config", fuzz_model, true},
     {"images", fuzz_images, true},
     {"machine", fuzz_machine, true},
+    {"options", fuzz_options, false},
     {"plan", fuzz_plan, true},
     {"size", fuzz_size, false},
     {"table", fuzz_text, false},

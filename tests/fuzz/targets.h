@@ -8,8 +8,8 @@
 /* The files lie in the working folder. It returns what the reader said of them. */
 typedef trainrt_status fuzz_function(const bundle *files, trainrt_error *error);
 
-fuzz_function fuzz_checkpoint, fuzz_images, fuzz_machine, fuzz_model, fuzz_plan, fuzz_size, fuzz_text,
-    fuzz_tokenizer, fuzz_trace;
+fuzz_function fuzz_checkpoint, fuzz_images, fuzz_machine, fuzz_model, fuzz_options, fuzz_plan, fuzz_size,
+    fuzz_text, fuzz_tokenizer, fuzz_trace;
 
 /* The model that is planned for machines, and that checkpoints are loaded into. */
 trainrt_graph *fuzz_tiny_graph(trainrt_error *error);
