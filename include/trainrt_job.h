@@ -160,8 +160,9 @@ TRAINRT_API const trainrt_fields *trainrt_job_result(const trainrt_job *job);
 TRAINRT_API trainrt_status trainrt_job_open(trainrt_job *job, trainrt_error *error);
 
 /* What is known so far of a job that is open. The fields last until the next call on the job.
- * - model, steps (of the whole run), steps_taken (0 until it has begun), batch, accumulate,
- * validation_batches, samples and test_samples (of data with an end), lr, and out if the run is saved;
+ * - model, batch, accumulate, lr and validation_batches;
+ * - steps, of the whole run, and steps_taken, which is 0 until the job has begun;
+ * - samples and test_samples, of data with an end, and out, of a run that is saved;
  * - once it is planned, the summary's fields about memory and time, such as predicted_step_seconds. */
 TRAINRT_API trainrt_status trainrt_job_describe(trainrt_job *job, const trainrt_fields **fields,
                                                 trainrt_error *error);

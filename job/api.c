@@ -59,6 +59,15 @@ const char *trainrt_model_name(int32_t index)
 
 /* ---- A job's life ---- */
 
+static trainrt_status set_defaults(trainrt_job *job, void *unused, trainrt_error *error)
+{
+    (void)unused;
+    (void)error;
+    job->options = options_defaults();
+    job->options.command_line = job->command_line;
+    return TRAINRT_OK;
+}
+
 trainrt_status trainrt_job_create(const char *command, trainrt_event_handler *handler, void *context,
                                   trainrt_job **job, trainrt_error *error)
 {
@@ -75,9 +84,14 @@ trainrt_status trainrt_job_create(const char *command, trainrt_event_handler *ha
     handle->command = found;
     handle->events.handler = handler;
     handle->events.context = context;
-    handle->options = options_defaults();
-    handle->options.command_line = handle->command_line;
+
     text_append(handle->command_line, sizeof handle->command_line, "trainrt %s", command);
+    /* The defaults are parsed, which needs the C locale. */
+    trainrt_status status = handle_call(handle, set_defaults, NULL, error);
+    if (status != TRAINRT_OK) {
+        trainrt_job_destroy(handle);
+        return status;
+    }
     *job = handle;
     return TRAINRT_OK;
 }

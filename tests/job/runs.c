@@ -1,5 +1,6 @@
 /* Tests that a job does what the command does, however it is driven or ended, and prints nothing. */
 #include <fcntl.h>
+#include <locale.h>
 #include <math.h>
 #include <pthread.h>
 #include <signal.h>
@@ -185,6 +186,25 @@ static void a_run_from_before_an_option_had_its_default(void **state)
                         hash_of_a_plain_run().text);
 }
 
+static void a_locale_with_decimal_commas_changes_nothing(void **state)
+{
+    (void)state;
+    hash_text right = finish_job(job_with("train", SMALL_RUN " --lr 0.5e-2 --out pointed"));
+    scratch_text("comma.def",
+                 "LC_NUMERIC\ndecimal_point \"<U002C>\"\nthousands_sep \"\"\ngrouping -1\nEND LC_NUMERIC\n");
+    scratch_text("comma.map", "<code_set_name> ASCII\n<escape_char> /\nCHARMAP\n<U002C> /x2c\nEND CHARMAP\n");
+    assert_shell("localedef -c --quiet -f ./comma.map -i ./comma.def ./comma; test -f comma/LC_NUMERIC");
+    setenv("LOCPATH", scratch_path("").text, 1);
+    assert_non_null(setlocale(LC_NUMERIC, "comma"));
+    unsetenv("LOCPATH");
+    /* The resume compares the numbers in the record. */
+    hash_text found = finish_job(job_with("train", SMALL_RUN " --lr 0.5e-2 --out pointed --resume"));
+    bool still_has_commas = text_equal(localeconv()->decimal_point, ",");
+    setlocale(LC_NUMERIC, "C");
+    assert_true(still_has_commas);
+    assert_string_equal(found.text, right.text);
+}
+
 static void *run_job(void *job)
 {
     return trainrt_job_run(job, NULL) == TRAINRT_OK ? job : NULL;
@@ -290,6 +310,7 @@ int main(void)
         cmocka_unit_test(a_stop_before_the_run_begins_leaves_nothing),
         cmocka_unit_test(a_failing_handler_ends_the_run_and_loses_nothing),
         cmocka_unit_test(a_run_from_before_an_option_had_its_default),
+        cmocka_unit_test(a_locale_with_decimal_commas_changes_nothing),
         cmocka_unit_test(two_jobs_run_at_once_and_never_share_a_folder),
         cmocka_unit_test(batches_alone_are_those_that_are_trained_on),
         cmocka_unit_test(no_command_prints_or_takes_a_signal),
