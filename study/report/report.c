@@ -18,7 +18,6 @@ static void describe_job(const analysis *self, trainrt_fields *facts)
     fields_add_text(facts, "device_description", self->facts.trainer.device_description);
     fields_add_integer(facts, "parameters", self->facts.trainer.parameter_count);
     fields_add_integer(facts, "batch", job->batch_size);
-    fields_add_integer(facts, "parts", job->micro_batches);
     fields_add_integer(facts, "micro_batches", job->micro_batches);
     fields_add_integer(facts, "sequence", layout->kind == DATA_TOKENS ? layout->sequence : 0);
     fields_add_integer(facts, "image_height", layout->height);

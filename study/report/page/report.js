@@ -19,7 +19,7 @@ function reportSubtitle(step) {
     const { facts } = step;
     const sample = facts.sequence > 0 ? `${formatCount(facts.sequence)} tokens`
         : `${facts.image_height} × ${facts.image_width} pixels`;
-    const batches = facts.parts > 1 ? `the last of ${facts.parts} batches` : "a batch";
+    const batches = facts.micro_batches > 1 ? `the last of ${facts.micro_batches} batches` : "a batch";
     const job = !facts.device ? [] : [
         `${formatQuantity(facts.parameters)} parameters`,
         `${batches} of ${formatCount(facts.batch)}, each ${sample}`,
@@ -49,7 +49,7 @@ function headline(step) {
 }
 
 function energyTile(facts) {
-    const samples = facts.batch * facts.parts;
+    const samples = facts.batch * facts.micro_batches;
     if (facts.joules_per_step) {
         return tile("Energy a step, measured", formatJoules(facts.joules_per_step),
             `${formatJoules(facts.joules_per_step / samples)} a sample, by ${facts.meter.toUpperCase()}`);
@@ -64,7 +64,7 @@ function energyTile(facts) {
 function tiles(step) {
     const { facts } = step;
     const predicted = step.isEstimated ? "estimated" : "predicted";
-    const bound = facts.parts > 1 ? null : facts.bound_seconds;
+    const bound = facts.micro_batches > 1 ? null : facts.bound_seconds;
     return element("div.tiles",
         tile("Peak in the arena", formatBytes(facts.device_peak_bytes), `${formatBytes(facts.largest_op_bytes)} at the least`),
         tile("On the host", formatBytes(facts.host_peak_bytes),
@@ -75,7 +75,7 @@ function tiles(step) {
         tile(`Slowdown, ${predicted}`, formatFactor(facts.slowdown), `${counted(facts.replays, "op")} replayed`),
         facts.flop_utilization
             ? tile("Of peak FLOP/s, estimated", formatShare(facts.flop_utilization),
-                `${formatQuantity(facts.batch * facts.parts / facts.update_seconds)} samples a second`) : null,
+                `${formatQuantity(facts.batch * facts.micro_batches / facts.update_seconds)} samples a second`) : null,
         energyTile(facts));
 }
 
