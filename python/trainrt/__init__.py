@@ -14,6 +14,7 @@ from .errors import DoesNotFitError, Error, InvalidError
 from .events import Event, Fields, Result
 from .graph import Graph, Value
 from .job import Batch, Batches, Job, Run
+from .op_reference import BuiltinOp, BuiltinOpSetting, builtin_ops
 from .ops import DeviceArray, Op, OpCall, TensorType
 from .planner import Decision, Plan, Trace, TraceBuilder, TraceOp, TraceTensor, policies
 from .runner import Home, Place, Runner, Task
@@ -24,6 +25,8 @@ __version__: str = _lib.trainrt_version().decode()
 __all__ = [
     "Batch",
     "Batches",
+    "BuiltinOp",
+    "BuiltinOpSetting",
     "Decision",
     "DeviceArray",
     "DoesNotFitError",
@@ -54,6 +57,7 @@ __all__ = [
     "Trainer",
     "TrainerView",
     "Value",
+    "builtin_ops",
     "checkpoint_note",
     "describe_machine",
     "machines",

@@ -32,14 +32,12 @@ class Command(_handles.Handle):
         prefer_this_interpreter()
         self._on_event = on_event
         self._interruption: _signals.Interruption | None = None
-        self._creator = creator = os.getpid()
         # `stop` cannot wait for the handle's own lock, which is held for all of a run.
         self._existence = existence = threading.RLock()
 
         def destroy(pointer: int) -> None:
-            if os.getpid() == creator:  # a forked child has neither the job's threads nor its programs
-                with existence:
-                    lib.trainrt_job_destroy(pointer)
+            with existence:
+                lib.trainrt_job_destroy(pointer)
 
         this = weakref.proxy(self)  # a cycle would keep the arena until the garbage collector runs
         self._handler = _bindings.EventHandler(guard(lambda context, event: this._hear(event.contents)))
@@ -61,8 +59,6 @@ class Command(_handles.Handle):
 
     def _work(self, function: Any, *arguments: Any, stop: Callable[[], None] = lambda: None) -> None:
         """For the calls that send events. Without `stop`, an interrupted call ends, and the job can go on."""
-        if os.getpid() != self._creator:
-            raise InvalidError("the job belongs to the process that made it, and this one was forked from it")
         with self._use():
             if self._interruption is not None:
                 raise InvalidError("a callback cannot put the job that called it to work")

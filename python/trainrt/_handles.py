@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import enum
 import functools
+import itertools
 import operator
 import os
 import re
@@ -147,6 +148,11 @@ def dtype_name(dtype: int) -> str:
 def dtype_code(name: str) -> int:
     codes: list[int] = list(_bindings.Dtype)
     return codes[choice("dtype", name, [dtype_name(code) for code in codes])]
+
+
+def names(name_at: Any) -> list[str]:
+    """All that one of the library's `_name` functions gives, from index 0 to its NULL."""
+    return [name.decode() for name in itertools.takewhile(bool, map(name_at, itertools.count()))]
 
 
 def array(ctype: Any, items: Iterable[Any]) -> Any:

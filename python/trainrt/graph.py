@@ -121,7 +121,7 @@ class Graph(_handles.Handle):
         return self._state(lib.trainrt_graph_buffer, name, shape, init, scale, False)
 
     def apply(self, op: str | Op, *inputs: Value | None, name: str | None = None, **settings: float) -> Value:
-        """Applies an `Op`, or a built-in op as trainrt_graph.h lists them, and returns its first result."""
+        """Applies an `Op`, or one of `builtin_ops()` by its name, and returns its first result."""
         if not isinstance(op, str):
             self._define(op)
         return self._value(

@@ -50,7 +50,7 @@ class Batches(Sequence[Batch]):
     def __init__(self, options: Mapping[str, OptionValue], split: str, on_event: EventHandler | None) -> None:
         counts = {"train": "steps", "validation": "validation_batches"}
         _handles.choice("split", split, list(counts))
-        self._options, self._split = options, split
+        self._options, self._split, self._process = options, split, os.getpid()
         self._command = Command("plan", options, on_event)
         self._command._work(lib.trainrt_job_open)
         self._count: int = getattr(self._command._fields(lib.trainrt_job_describe), counts[split])
@@ -70,8 +70,8 @@ class Batches(Sequence[Batch]):
             return [self[each] for each in range(self._count)[index]]
         if not -self._count <= operator.index(index) < self._count:
             raise IndexError(f"there are {self._count} batches, and none of index {index}")
-        if self._command._creator != os.getpid():  # as in a worker of PyTorch's DataLoader
-            self._command = Command("plan", self._options, None)
+        if self._process != os.getpid():  # as in a worker of PyTorch's DataLoader
+            self._command, self._process = Command("plan", self._options, None), os.getpid()
         batch, split = _bindings.Batch(), self._split.encode()
         with self._command._use():
             self._command._work(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import dataclasses
-import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -18,8 +17,8 @@ from .errors import InvalidError, call
 
 def policies() -> dict[str, str]:
     """The planner's policies, each with a summary."""
-    indices = itertools.takewhile(lib.trainrt_policy_name, itertools.count())
-    return {lib.trainrt_policy_name(i).decode(): lib.trainrt_policy_summary(i).decode() for i in indices}
+    names = _handles.names(lib.trainrt_policy_name)
+    return {name: lib.trainrt_policy_summary(index).decode() for index, name in enumerate(names)}
 
 
 def plan_options(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from typing import Any
 
 from . import _bindings, _handles
@@ -20,9 +19,7 @@ def _fields(struct: Struct) -> Fields:
 
 def machines() -> list[str]:
     """The names of the built-in machines."""
-    return [
-        name.decode() for name in itertools.takewhile(bool, map(lib.trainrt_machine_name, itertools.count()))
-    ]
+    return _handles.names(lib.trainrt_machine_name)
 
 
 def describe_machine(name: PathLike) -> Fields:

@@ -31,9 +31,8 @@ def chat_job(**more):
 
 
 def command(line):
-    ran = subprocess.run(
-        [installed_path("command"), *line.split()], stdout=subprocess.PIPE, text=True, check=True
-    )
+    ran = subprocess.run([installed_path("command"), *line.split()], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
     return ran.stdout
 
 
@@ -226,7 +225,7 @@ def test_a_forked_child_reads_batches_and_leaves_the_run_alone(files):
         print("status", os.waitstatus_to_exitcode(os.wait()[1]))
         print("same", run.finish().state_hash == chat_job(out="none").train().state_hash)
     """)
-    assert "was forked from it" in output and output.endswith("status 7\nsame True\n")
+    assert "this one was forked" in output and output.endswith("status 7\nsame True\n")
 
 
 def test_a_job_and_its_batches_can_be_sent_to_another_process():

@@ -50,6 +50,14 @@ def test_training_evaluating_and_resuming(tmp_path):
     assert other.state_hash() == trainer.state_hash()
 
 
+def test_the_built_in_ops_describe_themselves():
+    ops = trainrt.builtin_ops()
+    settings = {setting.name: setting for setting in ops["max_pool"].settings}
+    assert settings["window"].is_required and settings["window"].default is None
+    assert settings["stride"].default == 1 and "stride: " in str(ops["max_pool"])
+    assert str(ops["linear"]).startswith("linear(x, weight")
+
+
 def test_arrays_of_any_layout_are_taken():
     trainer, _ = train(network(), 0)
     weight = np.arange(1024.0).reshape(32, 32)
