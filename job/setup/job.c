@@ -167,13 +167,23 @@ static trainrt_status create_trainer(job_state *job, const trainrt_plan_options 
 {
     const job_options resolved = job_resolved_options(job);
     const job_options *options = &resolved;
-    const trainrt_setting settings[] = {{"lr", options->learning_rate},
-                                        {"weight_decay", options->weight_decay},
-                                        {"clip", options->clip},
-                                        {"momentum", options->momentum}};
-    /* Another optimizer refuses a momentum, so it gets one only from a user who asks for it. */
-    bool has_momentum = uses_sgd(options) || options_is_set(options, "--momentum");
-    int32_t setting_count = (int32_t)COUNT_OF(settings) - !has_momentum;
+    /* An optimizer refuses another's settings, so it gets those only from a user who asks for them. */
+    const struct {
+        trainrt_setting setting;
+        bool applies;
+    } candidates[] = {
+        {{"lr", options->learning_rate}, true},
+        {{"weight_decay", options->weight_decay}, true},
+        {{"clip", options->clip}, true},
+        {{"momentum", options->momentum}, uses_sgd(options) || options_is_set(options, "--momentum")},
+    };
+    trainrt_setting settings[COUNT_OF(candidates)];
+    int32_t setting_count = 0;
+    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
+        if (candidates[i].applies) {
+            settings[setting_count++] = candidates[i].setting;
+        }
+    }
     trainrt_device_options device = job_device_options(options, job->events);
     device.log = job->purpose.is_quiet ? events_log_warnings : events_log;
     trainrt_trainer_options wanted = {
