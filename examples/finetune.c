@@ -1,9 +1,7 @@
-/* Fine-tunes a Hugging Face model with LoRA in 1 GiB, exactly as `trainrt train` would. Ctrl-C saves the run,
- * and the same command then goes on with it. */
+/* Fine-tunes a Hugging Face model with LoRA in 1 GiB, as `trainrt train` would. It resumes after Ctrl-C. */
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-
 #include <trainrt_job.h>
 
 static trainrt_job *_Atomic running_job;
@@ -16,11 +14,9 @@ static void stop(int signal_number)
 
 static trainrt_status print_event(void *context, const trainrt_event *event, trainrt_error *error)
 {
-    (void)context;
-    (void)error;
+    (void)context, (void)error;
     if (strcmp(event->name, "step") == 0) {
-        printf("step %.0f: loss %.4f\n", trainrt_fields_number(event->fields, "step"),
-               trainrt_fields_number(event->fields, "loss"));
+        printf("loss %.4f\n", trainrt_fields_number(event->fields, "loss"));
     }
     return TRAINRT_OK;
 }
@@ -31,7 +27,6 @@ int main(int count, char **arguments)
         fputs("usage: finetune MODEL DATA OUT\n", stderr);
         return 2;
     }
-    /* The names and values of the command's flags. A switch has no value. */
     const char *const options[][2] = {{"model", arguments[1]}, {"data", arguments[2]}, {"out", arguments[3]},
                                       {"lora", "16"},          {"budget", "1GiB"},     {"resume", NULL}};
     trainrt_job *job;
@@ -44,7 +39,6 @@ int main(int count, char **arguments)
     signal(SIGINT, stop);
     status = status == TRAINRT_OK ? trainrt_job_run(job, &error) : status;
     running_job = NULL;
-
     const char *state_hash = trainrt_fields_text(trainrt_job_result(job), "state_hash");
     if (status != TRAINRT_OK) {
         fprintf(stderr, "%s\n", error.message);

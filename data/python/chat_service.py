@@ -131,10 +131,6 @@ class Layout:
         generated = [(min(first, len(text)), min(end, len(text))) for first, end in self.template.generated]
         anchors, lacks_messages = self.finder.anchors(chat.messages, chat.variables, text)
         omitted = [*(["messages"] if lacks_messages else []), *find_omissions(self.template, chat, text)]
-        if "calls" in omitted and not generated:
-            # What is left of a turn with only calls would teach the model to answer with nothing.
-            speaks = (bool(each.get("content")) or "tool_calls" not in each for each in chat.messages)
-            chat = Chat(chat.messages, list(map(min, chat.is_learnt, speaks)), chat.variables)
         return text, merge(self.find_learnt(chat, text, generated, anchors), gap=-1), omitted
 
     def find_learnt(

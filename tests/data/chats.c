@@ -129,13 +129,13 @@ static void lists_of_messages_are_found_in_cells_and_lines(void **state)
         SHORT_TEXT SHORT_TEXT SHORT_TEXT "<[>system:S<]>\n<[>user:h<]>\n<[>assistant:«g<]>»\n" SHORT_TEXT);
 }
 
-static void a_call_that_the_template_drops_is_not_taught_as_silence(void **state)
+static void a_call_that_the_template_drops_is_counted(void **state)
 {
     (void)state;
     dataset_options options = spelled(
         SHORT_CHATML, "chats.jsonl",
         CHAT(USER("f") ", {`role`: `assistant`, `content`: ``, `tool_calls`: [{`name`: `f`}]}," ANSWER("a")));
-    assert_shows(options, "<[>user:f<]>\n<[>assistant:<]>\n<[>assistant:«a<]>»\n|");
+    assert_shows(options, "<[>user:f<]>\n<[>assistant:«<]>»\n<[>assistant:«a<]>»\n|");
     assert_notice(options, "no place for their tool calls", 1);
 }
 
@@ -327,7 +327,7 @@ int main(void)
         cmocka_unit_test(what_a_message_quotes_is_no_delimiter),
         cmocka_unit_test(every_spelling_of_a_chat_gives_the_same_sample),
         cmocka_unit_test(lists_of_messages_are_found_in_cells_and_lines),
-        cmocka_unit_test(a_call_that_the_template_drops_is_not_taught_as_silence),
+        cmocka_unit_test(a_call_that_the_template_drops_is_counted),
         cmocka_unit_test(answers_that_are_marked_so_are_not_learnt),
         cmocka_unit_test(the_context_goes_to_the_template),
         cmocka_unit_test(templates_are_found_where_transformers_finds_them),

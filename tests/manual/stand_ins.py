@@ -39,6 +39,7 @@ def make_stand_ins(command, folder):
     shutil.copytree(folder / "base", folder / "SmolLM2-135M")
     make_chat_stand_ins(folder)
     shutil.copy(folder / "base/config.json", folder)
+    shutil.copytree(ROOT / "examples", folder / "examples", ignore=shutil.ignore_patterns("build*"))
     for name in "step.json", "resnet18.json.gz":
         shutil.copy(ROOT / "tests/releases/0.1/trace.json", folder / name)
 

@@ -18,7 +18,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import datasets
-import pyarrow.feather
+import pyarrow.ipc
 import pyarrow.parquet
 import tokenizers
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
@@ -245,7 +245,8 @@ def check_forms(program, work):
     table = pyarrow.Table.from_pylist(chats)
     pyarrow.parquet.write_table(table, work / "rows.parquet", row_group_size=3)
     pyarrow.parquet.write_table(table, work / "unnamed")
-    pyarrow.feather.write_feather(table, work / "rows.feather")
+    with pyarrow.ipc.new_file(work / "rows.feather", table.schema) as writer:
+        writer.write_table(table)
     (work / "hub/data").mkdir(parents=True)
     for name, rows in (
         ("train-00000-of-00002", table[:3]),
