@@ -223,7 +223,8 @@ void taught_tokens_note_endings(taught_tokens *taught, const token_list *labels)
 
 trainrt_status taught_tokens_finish(taught_tokens *taught, trainrt_error *error)
 {
-    for (const control_token *each = taught->items; each < taught->items + taught->count; each++) {
+    for (int32_t i = 0; i < taught->count; i++) {
+        const control_token *each = &taught->items[i];
         if (each->occurs) {
             TRY(token_list_append(&taught->occurring, each->token, error));
         }

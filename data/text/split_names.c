@@ -57,7 +57,7 @@ static split_naming name_part(char *part)
 
 split_naming split_named_by(text_span path)
 {
-    split_naming found = {SHARD_UNNAMED};
+    split_naming found = {.name = SHARD_UNNAMED};
     for (int64_t first = 0; first < path.bytes;) {
         int64_t slash = span_find(span_from(path, first), span_of_text("/"));
         int64_t bytes = slash < 0 ? path.bytes - first : slash;
