@@ -59,7 +59,8 @@ static trainrt_status append_normalised_part(text_step *step, text_piece part, t
 {
     int32_t start = step->result.count;
     int64_t done = 0;
-    for (text_mark *mark = part.marks; mark < part.marks + part.mark_count; mark++) {
+    for (int32_t i = 0; i < part.mark_count; i++) {
+        text_mark *mark = &part.marks[i];
         int64_t bound = mark->is_last ? utf8_character_end(part.text, mark->offset)
                                       : utf8_character_start(part.text, mark->offset);
         TRY(append_normalised(step, span_between(part.text, done, size_max(bound, done)), error));
