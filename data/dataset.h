@@ -98,10 +98,6 @@ typedef struct {
     const char *tokenizer_folder;
     data_columns columns;
     const char *template_time; /* "now" in a chat template, as 2025-01-31T09:30:00; NULL for the clock's */
-    /* For the data of a run that release 0.1 stored. That read a table as plain text, passed over the keys
-     * beside `text` or a pair, put an EOS after every text that did not end with it, and took tokens
-     * without a header under any name. */
-    bool is_of_first_release;
     int64_t token_bits; /* of a file of tokens without a header: 16 or 32 */
 
     /* The model's own folder, or NULL. If it has an image processor, that takes the place of `preprocessing`.
@@ -117,6 +113,10 @@ typedef struct {
 
     /* For evaluation: `path` is the test split, unless it has one of its own. There is no training split. */
     bool is_all_test;
+    /* For the data of a run that release 0.1 stored. That read a table as plain text, passed over the keys
+     * beside `text` or a pair, put an EOS after every text that did not end with it, and took tokens
+     * without a header under any name. */
+    bool is_of_first_release;
 } dataset_options;
 
 /* Samples or files that met one fate for one reason, as in "3 samples were cut: REASON". */
