@@ -29,17 +29,22 @@ class TemplateFault(Refusal):
 
 
 class Sandbox(ImmutableSandboxedEnvironment):
+    verdicts: dict[tuple[type, str], bool] = {}
+
     def getattr(self, obj: Any, attribute: str) -> Any:
         """`message.role` is most of a template's work, and Jinja2 would first raise and catch an error for
         it."""
-        if type(obj) is dict and attribute in obj and attribute not in DICTIONARY_ATTRIBUTES:
-            return obj[attribute]
+        if type(obj) is dict and attribute not in DICTIONARY_ATTRIBUTES:
+            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
         return super().getattr(obj, attribute)
 
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
-        """Before 3.1.5, Jinja2 let a template empty a list."""
-        empties_list = isinstance(obj, list) and attr in ("clear", "pop")
-        return not empties_list and super().is_safe_attribute(obj, attr, value)
+        """The answer depends only on the type and the name, and takes long to find."""
+        key = type(obj), attr
+        if key not in self.verdicts:
+            empties_list = isinstance(obj, list) and attr in ("clear", "pop")  # allowed before Jinja2 3.1.5
+            self.verdicts[key] = not empties_list and super().is_safe_attribute(obj, attr, value)
+        return self.verdicts[key]
 
 
 class GenerationTag(Extension):

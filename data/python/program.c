@@ -246,16 +246,26 @@ void python_program_destroy(python_program *program)
     memory_free(program);
 }
 
-trainrt_status python_program_ask(python_program *program, text_span request, const json_t **reply,
-                                  trainrt_error *error)
+trainrt_status python_program_send(python_program *program, text_span request, trainrt_error *error)
 {
     program->line.count = 0;
     TRY(byte_list_append(&program->line, request, error));
     TRY(byte_list_append(&program->line, span_of_text("\n"), error));
-    TRY(send_text(program, span_of_list(&program->line), error));
+    return send_text(program, span_of_list(&program->line), error);
+}
+
+trainrt_status python_program_receive(python_program *program, const json_t **reply, trainrt_error *error)
+{
     TRY(receive_reply(program, error));
     *reply = program->reply;
     return TRAINRT_OK;
+}
+
+trainrt_status python_program_ask(python_program *program, text_span request, const json_t **reply,
+                                  trainrt_error *error)
+{
+    TRY(python_program_send(program, request, error));
+    return python_program_receive(program, reply, error);
 }
 
 trainrt_status python_program_ask_json(python_program *program, const json_t *request, const json_t **reply,

@@ -23,7 +23,10 @@ trainrt_status python_program_ask(python_program *program, text_span request, co
                                   trainrt_error *error);
 trainrt_status python_program_ask_json(python_program *program, const json_t *request, const json_t **reply,
                                        trainrt_error *error);
-/* The latest reply as the program wrote it. */
+/* The two halves of asking, between which the caller can work. A reply outlasts the next request. */
+trainrt_status python_program_send(python_program *program, text_span request, trainrt_error *error);
+trainrt_status python_program_receive(python_program *program, const json_t **reply, trainrt_error *error);
+/* The latest reply as the program wrote it, until the next request. */
 text_span python_program_reply_text(const python_program *program);
 
 #endif

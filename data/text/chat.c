@@ -15,7 +15,8 @@ struct chat_writer {
     text_encoder *encoder;
     json_t *templates; /* their sources, by name */
     python_program *program;
-    byte_list text; /* room to work in */
+    const json_t *reply; /* to the chat that was last received */
+    byte_list text;      /* room to work in */
     text_range *ranges;
     int32_t range_capacity;
 };
@@ -230,8 +231,8 @@ static const char *describe_omission(const json_t *omitted)
     return NULL;
 }
 
-trainrt_status chat_write(chat_writer *writer, const data_record *record, const record_form *form,
-                          token_row *row, trainrt_error *error)
+trainrt_status chat_send(chat_writer *writer, const data_record *record, const record_form *form,
+                         trainrt_error *error)
 {
     TRY(writer->program ? TRAINRT_OK : start_program(writer, error));
     json_t *keys = describe_form(form);
@@ -239,8 +240,17 @@ trainrt_status chat_write(chat_writer *writer, const data_record *record, const 
         keys ? write_request(&writer->text, record, keys, error) : FAIL_OUT_OF_MEMORY(error);
     json_decref(keys);
     TRY(status);
-    const json_t *reply;
-    TRY(python_program_ask(writer->program, span_of_list(&writer->text), &reply, error));
+    return python_program_send(writer->program, span_of_list(&writer->text), error);
+}
+
+trainrt_status chat_receive(chat_writer *writer, trainrt_error *error)
+{
+    return python_program_receive(writer->program, &writer->reply, error);
+}
+
+trainrt_status chat_encode(chat_writer *writer, token_row *row, trainrt_error *error)
+{
+    const json_t *reply = writer->reply;
     const json_t *stops = json_object_get(reply, "stops");
     for (size_t i = 0; i < json_array_size(stops); i++) {
         int32_t token = tokenizer_find(writer->encoder->words, span_of_json(json_array_get(stops, i)));

@@ -13,9 +13,13 @@ trainrt_status chat_writer_of(data_context *context, chat_writer **writer, train
 void chat_writer_destroy(chat_writer *writer);
 bool chat_writer_has_template(const chat_writer *writer);
 
-/* Fills an empty row from a record of messages, of an instruction, or of a pair with lists. It may stop once
- * the row is longer than the sequence, and leaves it empty if no message is to be learnt. */
-trainrt_status chat_write(chat_writer *writer, const data_record *record, const record_form *form,
-                          token_row *row, trainrt_error *error);
+/* A chat goes through these three in turn. The next may be sent before one is encoded, so that Python lays it
+ * out meanwhile. The record has messages, an instruction, or a pair with lists. */
+trainrt_status chat_send(chat_writer *writer, const data_record *record, const record_form *form,
+                         trainrt_error *error);
+trainrt_status chat_receive(chat_writer *writer, trainrt_error *error);
+/* Fills an empty row. It may stop once the row is longer than the sequence, and leaves it empty if no message
+ * is to be learnt. */
+trainrt_status chat_encode(chat_writer *writer, token_row *row, trainrt_error *error);
 
 #endif

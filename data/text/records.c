@@ -15,6 +15,8 @@ typedef struct {
     bool has_records;
     bool has_text; /* which cannot share a file with rows, since a row that lacks a key would pass for it */
     bool has_rows;
+    int64_t line;      /* of the record at hand, for messages */
+    int64_t sent_line; /* of the chat that Python is laying out, or 0 */
     token_row row;
     token_list prompt;
     byte_list text;
@@ -125,22 +127,52 @@ static trainrt_status read_plain_instruction(record_reader *reader, const data_r
     return encode_answer(reader, prompt_bytes, error);
 }
 
-static trainrt_status read_row(record_reader *reader, const data_record *record, const record_form *form,
-                               trainrt_error *error)
+static trainrt_status store_row(record_reader *reader, trainrt_error *error)
 {
-    if (form->kind == FORM_IDS) {
-        return ids_read(record, &reader->row, error);
+    row_store *rows;
+    TRY(corpus_rows(reader->corpus, &rows, error));
+    return row_store_add(rows, &reader->row, reader->origin->path, reader->line, error);
+}
+
+/* Stores the chat that Python has been laying out, if there is one. Before it encodes that, it sends the
+ * record at hand, unless that is NULL. */
+static trainrt_status exchange_chats(record_reader *reader, const data_record *record,
+                                     const record_form *form, trainrt_error *error)
+{
+    chat_writer *writer = reader->origin->context->chats;
+    int64_t line = reader->line;
+    int64_t earlier_line = reader->sent_line;
+    reader->line = earlier_line;
+    TRY(earlier_line > 0 ? chat_receive(writer, error) : TRAINRT_OK);
+    reader->line = line;
+    TRY(record ? chat_send(writer, record, form, error) : TRAINRT_OK);
+    reader->sent_line = record ? line : 0;
+    if (earlier_line > 0) {
+        reader->line = earlier_line;
+        TRY(chat_encode(writer, &reader->row, error));
+        TRY(store_row(reader, error));
+        reader->line = line;
     }
+    return TRAINRT_OK;
+}
+
+static trainrt_status add_row(record_reader *reader, const data_record *record, const record_form *form,
+                              trainrt_error *error)
+{
     bool has_lists = form->given_count > 0 && (record_has_messages_at(record, form->given[0]) ||
                                                record_has_messages_at(record, form->learnt));
-    if (form->kind == FORM_PAIR && !has_lists) {
-        return read_pair(reader, record, form, error);
+    if (form->kind == FORM_MESSAGES || form->kind == FORM_INSTRUCTION || has_lists) {
+        chat_writer *writer;
+        TRY(chat_writer_of(reader->origin->context, &writer, error));
+        if (form->kind != FORM_INSTRUCTION || chat_writer_has_template(writer)) {
+            return exchange_chats(reader, record, form, error);
+        }
     }
-    chat_writer *writer;
-    TRY(chat_writer_of(reader->origin->context, &writer, error));
-    return form->kind == FORM_INSTRUCTION && !chat_writer_has_template(writer)
-               ? read_plain_instruction(reader, record, form, error)
-               : chat_write(writer, record, form, &reader->row, error);
+    TRY(exchange_chats(reader, NULL, NULL, error));
+    TRY(form->kind == FORM_IDS    ? ids_read(record, &reader->row, error)
+        : form->kind == FORM_PAIR ? read_pair(reader, record, form, error)
+                                  : read_plain_instruction(reader, record, form, error));
+    return store_row(reader, error);
 }
 
 static trainrt_status note_other_keys(const data_origin *origin, const data_record *record,
@@ -174,23 +206,23 @@ static trainrt_status add_record(record_reader *reader, const data_record *recor
         return FAIL(error, TRAINRT_INVALID,
                     "records with only text are joined, and cannot share a file with those that are rows");
     }
-    if (form.kind == FORM_TEXT) {
-        return add_text(reader, record, form.learnt, error);
+    return form.kind == FORM_TEXT ? add_text(reader, record, form.learnt, error)
+                                  : add_row(reader, record, &form, error);
+}
+
+static trainrt_status blame_line(const record_reader *reader, trainrt_status status, trainrt_error *error)
+{
+    if (status == TRAINRT_INVALID) {
+        error_add_context(error, "%s:%" PRId64, reader->origin->path, reader->line);
     }
-    row_store *rows;
-    TRY(corpus_rows(reader->corpus, &rows, error));
-    TRY(read_row(reader, record, &form, error));
-    return row_store_add(rows, &reader->row, origin->path, record->line, error);
+    return status;
 }
 
 static trainrt_status visit_record(const data_record *record, void *context, trainrt_error *error)
 {
     record_reader *reader = context;
-    trainrt_status status = add_record(reader, record, error);
-    if (status == TRAINRT_INVALID) {
-        error_add_context(error, "%s:%" PRId64, reader->origin->path, record->line);
-    }
-    return status;
+    reader->line = record->line;
+    return blame_line(reader, add_record(reader, record, error), error);
 }
 
 trainrt_status corpus_add_records(text_corpus *corpus, const data_origin *origin, const record_format *format,
@@ -198,6 +230,9 @@ trainrt_status corpus_add_records(text_corpus *corpus, const data_origin *origin
 {
     record_reader reader = {.origin = origin, .corpus = corpus};
     trainrt_status status = format->visit(origin, visit_record, &reader, error);
+    if (status == TRAINRT_OK) {
+        status = blame_line(&reader, exchange_chats(&reader, NULL, NULL, error), error);
+    }
     token_row_release(&reader.row);
     memory_free(reader.prompt.items);
     memory_free(reader.text.items);

@@ -259,6 +259,15 @@ static void bad_chats_are_refused_with_their_line(void **state)
     }
 }
 
+static void rows_keep_their_order_and_their_lines_among_chats(void **state)
+{
+    (void)state;
+    assert_chat(SHORT_CHATML, SHORT_CHAT "{`prompt`: `x`, `completion`: `y`}\n" SHORT_CHAT,
+                SHORT_TEXT "x«y</s>»|" SHORT_TEXT);
+    assert_refused(spelled(SHORT_CHATML, "chats.jsonl", SHORT_CHAT CHAT("{`content`: `q`}") SHORT_CHAT),
+                   "chats.jsonl:2: message 1 has no role");
+}
+
 static void a_template_cannot_loop_explode_or_reach_out(void **state)
 {
     (void)state;
@@ -334,6 +343,7 @@ int main(void)
         cmocka_unit_test(a_template_sees_the_time_that_it_is_given),
         cmocka_unit_test(the_tokens_that_end_answers_are_reported),
         cmocka_unit_test(bad_chats_are_refused_with_their_line),
+        cmocka_unit_test(rows_keep_their_order_and_their_lines_among_chats),
         cmocka_unit_test(a_template_cannot_loop_explode_or_reach_out),
         cmocka_unit_test(python_is_needed_only_for_chats_and_its_lack_is_explained),
     };
