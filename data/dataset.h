@@ -98,7 +98,7 @@ typedef struct {
     const char *tokenizer_folder;
     data_columns columns;
     const char *template_time; /* "now" in a chat template, as 2025-01-31T09:30:00; NULL for the clock's */
-    int64_t token_bits; /* of a file of tokens without a header: 16 or 32 */
+    int64_t token_bits;        /* of a file of tokens without a header: 16 or 32 */
 
     /* The model's own folder, or NULL. If it has an image processor, that takes the place of `preprocessing`.
      * Images then have the layout's channels. */
