@@ -82,7 +82,7 @@ typedef struct {
 typedef struct {
     const char *path;
     const char *const *further_paths; /* whose samples follow those of `path` */
-    int32_t further_path_count;
+    int64_t further_path_count;
     const char *validation_path; /* all of which becomes the test split */
     double validation_share; /* below 1: held out of `path` as the test split, in place of any of its own */
     const char *scratch_folder; /* for unpacked copies, tokens and indices; NULL for the default */

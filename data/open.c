@@ -119,7 +119,7 @@ static trainrt_status open_splits(dataset *data, data_context *context, origin_r
 static trainrt_status open_paths(dataset *data, data_context *context, trainrt_error *error)
 {
     const dataset_options *options = context->options;
-    int32_t count = 1 + options->further_path_count;
+    int32_t count = 1 + (int32_t)options->further_path_count;
     const char **paths = NEW_ARRAY(const char *, count);
     if (!paths) {
         return FAIL_OUT_OF_MEMORY(error);

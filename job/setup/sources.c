@@ -49,7 +49,7 @@ static trainrt_status open_data(const job_options *options, bool is_all_test, co
     model_report report = model_describe(network);
     dataset_options wanted = {.path = options->data.count > 0 ? options->data.items[0] : DATASET_SYNTHETIC,
                               .further_paths = options->data.items + 1,
-                              .further_path_count = (int32_t)size_max(options->data.count - 1, 0),
+                              .further_path_count = size_max(options->data.count - 1, 0),
                               .columns = {options->instruction_columns.items,
                                           options->instruction_columns.count, options->output_column,
                                           options->prompt_column, options->completion_column,
