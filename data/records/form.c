@@ -25,7 +25,7 @@
 #define GOOD_ANSWER_KEYS "label kto_tag train training trainable"
 #define WEIGHT_KEYS "weight sample_weight loss_weight"
 /* Beside anything but ids, these have no certain meaning. */
-#define MASK_KEYS "loss_mask loss_masks mask masks completion_mask assistant_masks"
+#define MASK_KEYS "labels loss_mask loss_masks mask masks completion_mask assistant_masks"
 /* A text with a space in it, of this length, is no name or address. */
 #define PROSE_BYTES 40
 
@@ -203,7 +203,7 @@ static trainrt_status find_form(const data_record *record, record_form *form, tr
     }
     TRY(find_pair(record, form, error));
     if (form->learnt) {
-        return TRAINRT_OK;
+        return refuse_beside(form->learnt, record_filled_key(record, MASK_KEYS), error);
     }
     *form = (record_form){FORM_TEXT, .learnt = record_key(record, "text")};
     if (form->learnt) {
@@ -247,14 +247,17 @@ static trainrt_status read_marks(const data_record *record, bool has_named_colum
 {
     const char *label = record_find_key(record, GOOD_ANSWER_KEYS, true, form->learnt);
     const char *weight = record_find_key(record, WEIGHT_KEYS, true, form->learnt);
-    if (form->kind != FORM_TEXT && is_false(record_value_at(record, label))) {
+    const json_t *verdict = record_value_at(record, label);
+    bool is_unclear = number_of(verdict) <= 0 || key_is_among(span_of_json(verdict), "no bad");
+    if (form->kind != FORM_TEXT && is_false(verdict)) {
         form->reason_to_skip = "their label is false, which marks them as not to be learnt";
-    } else if (form->kind != FORM_TEXT && form->kind != FORM_IDS && !has_named_columns &&
-               number_of(record_value_at(record, label)) <= 0) {
+    } else if (form->kind != FORM_TEXT && form->kind != FORM_IDS && !has_named_columns && is_unclear) {
+        char number[32] = "";
+        text_append(number, sizeof number, "%g", number_of(verdict));
         return FAIL(error, TRAINRT_INVALID,
-                    "its %s is %g, which may be a class or may mark a bad answer. Write false to have it "
+                    "its %s is %s, which may be a class or may mark a bad answer. Write false to have it "
                     "skipped, or to learn all, " FLAGS_FOR_COLUMNS,
-                    label, number_of(record_value_at(record, label)));
+                    label, json_is_string(verdict) ? json_string_value(verdict) : number);
     } else if (weight && number_of(record_value_at(record, weight)) == 0) {
         form->reason_to_skip = "their weight is 0";
     } else if (weight && !has_named_columns && number_of(record_value_at(record, weight)) != 1) {

@@ -93,6 +93,11 @@ static void what_is_not_clear_is_refused_with_the_flags_that_settle_it(void **st
          "it has story beside question"},
         {"{`messages`: [{`role`: `assistant`, `content`: `a`}], `loss_mask`: [0]}",
          "it has loss_mask beside messages"},
+        {"{`messages`: [{`role`: `assistant`, `content`: `a`}], `labels`: [false]}",
+         "it has labels beside messages"},
+        {"{`prompt`: `q`, `completion`: `a`, `loss_mask`: [0]}", "it has loss_mask beside completion"},
+        {"{`prompt`: `q`, `completion`: `a`, `label`: `No`}", "its label is No, which may be a class"},
+        {"{`instruction`: `q`, `output`: `a`, `label`: `bad`}", "its label is bad, which may be a class"},
         {"{`input_ids`: [1, 2], `label`: [-100, 2]}", "it has label beside input_ids"},
         {"{`english`: `q`, `french`: `a`}", "this has english, french"},
     };
