@@ -9,19 +9,19 @@
 
 /* A tier is a memory with a budget and offsets of its own. They are listed from the fastest to the slowest.
  * Ops run in TIER_DEVICE, whose memory is the arena. TIER_HOST is what the device swaps to: pinned RAM for a
- * GPU, and a file for the CPU. */
-typedef enum { TIER_DEVICE, TIER_HOST, TIER_COUNT } memory_tier;
+ * GPU, and a file for the CPU. TIER_DISK is a file that the host spills to, which the CPU lacks. */
+typedef enum { TIER_DEVICE, TIER_HOST, TIER_DISK, TIER_COUNT } memory_tier;
 
 /* A queue does its tasks one at a time, in the plan's order. Different queues work at the same time. */
-typedef enum { QUEUE_COMPUTE, QUEUE_OUT, QUEUE_IN, QUEUE_COUNT } task_queue;
+typedef enum { QUEUE_COMPUTE, QUEUE_OUT, QUEUE_IN, QUEUE_DISK, QUEUE_COUNT } task_queue;
 
 typedef enum { ACTION_RUN, ACTION_COPY } task_action;
 
-/* Indexes `task_kinds`. Several kinds may share a queue, as the reads and writes of one disk would. */
-typedef enum { TASK_RUN, TASK_OUT, TASK_IN, TASK_KIND_COUNT } task_kind;
+/* Indexes `task_kinds`. The reads and writes of the disk share a queue, and so take turns. */
+typedef enum { TASK_RUN, TASK_OUT, TASK_IN, TASK_WRITE, TASK_READ, TASK_KIND_COUNT } task_kind;
 
 typedef struct {
-    const char *name; /* in plan files: "run", "out" or "in" */
+    const char *name; /* in plan files: "run", "out", "in", "write" or "read" */
     task_action action;
     task_queue queue;
     memory_tier from; /* the tier that it reads; a run reads and writes the device's */

@@ -125,6 +125,8 @@ typedef struct trainrt_trainer_options {
     void *progress_context;
 
     const struct trainrt_machine *machine; /* plan for it in place of the device; see trainrt_study.h */
+
+    trainrt_dtype state_dtype; /* of trained weights, sums of gradients and moments: f32 or bf16 */
 } trainrt_trainer_options;
 
 typedef struct trainrt_trainer_report {

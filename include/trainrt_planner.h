@@ -72,6 +72,8 @@ typedef struct trainrt_plan_options {
     const char *effort;        /* "low", "normal" or "high" */
     const trainrt_override *overrides;
     int32_t override_count;
+    int64_t disk_budget_bytes; /* of a GPU's third tier; 0 as for the host */
+    int64_t disk_write_bytes;  /* the most that one update may write to a disk; 0 for no limit */
 } trainrt_plan_options;
 
 typedef struct trainrt_plan_report {

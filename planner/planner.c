@@ -3,6 +3,7 @@
 #include "planner/planner.h"
 
 #include "base/error.h"
+#include "base/memory.h"
 #include "base/size.h"
 #include "planner/refusal.h"
 #include "planner/verify/bound.h"
@@ -60,6 +61,43 @@ trainrt_status planner_run(const trainrt_trace *trace, const planner_request *re
     }
     solver_release(&solver);
     return status;
+}
+
+/* A request gives the layout of the state alone, so the inputs are taken out of it. */
+trainrt_status planner_run_round_layout(const trainrt_trace *trace, const plan_layout *layout,
+                                        planner_request request, trainrt_plan **plan, trainrt_error *error)
+{
+    plan_layout state = *layout;
+    state.places[TIER_HOST] = NEW_ARRAY(plan_place, layout->counts[TIER_HOST]);
+    if (state.places[TIER_HOST] == NULL) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    state.counts[TIER_HOST] = 0;
+    for (int32_t i = 0; i < layout->counts[TIER_HOST]; i++) {
+        if (trace->tensors[layout->places[TIER_HOST][i].tensor].kind != TRAINRT_INPUT) {
+            state.places[TIER_HOST][state.counts[TIER_HOST]++] = layout->places[TIER_HOST][i];
+        }
+    }
+    request.state_layout = &state;
+    trainrt_status status = planner_run(trace, &request, plan, error);
+    memory_free(state.places[TIER_HOST]);
+    return status;
+}
+
+trainrt_status planner_run_update(planned_program *programs, int32_t count, const planner_request *request,
+                                  trainrt_error *error)
+{
+    TRY(planner_run(programs[0].trace, request, &programs[0].plan, error));
+    for (int32_t i = 1; i < count; i++) {
+        trainrt_status status = planner_run_round_layout(programs[i].trace, &programs[0].plan->layout,
+                                                         *request, &programs[i].plan, error);
+        for (int32_t made = 0; status != TRAINRT_OK && made < i; made++) {
+            plan_destroy(programs[made].plan);
+            programs[made].plan = NULL;
+        }
+        TRY(status);
+    }
+    return TRAINRT_OK;
 }
 
 trainrt_status planner_refresh_bound(const trainrt_trace *trace, trainrt_plan *plan, trainrt_error *error)

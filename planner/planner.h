@@ -26,6 +26,23 @@
 trainrt_status planner_run(const trainrt_trace *trace, const planner_request *request, trainrt_plan **plan,
                            trainrt_error *error);
 
+/* The same, with the state where another plan's layout has it. */
+trainrt_status planner_run_round_layout(const trainrt_trace *trace, const plan_layout *layout,
+                                        planner_request request, trainrt_plan **plan, trainrt_error *error);
+
+/* One of the programs that make up an update. */
+typedef struct {
+    const trainrt_trace *trace;
+    int64_t runs;       /* how often it runs in one update; at least 1 */
+    trainrt_plan *plan; /* the result */
+} planned_program;
+
+/* Plans programs that have the same inputs and state as their first tensors, so that the sum of their times
+ * over an update is least. The plans share one layout. The request's limit on writes is for the whole update.
+ * A failure leaves no plan. */
+trainrt_status planner_run_update(planned_program *programs, int32_t count, const planner_request *request,
+                                  trainrt_error *error);
+
 /* Works out a plan's bound again, after the trace's times have changed. */
 trainrt_status planner_refresh_bound(const trainrt_trace *trace, trainrt_plan *plan, trainrt_error *error);
 

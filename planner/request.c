@@ -66,7 +66,8 @@ trainrt_status request_read(const trainrt_plan_options *options, stored_request 
 {
     trainrt_plan_options given;
     TRY(growable_read(options, &given, sizeof given, "trainrt_plan_options", error));
-    if (given.budget_bytes < 0 || given.host_budget_bytes < 0 || !(given.budget_share >= 0)) {
+    if (given.budget_bytes < 0 || given.host_budget_bytes < 0 || given.disk_budget_bytes < 0 ||
+        given.disk_write_bytes < 0 || !(given.budget_share >= 0)) {
         return FAIL(error, TRAINRT_INVALID, "a budget cannot be negative");
     }
     if (given.budget_bytes > 0 && given.budget_share > 0) {
@@ -75,9 +76,11 @@ trainrt_status request_read(const trainrt_plan_options *options, stored_request 
     planner_effort effort;
     TRY(find_effort(given.effort, &effort, error));
     stored->budget_share = given.budget_share;
-    stored->request = (planner_request){
-        .budget_bytes = {[TIER_DEVICE] = given.budget_bytes, [TIER_HOST] = given.host_budget_bytes},
-        .effort = effort};
+    stored->request = (planner_request){.budget_bytes = {[TIER_DEVICE] = given.budget_bytes,
+                                                         [TIER_HOST] = given.host_budget_bytes,
+                                                         [TIER_DISK] = given.disk_budget_bytes},
+                                        .most_written_bytes = given.disk_write_bytes,
+                                        .effort = effort};
     TRY(find_policy(given.policy, &stored->request.policy, error));
     return copy_overrides(&given, stored, error);
 }

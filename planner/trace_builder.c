@@ -78,7 +78,10 @@ static trainrt_status add_tensor(trainrt_trace *trace, const trainrt_tensor_entr
     REQUIRE_ARGUMENT(tensor, error);
     trainrt_tensor_entry given;
     TRY(growable_read(tensor, &given, sizeof given, "trainrt_tensor_entry", error));
-    trace_tensor added = {(char *)given.name, given.bytes, given.kind, given.constant != 0};
+    trace_tensor added = {.name = (char *)given.name,
+                          .bytes = given.bytes,
+                          .kind = given.kind,
+                          .constant = given.constant != 0};
     return trace_add_tensor(trace, &added, error);
 }
 

@@ -85,6 +85,8 @@ typedef struct {
     int64_t warmup_steps;
     const char *schedule;
     trainrt_dtype dtype;
+    trainrt_dtype state_dtype;
+    const char *quantization;
     int64_t slice_limit_bytes;
 
     const char *device;
@@ -103,6 +105,8 @@ typedef struct {
 
     budget_choice budget;
     int64_t host_budget_bytes;
+    int64_t disk_budget_bytes;
+    int64_t disk_write_bytes; /* of the whole run */
     double link_bytes_per_s;
     const char *policy;
     const char *effort;

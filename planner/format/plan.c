@@ -5,7 +5,8 @@
 #include "base/text.h"
 
 const char *const decision_names[DECISION_COUNT] = {"keep", "swap", "recompute"};
-const char *const layout_keys[TIER_COUNT] = {[TIER_DEVICE] = "resident", [TIER_HOST] = "hosted"};
+const char *const layout_keys[TIER_COUNT] = {
+    [TIER_DEVICE] = "resident", [TIER_HOST] = "hosted", [TIER_DISK] = "on_disk"};
 
 void plan_destroy(trainrt_plan *plan)
 {

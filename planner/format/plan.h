@@ -30,7 +30,7 @@ typedef struct {
 /* What one training step costs under a plan, as the simulator finds it. */
 typedef struct {
     double seconds;
-    int64_t peak_bytes[TIER_COUNT];
+    int64_t peak_bytes[TIER_COUNT];        /* without the places of tensors that lie in their own files */
     int64_t copied_bytes[TASK_KIND_COUNT]; /* 0 for a kind that does not copy */
     int64_t replays;                       /* runs beyond the first of each op */
 } plan_cost;

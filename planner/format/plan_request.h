@@ -26,6 +26,7 @@ struct planner_request {
     int64_t budget_bytes[TIER_COUNT]; /* each may be TRAINRT_UNLIMITED */
     const char *policy;               /* NULL means "auto" */
     planner_effort effort;
+    int64_t most_written_bytes; /* to a disk, by one step; 0 for no limit */
     /* If not NULL, state must lie exactly here between steps, so that two programs can share it. It lists
      * state only. The plan's inputs still begin at host offset 0, where the layout leaves room for them. */
     const plan_layout *state_layout;

@@ -35,6 +35,10 @@ typedef struct {
     int64_t bytes;
     trainrt_kind kind;
     bool constant;
+    /* Constant state that is read in place from a file of the user's. That file is its home in the slowest
+     * tier, where it takes no room of the budget. A plan that copies it from there gives it a place in that
+     * tier's layout, above all other tensors, and never writes over that place. */
+    bool in_file;
 } trace_tensor;
 
 typedef struct {
@@ -67,9 +71,28 @@ typedef struct {
 typedef struct {
     bool present;                        /* if false, nothing can be copied */
     bool duplex;                         /* if false, the two directions between two tiers take turns */
-    double bytes_per_s[TASK_KIND_COUNT]; /* for the kinds that copy */
+    double bytes_per_s[TASK_KIND_COUNT]; /* for the kinds that copy; the disk's are 0 if there is none */
     double latency_s;                    /* added to the time of each copy */
+    bool host_is_disk;                   /* the host tier is a file, so a copy out wears a disk */
+    /* What a copy between device and host takes from compute, where one processor does both. */
+    double compute_seconds_per_byte;
 } trace_link;
+
+static inline bool link_has_disk(const trace_link *link)
+{
+    return link->present && link->bytes_per_s[TASK_READ] > 0;
+}
+
+static inline memory_tier link_slowest_tier(const trace_link *link)
+{
+    return link_has_disk(link) ? TIER_DISK : TIER_HOST;
+}
+
+/* Whether a kind of copy writes to a disk. */
+static inline bool link_wears_disk(const trace_link *link, task_kind kind)
+{
+    return kind == TASK_WRITE || (kind == TASK_OUT && link->host_is_disk);
+}
 
 /* The owner may change `link` and the ops' `seconds` between plans. */
 typedef struct trainrt_trace {

@@ -35,7 +35,9 @@ static trainrt_status validate_machine(const trainrt_trace *trace, trainrt_error
         return TRAINRT_OK;
     }
     for (task_kind kind = 0; kind < TASK_KIND_COUNT; kind++) {
-        if (task_kind_copies(kind) && (!(link->bytes_per_s[kind] >= 1) || isinf(link->bytes_per_s[kind]))) {
+        bool exists = task_kind_queue(kind) != QUEUE_DISK || link_has_disk(link);
+        if (task_kind_copies(kind) && exists &&
+            (!(link->bytes_per_s[kind] >= 1) || isinf(link->bytes_per_s[kind]))) {
             return FAIL(error, TRAINRT_INVALID,
                         "link: both speeds must be finite and at least 1 byte a second");
         }

@@ -6,27 +6,6 @@
 #include "base/text.h"
 #include "runtime/trainer/trainer.h"
 
-/* A request gives the layout of the state alone, so the inputs are taken out of it. */
-static trainrt_status plan_round_state(const trainrt_trace *trace, const plan_layout *layout,
-                                       planner_request request, trainrt_plan **plan)
-{
-    plan_layout state = *layout;
-    state.places[TIER_HOST] = NEW_ARRAY(plan_place, layout->counts[TIER_HOST]);
-    if (state.places[TIER_HOST] == NULL) {
-        return TRAINRT_OUT_OF_MEMORY;
-    }
-    state.counts[TIER_HOST] = 0;
-    for (int32_t i = 0; i < layout->counts[TIER_HOST]; i++) {
-        if (trace->tensors[layout->places[TIER_HOST][i].tensor].kind != TRAINRT_INPUT) {
-            state.places[TIER_HOST][state.counts[TIER_HOST]++] = layout->places[TIER_HOST][i];
-        }
-    }
-    request.state_layout = &state;
-    trainrt_status status = planner_run(trace, &request, plan, NULL);
-    memory_free(state.places[TIER_HOST]);
-    return status;
-}
-
 static planner_request request_for(const trainrt_trainer *trainer, const trainer_program *program,
                                    int64_t budget_bytes)
 {
@@ -61,8 +40,8 @@ trainrt_status trainer_plan_program(const trainrt_trainer *trainer, const traine
 trainrt_status trainer_plan_secondary(const trainrt_trainer *trainer, const trainer_program *program,
                                       int64_t budget_bytes, trainrt_plan **plan, trainrt_error *error)
 {
-    if (plan_round_state(program->compiled.trace, &trainer->training.plan->layout,
-                         request_for(trainer, program, budget_bytes), plan) == TRAINRT_OK) {
+    if (planner_run_round_layout(program->compiled.trace, &trainer->training.plan->layout,
+                                 request_for(trainer, program, budget_bytes), plan, NULL) == TRAINRT_OK) {
         return TRAINRT_OK;
     }
     return trainer_plan_program(trainer, program, budget_bytes, plan, error);
