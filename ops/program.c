@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "ops/compile/autodiff.h"
 #include "ops/compile/expand.h"
+#include "ops/compile/update_pass.h"
 #include "ops/slice/slice.h"
 
 /* Walks the forward nodes backwards. A weight's gradient is whole once its first reader has been passed. */

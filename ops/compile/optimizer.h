@@ -16,14 +16,35 @@ typedef struct {
 trainrt_status optimizer_choose(const char *name, const trainrt_setting *settings, int32_t setting_count,
                                 optimizer *chosen, trainrt_error *error);
 
-typedef struct optimizer_pass optimizer_pass;
+/* Each slice of a trained weight of this type must begin at a multiple of so many elements. */
+int64_t optimizer_block_elements(const optimizer *chosen, const tensor_type *weight);
 
-/* Declares state for each parameter of the graph that is not frozen, sliced as it is. If it `accumulates`,
- * gradients are added to sums, which are state too, and only if it `updates` are those applied. */
-optimizer_pass *optimizer_begin(step_graph *g, const optimizer *chosen, bool accumulates, bool updates);
-/* Says that `x` gets no more gradient and is read no more. If it is a trained weight it is updated now, so
- * that its gradient can be freed early. With clipping it has to wait for optimizer_finish. */
-void optimizer_take_gradient(optimizer_pass *pass, tensor_view x);
-void optimizer_finish(optimizer_pass *pass);
+enum { MOST_MOMENTS = 2 };
+
+/* One slice of a trained parameter, and its state. All are seen as vectors. */
+typedef struct {
+    tensor_view weight;
+    tensor_view moments[MOST_MOMENTS];
+    tensor_view sum; /* of its gradients */
+    const op_def *update;
+    node_position position; /* names the random numbers that round it */
+} trained_slice;
+
+/* Declares state for each parameter of the graph that is not frozen, sliced as it is and in its dtype. The
+ * result has an item for each tensor that the graph had before, whose weight is absent if it is not trained.
+ */
+trained_slice *optimizer_declare_state(step_graph *g, const optimizer *chosen, bool has_sums);
+
+/* Each of these appends one node, and leaves the graph in PHASE_UPDATE. A gradient is f32 or bf16. Narrow
+ * state is rounded by the `random_key` of the controls, which must differ between the nodes that change one
+ * tensor: from one micro-batch to the next for a sum, and from one step to the next for the rest. */
+void optimizer_emit_accumulate(step_graph *g, const trained_slice *slice, tensor_view gradient,
+                               tensor_view controls);
+/* Adds to `base`, if that is present. */
+tensor_view optimizer_emit_squared_norm(step_graph *g, const trained_slice *slice, tensor_view gradient,
+                                        tensor_view base);
+/* The norm is absent if there is no clipping. */
+void optimizer_emit_update(step_graph *g, const optimizer *chosen, const trained_slice *slice,
+                           tensor_view gradient, tensor_view controls, tensor_view squared_norm);
 
 #endif
