@@ -40,10 +40,11 @@ static choices choices_of(const flag *chosen)
         {"--effort", .words = "low normal high"},
         {"--machine", .words = "this", .name_at = trainrt_machine_name},
         {"--model", .name_at = trainrt_model_name},
-        {"--optimizer", .words = "adamw sgd"},
+        {"--optimizer", .words = "adamw adamw-8bit sgd"},
         {"--policy", .name_at = trainrt_policy_name},
         {"--save-dtype", .words = "f32 bf16"},
         {"--schedule", .words = "constant cosine"},
+        {"--state-dtype", .words = "f32 bf16"},
     };
     const char *value = chosen->value_name;
     choices found = {.paths = strstr(value, "FILE") || strstr(value, "PATH") || strstr(value, "FOLDER")};

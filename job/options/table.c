@@ -106,7 +106,7 @@ static const option_row rows[] = {
     {"--lora", "RANK", &training, WITH_TRAINING | VARIES, &count_type, FIELD(lora_rank),
      .help = "train only low-rank updates of a transformer's linear layers", .resume = RESUME_COMPARED},
     {"--optimizer", "NAME", &training, WITH_TRAINING | VARIES, &text_type, FIELD(optimizer),
-     .help = "adamw or sgd", .default_value = "adamw", .resume = RESUME_COMPARED},
+     .help = "adamw, adamw-8bit or sgd", .default_value = "adamw", .resume = RESUME_COMPARED},
     {"--lr", "RATE", &training, WITH_TRAINING, &number_type, FIELD(learning_rate),
      .help = "the learning rate", .default_note = DEFAULT_RATES_NOTE, .resume = RESUME_ADOPTED,
      .synonyms = "learning-rate"},
@@ -146,7 +146,8 @@ static const option_row rows[] = {
     {"--merge-lora", NULL, &saving, WITH_RUN, &switch_type, FIELD(merges_lora),
      .help = "export a whole model, in place of a PEFT adapter"},
     {"--save-dtype", "TYPE", &saving, WITH_RUN, &dtype_type, FIELD(saved_dtype),
-     .help = "of the exported weights: f32 or bf16", .default_value = "f32"},
+     .help = "of all exported weights: f32 or bf16",
+     .default_note = "as the source; trained ones as --state-dtype"},
 
     {"--device", "NAME", &device, WITH_DEVICE, &text_type, FIELD(device),
      .help = "auto, cuda, cuda:N, cpu or ref", .default_value = "auto"},
