@@ -85,9 +85,7 @@ trainrt_status trainrt_trace_set_link_speed(trainrt_trace *trace, double bytes_p
     if (!trace->link.present) {
         trace->link = (trace_link){.present = true, .duplex = true};
     }
-    for (task_kind kind = 0; kind < TASK_KIND_COUNT; kind++) {
-        trace->link.bytes_per_s[kind] = task_kind_copies(kind) ? bytes_per_s : 0;
-    }
+    trace->link.bytes_per_s[TASK_OUT] = trace->link.bytes_per_s[TASK_IN] = bytes_per_s;
     return TRAINRT_OK;
 }
 

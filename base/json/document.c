@@ -97,8 +97,13 @@ static trainrt_status check_format(const document_loader *self, json_field_need 
     }
     int64_t version = 1;
     TRY(json_field_whole(self->head, "version", need, &version, error));
-    if (version != 1) {
-        return FAIL(error, TRAINRT_INVALID, "its \"version\" is %" PRId64 ", and only 1 is known", version);
+    int64_t newest = 1;
+    for (int32_t i = 0; i < self->list_count; i++) {
+        newest = size_max(newest, self->lists[i].since_version);
+    }
+    if (version < 1 || version > newest) {
+        return FAIL(error, TRAINRT_INVALID, "its \"version\" is %" PRId64 ", and only %s%" PRId64 " is known",
+                    version, newest > 1 ? "1 to " : "", newest);
     }
     return TRAINRT_OK;
 }

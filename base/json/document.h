@@ -22,6 +22,8 @@ typedef struct {
     void *target;
     json_field_need need;
     bool is_only_a_hint; /* it need not be a list, nor its records objects */
+    /* The version of the format that brought it, if not 1. No version past the newest of these is read. */
+    int32_t since_version;
 } json_list_reader;
 
 /* Reads the lists in the order in which the file has them, with only one record in memory at a time. Then

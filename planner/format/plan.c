@@ -25,6 +25,24 @@ void plan_destroy(trainrt_plan *plan)
     memory_free(plan);
 }
 
+bool plan_uses_disk(const trainrt_plan *plan)
+{
+    bool uses = plan->layout.counts[TIER_DISK] > 0;
+    for (int32_t i = 0; !uses && i < plan->task_count; i++) {
+        uses = plan->tasks[i].kind == TASK_WRITE || plan->tasks[i].kind == TASK_READ;
+    }
+    return uses;
+}
+
+int64_t plan_written_bytes(const trace_link *link, const plan_cost *cost)
+{
+    int64_t bytes = 0;
+    for (task_kind kind = 0; kind < TASK_KIND_COUNT; kind++) {
+        bytes += link_wears_disk(link, kind) ? cost->copied_bytes[kind] : 0;
+    }
+    return bytes;
+}
+
 bool plan_add_task(trainrt_plan *plan, task_kind kind, int32_t index, int64_t at)
 {
     if (!RESERVE(plan->tasks, plan->task_capacity, plan->task_count + 1)) {

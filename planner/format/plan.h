@@ -85,6 +85,14 @@ static inline bool plan_has_offsets(const trainrt_plan *plan, memory_tier tier)
     return tier == TIER_DEVICE || plan->has_host_addresses;
 }
 
+/* Whether it has a place or a task on the disk. In such a plan every place of the layout is up to date when a
+ * step begins. In any other, resident state has a good copy on the host at the start only if it is constant.
+ */
+bool plan_uses_disk(const trainrt_plan *plan);
+
+/* The bytes that a step writes to a disk, which may be the host tier. */
+int64_t plan_written_bytes(const trace_link *link, const plan_cost *cost);
+
 /* An empty plan is NEW(trainrt_plan). */
 void plan_destroy(trainrt_plan *plan);
 

@@ -6,6 +6,9 @@
 #include "base/text.h"
 #include "planner/format/plan.h"
 
+/* A plan is saved in this version only if it uses the disk. */
+enum { DISK_VERSION = 2 };
+
 static trainrt_status check_bytes(const char *key, int64_t bytes, trainrt_error *error)
 {
     if (bytes < 0) {
@@ -79,7 +82,7 @@ static trainrt_status read_task(const json_t *record, void *target, trainrt_erro
     }
     int32_t tensor = 0;
     int64_t at = NO_OFFSET;
-    json_field_need need = kind == TASK_IN ? JSON_REQUIRED : JSON_OPTIONAL;
+    json_field_need need = kind == TASK_OUT ? JSON_OPTIONAL : JSON_REQUIRED;
     TRY(json_field_index(record, "tensor", &tensor, error));
     TRY(field_bytes(record, "at", need, &at, error));
     return plan_add_task(plan, (task_kind)kind, tensor, at) ? TRAINRT_OK : FAIL_OUT_OF_MEMORY(error);
@@ -103,6 +106,18 @@ static trainrt_status read_decision(const json_t *record, void *plan, trainrt_er
                : FAIL_OUT_OF_MEMORY(error);
 }
 
+/* Only version 2 has the disk, and there every tier has offsets. */
+static trainrt_status read_disk_budget(const json_t *head, trainrt_plan *plan, trainrt_error *error)
+{
+    if (json_number_value(json_object_get(head, "version")) < DISK_VERSION) {
+        return plan_uses_disk(plan) ? FAIL(error, TRAINRT_INVALID,
+                                           "it uses the disk, which needs \"version\" %d", DISK_VERSION)
+                                    : TRAINRT_OK;
+    }
+    TRY(field_bytes(head, "host_budget", JSON_REQUIRED, &plan->budget_bytes[TIER_HOST], error));
+    return field_bytes(head, "disk_budget", JSON_REQUIRED, &plan->budget_bytes[TIER_DISK], error);
+}
+
 /* It also settles what depends on fields that may come in any order. */
 static trainrt_status read_head(const json_t *head, void *target, trainrt_error *error)
 {
@@ -120,7 +135,7 @@ static trainrt_status read_head(const json_t *head, void *target, trainrt_error 
     for (int32_t i = 0; i < plan->choice_count; i++) {
         plan->choices[i].task = plan->choices[i].task < plan->task_count ? plan->choices[i].task : -1;
     }
-    return TRAINRT_OK;
+    return read_disk_budget(head, plan, error);
 }
 
 trainrt_status plan_load(const char *path, trainrt_plan **plan, trainrt_error *error)
@@ -131,9 +146,11 @@ trainrt_status plan_load(const char *path, trainrt_plan **plan, trainrt_error *e
     }
     place_list resident = {&loaded->layout.places[TIER_DEVICE], &loaded->layout.counts[TIER_DEVICE], 0};
     place_list hosted = {&loaded->layout.places[TIER_HOST], &loaded->layout.counts[TIER_HOST], 0};
+    place_list on_disk = {&loaded->layout.places[TIER_DISK], &loaded->layout.counts[TIER_DISK], 0};
     const json_list_reader lists[] = {
         {"resident", read_place, &resident, .need = JSON_OPTIONAL},
         {"hosted", read_place, &hosted, .need = JSON_OPTIONAL},
+        {"on_disk", read_place, &on_disk, .need = JSON_OPTIONAL, .since_version = DISK_VERSION},
         {"steps", read_task, loaded, .need = JSON_REQUIRED},
         {"decisions", read_decision, loaded, .need = JSON_OPTIONAL, .is_only_a_hint = true},
     };
@@ -159,6 +176,11 @@ static json_t *make_resident(const void *source, int32_t index)
 static json_t *make_hosted(const void *source, int32_t index)
 {
     return make_place(((const trainrt_plan *)source)->layout.places[TIER_HOST][index]);
+}
+
+static json_t *make_on_disk(const void *source, int32_t index)
+{
+    return make_place(((const trainrt_plan *)source)->layout.places[TIER_DISK][index]);
 }
 
 static json_t *make_task(const void *source, int32_t index)
@@ -194,20 +216,26 @@ static json_t *make_decision(const void *source, int32_t index)
 
 trainrt_status plan_save(const trainrt_plan *plan, const char *path, trainrt_error *error)
 {
-    json_t *head = json_pack("{ss si sI}", "format", "trainrt-plan", "version", 1, "budget",
-                             (json_int_t)plan->budget_bytes[TIER_DEVICE]);
+    bool uses_disk = plan_uses_disk(plan);
+    json_t *head = json_pack("{ss si sI}", "format", "trainrt-plan", "version", uses_disk ? DISK_VERSION : 1,
+                             "budget", (json_int_t)plan->budget_bytes[TIER_DEVICE]);
     if (plan->has_host_addresses) {
         head = json_object_with(head, "host_budget", json_integer(plan->budget_bytes[TIER_HOST]));
+    }
+    if (uses_disk) {
+        head = json_object_with(head, "disk_budget", json_integer(plan->budget_bytes[TIER_DISK]));
     }
     if (plan->cost.seconds > 0) {
         head = json_object_with(head, "predicted_seconds", json_real(plan->cost.seconds));
         head = json_object_with(head, "bound_seconds", json_real(plan->bound_seconds));
     }
     json_list_writer lists[] = {
+        {"on_disk", plan->layout.counts[TIER_DISK], make_on_disk},
         {"resident", plan->layout.counts[TIER_DEVICE], make_resident},
         {"hosted", plan->layout.counts[TIER_HOST], make_hosted},
         {"steps", plan->task_count, make_task},
         {"decisions", plan->choice_count, make_decision},
     };
-    return json_document_save(path, head, lists, COUNT_OF(lists), plan, error);
+    int32_t skipped = uses_disk ? 0 : 1;
+    return json_document_save(path, head, lists + skipped, (int32_t)COUNT_OF(lists) - skipped, plan, error);
 }

@@ -112,6 +112,12 @@ static inline bool kind_is_state(trainrt_kind kind)
     return kind == TRAINRT_PARAMETER || kind == TRAINRT_OPTIMIZER || kind == TRAINRT_BUFFER;
 }
 
+/* Whether a tensor's copy in a tier is the user's own file, so that its place there is only nominal. */
+static inline bool trace_is_own_file(const trainrt_trace *trace, int32_t tensor, memory_tier tier)
+{
+    return trace->tensors[tensor].in_file && tier == link_slowest_tier(&trace->link);
+}
+
 static inline bool tensor_list_has(tensor_list list, int32_t tensor)
 {
     for (int32_t i = 0; i < list.count; i++) {
@@ -125,6 +131,12 @@ static inline bool tensor_list_has(tensor_list list, int32_t tensor)
 static inline double link_seconds(const trace_link *link, task_kind kind, int64_t bytes)
 {
     return link->latency_s + (double)bytes / link->bytes_per_s[kind];
+}
+
+/* What a copy takes from the compute queue. */
+static inline double link_compute_seconds(const trace_link *link, task_kind kind, int64_t bytes)
+{
+    return kind == TASK_OUT || kind == TASK_IN ? (double)bytes * link->compute_seconds_per_byte : 0;
 }
 
 /* The bytes a second at which a tier can be filled, by all the kinds of copy that write it. */

@@ -22,6 +22,12 @@ static trainrt_status read_link(const json_t *json, trace_link *link, trainrt_er
     TRY(json_field_real(json, "out_bytes_per_s", JSON_REQUIRED, &link->bytes_per_s[TASK_OUT], error));
     TRY(json_field_real(json, "in_bytes_per_s", JSON_REQUIRED, &link->bytes_per_s[TASK_IN], error));
     TRY(json_field_real(json, "latency_s", JSON_OPTIONAL, &link->latency_s, error));
+    TRY(json_field_real(json, "disk_read_bytes_per_s", JSON_OPTIONAL, &link->bytes_per_s[TASK_READ], error));
+    TRY(json_field_real(json, "disk_write_bytes_per_s", JSON_OPTIONAL, &link->bytes_per_s[TASK_WRITE],
+                        error));
+    TRY(json_field_real(json, "compute_seconds_per_byte", JSON_OPTIONAL, &link->compute_seconds_per_byte,
+                        error));
+    TRY(json_field_flag(json, "host_is_disk", &link->host_is_disk, error));
     return json_field_flag(json, "duplex", &link->duplex, error);
 }
 
@@ -34,6 +40,7 @@ static trainrt_status read_tensor(const json_t *record, void *trace, trainrt_err
     TRY(json_field_whole(record, "bytes", JSON_REQUIRED, &tensor.bytes, error));
     TRY(json_field_choice(record, "kind", kind_names, COUNT_OF(kind_names), &kind, error));
     TRY(json_field_flag(record, "constant", &tensor.constant, error));
+    TRY(json_field_flag(record, "in_file", &tensor.in_file, error));
     tensor.name = (char *)name;
     tensor.kind = (trainrt_kind)kind;
     return trace_add_tensor(trace, &tensor, error);
@@ -159,7 +166,8 @@ static json_t *make_tensor(const void *source, int32_t index)
     json_t *record = json_object_with(json_object(), "name", json_of_text(tensor->name));
     record = json_object_with(record, "bytes", json_integer(tensor->bytes));
     record = json_object_with(record, "kind", json_string(kind_names[tensor->kind]));
-    return tensor->constant ? json_object_with(record, "constant", json_true()) : record;
+    record = tensor->constant ? json_object_with(record, "constant", json_true()) : record;
+    return tensor->in_file ? json_object_with(record, "in_file", json_true()) : record;
 }
 
 static json_t *with_tensor_list(json_t *record, const char *key, tensor_list list)
@@ -213,8 +221,17 @@ static json_t *make_link(const trace_link *link)
     if (!link->present) {
         return json_null();
     }
-    return json_pack("{sf sf sf sb}", "out_bytes_per_s", link->bytes_per_s[TASK_OUT], "in_bytes_per_s",
-                     link->bytes_per_s[TASK_IN], "latency_s", link->latency_s, "duplex", link->duplex);
+    json_t *json =
+        json_pack("{sf sf sf sb}", "out_bytes_per_s", link->bytes_per_s[TASK_OUT], "in_bytes_per_s",
+                  link->bytes_per_s[TASK_IN], "latency_s", link->latency_s, "duplex", link->duplex);
+    if (link_has_disk(link)) {
+        json = json_object_with(json, "disk_read_bytes_per_s", json_real(link->bytes_per_s[TASK_READ]));
+        json = json_object_with(json, "disk_write_bytes_per_s", json_real(link->bytes_per_s[TASK_WRITE]));
+    }
+    if (link->compute_seconds_per_byte > 0) {
+        json = json_object_with(json, "compute_seconds_per_byte", json_real(link->compute_seconds_per_byte));
+    }
+    return link->host_is_disk ? json_object_with(json, "host_is_disk", json_true()) : json;
 }
 
 trainrt_status trace_save(const trainrt_trace *trace, const char *path, trainrt_error *error)

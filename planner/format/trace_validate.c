@@ -24,6 +24,11 @@ static bool is_duration(double seconds)
     return seconds >= 0 && seconds <= LARGEST_SECONDS;
 }
 
+static bool is_speed(double bytes_per_s)
+{
+    return bytes_per_s >= 1 && !isinf(bytes_per_s);
+}
+
 static trainrt_status validate_machine(const trainrt_trace *trace, trainrt_error *error)
 {
     if (trace->alignment < 1 || trace->alignment > LARGEST_ALIGNMENT) {
@@ -34,13 +39,21 @@ static trainrt_status validate_machine(const trainrt_trace *trace, trainrt_error
     if (!link->present) {
         return TRAINRT_OK;
     }
-    for (task_kind kind = 0; kind < TASK_KIND_COUNT; kind++) {
-        bool exists = task_kind_queue(kind) != QUEUE_DISK || link_has_disk(link);
-        if (task_kind_copies(kind) && exists &&
-            (!(link->bytes_per_s[kind] >= 1) || isinf(link->bytes_per_s[kind]))) {
-            return FAIL(error, TRAINRT_INVALID,
-                        "link: both speeds must be finite and at least 1 byte a second");
-        }
+    const double *speeds = link->bytes_per_s;
+    if (!is_speed(speeds[TASK_OUT]) || !is_speed(speeds[TASK_IN])) {
+        return FAIL(error, TRAINRT_INVALID, "link: both speeds must be finite and at least 1 byte a second");
+    }
+    if ((speeds[TASK_READ] != 0 || speeds[TASK_WRITE] != 0) &&
+        (!is_speed(speeds[TASK_READ]) || !is_speed(speeds[TASK_WRITE]))) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "link: a disk needs both of its speeds, finite and at least 1 byte a second");
+    }
+    if (link->host_is_disk && link_has_disk(link)) {
+        return FAIL(error, TRAINRT_INVALID, "link: a host that is itself a disk has no disk below it");
+    }
+    if (!(link->compute_seconds_per_byte >= 0 && link->compute_seconds_per_byte <= 1)) {
+        return FAIL(error, TRAINRT_INVALID, "link: compute_seconds_per_byte is %g, not between 0 and 1",
+                    link->compute_seconds_per_byte);
     }
     if (!is_duration(link->latency_s)) {
         return FAIL(error, TRAINRT_INVALID, "link: latency_s is %g, not between 0 and %g", link->latency_s,
@@ -67,6 +80,9 @@ static trainrt_status validate_tensor(const trace_tensor *tensor, const tensor_m
     }
     if (tensor->constant && !kind_is_state(tensor->kind)) {
         return FAIL(error, TRAINRT_INVALID, "only state can be constant");
+    }
+    if (tensor->in_file && !tensor->constant) {
+        return FAIL(error, TRAINRT_INVALID, "only constant state can be in_file");
     }
     if (!is_given(tensor->kind) && !marks->written_by) {
         return FAIL(error, TRAINRT_INVALID, "no op writes it");

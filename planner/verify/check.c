@@ -1,13 +1,13 @@
 /* The checker takes a plan's tasks in order, and follows which copies of each tensor survive in each
- * tier. It trusts nothing in the plan, and uses only planner/format/, so that a mistake in the search
- * cannot hide itself. */
+ * tier. It trusts nothing in the plan, and uses no code of the search, so that a mistake there cannot hide
+ * itself. */
 #include "planner/verify/check.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "planner/verify/byte_owners.h"
 
 enum { NOBODY = -1 };
 
@@ -17,22 +17,14 @@ typedef struct {
     bool intact;
 } tensor_copy;
 
-typedef struct {
-    int64_t start;
-    int64_t end;
-    int32_t tensor; /* NOBODY for a workspace */
-} extent;
-
 /* The contents of one tier. A task can only use the last copy of a tensor there, so no other is followed. */
 typedef struct {
-    const char *name;
+    memory_tier tier;
     int64_t budget_bytes;
     bool addressed;
     tensor_copy *copies;
     int64_t *layout_offsets; /* where each tensor is listed to lie between steps, or NO_OFFSET */
-    extent *extents;         /* sorted and disjoint; some are left from copies that have since moved */
-    int32_t extent_count;
-    int32_t extent_capacity;
+    byte_owners owners;      /* each is a tensor's index plus 1; some are of copies that have since moved */
 } tier_contents;
 
 typedef struct {
@@ -41,8 +33,10 @@ typedef struct {
     trainrt_error *error;
     tier_contents tiers[TIER_COUNT];
     int32_t *final_versions;
-    int32_t **seen_versions; /* by op: of its reads, then of its updates */
+    int32_t *seen_versions; /* op by op: of its reads, then of its updates */
+    int32_t *first_seen;    /* by op: where its versions begin */
     bool *has_run;
+    bool uses_disk;
 } checker;
 
 static trainrt_status fail_on(const checker *self, int32_t tensor, const char *fault)
@@ -59,47 +53,30 @@ static trainrt_status fail_in(const checker *self, int32_t tensor, const char *b
                 self->trace->tensors[tensor].name, before, tier_names[tier], after);
 }
 
-static int32_t first_extent_past(const tier_contents *memory, int64_t at)
-{
-    int32_t low = 0;
-    for (int32_t high = memory->extent_count; low < high;) {
-        int32_t middle = low + (high - low) / 2;
-        if (memory->extents[middle].end <= at) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return low;
-}
-
+/* `tensor` is NOBODY for a workspace. */
 static trainrt_status overwrite(checker *self, tier_contents *memory, int32_t tensor, int64_t at,
                                 int64_t bytes)
 {
     if (at < 0 || at > memory->budget_bytes - bytes) {
         return FAIL(self->error, TRAINRT_INVALID,
                     "%" PRId64 " bytes at %" PRId64 " are outside the %s budget of %" PRId64, bytes, at,
-                    memory->name, memory->budget_bytes);
+                    tier_names[memory->tier], memory->budget_bytes);
     }
     if (at % self->trace->alignment) {
         return FAIL(self->error, TRAINRT_INVALID, "%s offset %" PRId64 " is not a multiple of %" PRId64,
-                    memory->name, at, self->trace->alignment);
+                    tier_names[memory->tier], at, self->trace->alignment);
     }
-    if (!RESERVE(memory->extents, memory->extent_capacity, memory->extent_count + 1)) {
+    if (!byte_owners_claim(&memory->owners, at, at + bytes, tensor + 1)) {
         return FAIL_OUT_OF_MEMORY(self->error);
     }
-    int32_t first = first_extent_past(memory, at);
-    int32_t last = first;
-    for (; last < memory->extent_count && memory->extents[last].start < at + bytes; last++) {
-        extent lost = memory->extents[last];
-        if (lost.tensor != NOBODY && memory->copies[lost.tensor].at == lost.start) {
-            memory->copies[lost.tensor].intact = false;
+    for (int32_t i = 0; i < memory->owners.displaced_count; i++) {
+        int32_t lost = memory->owners.displaced[i] - 1;
+        if (trace_is_own_file(self->trace, lost, memory->tier)) {
+            return fail_on(self, lost, "lies in its own file, so nothing may take its place");
         }
+        tensor_copy *copy = &memory->copies[lost];
+        copy->intact &= copy->at >= at + bytes || at - copy->at >= self->trace->tensors[lost].bytes;
     }
-    memmove(&memory->extents[first + 1], &memory->extents[last],
-            (size_t)(memory->extent_count - last) * sizeof(extent));
-    memory->extents[first] = (extent){at, at + bytes, tensor};
-    memory->extent_count += 1 - (last - first);
     return TRAINRT_OK;
 }
 
@@ -127,27 +104,34 @@ static bool is_listed(const checker *self, memory_tier tier, int32_t tensor)
     return self->tiers[tier].layout_offsets[tensor] != NO_OFFSET;
 }
 
-/* Resident state that is not constant has no good copy in a slower tier when the step begins. */
+/* Whether a tensor's place in a tier is good when the step begins. plan_uses_disk has the rule for state. */
 static bool may_start_in(const checker *self, memory_tier tier, int32_t tensor)
 {
     const trace_tensor *described = &self->trace->tensors[tensor];
     if (!kind_is_state(described->kind)) {
-        return described->kind == TRAINRT_INPUT && tier != TIER_DEVICE;
+        return described->kind == TRAINRT_INPUT && tier == TIER_HOST;
     }
-    return tier == TIER_DEVICE || described->constant || !is_listed(self, TIER_DEVICE, tensor);
+    if (!self->tiers[tier].addressed && tier == TIER_DISK) {
+        return trace_is_own_file(self->trace, tensor, tier);
+    }
+    return tier == TIER_DEVICE || described->constant || !is_listed(self, TIER_DEVICE, tensor) ||
+           (self->uses_disk && self->tiers[tier].addressed);
 }
 
 static trainrt_status check_place(checker *self, memory_tier tier, plan_place listed)
 {
     TRY(check_tensor_index(self, listed.tensor));
     tier_contents *memory = &self->tiers[tier];
-    bool holds_inputs = tier != TIER_DEVICE;
+    bool holds_inputs = tier == TIER_HOST;
     trainrt_kind kind = self->trace->tensors[listed.tensor].kind;
     if (!kind_is_state(kind) && !(holds_inputs && kind == TRAINRT_INPUT)) {
         return fail_on(self, listed.tensor, holds_inputs ? "is neither state nor an input" : "is not state");
     }
     if (memory->layout_offsets[listed.tensor] != NO_OFFSET) {
         return fail_on(self, listed.tensor, "is listed twice");
+    }
+    if (tier == TIER_DISK && !link_has_disk(&self->trace->link)) {
+        return FAIL(self->error, TRAINRT_INVALID, "the trace has no disk");
     }
     if (listed.at < 0) {
         return fail_on(self, listed.tensor, "has a negative offset");
@@ -156,9 +140,8 @@ static trainrt_status check_place(checker *self, memory_tier tier, plan_place li
     if (!may_start_in(self, tier, listed.tensor)) {
         return TRAINRT_OK;
     }
-    int32_t expected_count = memory->extent_count + (self->trace->tensors[listed.tensor].bytes > 0);
     TRY(place(self, memory, listed.tensor, listed.at, 0));
-    if (memory->extent_count != expected_count) {
+    if (memory->owners.displaced_count > 0) {
         return fail_on(self, listed.tensor, "overlaps an earlier one");
     }
     return TRAINRT_OK;
@@ -190,6 +173,13 @@ static trainrt_status check_copy(checker *self, const plan_task *task)
         return FAIL(self->error, TRAINRT_INVALID, "the trace has no link to copy over");
     }
     const task_kind_traits *traits = &task_kinds[task->kind];
+    if (traits->queue == QUEUE_DISK && !link_has_disk(&self->trace->link)) {
+        return FAIL(self->error, TRAINRT_INVALID, "the trace has no disk");
+    }
+    if (trace_is_own_file(self->trace, task->index, traits->to)) {
+        return fail_in(self, task->index, "lies in its own file, so nothing may copy it to the ", traits->to,
+                       "");
+    }
     tensor_copy source = self->tiers[traits->from].copies[task->index];
     if (!source.intact) {
         return traits->from == TIER_DEVICE ? fail_on(self, task->index, "is not on the device")
@@ -287,7 +277,7 @@ static trainrt_status check_run(checker *self, const plan_task *task)
         return FAIL(self->error, TRAINRT_INVALID,
                     "\"at\" needs one offset for each of the %d tensors written", op->writes.count);
     }
-    TRY(check_operands(self, op, self->seen_versions[task->index]));
+    TRY(check_operands(self, op, &self->seen_versions[self->first_seen[task->index]]));
     return check_results(self, task);
 }
 
@@ -322,19 +312,19 @@ static bool ends_in_place(const checker *self, const tier_contents *memory, int3
                                    memory->copies[tensor].at == memory->layout_offsets[tensor]));
 }
 
-/* State ends up to date in every tier that lists it, or on the host if none does. An output
- * ends in any tier. */
+/* State ends up to date in every tier that lists it. If none does, it ends on the host or lies in its own
+ * file. An output ends in any tier. */
 static trainrt_status check_tensor_end(const checker *self, int32_t tensor)
 {
     trainrt_kind kind = self->trace->tensors[tensor].kind;
-    bool is_listed_anywhere = false;
+    bool has_home = self->trace->tensors[tensor].in_file;
     bool survives = false;
     for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
-        is_listed_anywhere |= is_listed(self, tier, tensor);
+        has_home |= is_listed(self, tier, tensor);
         survives |= is_final(self, &self->tiers[tier], tensor);
     }
     for (memory_tier tier = 0; kind_is_state(kind) && tier < TIER_COUNT; tier++) {
-        bool belongs = is_listed_anywhere ? is_listed(self, tier, tensor) : tier == TIER_HOST;
+        bool belongs = has_home ? is_listed(self, tier, tensor) : tier == TIER_HOST;
         if (belongs && !ends_in_place(self, &self->tiers[tier], tensor)) {
             return tier == TIER_DEVICE
                        ? fail_on(self, tensor, "does not end up to date where it began on the device")
@@ -389,7 +379,7 @@ static bool prepare_tier(checker *self, memory_tier tier)
 {
     int32_t tensor_count = self->trace->tensor_count;
     tier_contents *memory = &self->tiers[tier];
-    memory->name = tier_names[tier];
+    memory->tier = tier;
     memory->budget_bytes = self->plan->budget_bytes[tier];
     memory->addressed = plan_has_offsets(self->plan, tier);
     memory->copies = NEW_ARRAY(tensor_copy, tensor_count);
@@ -400,22 +390,26 @@ static bool prepare_tier(checker *self, memory_tier tier)
     return memory->copies && memory->layout_offsets;
 }
 
-static void release_tier(const tier_contents *memory)
+static void release_tier(tier_contents *memory)
 {
     memory_free(memory->copies);
     memory_free(memory->layout_offsets);
-    memory_free(memory->extents);
+    byte_owners_release(&memory->owners);
 }
 
 static bool record_versions(checker *self)
 {
     for (int32_t index = 0; index < self->trace->op_count; index++) {
         const trace_op *op = &self->trace->ops[index];
-        int32_t *seen = NEW_ARRAY(int32_t, op->reads.count + op->updates.count);
-        if (!seen) {
-            return false;
-        }
-        self->seen_versions[index] = seen;
+        self->first_seen[index + 1] = self->first_seen[index] + op->reads.count + op->updates.count;
+    }
+    self->seen_versions = NEW_ARRAY(int32_t, self->first_seen[self->trace->op_count]);
+    if (!self->seen_versions) {
+        return false;
+    }
+    for (int32_t index = 0; index < self->trace->op_count; index++) {
+        const trace_op *op = &self->trace->ops[index];
+        int32_t *seen = &self->seen_versions[self->first_seen[index]];
         for (int32_t i = 0; i < op->reads.count + op->updates.count; i++) {
             seen[i] = self->final_versions[operand_at(op, i)];
         }
@@ -433,22 +427,21 @@ trainrt_status plan_check(const trainrt_trace *trace, const trainrt_plan *plan, 
         .plan = plan,
         .error = error,
         .final_versions = NEW_ARRAY(int32_t, trace->tensor_count),
-        .seen_versions = NEW_ARRAY(int32_t *, trace->op_count),
+        .first_seen = NEW_ARRAY(int32_t, trace->op_count + 1),
         .has_run = NEW_ARRAY(bool, trace->op_count),
+        .uses_disk = plan_uses_disk(plan),
     };
-    bool ready = self.final_versions && self.seen_versions && self.has_run && record_versions(&self);
+    bool ready = self.final_versions && self.first_seen && self.has_run && record_versions(&self);
     for (memory_tier tier = 0; ready && tier < TIER_COUNT; tier++) {
         ready = prepare_tier(&self, tier);
     }
     trainrt_status status = ready ? check_all(&self) : FAIL_OUT_OF_MEMORY(error);
-    for (int32_t op = 0; self.seen_versions && op < trace->op_count; op++) {
-        memory_free(self.seen_versions[op]);
-    }
     for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
         release_tier(&self.tiers[tier]);
     }
     memory_free(self.final_versions);
     memory_free(self.seen_versions);
+    memory_free(self.first_seen);
     memory_free(self.has_run);
     return status;
 }

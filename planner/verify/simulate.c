@@ -1,14 +1,12 @@
 /* The simulator. Each queue does its tasks in order, and a task also waits for every earlier one that
- * touches the same bytes, unless both only read them. */
+ * touches the same bytes, unless both only read them. Where copies take the processor's time, the compute
+ * queue pays for each before the next run in the list. */
 #include "planner/verify/simulate.h"
 
-#include <math.h>
-
 #include "base/error.h"
-#include "base/memory.h"
 #include "base/pool.h"
-#include "base/range_map.h"
 #include "base/size.h"
+#include "planner/verify/byte_owners.h"
 
 /* One copy of a tensor, or a workspace. */
 typedef struct {
@@ -17,8 +15,8 @@ typedef struct {
 } copy_times;
 
 typedef struct {
-    range_map owners;
-    int32_t *latest; /* each tensor's last copy; copy 0 stands for none, and is always idle */
+    byte_owners owners; /* each is a copy */
+    int32_t *latest;    /* each tensor's last copy; copy 0 stands for none, and is always idle */
     int64_t peak_bytes;
     bool has_offsets;
 } timed_tier;
@@ -34,6 +32,12 @@ typedef struct {
     bool out_of_memory;
 } simulator;
 
+/* Unlike fmax, it is never a call. */
+static inline double last_of(double a, double b)
+{
+    return a > b ? a : b;
+}
+
 /* Makes a new copy, and returns when the earlier users of its bytes are done with them. */
 static double claim(simulator *self, timed_tier *tier, int64_t at, int64_t bytes)
 {
@@ -42,12 +46,10 @@ static double claim(simulator *self, timed_tier *tier, int64_t at, int64_t bytes
     if (bytes == 0) {
         return free_at;
     }
-    const range_map *map = &tier->owners;
-    for (int32_t i = range_map_find(map, at);
-         map->ranges && i < map->count && map->ranges[i].start < at + bytes; i++) {
-        free_at = fmax(free_at, self->copies[map->ranges[i].owner].idle_at);
+    self->out_of_memory |= !byte_owners_claim(&tier->owners, at, at + bytes, copy);
+    for (int32_t i = 0; i < tier->owners.displaced_count; i++) {
+        free_at = last_of(free_at, self->copies[tier->owners.displaced[i]].idle_at);
     }
-    self->out_of_memory |= !range_map_claim(&tier->owners, (byte_range){at, at + bytes, copy});
     tier->peak_bytes = size_max(tier->peak_bytes, at + bytes);
     return free_at;
 }
@@ -69,7 +71,7 @@ static double place(simulator *self, timed_tier *tier, int32_t tensor, int64_t a
 static double occupy(simulator *self, task_kind kind, double ready_at, double seconds)
 {
     task_queue queue = link_queue(&self->trace->link, kind);
-    double start = fmax(self->clocks[queue], ready_at);
+    double start = last_of(self->clocks[queue], ready_at);
     self->clocks[queue] = start + seconds;
     self->latest_times = (task_times){start, start + seconds};
     return self->clocks[queue];
@@ -80,11 +82,12 @@ static void time_copy(simulator *self, const plan_task *task)
     const trace_link *link = &self->trace->link;
     timed_tier *to = &self->tiers[task_kinds[task->kind].to];
     copy_times *source = &self->copies[self->tiers[task_kinds[task->kind].from].latest[task->index]];
-    double ready_at = fmax(source->written_at, place(self, to, task->index, task->at));
-    double end = occupy(self, task->kind, ready_at,
-                        link_seconds(link, task->kind, self->trace->tensors[task->index].bytes));
+    double ready_at = last_of(source->written_at, place(self, to, task->index, task->at));
+    int64_t bytes = self->trace->tensors[task->index].bytes;
+    double end = occupy(self, task->kind, ready_at, link_seconds(link, task->kind, bytes));
+    self->clocks[QUEUE_COMPUTE] += link_compute_seconds(link, task->kind, bytes);
     self->copies[to->latest[task->index]] = (copy_times){end, end};
-    source->idle_at = fmax(source->idle_at, end);
+    source->idle_at = last_of(source->idle_at, end);
 }
 
 static void time_run(simulator *self, const plan_task *task)
@@ -95,20 +98,20 @@ static void time_run(simulator *self, const plan_task *task)
     int32_t first_new_copy = self->copy_count;
     double ready_at = 0;
     for (int32_t i = 0; i < op->reads.count; i++) {
-        ready_at = fmax(ready_at, self->copies[latest[op->reads.ids[i]]].written_at);
+        ready_at = last_of(ready_at, self->copies[latest[op->reads.ids[i]]].written_at);
     }
     for (int32_t i = 0; i < op->updates.count; i++) {
-        ready_at = fmax(ready_at, self->copies[latest[op->updates.ids[i]]].idle_at);
+        ready_at = last_of(ready_at, self->copies[latest[op->updates.ids[i]]].idle_at);
     }
     for (int32_t i = 0; i < op->writes.count; i++) {
         int64_t at = self->plan->offsets[task->first_offset + i];
-        ready_at = fmax(ready_at, place(self, device, op->writes.ids[i], at));
+        ready_at = last_of(ready_at, place(self, device, op->writes.ids[i], at));
     }
-    ready_at = fmax(ready_at, claim(self, device, task->at, op->workspace_bytes));
+    ready_at = last_of(ready_at, claim(self, device, task->at, op->workspace_bytes));
     double end = occupy(self, task->kind, ready_at, op->seconds);
     for (int32_t i = 0; i < op->reads.count; i++) {
         copy_times *read = &self->copies[latest[op->reads.ids[i]]];
-        read->idle_at = fmax(read->idle_at, end);
+        read->idle_at = last_of(read->idle_at, end);
     }
     for (int32_t i = 0; i < op->updates.count; i++) {
         self->copies[latest[op->updates.ids[i]]] = (copy_times){end, end};
@@ -118,20 +121,23 @@ static void time_run(simulator *self, const plan_task *task)
     }
 }
 
-/* Places what a tier holds when the step begins. Resident state is in a slower tier too only
- * if it is constant. */
-static void lay_out(simulator *self, memory_tier tier)
+/* Places what a tier holds when the step begins; plan_uses_disk has the rule for resident state. A tensor's
+ * own file takes no room. Without offsets, all else that is off the device starts on the host. */
+static void lay_out(simulator *self, memory_tier tier, bool uses_disk)
 {
     const plan_layout *layout = &self->plan->layout;
-    bool has_offsets = self->tiers[tier].has_offsets;
-    int32_t count = has_offsets ? layout->counts[tier] : self->trace->tensor_count;
+    timed_tier *memory = &self->tiers[tier];
+    int32_t count = memory->has_offsets ? layout->counts[tier] : self->trace->tensor_count;
     for (int32_t i = 0; i < count; i++) {
-        plan_place listed = has_offsets ? layout->places[tier][i] : (plan_place){i, NO_OFFSET};
+        plan_place listed = memory->has_offsets ? layout->places[tier][i] : (plan_place){i, NO_OFFSET};
         const trace_tensor *described = &self->trace->tensors[listed.tensor];
         bool is_resident = self->tiers[TIER_DEVICE].latest[listed.tensor] != 0;
-        if (described->kind == TRAINRT_INPUT || described->constant ||
-            (kind_is_state(described->kind) && !is_resident)) {
-            place(self, &self->tiers[tier], listed.tensor, listed.at);
+        bool is_good = described->kind == TRAINRT_INPUT || described->constant ||
+                       (kind_is_state(described->kind) && !is_resident);
+        if (trace_is_own_file(self->trace, listed.tensor, tier)) {
+            memory->latest[listed.tensor] = self->copy_count++;
+        } else if (memory->has_offsets ? is_good || uses_disk : is_good && tier == TIER_HOST) {
+            place(self, memory, listed.tensor, listed.at);
         }
     }
 }
@@ -139,8 +145,9 @@ static void lay_out(simulator *self, memory_tier tier)
 static plan_cost time_plan(simulator *self, task_times *times)
 {
     plan_cost cost = {.replays = -self->trace->op_count};
+    bool uses_disk = plan_uses_disk(self->plan);
     for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
-        lay_out(self, tier);
+        lay_out(self, tier, uses_disk);
     }
     for (int32_t i = 0; i < self->plan->task_count; i++) {
         const plan_task *task = &self->plan->tasks[i];
@@ -156,7 +163,7 @@ static plan_cost time_plan(simulator *self, task_times *times)
         }
     }
     for (task_queue queue = 0; queue < QUEUE_COUNT; queue++) {
-        cost.seconds = fmax(cost.seconds, self->clocks[queue]);
+        cost.seconds = last_of(cost.seconds, self->clocks[queue]);
     }
     for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
         cost.peak_bytes[tier] = self->tiers[tier].peak_bytes;
@@ -173,8 +180,10 @@ trainrt_status plan_simulate(const trainrt_trace *trace, const trainrt_plan *pla
 trainrt_status plan_time_tasks(const trainrt_trace *trace, const trainrt_plan *plan, task_times *times,
                                plan_cost *cost, trainrt_error *error)
 {
-    int64_t most_copies =
-        1 + TIER_COUNT * (int64_t)trace->tensor_count + plan->task_count + plan->offset_count;
+    int64_t most_copies = 1 + (int64_t)plan->task_count + plan->offset_count;
+    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+        most_copies += plan_has_offsets(plan, tier) ? plan->layout.counts[tier] : trace->tensor_count;
+    }
     array_pool pool = {0};
     timed_tier tiers[TIER_COUNT];
     simulator self = {
@@ -193,7 +202,7 @@ trainrt_status plan_time_tasks(const trainrt_trace *trace, const trainrt_plan *p
         *cost = time_plan(&self, times);
     }
     for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
-        memory_free(tiers[tier].owners.ranges);
+        byte_owners_release(&tiers[tier].owners);
     }
     pool_release(&pool);
     return self.out_of_memory ? FAIL_OUT_OF_MEMORY(error) : TRAINRT_OK;

@@ -10,14 +10,17 @@
 #include "planner/format/plan.h"
 #include "tests/support/testing.h"
 
+/* The machine has two tiers, so its queues are those of runs, copies out and copies in. */
+enum { BUSY_QUEUES = TASK_IN + 1 };
+
 /* Sets are bit masks. It has no padding, so it can be compared and hashed as bytes. */
 typedef struct {
     uint16_t started;
     uint16_t on_device; /* or on its way there */
     uint16_t on_host;
     uint16_t resident;
-    uint8_t subjects[TASK_KIND_COUNT]; /* the op or tensor of each queue that is busy */
-    uint8_t seconds_left[TASK_KIND_COUNT];
+    uint8_t subjects[BUSY_QUEUES]; /* the op or tensor of each queue that is busy */
+    uint8_t seconds_left[BUSY_QUEUES];
     uint16_t clock;
 } machine;
 
@@ -125,7 +128,7 @@ static bool may_run(const exhaustion *self, const machine *state, int32_t index)
 static void advance(exhaustion *self, machine state)
 {
     int seconds = UINT8_MAX;
-    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
+    for (int queue = 0; queue < BUSY_QUEUES; queue++) {
         seconds = state.seconds_left[queue] && state.seconds_left[queue] < seconds ? state.seconds_left[queue]
                                                                                    : seconds;
     }
@@ -134,7 +137,7 @@ static void advance(exhaustion *self, machine state)
     }
     state.on_host = (uint16_t)(state.on_host |
                                (state.seconds_left[TASK_OUT] == seconds ? busy_with(&state, TASK_OUT) : 0));
-    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
+    for (int queue = 0; queue < BUSY_QUEUES; queue++) {
         state.seconds_left[queue] =
             (uint8_t)(state.seconds_left[queue] ? state.seconds_left[queue] - seconds : 0);
         state.subjects[queue] = state.seconds_left[queue] ? state.subjects[queue] : 0;

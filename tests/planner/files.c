@@ -1,10 +1,13 @@
 /* Trace and plan files, the checker and the simulator. Each case is one example with a piece
  * of its text replaced. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/random.h"
 #include "base/size.h"
+#include "planner/verify/byte_owners.h"
 #include "tests/planner/traces.h"
 
 /* Single quotes stand for double ones. */
@@ -26,6 +29,27 @@ static const char example_plan[] =
     "500},\n"
     "           {'do': 'out', 'tensor': 2, 'at': 200}, {'do': 'run', 'op': 1, 'at': [300]},\n"
     "           {'do': 'in', 'tensor': 2, 'at': 100}, {'do': 'run', 'op': 2}]}";
+
+/* The frozen weight f lies in its own file, and the moment m on the disk. The weight w has places on the host
+ * and on the disk, and lends the first to m. */
+static const char disk_trace[] =
+    "{'format': 'trainrt-trace', 'version': 1, 'alignment': 100,\n"
+    " 'link': {'out_bytes_per_s': 100, 'in_bytes_per_s': 100, 'disk_read_bytes_per_s': 50,"
+    " 'disk_write_bytes_per_s': 25},\n"
+    " 'tensors': [{'name': 'f', 'bytes': 100, 'kind': 'parameter', 'constant': true, 'in_file': true},\n"
+    "  {'name': 'w', 'bytes': 100, 'kind': 'parameter'}, {'name': 'm', 'bytes': 100, 'kind': 'optimizer'},\n"
+    "  {'name': 'unused', 'bytes': 100, 'kind': 'buffer', 'constant': true, 'in_file': true}],\n"
+    " 'ops': [{'name': 'update', 'seconds': 1, 'reads': [0], 'updates': [1, 2]}]}";
+
+static const char disk_plan[] =
+    "{'format': 'trainrt-plan', 'version': 2, 'budget': 300, 'host_budget': 200, 'disk_budget': 300,\n"
+    " 'hosted': [{'tensor': 1, 'at': 0}],\n"
+    " 'on_disk': [{'tensor': 1, 'at': 0}, {'tensor': 2, 'at': 100}, {'tensor': 0, 'at': 200}],\n"
+    " 'steps': [{'do': 'in', 'tensor': 1, 'at': 100},\n"
+    "  {'do': 'read', 'tensor': 0, 'at': 100}, {'do': 'in', 'tensor': 0, 'at': 0},\n"
+    "  {'do': 'read', 'tensor': 2, 'at': 0}, {'do': 'in', 'tensor': 2, 'at': 200}, {'do': 'run', 'op': 0},\n"
+    "  {'do': 'out', 'tensor': 2, 'at': 0}, {'do': 'write', 'tensor': 2, 'at': 100},\n"
+    "  {'do': 'out', 'tensor': 1, 'at': 0}, {'do': 'write', 'tensor': 1, 'at': 0}]}";
 
 typedef struct {
     const char *from;
@@ -127,6 +151,13 @@ static void a_bad_trace_is_refused_with_the_place(void **state)
         {"'seconds': 2", "'seconds': -2", "op 2 (update): seconds is -2"},
         {"'seconds': 2,", "", "ops[2]: \"seconds\" is missing"},
         {"'in_bytes_per_s': 200", "'in_bytes_per_s': 0", "link: both speeds"},
+        {"'latency_s'", "'disk_read_bytes_per_s': 5, 'latency_s'", "a disk needs both of its speeds"},
+        {"'latency_s'", "'disk_write_bytes_per_s': 5, 'latency_s'", "a disk needs both of its speeds"},
+        {"'latency_s'",
+         "'disk_read_bytes_per_s': 5, 'disk_write_bytes_per_s': 5, 'host_is_disk': true, 'latency_s'",
+         "has no disk below it"},
+        {"'latency_s'", "'compute_seconds_per_byte': -1, 'latency_s'", "compute_seconds_per_byte is -1"},
+        {"'parameter'", "'parameter', 'in_file': true", "tensor 1 (w): only constant state can be in_file"},
         {"'alignment': 100", "'alignment': 0", "alignment: 0"},
         {"'version': 1", "'version': 2", "only 1 is known"},
         {"-trace", "-plan", "not \"trainrt-trace\""},
@@ -190,6 +221,128 @@ static void a_wrong_plan_is_refused_with_the_task(void **state)
         assert_fails(load_and_time(trace, path, &cost, &error), TRAINRT_INVALID, cases[i].words);
     }
     trace_destroy(trace);
+}
+
+static trainrt_trace *load_disk_trace(const char *from, const char *to)
+{
+    trainrt_trace *trace;
+    assert_ok(trace_load(write_changed("trace.json", disk_trace, from, to).text, &trace, &error));
+    return trace;
+}
+
+/* Two reads of 2 s, in 1 s, the update 1 s, out 1 s and a write of 4 s. Only then has w its place on the host
+ * back, for 1 s out and 4 s more of the disk. Both files are saved and loaded again first. */
+static void three_tiers_take_the_time_worked_out_by_hand(void **state)
+{
+    (void)state;
+    trainrt_trace *trace = load_disk_trace("", "");
+    trainrt_plan *plan;
+    assert_ok(plan_load(write_changed("plan.json", disk_plan, "", "").text, &plan, &error));
+    assert_ok(plan_save(plan, scratch_path("saved-plan.json").text, &error));
+    assert_ok(trace_save(trace, scratch_path("saved-trace.json").text, &error));
+    plan_destroy(plan);
+    trace_destroy(trace);
+    assert_ok(trace_load(scratch_path("saved-trace.json").text, &trace, &error));
+    plan_cost cost = {0};
+    assert_ok(load_and_time(trace, scratch_path("saved-plan.json"), &cost, &error));
+    assert_true(cost.seconds == 16);
+    assert_true(cost.peak_bytes[TIER_HOST] == 200 && cost.peak_bytes[TIER_DISK] == 200);
+    assert_true(cost.copied_bytes[TASK_READ] == 200 && plan_written_bytes(&trace->link, &cost) == 200);
+    trace_destroy(trace);
+}
+
+static void a_wrong_use_of_the_disk_is_refused(void **state)
+{
+    (void)state;
+    static const spoiled_case cases[] = {
+        {"'version': 2", "'version': 1", "it uses the disk, which needs \"version\" 2"},
+        {"'version': 2", "'version': 3", "only 1 to 2 is known"},
+        {", 'disk_budget': 300", "", "\"disk_budget\" is missing"},
+        {", 'host_budget': 200", "", "\"host_budget\" is missing"},
+        {"'disk_budget': 300", "'disk_budget': 200",
+         "on_disk[2]: 100 bytes at 200 are outside the disk budget"},
+        {"'read', 'tensor': 0, 'at': 100", "'read', 'tensor': 0", "steps[1]: \"at\" is missing"},
+        {"{'tensor': 2, 'at': 100}", "{'tensor': 2, 'at': 0}", "on_disk[1]: tensor 2 (m) overlaps"},
+        {", {'tensor': 0, 'at': 200}", "", "steps[1]: tensor 0 (f) has no disk copy"},
+        {"{'do': 'read', 'tensor': 0, 'at': 100},", "", "tensor 0 (f) has no host copy"},
+        {"'write', 'tensor': 2, 'at': 100", "'write', 'tensor': 2, 'at': 200",
+         "steps[7]: tensor 0 (f) lies in its own file, so nothing may take its place"},
+        {"'write', 'tensor': 2, 'at': 100", "'write', 'tensor': 0, 'at': 200",
+         "nothing may copy it to the disk"},
+        {", {'do': 'write', 'tensor': 1, 'at': 0}", "",
+         "tensor 1 (w) does not end up to date at its place on the disk"},
+        {"'out', 'tensor': 1, 'at': 0", "'out', 'tensor': 1, 'at': 100",
+         "tensor 1 (w) does not end up to date at its place on the host"},
+        {"{'do': 'out', 'tensor': 2, 'at': 0},", "",
+         "tensor 2 (m) does not end up to date at its place on the disk"},
+    };
+    trainrt_trace *trace = load_disk_trace("", "");
+    plan_cost cost;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        test_path path = write_changed("bad.json", disk_plan, cases[i].from, cases[i].to);
+        assert_fails(load_and_time(trace, path, &cost, &error), TRAINRT_INVALID, cases[i].words);
+    }
+    trace->link.bytes_per_s[TASK_READ] = trace->link.bytes_per_s[TASK_WRITE] = 0;
+    assert_fails(load_and_time(trace, write_changed("plan.json", disk_plan, "", ""), &cost, &error),
+                 TRAINRT_INVALID, "on_disk[0]: the trace has no disk");
+    trace_destroy(trace);
+}
+
+/* In 1 s, the update 1 s. The copy then takes 3 s of compute too, which it has while the update would wait.
+ */
+static void without_a_disk_a_file_takes_no_room_on_the_host_and_copies_take_compute(void **state)
+{
+    (void)state;
+    static const char plan[] =
+        "{'format': 'trainrt-plan', 'version': 1, 'budget': 300, 'host_budget': 100,"
+        " 'resident': [{'tensor': 1, 'at': 0}, {'tensor': 2, 'at': 100}], 'hosted': [{'tensor': 0, 'at': 0}],"
+        " 'steps': [{'do': 'in', 'tensor': 0, 'at': 200}, {'do': 'run', 'op': 0}]}";
+    for (int charged = 0; charged < 2; charged++) {
+        trainrt_trace *trace = load_disk_trace(
+            "'disk_read_bytes_per_s': 50, 'disk_write_bytes_per_s': 25",
+            charged ? "'host_is_disk': true, 'compute_seconds_per_byte': 0.03" : "'host_is_disk': true");
+        plan_cost cost = {0};
+        assert_ok(load_and_time(trace, write_changed("plan.json", plan, "", ""), &cost, &error));
+        assert_true(cost.seconds == (charged ? 4 : 2) && cost.peak_bytes[TIER_HOST] == 0);
+        test_path path =
+            write_changed("plan.json", plan, "0}]}", "0}, {'do': 'out', 'tensor': 1, 'at': 0}]}");
+        assert_fails(load_and_time(trace, path, &cost, &error), TRAINRT_INVALID,
+                     "nothing may take its place");
+        trace_destroy(trace);
+    }
+}
+
+/* Against an owner for each byte, with enough stretches for many pages and some claims that span several. */
+static void a_claim_displaces_just_the_last_owners_of_its_bytes(void **state)
+{
+    (void)state;
+    enum { BYTES = 4000, CLAIMS = 20000 };
+    static int32_t owner_of[BYTES];
+    static int32_t displaced_by[CLAIMS + 1];
+    random_stream random = random_start(1);
+    byte_owners owners = {0};
+    int32_t most_pages = 0;
+    for (int32_t owner = 1; owner <= CLAIMS; owner++) {
+        int64_t start = random_below(&random, BYTES);
+        int64_t end = size_min(BYTES, start + 1 + random_below(&random, owner % 200 ? 6 : 1500));
+        assert_true(byte_owners_claim(&owners, start, end, owner));
+        int32_t unmatched = 0;
+        for (int32_t i = 0; i < owners.displaced_count; i++) {
+            unmatched += displaced_by[owners.displaced[i]] != owner;
+            displaced_by[owners.displaced[i]] = owner;
+        }
+        for (int64_t at = start; at < end; at++) {
+            int32_t lost = owner_of[at];
+            assert_true(lost == 0 || abs(displaced_by[lost]) == owner);
+            unmatched -= displaced_by[lost] == owner;
+            displaced_by[lost] = -owner;
+            owner_of[at] = owner;
+        }
+        assert_int_equal(unmatched, 0);
+        most_pages = (int32_t)size_max(most_pages, owners.page_count);
+    }
+    assert_true(most_pages > 10);
+    byte_owners_release(&owners);
 }
 
 /* As Python's sort_keys leaves them, or any other way. */
@@ -302,6 +455,10 @@ int main(void)
         cmocka_unit_test(a_link_that_is_not_duplex_has_one_queue),
         cmocka_unit_test(a_bad_trace_is_refused_with_the_place),
         cmocka_unit_test(a_wrong_plan_is_refused_with_the_task),
+        cmocka_unit_test(three_tiers_take_the_time_worked_out_by_hand),
+        cmocka_unit_test(a_wrong_use_of_the_disk_is_refused),
+        cmocka_unit_test(without_a_disk_a_file_takes_no_room_on_the_host_and_copies_take_compute),
+        cmocka_unit_test(a_claim_displaces_just_the_last_owners_of_its_bytes),
         cmocka_unit_test(fields_may_come_in_any_order),
         cmocka_unit_test(counts_have_limits),
         cmocka_unit_test(a_trace_of_several_mebibytes_comes_back_whole),

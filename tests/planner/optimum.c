@@ -13,12 +13,15 @@ static trainrt_trace *tiny_trace(random_stream *random)
 {
     trainrt_trace *trace;
     assert_ok(trace_create("tiny", 1, &trace, &error));
-    trace->link = (trace_link){true, true, {[TASK_OUT] = 1, [TASK_IN] = 1}, (double)random_below(random, 3)};
+    trace->link = (trace_link){.present = true,
+                               .duplex = true,
+                               .bytes_per_s = {[TASK_OUT] = 1, [TASK_IN] = 1},
+                               .latency_s = (double)random_below(random, 3)};
     for (int32_t tensor = 0; tensor <= OP_COUNT; tensor++) {
         trainrt_kind kind =
             tensor == 0 ? TRAINRT_PARAMETER : (tensor == 1 ? TRAINRT_INPUT : TRAINRT_ACTIVATION);
-        assert_ok(
-            trace_add_tensor(trace, &(trace_tensor){"t", 1 + random_below(random, 4), kind, false}, &error));
+        assert_ok(trace_add_tensor(
+            trace, &(trace_tensor){.name = "t", .bytes = 1 + random_below(random, 4), .kind = kind}, &error));
     }
     for (int32_t index = 0; index < OP_COUNT; index++) {
         bool last = index == OP_COUNT - 1;
@@ -89,7 +92,8 @@ static void without_a_link_the_bound_counts_the_cheapest_replays(void **state)
     int32_t results[] = {0, 1, 2};
     assert_ok(trace_create("knapsack", 1, &trace, &error));
     for (int32_t i = 0; i < 3; i++) {
-        assert_ok(trace_add_tensor(trace, &(trace_tensor){"t", 10, TRAINRT_ACTIVATION, false}, &error));
+        assert_ok(trace_add_tensor(
+            trace, &(trace_tensor){.name = "t", .bytes = 10, .kind = TRAINRT_ACTIVATION}, &error));
         assert_ok(trace_add_op(
             trace, &(trace_op){.name = "make", .seconds = 1 << i, .writes = {&results[i], 1}}, &error));
     }

@@ -13,7 +13,7 @@ static int32_t add_tensor(trainrt_trace *trace, const char *role, int32_t number
 {
     char name[64];
     (void)snprintf(name, sizeof name, "%s.%d", role, number);
-    assert_ok(trace_add_tensor(trace, &(trace_tensor){name, bytes, kind, false}, &error));
+    assert_ok(trace_add_tensor(trace, &(trace_tensor){.name = name, .bytes = bytes, .kind = kind}, &error));
     return trace->tensor_count - 1;
 }
 
@@ -62,8 +62,10 @@ trainrt_trace *random_trace(uint64_t seed, int32_t op_count)
     trainrt_trace *trace;
     assert_ok(trace_create("random", random_below(&random, 2) ? 1 : 16, &trace, &error));
     double bytes_per_s = 2e3 * (double)(1 + random_below(&random, 20));
-    trace->link = (trace_link){
-        true, random_below(&random, 4) > 0, {[TASK_OUT] = bytes_per_s, [TASK_IN] = 1.25 * bytes_per_s}, 1e-4};
+    trace->link = (trace_link){.present = true,
+                               .duplex = random_below(&random, 4) > 0,
+                               .bytes_per_s = {[TASK_OUT] = bytes_per_s, [TASK_IN] = 1.25 * bytes_per_s},
+                               .latency_s = 1e-4};
     for (int32_t i = 0; i < 2 + op_count / 5; i++) {
         trainrt_kind kind = (trainrt_kind)random_below(&random, TRAINRT_INPUT + 1);
         add_tensor(trace, "given", i, random_bytes(&random), kind);
@@ -155,7 +157,10 @@ trainrt_trace *training_trace(uint64_t seed, int32_t layer_count)
     random_stream random = random_start(seed);
     step_builder builder = {.phase = TRACE_PHASE_FORWARD};
     assert_ok(trace_create("training", 256, &builder.trace, &error));
-    builder.trace->link = (trace_link){true, true, {[TASK_OUT] = 1e9, [TASK_IN] = 1e9}, 1e-5};
+    builder.trace->link = (trace_link){.present = true,
+                                       .duplex = true,
+                                       .bytes_per_s = {[TASK_OUT] = 1e9, [TASK_IN] = 1e9},
+                                       .latency_s = 1e-5};
     layer_tensors *layers = test_calloc((size_t)layer_count, sizeof *layers);
     int32_t flowing = add_tensor(builder.trace, "images", 0, MIB / 4, TRAINRT_INPUT);
     for (int32_t i = 0; i < layer_count; i++) {
