@@ -100,8 +100,9 @@ typedef struct trainrt_trainer_options {
 
     /* The optimizers follow PyTorch's formulas. Settings, with their defaults:
      *   "adamw"  lr (1e-3), weight_decay (0.01), beta1 (0.9), beta2 (0.999), epsilon (1e-8)
+     *   "adamw-8bit"  the same, with the moments of a weight of 4,096 elements or more in 8 bits
      *   "sgd"    lr (1e-3), weight_decay (0), momentum (0.9)
-     *   both     clip (0: off), the largest global norm of the gradients */
+     *   all      clip (0: off), the largest global norm of the gradients */
     const char *optimizer;
     const trainrt_setting *optimizer_settings;
     int32_t optimizer_setting_count;
@@ -113,7 +114,7 @@ typedef struct trainrt_trainer_options {
     int64_t total_steps;
 
     uint64_t seed;
-    trainrt_dtype dtype;       /* of activations, f32 or bf16; state is always f32 */
+    trainrt_dtype dtype;       /* of activations, f32 or bf16 */
     int32_t evaluates;         /* not 0: also plan for trainrt_trainer_evaluate */
     int64_t slice_limit_bytes; /* larger tensors are cut into slices; 64 MiB, or more in a huge model */
     int32_t measures_link;     /* not 0: profiling times the link even if the plan has no use for it */
@@ -127,6 +128,15 @@ typedef struct trainrt_trainer_options {
     const struct trainrt_machine *machine; /* plan for it in place of the device; see trainrt_study.h */
 
     trainrt_dtype state_dtype; /* of trained weights, sums of gradients and moments: f32 or bf16 */
+
+    /* Not 0: every update has this many micro-batches, all but the last of which go to
+     * trainrt_trainer_accumulate, and it is planned as a whole. Under a tight budget, micro-batches then wait
+     * until a group of them is full, and with clipping an update may wait for the next step. That changes no
+     * result, but it has three rules:
+     * - Between an update's first micro-batch and its step, only inputs can be used.
+     * - A step's outputs are those of its last micro-batch, and last until state is next used.
+     * - Sums of gradients may not be among the named tensors. */
+    int64_t micro_batches;
 } trainrt_trainer_options;
 
 typedef struct trainrt_trainer_report {
@@ -142,8 +152,20 @@ typedef struct trainrt_trainer_report {
     int64_t host_bytes;     /* of the tier that tensors are swapped to */
     int64_t headroom_bytes; /* device memory outside the arena that is left for the driver and libraries */
     int64_t steps;          /* taken so far */
-    double accumulation_seconds; /* predicted for one trainrt_trainer_accumulate */
+    double accumulation_seconds; /* predicted for one trainrt_trainer_accumulate, on average */
+    double update_seconds;       /* predicted for all the programs of an update */
+    int64_t group_size;          /* the micro-batches that a program runs together */
+    int32_t updates_late;        /* not 0: an update runs within the next step's first group */
+    int32_t program_count;       /* that make up an update: 1 or 2 */
 } trainrt_trainer_report;
+
+/* One of the programs of an update. Its trace and its plan last as trainrt_trainer_trace's does. */
+typedef struct trainrt_program_report {
+    size_t size;
+    const trainrt_trace *trace;
+    const trainrt_plan *plan;
+    int64_t runs; /* in one update; without the option `micro_batches`, each program counts once */
+} trainrt_program_report;
 
 typedef struct trainrt_step_report {
     size_t size;
@@ -172,16 +194,21 @@ TRAINRT_API trainrt_status trainrt_trainer_create(const trainrt_graph *graph,
 TRAINRT_API void trainrt_trainer_destroy(trainrt_trainer *trainer);
 TRAINRT_API trainrt_status trainrt_trainer_describe(const trainrt_trainer *trainer,
                                                     trainrt_trainer_report *report, trainrt_error *error);
-/* The trace and the plan of the training step. They belong to the trainer, and last until its next step. */
+/* The trace and the plan of the program that updates the weights. They belong to the trainer, and last until
+ * its next step. */
 TRAINRT_API const trainrt_trace *trainrt_trainer_trace(const trainrt_trainer *trainer);
 TRAINRT_API const trainrt_plan *trainrt_trainer_plan(const trainrt_trainer *trainer);
+/* Program 0 is that one. Program 1, if there is one, only adds to the sums of gradients. */
+TRAINRT_API trainrt_status trainrt_trainer_program(const trainrt_trainer *trainer, int32_t index,
+                                                   trainrt_program_report *report, trainrt_error *error);
 
 /* Allocates the arena and initializes the state. The calls below do so themselves if need be. */
 TRAINRT_API trainrt_status trainrt_trainer_start(trainrt_trainer *trainer, trainrt_error *error);
 
 /* The named tensors: inputs, state and outputs. An optimizer's state is named after its parameter, with
- * ".exp_avg", ".exp_avg_sq" or ".momentum_buffer" added. A sum of gradients has ".grad_sum" added, and its
- * kind is TRAINRT_GRADIENT. A report gives the dtype in which the tensor is stored, read and written. */
+ * ".exp_avg", ".exp_avg_sq" or ".momentum_buffer" added, or ".moments" for both in 8 bits. A sum of gradients
+ * has ".grad_sum" added, and its kind is TRAINRT_GRADIENT. A report gives the dtype in which the tensor is
+ * stored, read and written. */
 TRAINRT_API int32_t trainrt_trainer_tensor_count(const trainrt_trainer *trainer);
 TRAINRT_API trainrt_status trainrt_trainer_tensor(const trainrt_trainer *trainer, int32_t index,
                                                   trainrt_tensor_report *report, trainrt_error *error);

@@ -12,9 +12,11 @@ typedef enum {
 
 typedef struct {
     program_kind kind;
-    bool accumulates;    /* the sums of gradients exist, and a step adds to them first */
-    bool frozen;         /* no program changes any state */
-    trainrt_dtype dtype; /* of activations */
+    bool accumulates;          /* the sums of gradients exist, and a step adds to them first */
+    bool frozen;               /* no program changes any state */
+    trainrt_dtype dtype;       /* of activations */
+    trainrt_dtype state_dtype; /* of trained weights, and so of their moments and sums */
+    bool products_widen;       /* the device's linear kernels take a weight in any dtype that stores one */
     int64_t slice_limit_bytes;
     optimizer optimizer;
 } program_options;

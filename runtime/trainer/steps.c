@@ -136,6 +136,16 @@ trainrt_status trainrt_trainer_step(trainrt_trainer *trainer, trainrt_step_repor
     return write_report(report, &full, error);
 }
 
+trainrt_status trainer_finish_update(trainrt_trainer *trainer, trainrt_error *error)
+{
+    if (trainer->update_size > 0 && trainer->micro_batches.count > 0) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "with the option `micro_batches`, the state cannot be used between "
+                    "trainrt_trainer_accumulate and the step");
+    }
+    return TRAINRT_OK;
+}
+
 static trainrt_status run_evaluation(trainrt_trainer *trainer, trainer_program *program, trainrt_error *error)
 {
     TRY(trainer_switch_to(trainer, program, error));

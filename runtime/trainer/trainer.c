@@ -38,17 +38,25 @@ static trainrt_status read_program_options(const trainrt_graph *graph, const tra
     if (!dtype_exists(options->dtype) || !dtype_of(options->dtype)->is_computed_in) {
         return FAIL(error, TRAINRT_INVALID, "a trainer computes in f32 or bf16");
     }
+    if (options->state_dtype != TRAINRT_F32 && options->state_dtype != TRAINRT_BF16) {
+        return FAIL(error, TRAINRT_INVALID, "a trainer keeps its trained state in f32 or bf16");
+    }
+    if (options->micro_batches < 0) {
+        return FAIL(error, TRAINRT_INVALID, "the number of micro-batches cannot be negative");
+    }
+    bool accumulates = options->accumulates != 0 || options->micro_batches > 1;
     if (options->slice_limit_bytes < 0) {
         return FAIL(error, TRAINRT_INVALID, "the slice limit cannot be negative");
     }
-    if (options->evaluates_only != 0 && options->accumulates != 0) {
+    if (options->evaluates_only != 0 && accumulates) {
         return FAIL(error, TRAINRT_INVALID, "a trainer that only evaluates cannot accumulate");
     }
     *program =
         (program_options){.kind = options->evaluates_only != 0 ? PROGRAM_EVALUATE : PROGRAM_STEP,
-                          .accumulates = options->accumulates != 0,
+                          .accumulates = accumulates,
                           .frozen = options->evaluates_only != 0,
                           .dtype = options->dtype,
+                          .state_dtype = options->state_dtype,
                           .slice_limit_bytes = options->slice_limit_bytes > 0 ? options->slice_limit_bytes
                                                                               : default_slice_limit(graph)};
     return optimizer_choose(options->optimizer, options->optimizer_settings, options->optimizer_setting_count,
@@ -113,6 +121,7 @@ static trainrt_status set_up(trainrt_trainer *trainer, const trainrt_graph *grap
         (trainrt_device_options){.log = device_options.log, .log_context = device_options.log_context};
     trainer->optimizer = program.optimizer;
     trainer->seed = options.seed;
+    trainer->update_size = options.micro_batches;
     trainer->measures_link = options.measures_link != 0;
     trainer->evaluates_only = program.frozen;
     trainer->progress = options.progress;
@@ -172,6 +181,16 @@ void trainrt_trainer_destroy(trainrt_trainer *trainer)
     memory_free(trainer);
 }
 
+static int32_t count_programs(const trainrt_trainer *trainer)
+{
+    return trainer->accumulation.plan != NULL ? 2 : 1;
+}
+
+static int64_t count_accumulations(const trainrt_trainer *trainer)
+{
+    return trainer->update_size > 0 ? trainer->update_size - 1 : 1;
+}
+
 trainrt_status trainrt_trainer_describe(const trainrt_trainer *trainer, trainrt_trainer_report *report,
                                         trainrt_error *error)
 {
@@ -188,9 +207,13 @@ trainrt_status trainrt_trainer_describe(const trainrt_trainer *trainer, trainrt_
         .arena_bytes = trainer->tier_bytes[TIER_DEVICE],
         .host_bytes = trainer->tier_bytes[TIER_HOST],
         .headroom_bytes = facts->headroom_bytes,
-        .steps = trainer->steps};
+        .steps = trainer->steps,
+        .update_seconds = trainer->training.plan->cost.seconds,
+        .group_size = 1,
+        .program_count = count_programs(trainer)};
     if (trainer->accumulation.plan != NULL) {
         full.accumulation_seconds = trainer->accumulation.plan->cost.seconds;
+        full.update_seconds += (double)count_accumulations(trainer) * full.accumulation_seconds;
     }
     const step_graph *g = trainer->training.compiled.graph;
     for (int32_t i = 0; i < g->named_count; i++) {
@@ -208,6 +231,20 @@ const trainrt_trace *trainrt_trainer_trace(const trainrt_trainer *trainer)
 const trainrt_plan *trainrt_trainer_plan(const trainrt_trainer *trainer)
 {
     return trainer != NULL ? trainer->training.plan : NULL;
+}
+
+trainrt_status trainrt_trainer_program(const trainrt_trainer *trainer, int32_t index,
+                                       trainrt_program_report *report, trainrt_error *error)
+{
+    REQUIRE_ARGUMENT(trainer, error);
+    if (index < 0 || index >= count_programs(trainer)) {
+        return FAIL(error, TRAINRT_INVALID, "an update has no program %d", index);
+    }
+    const trainer_program *program = index == 0 ? &trainer->training : &trainer->accumulation;
+    trainrt_program_report full = {.trace = program->compiled.trace,
+                                   .plan = program->plan,
+                                   .runs = index == 0 ? 1 : count_accumulations(trainer)};
+    return growable_write(report, &full, sizeof full, "trainrt_program_report", error);
 }
 
 trainrt_status trainer_break_on(trainrt_trainer *trainer, trainrt_status status, const trainrt_error *cause,

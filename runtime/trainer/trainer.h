@@ -37,6 +37,7 @@ struct trainrt_trainer {
     learning_rate_schedule learning_rates;
     uint64_t seed;
     int64_t steps;
+    int64_t update_size; /* the option `micro_batches` */
     micro_batch_totals micro_batches;
     bool evaluates_only;
     trainrt_error failure; /* once set, the state cannot be trusted */
@@ -105,6 +106,11 @@ trainrt_status trainer_adopt_plan(trainrt_trainer *trainer, trainer_program *pro
 trainrt_status trainer_switch_to(trainrt_trainer *trainer, trainer_program *program, trainrt_error *error);
 /* Takes in the times of the profiled steps, and plans again. Only a failure that loses state is returned. */
 trainrt_status trainer_replan(trainrt_trainer *trainer, bool *replanned, trainrt_error *error);
+
+/* Brings the state up to date, and must come before any use of it from outside. It does nothing in a trainer
+ * that has not started. It is refused in the middle of an update that is planned as a whole, and any other
+ * failure breaks the trainer. `error` may be NULL. */
+trainrt_status trainer_finish_update(trainrt_trainer *trainer, trainrt_error *error);
 
 /* Sorts the names, and refuses one that is used twice. */
 trainrt_status trainer_index_names(trainrt_trainer *trainer, trainrt_error *error);
