@@ -4,6 +4,8 @@
 
 /* Seconds since some fixed moment. */
 double clock_seconds(void);
+/* The processor time that the calling thread has used. */
+double clock_thread_seconds(void);
 /* Sleeps until clock_seconds() reaches `moment`. */
 void clock_sleep_until(double moment);
 

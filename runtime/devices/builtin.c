@@ -38,6 +38,10 @@ trainrt_status builtin_do_task(const builtin_device *self, const device_task *ta
     if (traits->action == ACTION_RUN) {
         return task->kernel->run(&task->call, error);
     }
+    if (is_in_file(task->at[traits->from])) {
+        return file_tensors_read(self->base.files, task->at[traits->from],
+                                 self->tiers[traits->to].ram + task->at[traits->to], task->bytes, error);
+    }
     return tier_memory_copy(&self->tiers[traits->from], task->at[traits->from], &self->tiers[traits->to],
                             task->at[traits->to], task->bytes, error);
 }

@@ -3,6 +3,7 @@
 #ifndef RUNTIME_DEVICES_DEVICE_H
 #define RUNTIME_DEVICES_DEVICE_H
 
+#include "runtime/devices/file_tensors.h"
 #include "runtime/devices/task.h"
 
 /* All zero for a tier that the device lacks. */
@@ -18,6 +19,7 @@ typedef struct {
     int64_t alignment; /* divides the offsets and the size of every copy */
     tier_facts tiers[TIER_COUNT];
     int64_t headroom_bytes; /* device memory that is left to the driver and libraries, and so is not free */
+    bool reads_in_place;    /* its slowest tier is a disk, so a trace for it may have `in_file` tensors */
 
     /* Rough figures for the first plan, which measurements then replace. */
     double f32_flops_per_s;
@@ -68,6 +70,8 @@ struct device {
     char *arena;  /* a device address */
     void *stream; /* a GPU's, on which kernels run; NULL if they run on the host */
     int32_t gpu;  /* the N of "cuda:N" */
+    /* The trace's `in_file` tensors. The device's owner adds them, and device_destroy destroys them. */
+    file_tensors *files;
 };
 
 /* How each device is opened. `options` is whole and not NULL, and its strings last only for the call.

@@ -126,6 +126,7 @@ trainrt_status device_open(const trainrt_device_options *options, device **opene
 void device_destroy(device *self)
 {
     if (self != NULL) {
+        file_tensors_destroy(self->files);
         self->methods->destroy(self);
     }
 }

@@ -44,7 +44,10 @@ struct trainrt_machine {
     double compute_efficiency;
     double memory_efficiency;
     double launch_seconds;
-    trace_link link;
+    trace_link link;                /* the speed of each kind of copy by itself */
+    int64_t host_bytes;             /* 0 for no limit */
+    double host_memory_bytes_per_s; /* which all copies share; 0 for no limit */
+    int64_t disk_bytes;             /* 0 for no limit, if the link has a disk */
     double clock_hz;
     double clock_share;
     double idle_watts;

@@ -2,9 +2,11 @@
  *
  * A machine that was measured lends the kernels of the real device, if that is here. So workspaces and
  * alignment are those of a real run, and the plan can be saved for one. */
+#include <math.h>
 #include <stdio.h>
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "runtime/estimate/machine.h"
 
 #define CARD_ALIGNMENT_BYTES 256
@@ -52,6 +54,37 @@ static void borrow_real_device(stand_in *self, const trainrt_machine *machine, t
     self->base.facts.headroom_bytes = 0;
 }
 
+/* Every copy passes through the host's memory. Where that cannot feed all queues at once, each is given the
+ * speed that it keeps while the others work. The disk, being the slowest, is served first. */
+static void share_host_memory(trace_link *link, double host_bytes_per_s)
+{
+    if (host_bytes_per_s <= 0) {
+        return;
+    }
+    double *speeds = link->bytes_per_s;
+    double directions = link->duplex ? 2 : 1;
+    speeds[TASK_READ] = fmin(speeds[TASK_READ], host_bytes_per_s / (directions + 1));
+    speeds[TASK_WRITE] = fmin(speeds[TASK_WRITE], host_bytes_per_s / (directions + 1));
+    double left = host_bytes_per_s - fmax(speeds[TASK_READ], speeds[TASK_WRITE]);
+    double out = speeds[TASK_OUT];
+    double in = speeds[TASK_IN];
+    speeds[TASK_OUT] = fmin(out, link->duplex ? fmax(left / 2, left - in) : left);
+    speeds[TASK_IN] = fmin(in, link->duplex ? fmax(left / 2, left - out) : left);
+}
+
+static void take_slower_tiers(device_facts *facts, const trainrt_machine *machine)
+{
+    bool is_cpu = text_equal(machine->device, "cpu");
+    facts->reads_in_place = is_cpu || link_has_disk(&machine->link);
+    facts->link.host_is_disk = facts->tiers[TIER_HOST].is_disk = is_cpu;
+    facts->tiers[TIER_HOST].free_bytes = machine->host_bytes > 0 ? machine->host_bytes : TRAINRT_UNLIMITED;
+    facts->tiers[TIER_DISK] = (tier_facts){0};
+    if (link_has_disk(&machine->link)) {
+        facts->tiers[TIER_DISK] =
+            (tier_facts){"the disk", true, machine->disk_bytes > 0 ? machine->disk_bytes : TRAINRT_UNLIMITED};
+    }
+}
+
 /* A type that the machine lacks is taken to run as fast as f32. */
 static void take_figures(device_facts *facts, const trainrt_machine *machine,
                          const trainrt_device_options *options)
@@ -61,13 +94,14 @@ static void take_figures(device_facts *facts, const trainrt_machine *machine,
     snprintf(facts->name, sizeof facts->name, "%.15s", machine->name);
     snprintf(facts->description, sizeof facts->description, "%s", machine->description);
     facts->tiers[TIER_DEVICE].free_bytes = machine->memory_bytes;
-    facts->tiers[TIER_HOST].free_bytes = TRAINRT_UNLIMITED;
     facts->f32_flops_per_s = share * (uses_tf32 ? machine->tf32_flops_per_s : machine->f32_flops_per_s);
     facts->bf16_flops_per_s =
         share * (machine->bf16_flops_per_s > 0 ? machine->bf16_flops_per_s : machine->f32_flops_per_s);
     facts->memory_bytes_per_s = machine->memory_efficiency * machine->memory_bytes_per_s;
     facts->launch_seconds = machine->launch_seconds;
     facts->link = machine->link;
+    share_host_memory(&facts->link, machine->host_memory_bytes_per_s);
+    take_slower_tiers(facts, machine);
     if (options->link_bytes_per_s > 0) {
         facts->link.bytes_per_s[TASK_OUT] = options->link_bytes_per_s;
         facts->link.bytes_per_s[TASK_IN] = options->link_bytes_per_s;

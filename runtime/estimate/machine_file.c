@@ -36,13 +36,20 @@ static const figure FIGURES[] = {
     {"out_bytes_per_s", FIELD(link.bytes_per_s[TASK_OUT]), true, 1e3, LARGEST_FIGURE, "25e9"},
     {"in_bytes_per_s", FIELD(link.bytes_per_s[TASK_IN]), true, 1e3, LARGEST_FIGURE, "25e9"},
     {"latency_s", FIELD(link.latency_s), false, 0, 1, "1e-5"},
+    {"compute_seconds_per_byte", FIELD(link.compute_seconds_per_byte), false, 1e-15, 1e-3, "5e-11"},
+    {"host_memory_bytes_per_s", FIELD(host_memory_bytes_per_s), false, LEAST_FIGURE, LARGEST_FIGURE, "60e9"},
+    {"disk_read_bytes_per_s", FIELD(link.bytes_per_s[TASK_READ]), false, LEAST_FIGURE, LARGEST_FIGURE,
+     "6.5e9"},
+    {"disk_write_bytes_per_s", FIELD(link.bytes_per_s[TASK_WRITE]), false, LEAST_FIGURE, LARGEST_FIGURE,
+     "5e9"},
     {"clock_hz", FIELD(clock_hz), false, LEAST_FIGURE, LARGEST_FIGURE, "2.52e9"},
     {"busy_watts", FIELD(busy_watts), false, 0, LARGEST_WATTS, "450"},
     {"idle_watts", FIELD(idle_watts), false, 0, LARGEST_WATTS, "150"},
 };
 
-static const char *const OTHER_KEYS[] = {"format",       "version", "like",   "name",    "description",
-                                         "memory_bytes", "duplex",  "device", "threads", "timings"};
+static const char *const OTHER_KEYS[] = {"format",      "version",      "like",       "name",
+                                         "description", "memory_bytes", "host_bytes", "disk_bytes",
+                                         "duplex",      "device",       "threads",    "timings"};
 
 /* ---- Reading ---- */
 
@@ -55,7 +62,7 @@ static trainrt_status check_keys(json_t *root, trainrt_error *error)
 {
     for (void *at = json_object_iter(root); at != NULL; at = json_object_iter_next(root, at)) {
         const char *key = json_object_iter_key(at);
-        char known[512] = "";
+        char known[640] = "";
         bool is_known = key[0] == '_';
         for (size_t i = 0; i < COUNT_OF(OTHER_KEYS) + COUNT_OF(FIGURES); i++) {
             const char *each =
@@ -87,16 +94,19 @@ static trainrt_status read_figure(const json_t *root, const figure *wanted, trai
 }
 
 /* A number of bytes, or a size as --budget takes it. */
-static trainrt_status read_memory(const json_t *root, trainrt_machine *machine, trainrt_error *error)
+static trainrt_status read_size(const json_t *root, const char *key, bool is_required, int64_t *bytes,
+                                trainrt_error *error)
 {
-    const char *text = json_string_value(json_object_get(root, "memory_bytes"));
-    json_field_need need = machine->memory_bytes > 0 ? JSON_OPTIONAL : JSON_REQUIRED;
-    TRY(text != NULL ? size_parse(text, &machine->memory_bytes, error)
-                     : json_field_whole(root, "memory_bytes", need, &machine->memory_bytes, error));
-    if ((double)machine->memory_bytes < LEAST_FIGURE || machine->memory_bytes > LARGEST_TOTAL_BYTES) {
+    if (!is_given(root, key) && !is_required) {
+        return TRAINRT_OK;
+    }
+    const char *text = json_string_value(json_object_get(root, key));
+    TRY(text != NULL ? size_parse(text, bytes, error)
+                     : json_field_whole(root, key, JSON_REQUIRED, bytes, error));
+    if ((double)*bytes < LEAST_FIGURE || *bytes > LARGEST_TOTAL_BYTES) {
         return FAIL(error, TRAINRT_INVALID,
-                    "\"memory_bytes\" is %g bytes, which no machine has; write it like 24e9 or \"24GiB\"",
-                    (double)machine->memory_bytes);
+                    "\"%s\" is %g bytes, which no machine has; write it like 24e9 or \"24GiB\"", key,
+                    (double)*bytes);
     }
     return TRAINRT_OK;
 }
@@ -158,6 +168,22 @@ static trainrt_status start_from_defaults(const json_t *root, trainrt_machine *m
     return TRAINRT_OK;
 }
 
+static trainrt_status check_disk(const trainrt_machine *machine, trainrt_error *error)
+{
+    bool reads = machine->link.bytes_per_s[TASK_READ] > 0;
+    bool writes = machine->link.bytes_per_s[TASK_WRITE] > 0;
+    if (reads != writes || (machine->disk_bytes > 0 && !reads)) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "a disk needs both \"disk_read_bytes_per_s\" and \"disk_write_bytes_per_s\"");
+    }
+    if (reads && text_equal(machine->device, "cpu")) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "the cpu has no third tier: \"host_bytes\", \"out_bytes_per_s\" and \"in_bytes_per_s\" "
+                    "describe its disk");
+    }
+    return TRAINRT_OK;
+}
+
 static trainrt_status read_head(const json_t *root, void *target, trainrt_error *error)
 {
     trainrt_machine *machine = target;
@@ -169,10 +195,13 @@ static trainrt_status read_head(const json_t *root, void *target, trainrt_error 
     if (is_given(root, "threads")) {
         TRY(json_field_index(root, "threads", &machine->threads, error));
     }
-    TRY(read_memory(root, machine, error));
+    TRY(read_size(root, "memory_bytes", machine->memory_bytes == 0, &machine->memory_bytes, error));
+    TRY(read_size(root, "host_bytes", false, &machine->host_bytes, error));
+    TRY(read_size(root, "disk_bytes", false, &machine->disk_bytes, error));
     for (size_t i = 0; i < COUNT_OF(FIGURES); i++) {
         TRY(read_figure(root, &FIGURES[i], machine, error));
     }
+    TRY(check_disk(machine, error));
     if (!is_given(root, "idle_watts")) {
         machine->idle_watts = USUAL_IDLE_SHARE * machine->busy_watts;
     }
@@ -207,6 +236,12 @@ trainrt_status trainrt_machine_save(const trainrt_machine *machine, const char *
                              json_of_text(machine->name), "description", json_of_text(machine->description),
                              "device", machine->device, "threads", machine->threads, "memory_bytes",
                              (json_int_t)machine->memory_bytes, "duplex", machine->link.duplex);
+    if (machine->host_bytes > 0) {
+        head = json_object_with(head, "host_bytes", json_integer(machine->host_bytes));
+    }
+    if (machine->disk_bytes > 0) {
+        head = json_object_with(head, "disk_bytes", json_integer(machine->disk_bytes));
+    }
     for (size_t i = 0; i < COUNT_OF(FIGURES); i++) {
         double value = *(const double *)((const char *)machine + FIGURES[i].offset);
         if (value >= FIGURES[i].least) {

@@ -60,7 +60,7 @@ static trainrt_status set_up(executor *self, const compiled_program *program, co
                              trainrt_error *error)
 {
     resolved_plan *resolved = &self->resolved;
-    TRY(plan_resolve(program->trace, plan, resolved, error));
+    TRY(plan_resolve(program->trace, plan, FILES_IN_PLACE, resolved, error));
     /* A trainer's input keeps its value until it is written again. */
     if (resolved->overwritten_input >= 0) {
         return FAIL(error, TRAINRT_INVALID,
@@ -110,5 +110,6 @@ void executor_destroy(executor *self)
 
 trainrt_status executor_run(executor *self, double *task_seconds, trainrt_error *error)
 {
-    return self->target->methods->execute(self->target, self->loaded, task_seconds, error);
+    TRY(self->target->methods->execute(self->target, self->loaded, task_seconds, error));
+    return file_tensors_check(self->target->files, error);
 }

@@ -18,7 +18,7 @@ trainrt_status executor_create(device *target, const compiled_program *program, 
                                executor **made, trainrt_error *error);
 void executor_destroy(executor *self);
 
-/* As the device's `execute`. */
+/* As the device's `execute`. It also fails if a file that is read in place has changed. */
 trainrt_status executor_run(executor *self, double *task_seconds, trainrt_error *error);
 
 #endif

@@ -1,6 +1,8 @@
 /* Migration is a permutation in place. Each chunk goes straight to its destination, and whatever still waits
  * there takes the room that the chunk leaves. So no byte of spare room is needed, and at most twice the bytes
- * that change places are copied. */
+ * that change places are copied.
+ *
+ * Only one copy of a tensor moves, and none if it keeps a place. Its other new places are filled last. */
 #include "runtime/execute/layout.h"
 
 #include <stdlib.h>
@@ -14,9 +16,21 @@
 #define TIER_SPAN (2 * LARGEST_TOTAL_BYTES)
 _Static_assert(TIER_COUNT - 1 <= INT64_MAX / TIER_SPAN, "the addresses of all tiers fit in 64 bits");
 
+static memory_tier fastest_tier(const tensor_location *location)
+{
+    memory_tier tier = TIER_DEVICE;
+    while (tier + 1 < TIER_COUNT && location->at[tier] == NO_OFFSET) {
+        tier++;
+    }
+    return tier;
+}
+
 trainrt_status location_write(device *target, tensor_location location, int64_t offset, const void *data,
                               int64_t bytes, trainrt_error *error)
 {
+    if (is_in_file(location.at[location_slowest_tier(&location)])) {
+        return FAIL(error, TRAINRT_INVALID, "a weight that is read in place from its file cannot be written");
+    }
     for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
         if (location.at[tier] != NO_OFFSET) {
             TRY(target->methods->write(target, tier, location.at[tier] + offset, data, bytes, error));
@@ -28,11 +42,10 @@ trainrt_status location_write(device *target, tensor_location location, int64_t 
 trainrt_status location_read(device *target, tensor_location location, int64_t offset, void *data,
                              int64_t bytes, trainrt_error *error)
 {
-    memory_tier fastest = TIER_DEVICE;
-    while (fastest + 1 < TIER_COUNT && location.at[fastest] == NO_OFFSET) {
-        fastest++;
-    }
-    return target->methods->read(target, fastest, location.at[fastest] + offset, data, bytes, error);
+    memory_tier tier = fastest_tier(&location);
+    int64_t at = location.at[tier] + offset;
+    return is_in_file(at) ? file_tensors_read(target->files, at, data, bytes, error)
+                          : target->methods->read(target, tier, at, data, bytes, error);
 }
 
 typedef struct {
@@ -51,15 +64,11 @@ typedef struct {
     trainrt_error *error;
 } migration;
 
-static int64_t address_in(const tensor_location *location, memory_tier tier)
-{
-    return tier * TIER_SPAN + location->at[tier];
-}
-
-/* A tensor with several copies is moved by its slowest. */
+/* Of a tensor's fastest copy. */
 static int64_t address_of(const tensor_location *location)
 {
-    return address_in(location, location_slowest_tier(location));
+    memory_tier tier = fastest_tier(location);
+    return tier * TIER_SPAN + location->at[tier];
 }
 
 static tensor_location location_at(int64_t address)
@@ -149,13 +158,33 @@ static int compare_moves(const void *left, const void *right)
     return upward ? order : -order;
 }
 
-static trainrt_status fill_faster_copies(const migration *m, const tensor_location *location, int64_t bytes)
+/* The places that a tensor has in both layouts. No move reads or writes them. */
+static tensor_location kept_places(const tensor_location *from, const tensor_location *to)
 {
-    for (memory_tier tier = 0; tier < location_slowest_tier(location); tier++) {
-        for (int64_t done = 0; location->at[tier] != NO_OFFSET && done < bytes; done += CHUNK_BYTES) {
-            TRY(copy_chunk(m, (move){address_of(location) + done, address_in(location, tier) + done,
-                                     size_min(bytes - done, CHUNK_BYTES)}));
-        }
+    tensor_location kept;
+    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+        kept.at[tier] = from->at[tier] == to->at[tier] ? to->at[tier] : NO_OFFSET;
+    }
+    return kept;
+}
+
+static bool is_nowhere(const tensor_location *location)
+{
+    return location->at[fastest_tier(location)] == NO_OFFSET;
+}
+
+/* Copies a tensor from `filled`, which is some of the places of `all`, to the others. */
+static trainrt_status fill_places(const migration *m, tensor_location filled, tensor_location all,
+                                  int64_t bytes)
+{
+    tensor_location empty;
+    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+        empty.at[tier] = filled.at[tier] == NO_OFFSET ? all.at[tier] : NO_OFFSET;
+    }
+    for (int64_t done = 0; !is_nowhere(&empty) && done < bytes; done += 2 * CHUNK_BYTES) {
+        int64_t length = size_min(bytes - done, 2 * CHUNK_BYTES); /* the two buffers are neighbours */
+        TRY(location_read(m->target, filled, done, m->carried, length, m->error));
+        TRY(location_write(m->target, empty, done, m->carried, length, m->error));
     }
     return TRAINRT_OK;
 }
@@ -164,7 +193,10 @@ static trainrt_status migrate(migration *m, const trainrt_trace *trace, const te
                               const tensor_location *to, int32_t count)
 {
     for (int32_t id = 0; id < count; id++) {
-        TRY(add_move(m, (move){address_of(&from[id]), address_of(&to[id]), trace->tensors[id].bytes}));
+        tensor_location kept = kept_places(&from[id], &to[id]);
+        if (is_nowhere(&kept)) {
+            TRY(add_move(m, (move){address_of(&from[id]), address_of(&to[id]), trace->tensors[id].bytes}));
+        }
     }
     if (m->count > 0) {
         qsort(m->pending, (size_t)m->count, sizeof *m->pending, compare_moves);
@@ -172,7 +204,9 @@ static trainrt_status migrate(migration *m, const trainrt_trace *trace, const te
     TRY(run_moves(m));
 
     for (int32_t id = 0; id < count; id++) {
-        TRY(fill_faster_copies(m, &to[id], trace->tensors[id].bytes));
+        tensor_location kept = kept_places(&from[id], &to[id]);
+        tensor_location filled = is_nowhere(&kept) ? location_at(address_of(&to[id])) : kept;
+        TRY(fill_places(m, filled, to[id], trace->tensors[id].bytes));
     }
     return TRAINRT_OK;
 }
@@ -188,5 +222,23 @@ trainrt_status layout_migrate(device *target, const trainrt_trace *trace, const 
     trainrt_status status = migrate(&m, trace, from, to, count);
     memory_free(m.pending);
     memory_free(buffers);
+    return status;
+}
+
+/* It is a migration from a layout in which those tensors lie in their files alone. */
+trainrt_status layout_load_files(device *target, const trainrt_trace *trace, const tensor_location *locations,
+                                 int32_t count, trainrt_error *error)
+{
+    tensor_location *from = memory_duplicate(locations, count, sizeof *from);
+    if (from == NULL) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    for (int32_t id = 0; id < count; id++) {
+        if (trace->tensors[id].in_file) {
+            from[id] = location_in(location_slowest_tier(&locations[id]), file_tensor_at(id));
+        }
+    }
+    trainrt_status status = layout_migrate(target, trace, from, locations, count, error);
+    memory_free(from);
     return status;
 }

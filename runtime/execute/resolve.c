@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/size.h"
+#include "runtime/devices/file_tensors.h"
 #include "runtime/execute/waits.h"
 
 /* The newest copy of a tensor in each tier, and the tasks that have used the one in the arena. */
@@ -24,6 +25,7 @@ typedef struct {
 typedef struct {
     const trainrt_trace *trace;
     const trainrt_plan *plan;
+    file_tensor_source source;
     resolved_plan *resolved;
     wait_tracker *waits;
     tracked_tensor *tensors;
@@ -39,6 +41,13 @@ typedef struct {
 static int64_t bytes_of(const resolver *self, int32_t tensor)
 {
     return self->trace->tensors[tensor].bytes;
+}
+
+/* Such bytes take no room, and no task waits for them, since nothing writes them. */
+static bool lies_in_its_file(const resolver *self, int32_t tensor, int64_t at)
+{
+    return self->source == FILES_IN_PLACE && self->trace->tensors[tensor].in_file &&
+           at == file_tensor_at(tensor);
 }
 
 static void extend_tier(resolver *self, memory_tier tier, int64_t at, int64_t bytes)
@@ -110,7 +119,9 @@ static int64_t use_tensor(resolver *self, int32_t tensor, memory_tier tier, bool
         tracked->last_uses.on[task_kind_queue(self->plan->tasks[self->task].kind)] = self->task;
         tracked->written_by = writes ? self->task : tracked->written_by;
     }
-    add_access(self, (memory_access){tier, writes, tracked->location.at[tier], bytes_of(self, tensor)});
+    if (writes || !lies_in_its_file(self, tensor, tracked->location.at[tier])) {
+        add_access(self, (memory_access){tier, writes, tracked->location.at[tier], bytes_of(self, tensor)});
+    }
     return tracked->location.at[tier];
 }
 
@@ -170,13 +181,18 @@ static void start_from_layout(resolver *self)
     tensor_location *locations = self->resolved->locations;
     const plan_layout *layout = &self->plan->layout;
     for (int32_t tensor = 0; tensor < self->trace->tensor_count; tensor++) {
-        locations[tensor] = location_nowhere();
+        bool is_in_place = self->source == FILES_IN_PLACE && self->trace->tensors[tensor].in_file;
+        locations[tensor] = is_in_place
+                                ? location_in(link_slowest_tier(&self->trace->link), file_tensor_at(tensor))
+                                : location_nowhere();
     }
     for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
         for (int32_t i = 0; i < layout->counts[tier]; i++) {
             plan_place place = layout->places[tier][i];
-            locations[place.tensor].at[tier] = place.at;
-            extend_tier(self, tier, place.at, bytes_of(self, place.tensor));
+            if (!lies_in_its_file(self, place.tensor, locations[place.tensor].at[tier])) {
+                locations[place.tensor].at[tier] = place.at;
+                extend_tier(self, tier, place.at, bytes_of(self, place.tensor));
+            }
         }
     }
     for (int32_t tensor = 0; tensor < self->trace->tensor_count; tensor++) {
@@ -268,10 +284,10 @@ static bool resolve_tasks(resolver *self)
     return true;
 }
 
-trainrt_status plan_resolve(const trainrt_trace *trace, const trainrt_plan *plan, resolved_plan *resolved,
-                            trainrt_error *error)
+trainrt_status plan_resolve(const trainrt_trace *trace, const trainrt_plan *plan, file_tensor_source source,
+                            resolved_plan *resolved, trainrt_error *error)
 {
-    resolver self = {.trace = trace, .plan = plan, .resolved = resolved};
+    resolver self = {.trace = trace, .plan = plan, .source = source, .resolved = resolved};
     bool is_done = allocate(&self) && resolve_tasks(&self);
     waits_destroy(self.waits);
     memory_free(self.tensors);

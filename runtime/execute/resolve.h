@@ -19,10 +19,16 @@ typedef struct {
     arena_range *dead;                /* what the tasks' `dead` point into */
 } resolved_plan;
 
+/* Where copies of the trace's `in_file` tensors come from. */
+typedef enum {
+    FILES_IN_PLACE, /* their files: in the slowest tier they lie at file_tensor_at(), and take no room */
+    FILES_LOADED,   /* the places that the plan's layout gives them, like any other tensor's */
+} file_tensor_source;
+
 /* Fills a zeroed `resolved`, which needs releasing even after a failure. The plan passes plan_check and has
  * offsets in every tier. Only a lack of memory makes it fail. */
-trainrt_status plan_resolve(const trainrt_trace *trace, const trainrt_plan *plan, resolved_plan *resolved,
-                            trainrt_error *error);
+trainrt_status plan_resolve(const trainrt_trace *trace, const trainrt_plan *plan, file_tensor_source source,
+                            resolved_plan *resolved, trainrt_error *error);
 void resolved_plan_release(resolved_plan *resolved);
 
 /* How many of `operands` a run of this op has. */

@@ -74,7 +74,7 @@ static bool describe_tasks(trainrt_runner *runner, const trainrt_trace *trace, c
 static trainrt_status set_up(trainrt_runner *runner, const trainrt_trace *trace, const trainrt_plan *plan,
                              trainrt_error *error)
 {
-    TRY(plan_resolve(trace, plan, &runner->resolved, error));
+    TRY(plan_resolve(trace, plan, FILES_LOADED, &runner->resolved, error));
     runner->tensor_count = trace->tensor_count;
     runner->tasks = NEW_ARRAY(trainrt_task, plan->task_count);
     bool *has_run = NEW_ARRAY(bool, trace->op_count);

@@ -90,6 +90,8 @@ trainrt_status trainer_allocate(trainrt_trainer *trainer, trainrt_error *error)
     if (trainer->task_seconds == NULL) {
         return FAIL_OUT_OF_MEMORY(error);
     }
+    TRY(layout_load_files(target, trainer->training.compiled.trace,
+                          trainer->training.executor->resolved.locations, trainer->persistent_count, error));
     trainer->current = trainer->training.executor;
     return TRAINRT_OK;
 }

@@ -147,11 +147,11 @@ static void free_disk_is_counted_in_fragments(void **state)
 }
 
 typedef struct {
-    sem_t begun[TASK_KIND_COUNT];
+    sem_t begun[QUEUE_COUNT];
     int finished;
 } rendezvous;
 
-/* A task named "meet" ends only when the other two queues are in theirs too. */
+/* A task named "meet" ends only when the other queues are in theirs too. */
 static trainrt_status run_named(void *context, const device_task *task, trainrt_error *error)
 {
     rendezvous *meeting = context;
@@ -162,11 +162,13 @@ static trainrt_status run_named(void *context, const device_task *task, trainrt_
         meeting->finished++;
         return TRAINRT_OK;
     }
-    sem_post(&meeting->begun[(task->kind + 1) % TASK_KIND_COUNT]);
-    sem_post(&meeting->begun[(task->kind + 2) % TASK_KIND_COUNT]);
+    task_queue own = task_kind_queue(task->kind);
+    for (task_queue other = 1; other < QUEUE_COUNT; other++) {
+        sem_post(&meeting->begun[(own + other) % QUEUE_COUNT]);
+    }
     struct timespec deadline = {time(NULL) + 60, 0};
-    for (int others = 0; others < 2; others++) {
-        if (sem_timedwait(&meeting->begun[task->kind], &deadline) != 0) {
+    for (int others = 0; others < QUEUE_COUNT - 1; others++) {
+        if (sem_timedwait(&meeting->begun[own], &deadline) != 0) {
             return FAIL(error, TRAINRT_INTERNAL_ERROR, "the queues do not overlap");
         }
     }
@@ -177,24 +179,25 @@ static void queues_overlap_and_stop_at_a_failure(void **state)
 {
     (void)state;
     rendezvous meeting = {0};
-    for (int queue = 0; queue < TASK_KIND_COUNT; queue++) {
+    for (int queue = 0; queue < QUEUE_COUNT; queue++) {
         sem_init(&meeting.begun[queue], 0, 0);
     }
     device_task tasks[] = {
         {.kind = TASK_RUN, .name = "meet", .waits = no_tasks()},
         {.kind = TASK_IN, .name = "meet", .waits = no_tasks()},
         {.kind = TASK_OUT, .name = "meet", .waits = no_tasks()},
+        {.kind = TASK_READ, .name = "meet", .waits = no_tasks()},
         {.kind = TASK_RUN, .name = "after", .waits = no_tasks()},
     };
     task_list list = {tasks, COUNT_OF(tasks)};
-    task_list_add_wait(&list, 3, 2);
+    task_list_add_wait(&list, 4, 2);
     queue_threads *made;
     assert_ok(queue_threads_create(run_named, &meeting, &made, &error));
     assert_ok(queue_threads_execute(made, &list, NULL, &error));
     assert_int_equal(meeting.finished, 1);
 
-    tasks[0].name = tasks[1].name = tasks[2].name = "fail";
-    tasks[0].kind = tasks[1].kind = TASK_OUT;
+    tasks[0].name = tasks[1].name = tasks[2].name = tasks[3].name = "fail";
+    tasks[0].kind = tasks[1].kind = tasks[3].kind = TASK_OUT;
     assert_fails(queue_threads_execute(made, &list, NULL, &error), TRAINRT_IO_ERROR,
                  "fail: the disk is gone");
     assert_int_equal(meeting.finished, 1);

@@ -59,7 +59,7 @@ static resolved_plan resolve_example(int64_t y_host_at)
         .offset_count = COUNT_OF(offsets)};
     resolved_plan resolved = {0};
     assert_ok(plan_check(&trace, &plan, &error));
-    assert_ok(plan_resolve(&trace, &plan, &resolved, &error));
+    assert_ok(plan_resolve(&trace, &plan, FILES_IN_PLACE, &resolved, &error));
     return resolved;
 }
 

@@ -75,6 +75,9 @@ static trainrt_status resize(device *self, memory_tier tier, int64_t bytes, int6
                              trainrt_error *error)
 {
     cpu_device *cpu = (cpu_device *)self;
+    if (tier != TIER_HOST) {
+        return bytes == 0 ? TRAINRT_OK : FAIL(error, TRAINRT_INVALID, "the cpu has no third tier");
+    }
     tier_memory *memory = &cpu->builtin.tiers[tier];
     if (memory->ram == NULL) {
         int64_t ram_bytes = size_min(size_round_up(input_bytes, SWAP_BLOCK_BYTES), MOST_INPUT_BYTES_IN_RAM);
@@ -191,6 +194,7 @@ static trainrt_status set_up(cpu_device *cpu, const trainrt_device_options *opti
     estimate_speeds(cpu, threads);
     device_measure_free_ram(&cpu->builtin.base.facts);
     TRY(choose_swap_folder(cpu, options->swap_folder, error));
+    cpu->builtin.base.facts.link.host_is_disk = cpu->builtin.base.facts.tiers[TIER_HOST].is_disk;
     return queue_threads_create(do_task, cpu, &cpu->threads, error);
 }
 
@@ -202,8 +206,8 @@ trainrt_status cpu_device_open(const trainrt_device_options *options, int32_t or
     if (cpu == NULL) {
         return FAIL_OUT_OF_MEMORY(error);
     }
-    cpu->builtin.base =
-        (device){.methods = &METHODS, .facts = {.name = "cpu", .alignment = SWAP_BLOCK_BYTES}};
+    cpu->builtin.base = (device){
+        .methods = &METHODS, .facts = {.name = "cpu", .alignment = SWAP_BLOCK_BYTES, .reads_in_place = true}};
     cpu->options = (trainrt_device_options){.link_bytes_per_s = options->link_bytes_per_s,
                                             .log = options->log,
                                             .log_context = options->log_context};

@@ -132,11 +132,14 @@ trainrt_status ref_device_open(const trainrt_device_options *options, int32_t or
         .name = "ref",
         .description = "the reference kernels, on one thread",
         .alignment = 256,
+        .reads_in_place = true,
         .f32_flops_per_s = 2e9,
         .bf16_flops_per_s = 2e9,
         .memory_bytes_per_s = 1e9,
         .launch_seconds = 1e-6,
-        .link = {.present = true, .duplex = true, .bytes_per_s[TASK_OUT] = 5e9, .bytes_per_s[TASK_IN] = 5e9},
+        .link = {.present = true,
+                 .duplex = true,
+                 .bytes_per_s = {[TASK_OUT] = 5e9, [TASK_IN] = 5e9, [TASK_WRITE] = 1e9, [TASK_READ] = 1e9}},
     };
     device_measure_free_ram(&self->facts);
     for (memory_tier tier = TIER_DEVICE + 1; tier < TIER_COUNT; tier++) {
