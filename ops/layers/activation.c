@@ -169,3 +169,55 @@ const op_def OP_GELU = {
     .replaceable = INPUT_BIT(0),
     .gradient = gelu_gradient,
 };
+
+/* ---- gated: a function's result times another tensor, as in SwiGLU ---- */
+
+static const op_def GATED_BACKWARD = {.name = "gated_backward",
+                                      .input_roles = "rrr",
+                                      .output_roles = "ro",
+                                      .replaceable = INPUT_BIT(GATED_BACKWARD_DY) |
+                                                     INPUT_BIT(GATED_BACKWARD_GATE) |
+                                                     INPUT_BIT(GATED_BACKWARD_X)};
+
+static void gated_gradient(step_graph *g, const graph_node *node)
+{
+    tensor_view dy = gradient_of(g, node_output(node, 0));
+    tensor_view gate = node_input(node, GATED_GATE);
+    tensor_view x = node_input(node, GATED_X);
+    graph_node *backward = graph_emit(g, &GATED_BACKWARD, node->signature.settings, INPUTS(dy, gate, x),
+                                      OUTPUTS(gate.type, x.type));
+    gradient_add(g, gate, node_output(backward, 0));
+    gradient_add(g, x, node_output(backward, 1));
+}
+
+static const op_def GATED = {.name = "gated",
+                             .input_roles = "rr",
+                             .output_roles = "r",
+                             .replaceable = INPUT_BIT(GATED_GATE) | INPUT_BIT(GATED_X),
+                             .gradient = gated_gradient};
+
+static bool find_function(const graph_node *node, activation_settings *found)
+{
+    if (node->op == &ACTIVATION) {
+        *found = *SETTINGS_OF(activation_settings, &node->signature);
+        return true;
+    }
+    *found = (activation_settings){.function = node->op == &OP_GELU ? FUNCTION_TANH_GELU : FUNCTION_RELU};
+    return node->op == &OP_GELU || node->op == &OP_RELU;
+}
+
+/* The function's own node stays in the graph, and the slicer drops it unless something else reads it. */
+tensor_view emit_gated(step_graph *g, tensor_view activated, tensor_view x)
+{
+    const graph_tensor *result = g->tensors[activated.tensor];
+    activation_settings settings;
+    if (result->producer == NULL || result->first_reader != NULL ||
+        !find_function(result->producer, &settings)) {
+        return NO_VIEW;
+    }
+    tensor_view gate = viewed_as(node_input(result->producer, 0), x.type);
+    if (g->tensors[gate.tensor]->kind == TRAINRT_BUFFER) { /* it may have been updated since */
+        return NO_VIEW;
+    }
+    return graph_apply(g, &GATED, (op_settings){&settings, sizeof settings}, INPUTS(gate, x), x.type);
+}

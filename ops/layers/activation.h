@@ -11,14 +11,21 @@
  * gelu_backward: dy, x [R, C] T -> dx. dx may replace either. */
 
 /* activation: x [R, C] T -> y, by the `function`. y may replace x.
- * activation_backward: dy, x [R, C] T -> dx. dx may replace either. */
+ * activation_backward: dy, x [R, C] T -> dx. dx may replace either.
+ * gated: gate, x [R, C] T -> y = `function`(gate) * x. y may replace either.
+ * gated_backward: dy, gate, x [R, C] T -> dgate, dx?. dgate may replace any of the three. */
 enum {
     FUNCTION_SCALE,      /* x * `factor` */
     FUNCTION_EXACT_GELU, /* x/2 (1 + erf(x / sqrt(2))) */
     FUNCTION_SILU,       /* x * sigmoid(x) */
     FUNCTION_SIGMOID,
-    FUNCTION_TANH
+    FUNCTION_TANH,
+    FUNCTION_TANH_GELU, /* as the op `gelu` */
+    FUNCTION_RELU       /* as the op `relu` */
 };
+
+enum { GATED_GATE, GATED_X };
+enum { GATED_BACKWARD_DY, GATED_BACKWARD_GATE, GATED_BACKWARD_X };
 
 typedef struct {
     int64_t function;

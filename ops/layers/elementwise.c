@@ -16,7 +16,9 @@ static void multiply_expand(expansion *e)
 {
     tensor_view a = as_rows(layer_activation(e, 0));
     tensor_view b = as_rows(layer_activation(e, 1));
-    layer_set_result(e, 0, emit_multiply(e->graph, a, b));
+    tensor_view y = emit_gated(e->graph, a, b);
+    y = is_present(y) ? y : emit_gated(e->graph, b, a);
+    layer_set_result(e, 0, is_present(y) ? y : emit_multiply(e->graph, a, b));
 }
 
 static void multiply_gradient(step_graph *g, const graph_node *node)

@@ -10,6 +10,9 @@
 tensor_view emit_multiply(step_graph *g, tensor_view a, tensor_view b);
 tensor_view emit_activation(step_graph *g, tensor_view x, int64_t function);
 tensor_view emit_scale(step_graph *g, tensor_view x, double factor);
+/* `activated` times x, in one node with the function of one element that made `activated`. That saves writing
+ * and keeping the function's result. Absent if no such function made it, or if it is read already. */
+tensor_view emit_gated(step_graph *g, tensor_view activated, tensor_view x);
 /* Adds all of `x` to each row of `base`, or to zeros if that is absent. The rows have the given type. */
 tensor_view emit_broadcast(step_graph *g, tensor_view x, tensor_view base, tensor_type rows);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "ops/program.h"
 #include "runtime/check/conformance/layer_rows.h"
 #include "tests/runtime/support.h"
 
@@ -145,6 +146,15 @@ static trainrt_value gated_case(trainrt_graph *g)
     return APPLY(g, "scale", VALUES(classify(g, x)), SETTINGS({"factor", -0.4}));
 }
 
+/* A function's result is read again after the product that it gates, and a tensor gates itself. */
+static trainrt_value shared_gate_case(trainrt_graph *g)
+{
+    trainrt_value x = rows(g);
+    trainrt_value gate = APPLY(g, "tanh", VALUES(x), NO_SETTINGS);
+    trainrt_value y = APPLY(g, "multiply", VALUES(x, gate), NO_SETTINGS);
+    return classify(g, APPLY(g, "add", VALUES(y, gate), NO_SETTINGS));
+}
+
 static trainrt_value smooth_case(trainrt_graph *g)
 {
     trainrt_value x = APPLY(g, "gelu", VALUES(rows(g)), SETTINGS({"exact", 1}));
@@ -231,6 +241,7 @@ static const struct {
     CASE(replaced_rows_case),
     CASE(summed_losses_case),
     CASE(gated_case),
+    CASE(shared_gate_case),
     CASE(smooth_case),
     CASE(slice_case),
     CASE(broadcast_case),
@@ -356,10 +367,41 @@ static void every_layer_has_a_row(void **state)
     assert_true(count > 0);
 }
 
+static void a_function_and_the_product_that_it_gates_are_one_node_each_way(void **state)
+{
+    (void)state;
+    program_options options = {
+        .kind = PROGRAM_STEP, .dtype = TRAINRT_F32, .slice_limit_bytes = TRAINRT_UNLIMITED};
+    assert_ok(optimizer_choose("sgd", NULL, 0, &options.optimizer, &error));
+    int32_t gates = 0;
+    for (int32_t index = 0; index < layer_row_count(); index++) {
+        const layer_row *row = layer_row_at(index);
+        if (row->gating == GATES_NOTHING) {
+            continue;
+        }
+        trainrt_graph *g = new_graph();
+        trainrt_graph_loss(g, layer_row_build(row, (layer_sizes){3, 7}, g));
+        step_graph *built = NULL;
+        assert_ok(program_build(g, &options, &built, &error));
+        char ops[256] = "";
+        for (int32_t i = 0; i < built->node_count; i++) {
+            if (text_equal(built->nodes[i]->layer, SUBJECT_LAYER)) {
+                text_append(ops, sizeof ops, " %s", built->nodes[i]->op->name);
+            }
+        }
+        assert_string_equal(ops, " gated gated_backward");
+        graph_destroy(built);
+        trainrt_graph_destroy(g);
+        gates++;
+    }
+    assert_true(gates > 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gradients_match_finite_differences),
+        cmocka_unit_test(a_function_and_the_product_that_it_gates_are_one_node_each_way),
         cmocka_unit_test(every_layer_has_a_row),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,9 +1,6 @@
-/* Smooth functions of one element, and their gradients. */
+/* Functions of one element, alone or as the gate of another tensor, and their gradients. */
 #include "ops/kernels/cuda/pack.cuh"
 #include "ops/layers/activation.h"
-
-/* The op "gelu" is one more function beside the contract's. */
-constexpr int FUNCTION_TANH_GELU = -1;
 
 struct tangent {
     float value;
@@ -45,15 +42,26 @@ static __device__ inline tangent hyperbolic_tangent(float x)
     return {value, 1.0F - value * value};
 }
 
-template <bool SLOPES, typename Function>
-static __device__ inline pack each_of(pack values, Function function)
+static __device__ inline tangent rectifier(float x)
 {
+    return {x <= 0.0F ? 0.0F : x, x > 0.0F ? 1.0F : 0.0F};
+}
+
+struct tangents {
+    pack values;
+    pack slopes;
+};
+
+template <typename Function> static __device__ inline tangents each_of(const pack &x, Function function)
+{
+    tangents result;
 #pragma unroll
     for (int i = 0; i < PACK; i++) {
-        tangent point = function(values.at[i]);
-        values.at[i] = SLOPES ? point.slope : point.value;
+        tangent point = function(x.at[i]);
+        result.values.at[i] = point.value;
+        result.slopes.at[i] = point.slope;
     }
-    return values;
+    return result;
 }
 
 /* All threads take the same branch, so the choice costs nothing beside the wait for memory. */
@@ -61,21 +69,23 @@ struct activation {
     int function;
     float scale;
 
-    template <bool SLOPES> __device__ pack at(const pack &x) const
+    __device__ tangents at(const pack &x) const
     {
         switch (function) {
         case FUNCTION_TANH_GELU:
-            return each_of<SLOPES>(x, tanh_gelu);
+            return each_of(x, tanh_gelu);
         case FUNCTION_EXACT_GELU:
-            return each_of<SLOPES>(x, exact_gelu);
+            return each_of(x, exact_gelu);
         case FUNCTION_SILU:
-            return each_of<SLOPES>(x, [](float value) { return gated(value, value, 1.0F); });
+            return each_of(x, [](float value) { return gated(value, value, 1.0F); });
         case FUNCTION_SIGMOID:
-            return each_of<SLOPES>(x, logistic);
+            return each_of(x, logistic);
         case FUNCTION_TANH:
-            return each_of<SLOPES>(x, hyperbolic_tangent);
+            return each_of(x, hyperbolic_tangent);
+        case FUNCTION_RELU:
+            return each_of(x, rectifier);
         default:
-            return SLOPES ? repeated(scale) : x * repeated(scale);
+            return {x * repeated(scale), repeated(scale)};
         }
     }
 };
@@ -94,7 +104,7 @@ KERNEL forward_kernel(matrix_shape shape, activation function, const void *x, vo
 {
     place where;
     if (find_pack<Layout>(shape, &where)) {
-        Layout::store(y, where, function.at<false>(Layout::load(x, where)));
+        Layout::store(y, where, function.at(Layout::load(x, where)).values);
     }
 }
 
@@ -112,7 +122,7 @@ KERNEL backward_kernel(matrix_shape shape, activation function, const void *dy, 
     place where;
     if (find_pack<Layout>(shape, &where)) {
         pack gradient = Layout::load(dy, where);
-        Layout::store(dx, where, gradient * function.at<true>(Layout::load(x, where)));
+        Layout::store(dx, where, gradient * function.at(Layout::load(x, where)).slopes);
     }
 }
 
@@ -124,10 +134,57 @@ template <bool IS_GELU> static trainrt_status run_backward(const op_call *call, 
                            activation_of<IS_GELU>(call), input(call, 0), input(call, 1), output(call, 0));
 }
 
+template <typename Layout>
+KERNEL gated_kernel(matrix_shape shape, activation function, const void *gate, const void *x, void *y)
+{
+    place where;
+    if (find_pack<Layout>(shape, &where)) {
+        pack values = Layout::load(x, where);
+        Layout::store(y, where, function.at(Layout::load(gate, where)).values * values);
+    }
+}
+
+static trainrt_status run_gated(const op_call *call, trainrt_error *error)
+{
+    const tensor_type &type = call->signature->outputs[0];
+    matrix_shape shape = flattened(type);
+    return LAUNCH_ON_PACKS(context_of(call), error, gated_kernel, type.dtype, shape,
+                           activation_of<false>(call), input(call, GATED_GATE), input(call, GATED_X),
+                           output(call, 0));
+}
+
+template <typename Layout>
+KERNEL gated_backward_kernel(matrix_shape shape, activation function, const void *dy, const void *gate,
+                             const void *x, void *dgate, void *dx)
+{
+    place where;
+    if (find_pack<Layout>(shape, &where)) {
+        pack gradient = Layout::load(dy, where);
+        pack values = Layout::load(x, where);
+        tangents points = function.at(Layout::load(gate, where));
+        Layout::store(dgate, where, gradient * values * points.slopes);
+        if (dx != nullptr) {
+            Layout::store(dx, where, gradient * points.values);
+        }
+    }
+}
+
+static trainrt_status run_gated_backward(const op_call *call, trainrt_error *error)
+{
+    const tensor_type &type = call->signature->outputs[0];
+    matrix_shape shape = flattened(type);
+    return LAUNCH_ON_PACKS(context_of(call), error, gated_backward_kernel, type.dtype, shape,
+                           activation_of<false>(call), input(call, GATED_BACKWARD_DY),
+                           input(call, GATED_BACKWARD_GATE), input(call, GATED_BACKWARD_X), output(call, 0),
+                           output(call, 1));
+}
+
 extern "C" const op_kernel cuda_activation_kernels[] = {
     {"gelu", nullptr, run_forward<true>, nullptr},
     {"gelu_backward", nullptr, run_backward<true>, nullptr},
     {"activation", nullptr, run_forward<false>, nullptr},
     {"activation_backward", nullptr, run_backward<false>, nullptr},
+    {"gated", nullptr, run_gated, nullptr},
+    {"gated_backward", nullptr, run_gated_backward, nullptr},
     {},
 };

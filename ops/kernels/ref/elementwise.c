@@ -1,11 +1,8 @@
 /* Reference kernels in which each output element comes from one element of each input. */
-#include <math.h>
-
+#include "ops/layers/elementwise.h"
 #include "base/size.h"
 #include "ops/compile/primitives.h"
 #include "ops/kernels/ref/family.h"
-#include "ops/layers/activation.h"
-#include "ops/layers/elementwise.h"
 
 REF_KERNEL(fill)
 {
@@ -91,85 +88,6 @@ REF_KERNEL(relu_backward)
     }
 }
 
-/* GELU is x times the normal distribution function at x. GPT-2 approximates that function by
- * (1 + tanh(u)) / 2, where u is a cubic in x. */
-#define GELU_SCALE 0.79788456080286535588 /* sqrt(2 / pi) */
-#define GELU_CUBIC 0.044715
-
-static double gelu_tanh(double x)
-{
-    return tanh(GELU_SCALE * (x + GELU_CUBIC * x * x * x));
-}
-
-REF_KERNEL(gelu)
-{
-    ref_tensor x = ref_input(call, 0);
-    ref_tensor y = ref_output(call, 0);
-    for (int64_t i = 0; i < y.elements; i++) {
-        double value = ref_get(&x, i);
-        ref_put(&y, i, value / 2 * (1 + gelu_tanh(value)));
-    }
-}
-
-/* By the product rule, with tanh' = 1 - tanh^2. */
-REF_KERNEL(gelu_backward)
-{
-    ref_tensor dy = ref_input(call, 0);
-    ref_tensor x = ref_input(call, 1);
-    ref_tensor dx = ref_output(call, 0);
-    for (int64_t i = 0; i < dx.elements; i++) {
-        double value = ref_get(&x, i);
-        double t = gelu_tanh(value);
-        double cubic_slope = GELU_SCALE * (1 + 3 * GELU_CUBIC * value * value);
-        ref_put(&dx, i, ref_get(&dy, i) * ((1 + t) / 2 + value / 2 * (1 - t * t) * cubic_slope));
-    }
-}
-
-typedef struct {
-    double value;
-    double slope;
-} tangent;
-
-static tangent function_at(const activation_settings *settings, double x)
-{
-    double sigmoid = 1 / (1 + exp(-x));
-    switch (settings->function) {
-    case FUNCTION_SCALE:
-        return (tangent){settings->factor * x, settings->factor};
-    case FUNCTION_EXACT_GELU: {
-        double distribution = erfc(-x * M_SQRT1_2) / 2;
-        return (tangent){x * distribution, distribution + x * exp(-x * x / 2) / sqrt(2 * M_PI)};
-    }
-    case FUNCTION_SILU:
-        return (tangent){x * sigmoid, sigmoid * (1 + x * (1 - sigmoid))};
-    case FUNCTION_SIGMOID:
-        return (tangent){sigmoid, sigmoid * (1 - sigmoid)};
-    default:
-        return (tangent){tanh(x), 1 - tanh(x) * tanh(x)};
-    }
-}
-
-REF_KERNEL(activation)
-{
-    ref_tensor x = ref_input(call, 0);
-    ref_tensor y = ref_output(call, 0);
-    for (int64_t i = 0; i < y.elements; i++) {
-        ref_put(&y, i, function_at(SETTINGS_OF(activation_settings, call->signature), ref_get(&x, i)).value);
-    }
-}
-
-REF_KERNEL(activation_backward)
-{
-    ref_tensor dy = ref_input(call, 0);
-    ref_tensor x = ref_input(call, 1);
-    ref_tensor dx = ref_output(call, 0);
-    for (int64_t i = 0; i < dx.elements; i++) {
-        ref_put(&dx, i,
-                ref_get(&dy, i) *
-                    function_at(SETTINGS_OF(activation_settings, call->signature), ref_get(&x, i)).slope);
-    }
-}
-
 /* Scaling what is kept leaves the mean as it was, so evaluation can simply skip the op. */
 REF_KERNEL(dropout)
 {
@@ -194,11 +112,7 @@ const op_kernel ref_elementwise_kernels[] = {
     {.op = "concat", .run = run_concat},
     {.op = "relu", .run = run_relu},
     {.op = "relu_backward", .run = run_relu_backward},
-    {.op = "gelu", .run = run_gelu},
-    {.op = "gelu_backward", .run = run_gelu_backward},
     {.op = "dropout", .run = run_dropout},
     {.op = "multiply", .run = run_multiply},
-    {.op = "activation", .run = run_activation},
-    {.op = "activation_backward", .run = run_activation_backward},
     {.op = NULL},
 };

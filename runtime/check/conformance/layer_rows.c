@@ -34,6 +34,8 @@ static const layer_row ROWS[] = {
     {"dropout", INPUTS(X(B, 2, C)), SETTINGS({"probability", 0.4})},
     {"embedding", INPUTS(IDS(B, 4), X(9, C), X(B, 4, C))},
     {"gelu", INPUTS(X(B, 2, C))},
+    {"gelu", INPUTS(X(B, 2, C)), .gating = GATES_PARAMETER},
+    {"gelu", SETTINGS({"exact", 1}), INPUTS(X(B, 2, C)), .gating = GATES_PARAMETER},
     {"global_average_pool", INPUTS(X(B, 5, 4, C))},
     {"gru", RECURRENT(9)},
     {"layer_norm", INPUTS(X(B, 2, C), X(C), X(C))},
@@ -44,12 +46,15 @@ static const layer_row ROWS[] = {
     {"multiply", INPUTS(X(B, 2, C), X(B, 2, C))},
     {"positions", INPUTS(IDS(B, 4))},
     {"relu", INPUTS(X(B, 2, C))},
+    {"relu", INPUTS(X(B, 2, C)), .gating = GATES_PARAMETER},
     {"rms_norm", INPUTS(X(B, 2, C), X(C))},
     {"rnn", RECURRENT(3)},
     {"rotary", INPUTS(X(B, 5, 16)), SETTINGS({"heads", 4}, {"theta", 9})},
     {"scale", INPUTS(X(B, 2, C)), SETTINGS({"factor", -0.4})},
     {"sigmoid", INPUTS(X(B, 2, C))},
+    {"sigmoid", INPUTS(X(B, 2, C)), .gating = GATES_BUFFER},
     {"silu", INPUTS(X(B, 2, C))},
+    {"silu", INPUTS(X(B, 2, C)), .gating = GATES_PARAMETER},
     {"slice", INPUTS(X(B, 2, C)), SETTINGS({"start", 2}, {"count", 4})},
     {"tanh", INPUTS(X(B, 2, C))},
 };
@@ -118,5 +123,11 @@ trainrt_value layer_row_build(const layer_row *row, layer_sizes sizes, trainrt_g
     }
     trainrt_value y =
         trainrt_graph_apply(graph, row->op, SUBJECT_LAYER, inputs, input_count, row->settings, setting_count);
+    if (row->gating != GATES_NOTHING) {
+        layer_row_input gated = row->inputs[0];
+        gated.kind = row->gating == GATES_BUFFER ? TRAINRT_BUFFER : TRAINRT_PARAMETER;
+        trainrt_value factors[] = {y, declare(graph, "gated", &gated, sizes)};
+        y = trainrt_graph_apply(graph, "multiply", SUBJECT_LAYER, factors, 2, NULL, 0);
+    }
     return loss_of(graph, y, sizes);
 }

@@ -22,10 +22,14 @@ typedef struct {
     int64_t dims[TRAINRT_MAX_RANK]; /* up to a 0; an input without any is absent */
 } layer_row_input;
 
+/* A function whose result is multiplied by another tensor becomes one `gated` node with that product. */
+typedef enum { GATES_NOTHING, GATES_PARAMETER, GATES_BUFFER } row_gating;
+
 typedef struct {
     const char *op;
     layer_row_input inputs[MOST_ROW_INPUTS];
     trainrt_setting settings[MOST_ROW_SETTINGS]; /* up to one without a name */
+    row_gating gating;
 } layer_row;
 
 int32_t layer_row_count(void);

@@ -2,14 +2,8 @@
 #include "ops/layers/elementwise.h"
 #include "ops/compile/primitives.h"
 #include "ops/kernels/cpu/vector/vector.h"
-#include "ops/layers/activation.h"
 
-/* Each defines the op `name` from the function that does a range of its elements or of its rows. */
-#define BY_ELEMENTS(name)                                                                                    \
-    static void name(const op_call *call)                                                                    \
-    {                                                                                                        \
-        cpu_for_ranges(call, type_elements(call->signature->outputs), 1, name##_range);                      \
-    }
+/* Defines the op `name` from the function that does a range of its rows. */
 #define BY_ROWS(name)                                                                                        \
     static void name(const op_call *call)                                                                    \
     {                                                                                                        \
@@ -87,40 +81,6 @@ static void relu_backward_rows(const op_call *call, int64_t first, int64_t end)
     }
 }
 
-/* (1 + tanh(u)) / 2 is the logistic function of 2u, which takes one exponential and one division. These are
- * the coefficients of 2u in x and x^3. */
-#define GELU_LINEAR 1.5957691216057308F
-#define GELU_CUBIC (GELU_LINEAR * 0.044715F)
-
-INLINE floats gelu_denominator(floats x)
-{
-    return 1 + exponential(x * (x * x * -GELU_CUBIC - GELU_LINEAR));
-}
-
-static void gelu_range(const op_call *call, int64_t first, int64_t end)
-{
-    array x = input_array(call, 0);
-    array y = output_array(call, 0);
-    for (int64_t at = first; at < end; at += LANES) {
-        floats values = load(x, at, end - at);
-        store(y, at, end - at, values / gelu_denominator(values));
-    }
-}
-
-/* The logistic function s has the slope s (1 - s). */
-static void gelu_backward_range(const op_call *call, int64_t first, int64_t end)
-{
-    array dy = input_array(call, 0);
-    array x = input_array(call, 1);
-    array dx = output_array(call, 0);
-    for (int64_t at = first; at < end; at += LANES) {
-        floats values = load(x, at, end - at);
-        floats s = 1 / gelu_denominator(values);
-        floats inner_slope = values * values * (3 * GELU_CUBIC) + GELU_LINEAR;
-        store(dx, at, end - at, load(dy, at, end - at) * (s + s * (1 - s) * values * inner_slope));
-    }
-}
-
 static void dropout_rows(const op_call *call, int64_t first, int64_t end)
 {
     const dropout_settings *settings = SETTINGS_OF(dropout_settings, call->signature);
@@ -145,8 +105,6 @@ BY_ELEMENTS(fill)
 BY_ELEMENTS(convert)
 BY_ELEMENTS(add)
 BY_ELEMENTS(multiply)
-BY_ELEMENTS(gelu)
-BY_ELEMENTS(gelu_backward)
 BY_ROWS(relu)
 BY_ROWS(relu_backward)
 BY_ROWS(dropout)
@@ -155,6 +113,5 @@ const cpu_op PER_VARIANT(elementwise_ops)[] = {
     CPU_OP("fill", fill),         CPU_OP("convert", convert),
     CPU_OP("add", add),           CPU_OP("dropout", dropout),
     CPU_OP("relu", relu),         CPU_OP("relu_backward", relu_backward),
-    CPU_OP("gelu", gelu),         CPU_OP("gelu_backward", gelu_backward),
     CPU_OP("multiply", multiply), END_OF_OPS,
 };

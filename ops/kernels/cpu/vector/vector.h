@@ -202,6 +202,13 @@ INLINE floats exponential(floats x)
         .compute = NULL                                                                                      \
     }
 
+/* Defines the op `name` from the function that does a range of its elements. */
+#define BY_ELEMENTS(name)                                                                                    \
+    static void name(const op_call *call)                                                                    \
+    {                                                                                                        \
+        cpu_for_ranges(call, type_elements(call->signature->outputs), 1, name##_range);                      \
+    }
+
 /* Shares the rows of a matrix of this type among the threads. */
 INLINE void for_rows_of(const op_call *call, const tensor_type *type, range_worker *work)
 {
