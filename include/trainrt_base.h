@@ -50,6 +50,10 @@ typedef enum trainrt_dtype {
     TRAINRT_I32 = 2,
     TRAINRT_U8 = 3,
     TRAINRT_F64 = 4,
+    TRAINRT_F16 = 5, /* of frozen parameters */
+    /* Of frozen parameters: bitsandbytes' 4-bit NormalFloat. A tensor holds 32 bytes of codes for each block
+     * of 64 elements, and after all of those an f32 scale for each block. */
+    TRAINRT_NF4 = 6,
 } trainrt_dtype;
 
 #define TRAINRT_MAX_RANK 6

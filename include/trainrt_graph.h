@@ -29,6 +29,10 @@ typedef struct trainrt_state_options {
     trainrt_distribution distribution;
     int32_t frozen; /* not 0: a parameter that training leaves alone */
     double scale;
+
+    /* For a frozen parameter. Ops see it as f32, whatever stores it. */
+    trainrt_dtype dtype; /* that stores it: f32, bf16, f16 or nf4 */
+    int32_t in_file;     /* not 0: it is read in place from a file; see trainrt_files.h */
 } trainrt_state_options;
 
 TRAINRT_API trainrt_status trainrt_graph_create(trainrt_graph **graph, trainrt_error *error);

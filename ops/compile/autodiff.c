@@ -18,7 +18,7 @@ tensor_view gradient_of(const step_graph *g, tensor_view x)
     if (!is_present(x) || owner_of(g, x)->gradient == NO_TENSOR) {
         return NO_VIEW;
     }
-    x.type.dtype = owner_of(g, x)->dtype;
+    x.type.dtype = tensor_gradient_dtype(owner_of(g, x));
     return (tensor_view){owner_of(g, x)->gradient, x.type};
 }
 
@@ -28,7 +28,7 @@ void gradient_add(step_graph *g, tensor_view x, tensor_view dx)
         return;
     }
     graph_tensor *owner = owner_of(g, x);
-    dx = emit_convert(g, viewed_as(dx, x.type), owner->dtype);
+    dx = emit_convert(g, viewed_as(dx, x.type), tensor_gradient_dtype(owner));
     dx = emit_add(g, dx, gradient_of(g, x));
     owner->gradient = dx.tensor;
 

@@ -34,6 +34,16 @@ tensor_view emit_convert(step_graph *g, tensor_view x, trainrt_dtype dtype)
     return viewed_as(graph_apply(g, &CONVERT, NO_OP_SETTINGS, INPUTS(as_rows(x)), converted), x.type);
 }
 
+/* It is never cut, since products need their weight in one piece and nf4 cannot be cut at every row. */
+static const op_def CAST = {.name = "convert", .input_roles = "s", .output_roles = "s"};
+
+tensor_view emit_cast(step_graph *g, tensor_view weight, trainrt_dtype dtype)
+{
+    tensor_type converted = as_rows(weight).type;
+    converted.dtype = dtype;
+    return viewed_as(graph_apply(g, &CAST, NO_OP_SETTINGS, INPUTS(as_rows(weight)), converted), weight.type);
+}
+
 extern const op_def OP_ADD;
 
 tensor_view emit_add(step_graph *g, tensor_view a, tensor_view b)

@@ -11,6 +11,8 @@ extern const op_def OP_CONCAT, OP_COLUMNS, OP_SPLIT, OP_JOIN;
 tensor_view emit_fill(step_graph *g, tensor_type type, double value);
 /* Appends nothing if `x` is absent or already has the dtype. */
 tensor_view emit_convert(step_graph *g, tensor_view x, trainrt_dtype dtype);
+/* The same for a slice of a parameter. It has no gradient rule. */
+tensor_view emit_cast(step_graph *g, tensor_view weight, trainrt_dtype dtype);
 /* The sum has the type of `a`, and is `a` itself if `b` is absent. */
 tensor_view emit_add(step_graph *g, tensor_view a, tensor_view b);
 /* Sums over all but the last axis, in f32, onto `base` if that is present. */

@@ -7,16 +7,41 @@
 #include "ops/compile/emit.h"
 #include "ops/graph/controls.h"
 
-/* Slices are about equal, and where there is room a multiple of 64 rows, which suits the product kernels. A
- * vector is never sliced. */
-static int64_t rows_per_slice(const tensor_type *type, int64_t limit_bytes)
+static trainrt_dtype stored_dtype(const expansion *e, const model_value *value)
+{
+    if (value->kind != TRAINRT_PARAMETER) {
+        return value->type.dtype;
+    }
+    return value->state.frozen != 0 ? value->state.dtype : e->options->state_dtype;
+}
+
+/* The fewest rows that end where a block ends: one of the dtype, or of the optimizer's moments. */
+static int64_t rows_in_whole_blocks(const expansion *e, const model_value *value, trainrt_dtype dtype)
+{
+    bool is_trained = value->kind == TRAINRT_PARAMETER && value->state.frozen == 0;
+    int64_t block_elements = is_trained ? optimizer_block_elements(&e->options->optimizer, &value->type)
+                                        : dtype_of(dtype)->block_elements;
+    int64_t row_elements = type_elements(&value->type) / value->type.dims[0];
+    int64_t rows = 1;
+    while (rows * row_elements % block_elements != 0) {
+        rows++;
+    }
+    return rows;
+}
+
+/* Slices are about equal, and where there is room a multiple of 64 rows, which suits the product kernels.
+ * The limit holds for a slice as it is stored, and for its cast to the program's dtype. A vector is never
+ * sliced. */
+static int64_t rows_per_slice(const expansion *e, const model_value *value, const tensor_type *type)
 {
     int64_t rows = type->dims[0];
-    if (type->rank == 1 || type_bytes(type) <= limit_bytes) {
+    int64_t bytes = size_max(type_bytes(type), dtype_storage_bytes(e->options->dtype, type_elements(type)));
+    if (type->rank == 1 || bytes <= e->options->slice_limit_bytes) {
         return rows;
     }
-    int64_t most_rows = size_max(limit_bytes / (type_bytes(type) / rows), 1);
-    int64_t multiple = most_rows >= 64 ? 64 : 1;
+    int64_t least_rows = rows_in_whole_blocks(e, value, type->dtype);
+    int64_t most_rows = size_max(e->options->slice_limit_bytes / size_divide_up(bytes, rows), least_rows);
+    int64_t multiple = most_rows >= 64 ? 64 : least_rows;
     int64_t count = size_divide_up(rows, most_rows / multiple * multiple);
     return size_round_up(size_divide_up(rows, count), multiple);
 }
@@ -25,20 +50,21 @@ static void declare_named(expansion *e, int32_t id)
 {
     step_graph *g = e->graph;
     const model_value *value = &e->model->values[id];
-    int64_t rows = value->type.dims[0];
-    int64_t step =
-        value->kind == TRAINRT_INPUT ? rows : rows_per_slice(&value->type, e->options->slice_limit_bytes);
+    tensor_type stored = value->type;
+    stored.dtype = stored_dtype(e, value);
+    int64_t rows = stored.dims[0];
+    int64_t step = value->kind == TRAINRT_INPUT ? rows : rows_per_slice(e, value, &stored);
     int64_t count = size_divide_up(rows, step);
     tensor_view *parts = GRAPH_ARRAY(g, tensor_view, count);
     named_tensor named = {.name = graph_text(g, "%s", value->name),
                           .kind = value->kind,
-                          .type = value->type,
+                          .type = stored,
                           .slices = {GRAPH_ARRAY(g, tensor_slice, count), (int32_t)count},
                           .state = value->state,
                           .id_limit = INT64_MAX};
     int64_t first = 0;
     for (int32_t i = 0; i < count; i++) {
-        tensor_type type = value->type;
+        tensor_type type = stored;
         type.dims[0] = size_min(step, rows - i * step);
         const char *name = count == 1 ? named.name : graph_text(g, "%s#%d", named.name, i);
         parts[i] = graph_add_tensor(g, name, value->kind, type);
@@ -74,13 +100,45 @@ expansion *expansion_begin(step_graph *g, const trainrt_graph *model, const prog
     return e;
 }
 
+/* A weight is cast once a step. Its gradient is made in f32, and goes straight to the master. */
+static tensor_view cast_weight(step_graph *g, tensor_view weight, trainrt_dtype dtype)
+{
+    graph_tensor *master = g->tensors[weight.tensor];
+    if (master->dtype == dtype || tensor_gradient_dtype(master) != TRAINRT_F32) {
+        return emit_convert(g, weight, dtype);
+    }
+    /* Only a frozen weight can be cast to two dtypes in turn. */
+    if (master->cast == NO_TENSOR || g->tensors[master->cast]->dtype != dtype) {
+        bool is_parameter = master->kind == TRAINRT_PARAMETER;
+        master->cast = (is_parameter ? emit_cast(g, weight, dtype) : emit_convert(g, weight, dtype)).tensor;
+        g->tensors[master->cast]->master = weight.tensor;
+        g->tensors[master->cast]->name = graph_text(g, "%s.cast", master->name);
+    }
+    weight.type.dtype = dtype;
+    return (tensor_view){master->cast, weight.type};
+}
+
+static view_list cast_slices(step_graph *g, view_list stored, trainrt_dtype dtype)
+{
+    view_list slices = {GRAPH_ARRAY(g, tensor_view, stored.count), stored.count};
+    for (int32_t i = 0; i < stored.count; i++) {
+        slices.items[i] = cast_weight(g, stored.items[i], dtype);
+    }
+    return slices;
+}
+
+/* A parameter is f32 here, whatever stores it. */
 static tensor_view whole_value(expansion *e, int32_t id)
 {
     if (id == NO_VALUE) {
         return NO_VIEW;
     }
     const model_value *value = &e->model->values[id];
-    return viewed_as(emit_join(e->graph, e->values[value->storage]), value->type);
+    view_list slices = e->values[value->storage];
+    if (value->kind == TRAINRT_PARAMETER) {
+        slices = cast_slices(e->graph, slices, TRAINRT_F32);
+    }
+    return viewed_as(emit_join(e->graph, slices), value->type);
 }
 
 /* An output is a copy, so that nothing else decides how long it lives or where. */
@@ -131,32 +189,15 @@ tensor_view layer_activation(expansion *e, int32_t index)
     return emit_convert(e->graph, layer_input(e, index), e->options->dtype);
 }
 
-/* A weight is cast once a step. Its gradient is made in f32, and goes straight to the master. */
-static tensor_view cast_weight(step_graph *g, tensor_view weight, trainrt_dtype dtype)
+view_list layer_stored_slices(expansion *e, int32_t index)
 {
-    graph_tensor *master = g->tensors[weight.tensor];
-    if (master->dtype == dtype || master->dtype != TRAINRT_F32) {
-        return emit_convert(g, weight, dtype);
-    }
-    if (master->cast == NO_TENSOR) {
-        master->cast = emit_convert(g, weight, dtype).tensor;
-        g->tensors[master->cast]->master = weight.tensor;
-        g->tensors[master->cast]->name = graph_text(g, "%s.cast", master->name);
-    }
-    weight.type.dtype = dtype;
-    return (tensor_view){master->cast, weight.type};
+    int32_t id = e->layer->inputs[index];
+    return e->named[id] != NULL ? e->values[id] : graph_list_of(e->graph, whole_value(e, id));
 }
 
 view_list layer_slices(expansion *e, int32_t index, trainrt_dtype dtype)
 {
-    step_graph *g = e->graph;
-    int32_t id = e->layer->inputs[index];
-    view_list stored = e->named[id] != NULL ? e->values[id] : graph_list_of(g, whole_value(e, id));
-    view_list slices = {GRAPH_ARRAY(g, tensor_view, stored.count), stored.count};
-    for (int32_t i = 0; i < stored.count; i++) {
-        slices.items[i] = cast_weight(g, stored.items[i], dtype);
-    }
-    return slices;
+    return cast_slices(e->graph, layer_stored_slices(e, index), dtype);
 }
 
 void layer_limit_ids(expansion *e, int32_t index, int64_t limit, bool is_looked_up)

@@ -25,12 +25,14 @@ tensor_view expansion_run(expansion *e);
 
 /* ---- For a layer's `expand` ---- */
 
-/* An input in one piece, under its logical shape. */
+/* An input in one piece, under its logical shape. A parameter is f32, whatever stores it. */
 tensor_view layer_input(expansion *e, int32_t index);
 /* The same in the program's dtype. */
 tensor_view layer_activation(expansion *e, int32_t index);
 /* An input as its slices along the first axis. All but the last have the same length. */
 view_list layer_slices(expansion *e, int32_t index, trainrt_dtype dtype);
+/* The same in whichever dtype they have, for an op whose contract takes W. */
+view_list layer_stored_slices(expansion *e, int32_t index);
 /* Says that an input of ids or targets must stay below `limit`. */
 void layer_limit_ids(expansion *e, int32_t index, int64_t limit, bool is_looked_up);
 /* Whether training lowers the layer's first result itself. */

@@ -10,7 +10,7 @@ typedef struct {
     double value;
 } fill_settings;
 
-/* convert: x [R, C] -> y [R, C], from f32 to bf16 or back.
+/* convert: x [R, C] W -> y [R, C] T.
  * add: a, b [R, C] T -> y. y may replace either. */
 
 /* concat: any number of [R, C_i] of any one dtype -> y [R, C], which is columns `start` to `start` + C of the

@@ -57,7 +57,7 @@ typedef struct {
 typedef struct {
     const char *name;
     trainrt_kind kind;
-    tensor_type type;
+    tensor_type type; /* with the dtype that stores it */
     slice_list slices;
     trainrt_state_options state;
     /* Ids must lie in [0, id_limit). Targets, which are not looked up in a table, may be negative too. */
@@ -151,6 +151,12 @@ tensor_view viewed_as(tensor_view x, tensor_type shape);
 /* All but the last axis become one. */
 tensor_view as_rows(tensor_view x);
 tensor_view as_vector(tensor_view x);
+
+/* A parameter's gradient is f32, whatever stores the parameter. */
+static inline trainrt_dtype tensor_gradient_dtype(const graph_tensor *tensor)
+{
+    return tensor->kind == TRAINRT_PARAMETER ? TRAINRT_F32 : tensor->dtype;
+}
 
 static inline int64_t tensor_bytes(const graph_tensor *tensor)
 {

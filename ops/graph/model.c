@@ -153,6 +153,21 @@ trainrt_status model_copy_name(const char *name, char **copy, trainrt_error *err
     return *copy == NULL ? FAIL_OUT_OF_MEMORY(error) : TRAINRT_OK;
 }
 
+static trainrt_status check_state(trainrt_kind kind, const trainrt_state_options *state, trainrt_error *error)
+{
+    if ((unsigned)state->distribution > TRAINRT_NORMAL || !isfinite(state->scale)) {
+        return FAIL(error, TRAINRT_INVALID, "its distribution is unknown or its scale is not finite");
+    }
+    if (!dtype_exists(state->dtype) || !dtype_of(state->dtype)->stores_weights) {
+        return FAIL(error, TRAINRT_INVALID, "it must be stored as f32, bf16, f16 or nf4");
+    }
+    bool is_frozen_parameter = kind == TRAINRT_PARAMETER && state->frozen != 0;
+    if (!is_frozen_parameter && (state->dtype != TRAINRT_F32 || state->in_file != 0)) {
+        return FAIL(error, TRAINRT_INVALID, "only a frozen parameter can set dtype or in_file");
+    }
+    return TRAINRT_OK;
+}
+
 static trainrt_status add_named(trainrt_graph *model, const char *name, trainrt_kind kind,
                                 trainrt_dtype dtype, const trainrt_shape *shape,
                                 const trainrt_state_options *options)
@@ -166,9 +181,7 @@ static trainrt_status add_named(trainrt_graph *model, const char *name, trainrt_
     }
     trainrt_state_options state;
     TRY(growable_read(options, &state, sizeof state, "trainrt_state_options", error));
-    if ((unsigned)state.distribution > TRAINRT_NORMAL || !isfinite(state.scale)) {
-        return FAIL(error, TRAINRT_INVALID, "its distribution is unknown or its scale is not finite");
-    }
+    TRY(check_state(kind, &state, error));
     tensor_type type;
     TRY(model_read_type(dtype, shape, &type, error));
     TRY(model_add_value(model, &type, kind, NO_VALUE));

@@ -8,7 +8,7 @@
 enum { NO_VALUE = -1 };
 
 typedef struct {
-    tensor_type type;
+    tensor_type type; /* a parameter's is f32, whatever dtype stores it */
     trainrt_kind kind;
     int32_t storage; /* the value that this one reshapes, or itself */
     int32_t layer;   /* that made its storage, or NO_VALUE */

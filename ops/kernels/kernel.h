@@ -1,11 +1,12 @@
 /* What a device supplies for each op. What an op computes, and the order of its operands, is its contract,
  * which is in the header of its family: ops/layers/pool.h for pooling. Every device implements all of them.
  *
- * In a contract, T is f32 or bf16, the same for all T operands of a call; other operands are f32 unless they
- * say otherwise. Arithmetic is in f32 or better, and a bf16 result is rounded when it is stored. `?` marks an
- * optional operand. A `base` has the type of its output and is added to it. "y may replace x" means that the
- * two can have the same address; an output may always replace its base. Words in `quotes` are fields of the
- * op's settings or of the node's position.
+ * In a contract, T is f32 or bf16, the same for all T operands of a call. W is any dtype that stores
+ * weights: f32, bf16, f16 or nf4. Other operands are f32 unless they say otherwise. Arithmetic is in f32 or
+ * better, and a bf16 result is rounded when it is stored. `?` marks an optional operand. A `base` has the
+ * type of its output and is added to it. "y may replace x" means that the two can have the same address; an
+ * output may always replace its base. Words in `quotes` are fields of the op's settings or of the node's
+ * position.
  *
  * A mask is u8 [R, ceil(C / 8)]: bit c % 8 of byte c / 8 is set where the value was above 0, and spare bits
  * are 0. Controls are a step_controls, typed as u8. No dimension is 0. */

@@ -76,7 +76,7 @@ static trainrt_status embedding_shape(shape_query *query, trainrt_error *error)
 static tensor_view add_lookups(expansion *e, tensor_view y, tensor_view ids, int32_t index,
                                int64_t *first_class)
 {
-    view_list tables = layer_slices(e, index, TRAINRT_F32);
+    view_list tables = layer_stored_slices(e, index);
     tensor_type type = TYPE(e->options->dtype, ids.type.dims[0], tables.items[0].type.dims[1]);
     for (int32_t i = 0; i < tables.count; i++) {
         graph_node *node =
@@ -107,8 +107,10 @@ static void embedding_gradient(step_graph *g, const graph_node *node)
     tensor_view table = node_input(node, EMBEDDING_TABLE);
     if (gradient_wanted(g, table)) {
         view_list inputs = INPUTS(dy, node_input(node, EMBEDDING_IDS), gradient_take(g, table, TRAINRT_F32));
+        tensor_type dtable = table.type;
+        dtable.dtype = TRAINRT_F32;
         graph_node *backward =
-            graph_emit(g, &EMBEDDING_BACKWARD, node->signature.settings, inputs, OUTPUTS(table.type));
+            graph_emit(g, &EMBEDDING_BACKWARD, node->signature.settings, inputs, OUTPUTS(dtable));
         backward->signature.position = node->signature.position;
         gradient_add(g, table, node_output(backward, 0));
     }

@@ -5,8 +5,8 @@
 
 #include "ops/graph/signature.h"
 
-/* embedding: ids i32 [R], table [V, C], base? -> y [R, C] T: row id - `first_class` of the table, or 0 if
- *   there is no such row. */
+/* embedding: ids i32 [R], table [V, C] W, base? -> y [R, C] T: row id - `first_class` of the table, or 0
+ *   if there is no such row. */
 enum { EMBEDDING_IDS, EMBEDDING_TABLE, EMBEDDING_BASE };
 
 /* embedding_backward: dy [R, C] T, ids, base? -> dtable [V, C]. The positions that hold `padding_id` add

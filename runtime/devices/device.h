@@ -21,6 +21,9 @@ typedef struct {
     int64_t headroom_bytes; /* device memory that is left to the driver and libraries, and so is not free */
     bool reads_in_place;    /* its slowest tier is a disk, so a trace for it may have `in_file` tensors */
 
+    /* A bit for each dtype T in which linear and linear_backward_input take their weight as it is stored. */
+    uint32_t widening_dtypes;
+
     /* Rough figures for the first plan, which measurements then replace. */
     double f32_flops_per_s;
     double bf16_flops_per_s;

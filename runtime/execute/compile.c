@@ -161,6 +161,16 @@ static trainrt_status trace_node(compiled_program *program, int32_t index, const
     return status;
 }
 
+static void mark_tensors_in_files(const step_graph *g, trainrt_trace *trace)
+{
+    for (int32_t i = 0; i < g->named_count; i++) {
+        const named_tensor *named = g->named[i];
+        for (int32_t j = 0; named->state.in_file != 0 && j < named->slices.count; j++) {
+            trace->tensors[named->slices.items[j].tensor].in_file = true;
+        }
+    }
+}
+
 /* Sizes are padded to the alignment, so that a copy moves whole blocks and touches no neighbour. */
 static trainrt_status build_trace(compiled_program *program, const char *name, const device_facts *facts,
                                   trainrt_error *error)
@@ -175,6 +185,9 @@ static trainrt_status build_trace(compiled_program *program, const char *name, c
                                .kind = source->kind,
                                .constant = source->constant};
         TRY(trace_add_tensor(program->trace, &tensor, error));
+    }
+    if (facts->reads_in_place) {
+        mark_tensors_in_files(g, program->trace);
     }
     for (int32_t index = 0; index < g->node_count; index++) {
         TRY(trace_node(program, index, facts, error));

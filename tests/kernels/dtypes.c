@@ -10,7 +10,8 @@ static void tensor_dtypes_are_found_by_their_names(void **state)
     for (trainrt_dtype dtype = TRAINRT_F32; dtype_exists(dtype); dtype++) {
         trainrt_dtype found;
         assert_true(dtype_find(dtype_name(dtype), &found) && found == dtype);
-        assert_ptr_equal(dtype_find_safetensors(dtype_of(dtype)->safetensors_name), dtype_of(dtype));
+        assert_ptr_equal(dtype_find_safetensors(dtype_of(dtype)->safetensors_name),
+                         dtype == TRAINRT_NF4 ? NULL : dtype_of(dtype));
         assert_int_equal(dtype_stored_elements(dtype, dtype_storage_bytes(dtype, 1024)), 1024);
     }
     trainrt_dtype found;

@@ -22,7 +22,7 @@ endfunction()
 
 add_cpu_variant(baseline 4)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
-  add_cpu_variant(avx2 8 -mavx2 -mfma -mtune=haswell)
+  add_cpu_variant(avx2 8 -mavx2 -mfma -mf16c -mtune=haswell)
   set(avx512_flags -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mtune=skylake-avx512)
   add_cpu_variant(avx512 16 ${avx512_flags})
   add_cpu_variant(avx512_bf16 16 ${avx512_flags} -mavx512bf16)

@@ -26,27 +26,6 @@ static trainrt_status run_fill(const op_call *call, trainrt_error *error)
                      (float)SETTINGS_OF(fill_settings, call->signature)->value, output(call, 0), error);
 }
 
-template <typename Layout> KERNEL convert_kernel(matrix_shape shape, const void *x, void *y)
-{
-    place where;
-    if (find_pack<Layout>(shape, &where)) {
-        Layout::other::store(y, where, Layout::load(x, where));
-    }
-}
-
-trainrt_status cuda_convert(const cuda_context *context, const tensor_type *from_type, const void *from,
-                            void *to, trainrt_error *error)
-{
-    matrix_shape shape = flattened(*from_type);
-    return LAUNCH_ON_PACKS(context, error, convert_kernel, from_type->dtype, shape, from, to);
-}
-
-static trainrt_status run_convert(const op_call *call, trainrt_error *error)
-{
-    return cuda_convert(context_of(call), &call->signature->inputs[0], input(call, 0), output(call, 0),
-                        error);
-}
-
 template <typename Layout>
 KERNEL binary_kernel(matrix_shape shape, bool multiplies, const void *a, const void *b, void *y)
 {
@@ -164,7 +143,6 @@ static trainrt_status run_sum_rows(const op_call *call, trainrt_error *error)
 
 extern "C" const op_kernel cuda_elementwise_kernels[] = {
     {"fill", nullptr, run_fill, nullptr},
-    {"convert", nullptr, run_convert, nullptr},
     {"add", nullptr, run_binary<false>, nullptr},
     {"multiply", nullptr, run_binary<true>, nullptr},
     {"relu", nullptr, run_relu, nullptr},

@@ -1,5 +1,5 @@
 /* Looking up rows of a table, and the gradient of that. */
-#include "ops/kernels/cuda/pack.cuh"
+#include "ops/kernels/cuda/stored.cuh"
 #include "ops/layers/embedding.h"
 
 /* The ids, and the slice of the vocabulary that the table holds. */
@@ -24,14 +24,14 @@ static lookup lookup_of(const op_call *call, int ids_index, const tensor_type &t
 }
 
 template <typename Layout>
-KERNEL embedding_kernel(matrix_shape shape, lookup tokens, const void *table, const void *base, void *y)
+KERNEL embedding_kernel(matrix_shape shape, lookup tokens, stored_tensor table, const void *base, void *y)
 {
     place where;
     if (find_pack<Layout>(shape, &where)) {
         pack values = Layout::load_or_zero(base, where);
         int64_t row = tokens.table_row(where.row);
         if (row >= 0) {
-            values = values + Layout::f32::load(table, Layout::locate(shape, row, where.column));
+            values = values + table.load<Layout>(Layout::locate(shape, row, where.column));
         }
         Layout::store(y, where, values);
     }
@@ -41,9 +41,10 @@ static trainrt_status run_embedding(const op_call *call, trainrt_error *error)
 {
     const tensor_type &type = call->signature->outputs[0];
     matrix_shape shape = rows_of(type);
-    return LAUNCH_ON_PACKS(context_of(call), error, embedding_kernel, type.dtype, shape,
-                           lookup_of(call, EMBEDDING_IDS, call->signature->inputs[EMBEDDING_TABLE]),
-                           input(call, EMBEDDING_TABLE), input(call, EMBEDDING_BASE), output(call, 0));
+    const tensor_type &table = call->signature->inputs[EMBEDDING_TABLE];
+    return LAUNCH_ON_PACKS(
+        context_of(call), error, embedding_kernel, type.dtype, shape, lookup_of(call, EMBEDDING_IDS, table),
+        stored_tensor_of(table, call->inputs[EMBEDDING_TABLE]), input(call, EMBEDDING_BASE), output(call, 0));
 }
 
 /* The gradient is gathered: a warp owns part of a row of the table, and adds the positions that have its id

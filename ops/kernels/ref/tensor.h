@@ -3,6 +3,7 @@
 #ifndef OPS_KERNELS_REF_TENSOR_H
 #define OPS_KERNELS_REF_TENSOR_H
 
+#include "base/nf4.h"
 #include "ops/kernels/kernel.h"
 #include "ops/kernels/numerics.h"
 
@@ -29,6 +30,11 @@ static inline double ref_get(const ref_tensor *tensor, int64_t at)
         return ((const float *)tensor->data)[at];
     case TRAINRT_BF16:
         return bf16_to_float(((const uint16_t *)tensor->data)[at]);
+    case TRAINRT_F16:
+        return f16_to_float(((const uint16_t *)tensor->data)[at]);
+    case TRAINRT_NF4:
+        return (float)(nf4_levels[nf4_code(tensor->data, at)] *
+                       nf4_scales(tensor->data, tensor->elements)[at / NF4_BLOCK_ELEMENTS]);
     case TRAINRT_I32:
         return ((const int32_t *)tensor->data)[at];
     case TRAINRT_U8:

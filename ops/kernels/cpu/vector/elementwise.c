@@ -19,15 +19,6 @@ static void fill_range(const op_call *call, int64_t first, int64_t end)
     }
 }
 
-static void convert_range(const op_call *call, int64_t first, int64_t end)
-{
-    array x = input_array(call, 0);
-    array y = output_array(call, 0);
-    for (int64_t at = first; at < end; at += LANES) {
-        store(y, at, end - at, load(x, at, end - at));
-    }
-}
-
 static void add_range(const op_call *call, int64_t first, int64_t end)
 {
     array a = input_array(call, 0);
@@ -102,7 +93,6 @@ static void dropout_rows(const op_call *call, int64_t first, int64_t end)
 }
 
 BY_ELEMENTS(fill)
-BY_ELEMENTS(convert)
 BY_ELEMENTS(add)
 BY_ELEMENTS(multiply)
 BY_ROWS(relu)
@@ -110,8 +100,11 @@ BY_ROWS(relu_backward)
 BY_ROWS(dropout)
 
 const cpu_op PER_VARIANT(elementwise_ops)[] = {
-    CPU_OP("fill", fill),         CPU_OP("convert", convert),
-    CPU_OP("add", add),           CPU_OP("dropout", dropout),
-    CPU_OP("relu", relu),         CPU_OP("relu_backward", relu_backward),
-    CPU_OP("multiply", multiply), END_OF_OPS,
+    CPU_OP("fill", fill),
+    CPU_OP("add", add),
+    CPU_OP("dropout", dropout),
+    CPU_OP("relu", relu),
+    CPU_OP("relu_backward", relu_backward),
+    CPU_OP("multiply", multiply),
+    END_OF_OPS,
 };

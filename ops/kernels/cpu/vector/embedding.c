@@ -1,11 +1,11 @@
 /* Looking up rows of a table, and the table's gradient. */
 #include "ops/layers/embedding.h"
-#include "ops/kernels/cpu/vector/vector.h"
+#include "ops/kernels/cpu/vector/stored.h"
 
 static void look_up_rows(const op_call *call, int64_t first, int64_t end)
 {
     const int32_t *ids = call->inputs[EMBEDDING_IDS];
-    array table = input_array(call, EMBEDDING_TABLE);
+    stored_array table = stored_input(call, EMBEDDING_TABLE);
     array base = input_array(call, EMBEDDING_BASE);
     array y = output_array(call, 0);
     const int64_t *dims = call->signature->inputs[EMBEDDING_TABLE].dims;
@@ -15,7 +15,7 @@ static void look_up_rows(const op_call *call, int64_t first, int64_t end)
         bool found = row >= 0 && row < dims[0];
         for (int64_t column = 0, at = position * columns; column < columns; column += LANES, at += LANES) {
             int64_t left = columns - column;
-            floats values = found ? load(table, row * columns + column, left) : splat(0);
+            floats values = found ? load_stored(table, row * columns + column, left) : splat(0);
             store(y, at, left, plus(values, base, at, left));
         }
     }
