@@ -204,6 +204,7 @@ static trainrt_status create_trainer(job_state *job, const trainrt_plan_options 
         .evaluates = job->validation_batches > 0 || job->checks_state,
         .evaluates_only = job->purpose.evaluates_only,
         .accumulates = job->micro_batches > 1,
+        .micro_batches = job->purpose.evaluates_only ? 0 : job->micro_batches,
         .slice_limit_bytes = options->slice_limit_bytes,
         /* A saved trace and a report are for planning other budgets. */
         .measures_link = job->purpose.measures_link || options->saved_trace_path ||

@@ -34,8 +34,20 @@ static const op_def SGD = {
                      SETTING(update_settings, momentum, 0.9, FROM_ZERO_BELOW_ONE), CLIP),
     .input_roles = "sssuu",
     .output_roles = ""};
-static const op_def ACCUMULATE = {.name = "accumulate", .input_roles = "ssu", .output_roles = ""};
-static const op_def SQUARED_NORM = {.name = "squared_norm", .input_roles = "sb", .output_roles = "+"};
+
+/* The sum is written and not read. */
+static double one_pass_bytes(const op_signature *signature)
+{
+    return (double)type_bytes(&signature->inputs[CLEAR_SUM]);
+}
+
+const op_def OP_CLEAR_SUM = {.name = "clear_sum",
+                             .input_roles = "su",
+                             .output_roles = "",
+                             .only_copies = true,
+                             .read_bytes = one_pass_bytes};
+const op_def OP_ACCUMULATE = {.name = "accumulate", .input_roles = "ssu", .output_roles = ""};
+const op_def OP_SQUARED_NORM = {.name = "squared_norm", .input_roles = "sb", .output_roles = "+"};
 
 static const optimizer_def OPTIMIZERS[] = {
     {"adamw", &ADAMW, {"exp_avg", "exp_avg_sq"}, NULL},
@@ -180,13 +192,14 @@ static graph_node *emit_for(step_graph *g, const trained_slice *slice, const op_
 void optimizer_emit_accumulate(step_graph *g, const trained_slice *slice, tensor_view gradient,
                                tensor_view controls)
 {
-    emit_for(g, slice, &ACCUMULATE, NO_OP_SETTINGS, INPUTS(gradient, controls, slice->sum), (type_list){0});
+    emit_for(g, slice, &OP_ACCUMULATE, NO_OP_SETTINGS, INPUTS(gradient, controls, slice->sum),
+             (type_list){0});
 }
 
 tensor_view optimizer_emit_squared_norm(step_graph *g, const trained_slice *slice, tensor_view gradient,
                                         tensor_view base)
 {
-    return node_output(emit_for(g, slice, &SQUARED_NORM, NO_OP_SETTINGS, INPUTS(gradient, base),
+    return node_output(emit_for(g, slice, &OP_SQUARED_NORM, NO_OP_SETTINGS, INPUTS(gradient, base),
                                 OUTPUTS(TYPE(TRAINRT_F64, 1))),
                        0);
 }

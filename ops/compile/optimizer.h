@@ -5,6 +5,8 @@
 #include "ops/compile/updates.h"
 #include "ops/graph/graph.h"
 
+extern const op_def OP_ACCUMULATE, OP_CLEAR_SUM, OP_SQUARED_NORM;
+
 typedef struct optimizer_def optimizer_def;
 
 typedef struct {

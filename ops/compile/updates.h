@@ -14,9 +14,14 @@
  *   `keeps_sums` is set, and else just the gradient, whatever the sum held. */
 enum { ACCUMULATE_GRADIENT, ACCUMULATE_CONTROLS, ACCUMULATE_SUM };
 
+/* clear_sum: controls, sum [N] -> (). Sets the sum to 0 in place, unless the controls' `keeps_sums` is set.
+ */
+enum { CLEAR_CONTROLS, CLEAR_SUM };
+
 /* squared_norm: gradient [N], base? -> f64 [1].
  *
- * The updates change the weight and their state in place, all S [N], and have no outputs. If the squared norm
+ * The updates change the weight and their state in place, all S [N], and have no outputs. They change
+ * nothing if the controls' `skips_update` is set. If the squared norm
  * f64 [1] is present, g = gradient * min(1, `clip` / (sqrt(squared norm) + 1e-6)), else g = gradient.
  * adamw: gradient, controls, squared norm?, weight, m, v. With `beta1`, `beta2`, `epsilon`, `weight_decay`:
  *   m = beta1 m + (1 - beta1) g, v = beta2 v + (1 - beta2) g^2, weight = weight (1 - rate * weight_decay)
@@ -29,7 +34,7 @@ enum { UPDATE_GRADIENT, UPDATE_CONTROLS, UPDATE_NORM, UPDATE_WEIGHT, UPDATE_FIRS
 
 enum { MOMENT_BLOCK_ELEMENTS = 64 };
 
-/* Both moments of so many neighbouring elements. Codes beyond a tensor's end are 0. */
+/* Both moments of so many neighbouring elements. Those beyond a tensor's end have gradients of 0. */
 typedef struct {
     uint8_t first[MOMENT_BLOCK_ELEMENTS];
     uint8_t second[MOMENT_BLOCK_ELEMENTS];

@@ -10,7 +10,8 @@ typedef struct {
     float learning_rate;
     float first_correction;  /* AdamW's 1 - beta1^step */
     float second_correction; /* and 1 - beta2^step */
-    int32_t keeps_sums;      /* not 0: the sums hold gradients of earlier micro-batches */
+    int16_t keeps_sums;      /* not 0: the sums hold gradients of earlier micro-batches */
+    int16_t skips_update;    /* not 0: no update is pending, so the ops that update weights do nothing */
 } step_controls;
 
 #endif

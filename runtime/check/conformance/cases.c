@@ -194,7 +194,11 @@ static const case_row optimizer_rows[] = {
      SETTINGS(update_settings, .clip = 1),
      .deviation = 1e-8,
      .note = "gradients as small as epsilon"},
-    {.dims = {100003}, SETTINGS(update_settings, .clip = 1, .weight_decay = 0.1)},
+    {.dims = {300, 1}, SETTINGS(update_settings, .clip = 1), .note = "an update that is skipped"},
+    {.dims = {100003},
+     SETTINGS(update_settings, .clip = 1, .weight_decay = 0.1),
+     .position = {.first_row = (INT64_C(1) << 32) - 640, .stream = 77},
+     .note = "a later slice"},
 };
 
 typedef struct {

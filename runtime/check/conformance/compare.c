@@ -5,12 +5,15 @@
 #include <math.h>
 
 #include "base/error.h"
+#include "ops/kernels/narrow_state.h"
 #include "ops/kernels/ref/tensor.h"
 #include "runtime/check/conformance/experiment.h"
 
 #define F32_SHARE 2e-5     /* room for sums of some thousand terms in any order; TF32 is 25 times coarser */
 #define BF16_SHARE 0.01    /* one step between bf16 numbers is up to 0.008 of them */
 #define MOMENTS_SHARE 1e-4 /* of the deviation for the mean, and of the variance for itself */
+#define LEVEL_SHARE 0.13   /* one step between 8-bit moments is up to 0.125 of them */
+#define ASTRAY_SHARE 0.01  /* of drawn elements: with draws of its own, a device would differ in a third */
 
 typedef struct {
     double of_element;
@@ -104,6 +107,37 @@ static mismatch compare_signs(const ref_tensor *mask, const ref_tensor *values)
     return worst;
 }
 
+/* Element `at` of bf16 state, or of the moments in u8 blocks: a block's first ones, then its second ones. */
+static double drawn_value(const ref_tensor *state, int64_t at)
+{
+    if (state->dtype != TRAINRT_U8) {
+        return ref_get(state, at);
+    }
+    const moment_block *block = (const moment_block *)state->data + at / MOMENT_BLOCK_ELEMENTS / 2;
+    int64_t i = at % MOMENT_BLOCK_ELEMENTS;
+    return at / MOMENT_BLOCK_ELEMENTS % 2 == 0 ? first_moment_value(block->first[i], block->first_scale)
+                                               : second_moment_value(block->second[i], block->second_scale);
+}
+
+/* The last bit of f32 arithmetic now and then decides which way a draw rounds. A value that is the small
+ * difference of two large ones is judged by its size before the call. */
+static mismatch compare_drawn(const ref_tensor *actual, const ref_tensor *expected, const ref_tensor *before)
+{
+    bool in_blocks = expected->dtype == TRAINRT_U8;
+    int64_t count = in_blocks ? expected->rows * 2 * MOMENT_BLOCK_ELEMENTS : expected->elements;
+    mismatch worst = {0};
+    int64_t astray = 0;
+    for (int64_t i = 0; i < count; i++) {
+        double found = drawn_value(actual, i);
+        double value = drawn_value(expected, i);
+        astray += found != value;
+        double allowed =
+            (in_blocks ? LEVEL_SHARE : BF16_SHARE) * fabs(value) + F32_SHARE * fabs(drawn_value(before, i));
+        weigh(&worst, i, found, value, (double)astray <= 1 + ASTRAY_SHARE * (double)count ? allowed : 0);
+    }
+    return worst;
+}
+
 static mismatch compare_tensor(const experiment *e, const experiment_data *data, void *const *actual,
                                tensor_id index)
 {
@@ -112,6 +146,10 @@ static mismatch compare_tensor(const experiment *e, const experiment_data *data,
     ref_tensor expected = ref_view(&tensor->type, data->expected[index]);
     if (tensor->judgement == JUDGE_MOMENTS) {
         return compare_moments(&found, &expected);
+    }
+    if (tensor->judgement == JUDGE_DRAWN) {
+        ref_tensor before = ref_view(&tensor->type, data->before[index]);
+        return compare_drawn(&found, &expected, &before);
     }
     if (tensor->judgement == JUDGE_SIGNS) {
         tensor_id first = experiment_subject(e)->outputs[0];

@@ -27,7 +27,7 @@ typedef enum {
     CONTENT_WHOLE,    /* rounded to whole numbers, which makes ties */
     CONTENT_AWKWARD,  /* with zeros, infinities, a NaN and halfway cases among them */
     CONTENT_UNIFORM,  /* whole numbers, at most the deviation from the mean */
-    CONTENT_CONTROLS, /* which keep sums if the mean is not 0 */
+    CONTENT_CONTROLS, /* which keep sums if the mean is not 0, and skip updates if the deviation is not */
 } content;
 
 /* How a result is compared with the reference's. compare.c has the figures. */
@@ -39,6 +39,7 @@ typedef enum {
     JUDGE_RELATIVE, /* as JUDGE_ROUNDED, but elements differ in kind, so each is judged by its own size */
     JUDGE_MOMENTS,  /* by the mean and the variance that they give */
     JUDGE_SIGNS,    /* a mask: by the device's own first output, since a value near 0 may go either way */
+    JUDGE_DRAWN,    /* bf16 state or moment_blocks: nearly every element must be rounded the same way */
 } judgement;
 
 typedef struct {

@@ -21,6 +21,6 @@ extern recipe *const embedding_recipes[];   /* rows, the table's rows, columns *
 extern recipe *const rotary_recipes[];      /* rows, heads, head width, positions */
 extern recipe *const attention_recipes[];   /* sequences, length, head width */
 extern recipe *const loss_recipes[];        /* rows, this tile's classes, 1 to count no target */
-extern recipe *const optimizer_recipes[];   /* elements */
+extern recipe *const optimizer_recipes[];   /* elements, whether an update is skipped */
 
 #endif

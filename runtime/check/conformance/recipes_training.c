@@ -186,22 +186,43 @@ recipe *const loss_recipes[] = {softmax_statistics, count_targets, cross_entropy
 
 /* ---- Optimizers ---- */
 
-/* A sum that is not kept may hold anything. */
+/* Here T is the dtype of the state. A gradient has that too, or is f32. */
+static tensor_id gradient_input(experiment *e, content kind)
+{
+    return main_input(e, choose(e) ? T(DIM(0)) : F32(DIM(0)), kind);
+}
+
+static tensor_id state(experiment *e, tensor_id tensor)
+{
+    e->tensors[tensor].judgement = e->tensors[tensor].type.dtype == TRAINRT_F32 ? JUDGE_ROUNDED : JUDGE_DRAWN;
+    return updated(e, tensor);
+}
+
+/* A sum that is not kept may hold anything. One addition has only one right answer. */
 static void accumulate(experiment *e)
 {
-    e->f32_only = true;
     bool keeps = choose(e);
-    tensor_id gradient = noise(e, F32(DIM(0)));
+    tensor_id gradient = gradient_input(e, CONTENT_AWKWARD);
     tensor_id step = controls(e);
     e->tensors[step].mean = keeps;
-    tensor_id sum = updated(e, drawn(e, F32(DIM(0)), keeps ? CONTENT_NORMAL : CONTENT_AWKWARD, 0, 1));
+    tensor_id sum = updated(e, drawn(e, T(DIM(0)), keeps ? CONTENT_NORMAL : CONTENT_AWKWARD, 0, 1));
+    e->tensors[sum].judgement = JUDGE_EXACT;
     CALL("accumulate", INPUTS(gradient, step, sum));
+}
+
+static void clear_sum(experiment *e)
+{
+    e->f32_only = true;
+    tensor_id step = controls(e);
+    e->tensors[step].mean = choose(e);
+    tensor_id sum = updated(e, drawn(e, F32(DIM(0)), CONTENT_AWKWARD, 0, 1));
+    e->tensors[sum].judgement = JUDGE_EXACT;
+    CALL("clear_sum", INPUTS(step, sum));
 }
 
 static void squared_norm(experiment *e)
 {
-    e->f32_only = true;
-    tensor_id gradient = main_input(e, F32(DIM(0)), CONTENT_NORMAL);
+    tensor_id gradient = main_input(e, T(DIM(0)), CONTENT_NORMAL);
     tensor_id norm = result(e, TYPE(TRAINRT_F64, 1), JUDGE_ROUNDED);
     tensor_id base = choose(e) ? drawn(e, TYPE(TRAINRT_F64, 1), CONTENT_POSITIVE, (double)DIM(0), 1) : ABSENT;
     may_replace(e, norm, base);
@@ -209,23 +230,18 @@ static void squared_norm(experiment *e)
 }
 
 /* The norm is about 3, so the row's `clip` decides whether it bites. */
-static experiment_call update_of(experiment *e, const char *op)
+static experiment_call update_of(experiment *e, const char *op, tensor_id first)
 {
-    e->f32_only = true;
-    tensor_id gradient = main_input(e, F32(DIM(0)), CONTENT_NORMAL);
     tensor_id step = controls(e);
+    e->tensors[step].deviation = (double)DIM(1);
     tensor_id norm = optional(e, drawn(e, TYPE(TRAINRT_F64, 1), CONTENT_NORMAL, 9, 0.5));
-    tensor_id weight = updated(e, noise(e, F32(DIM(0))));
-    tensor_id first = updated(e, main_input(e, F32(DIM(0)), CONTENT_NORMAL));
-    return (experiment_call){op, INPUTS(gradient, step, norm, weight, first)};
+    tensor_id gradient = gradient_input(e, CONTENT_NORMAL);
+    tensor_id weight = state(e, noise(e, T(DIM(0))));
+    return (experiment_call){op, INPUTS(gradient, step, norm, weight, state(e, first))};
 }
 
-static void adamw(experiment *e)
+static void call_adamw(experiment *e, experiment_call call)
 {
-    experiment_call call = update_of(e, "adamw");
-    double deviation = e->tensors[call.inputs[0]].deviation;
-    double square = deviation * deviation;
-    call.inputs[call.input_count++] = updated(e, drawn(e, F32(DIM(0)), CONTENT_POSITIVE, square, square / 4));
     update_settings settings = *SETTINGS_OF(update_settings, e->row);
     settings.beta1 = 0.9;
     settings.beta2 = 0.95;
@@ -234,9 +250,33 @@ static void adamw(experiment *e)
     add_call(e, call);
 }
 
+static void adamw(experiment *e)
+{
+    experiment_call call = update_of(e, "adamw", main_input(e, T(DIM(0)), CONTENT_NORMAL));
+    double deviation = e->tensors[call.inputs[UPDATE_GRADIENT]].deviation;
+    double square = deviation * deviation;
+    call.inputs[call.input_count++] = state(e, drawn(e, T(DIM(0)), CONTENT_POSITIVE, square, square / 4));
+    call_adamw(e, call);
+}
+
+/* An earlier update fills the blocks, from another gradient. That may be mostly 0 and here and there 1,
+ * beside which the moments of tiny gradients fall below the lowest codes. */
+static void adamw_8bit(experiment *e)
+{
+    tensor_type type = TYPE(TRAINRT_U8, size_divide_up(DIM(0), MOMENT_BLOCK_ELEMENTS), sizeof(moment_block));
+    experiment_call call = update_of(e, "adamw_8bit", drawn(e, type, CONTENT_WHOLE, 0, 0));
+    experiment_call earlier = call;
+    earlier.inputs[UPDATE_CONTROLS] = controls(e);
+    earlier.inputs[UPDATE_WEIGHT] = noise(e, T(DIM(0)));
+    earlier.inputs[UPDATE_GRADIENT] = choose(e) ? drawn(e, F32(DIM(0)), CONTENT_WHOLE, 0, 0.25)
+                                                : main_input(e, F32(DIM(0)), CONTENT_NORMAL);
+    call_adamw(e, earlier);
+    call_adamw(e, call);
+}
+
 static void sgd(experiment *e)
 {
-    experiment_call call = update_of(e, "sgd");
+    experiment_call call = update_of(e, "sgd", main_input(e, T(DIM(0)), CONTENT_NORMAL));
     tensor_id *momentum = &call.inputs[call.input_count - 1];
     *momentum = optional(e, *momentum);
     update_settings settings = *SETTINGS_OF(update_settings, e->row);
@@ -245,4 +285,4 @@ static void sgd(experiment *e)
     add_call(e, call);
 }
 
-recipe *const optimizer_recipes[] = {accumulate, squared_norm, adamw, sgd, NULL};
+recipe *const optimizer_recipes[] = {accumulate, clear_sum, squared_norm, adamw, adamw_8bit, sgd, NULL};

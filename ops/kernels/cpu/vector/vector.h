@@ -142,13 +142,18 @@ INLINE void store_mask(uint8_t *row, int64_t column, int64_t left, integers cond
     }
 }
 
-/* The vector form of dropout_bits, for the halves of each lane's row key. True where the element is kept. */
-INLINE integers dropout_keeps(words key_low, words key_high, words columns, uint32_t threshold)
+/* The vector form of dropout_bits, for the halves of each lane's row key. */
+INLINE words dropout_words(words key_low, words key_high, words columns)
 {
     words bits = key_low + columns * DROPOUT_COLUMN_STEP;
     bits = (bits ^ bits >> 16) * DROPOUT_FIRST_FACTOR ^ key_high;
     bits = (bits ^ bits >> 15) * DROPOUT_SECOND_FACTOR;
-    return (bits ^ bits >> 16) >= threshold;
+    return bits ^ bits >> 16;
+}
+
+INLINE integers dropout_keeps(words key_low, words key_high, words columns, uint32_t threshold)
+{
+    return dropout_words(key_low, key_high, columns) >= threshold;
 }
 
 INLINE words splat_word(uint32_t value)
