@@ -1,5 +1,5 @@
 file(GLOB_RECURSE room_sources CONFIGURE_DEPENDS format/*.c schedule/*.c verify/*.c lower/*.c policies/*.c search/*.c)
-add_library(trainrt_planner STATIC planner.c refusal.c solver.c ${room_sources})
+add_library(trainrt_planner STATIC planner.c refusal.c solver.c update.c ${room_sources})
 target_link_libraries(trainrt_planner PUBLIC trainrt_base)
 
 # The public API is objects, so that the shared library gets all of it though nothing inside calls it.

@@ -3,7 +3,6 @@
 #include "planner/planner.h"
 
 #include "base/error.h"
-#include "base/memory.h"
 #include "base/size.h"
 #include "planner/refusal.h"
 #include "planner/verify/bound.h"
@@ -36,12 +35,25 @@ static trainrt_status finish(const planning_problem *problem, const planning_pol
     return TRAINRT_OK;
 }
 
+static trainrt_status conclude(plan_solver *solver, const plan_selector *selector, trainrt_error *error)
+{
+    const planner_request *request = solver->problem.request;
+    if (selector->out_of_memory) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    if (selector->best == NULL) {
+        return refuse_budgets(solver, selector, error);
+    }
+    if (!request->may_exceed_writes && !selector_obeys_write_limit(selector)) {
+        return refuse_writes(request, selector_merit_of(selector, selector->best).written_bytes, error);
+    }
+    return finish(&solver->problem, solver->policy, selector->best, error);
+}
+
 static trainrt_status solve(plan_solver *solver, trainrt_plan **plan, trainrt_error *error)
 {
     plan_selector selector = solver_find_best_plan(solver);
-    trainrt_status status = selector.out_of_memory ? FAIL_OUT_OF_MEMORY(error)
-                            : selector.best ? finish(&solver->problem, solver->policy, selector.best, error)
-                                            : refuse_budgets(solver, &selector, error);
+    trainrt_status status = conclude(solver, &selector, error);
     if (status != TRAINRT_OK) {
         plan_destroy(selector.best);
         return status;
@@ -61,43 +73,6 @@ trainrt_status planner_run(const trainrt_trace *trace, const planner_request *re
     }
     solver_release(&solver);
     return status;
-}
-
-/* A request gives the layout of the state alone, so the inputs are taken out of it. */
-trainrt_status planner_run_round_layout(const trainrt_trace *trace, const plan_layout *layout,
-                                        planner_request request, trainrt_plan **plan, trainrt_error *error)
-{
-    plan_layout state = *layout;
-    state.places[TIER_HOST] = NEW_ARRAY(plan_place, layout->counts[TIER_HOST]);
-    if (state.places[TIER_HOST] == NULL) {
-        return FAIL_OUT_OF_MEMORY(error);
-    }
-    state.counts[TIER_HOST] = 0;
-    for (int32_t i = 0; i < layout->counts[TIER_HOST]; i++) {
-        if (trace->tensors[layout->places[TIER_HOST][i].tensor].kind != TRAINRT_INPUT) {
-            state.places[TIER_HOST][state.counts[TIER_HOST]++] = layout->places[TIER_HOST][i];
-        }
-    }
-    request.state_layout = &state;
-    trainrt_status status = planner_run(trace, &request, plan, error);
-    memory_free(state.places[TIER_HOST]);
-    return status;
-}
-
-trainrt_status planner_run_update(planned_program *programs, int32_t count, const planner_request *request,
-                                  trainrt_error *error)
-{
-    TRY(planner_run(programs[0].trace, request, &programs[0].plan, error));
-    for (int32_t i = 1; i < count; i++) {
-        trainrt_status status = planner_run_round_layout(programs[i].trace, &programs[0].plan->layout,
-                                                         *request, &programs[i].plan, error);
-        for (int32_t made = 0; status != TRAINRT_OK && made < i; made++) {
-            plan_destroy(programs[made].plan);
-            programs[made].plan = NULL;
-        }
-        TRY(status);
-    }
-    return TRAINRT_OK;
 }
 
 trainrt_status planner_refresh_bound(const trainrt_trace *trace, trainrt_plan *plan, trainrt_error *error)

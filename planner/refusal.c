@@ -24,6 +24,7 @@ typedef struct {
     plan_solver *refused;
     plan_solver *companions;
     int32_t companion_count;
+    int64_t disk_bytes; /* the disk's budget in every trial */
     bool out_of_memory;
 } budget_search;
 
@@ -32,6 +33,7 @@ typedef struct {
     bool works;
     int64_t least_device_bytes;
     int64_t least_host_bytes;
+    int64_t least_disk_bytes;
 } trial_result;
 
 static plan_solver *solver_at(const budget_search *search, int32_t index)
@@ -52,15 +54,16 @@ static trial_result try_budgets(budget_search *search, budget_pair budgets)
 {
     plan_solver *solver;
     for (int32_t i = 0; (solver = solver_at(search, i)) != NULL; i++) {
-        problem_set_budgets(
-            &solver->problem,
-            (int64_t[TIER_COUNT]){[TIER_DEVICE] = budgets.device_bytes, [TIER_HOST] = budgets.host_bytes});
+        problem_set_budgets(&solver->problem, (int64_t[TIER_COUNT]){[TIER_DEVICE] = budgets.device_bytes,
+                                                                    [TIER_HOST] = budgets.host_bytes,
+                                                                    [TIER_DISK] = search->disk_bytes});
         plan_selector selector = solver_find_any_plan(solver);
         bool found = selector.best != NULL;
         plan_destroy(selector.best);
         search->out_of_memory |= selector.out_of_memory;
         if (!found || search->out_of_memory) {
-            return (trial_result){false, selector.least_bytes[TIER_DEVICE], selector.least_bytes[TIER_HOST]};
+            return (trial_result){false, selector.least_bytes[TIER_DEVICE], selector.least_bytes[TIER_HOST],
+                                  selector.least_bytes[TIER_DISK]};
         }
     }
     return (trial_result){.works = true};
@@ -142,24 +145,25 @@ static int64_t find_device_budget(budget_search *search, int64_t guess_bytes, in
     return working_bytes;
 }
 
-/* Raises the host budget until it works. The device budget must work with an unlimited host. Each failure
- * tells what its leanest plan needed, and a margin that doubles bounds the number of trials. */
-static int64_t find_host_budget(budget_search *search, budget_pair budgets)
+/* Raises the budget of the host or the disk until it works, which it must when unlimited. Each failure tells
+ * what its leanest plan needed, and a margin that doubles bounds the number of trials. */
+static void raise_budget(budget_search *search, budget_pair *budgets, memory_tier tier)
 {
+    int64_t *bytes = tier == TIER_HOST ? &budgets->host_bytes : &search->disk_bytes;
     for (double margin = 1.0 / HOST_GROWTH_DIVISOR; !search->out_of_memory; margin *= 2) {
-        budgets.host_bytes = as_printed(budgets.host_bytes);
-        trial_result result = try_budgets(search, budgets);
+        *bytes = as_printed(*bytes);
+        trial_result result = try_budgets(search, *budgets);
         if (result.works) {
-            break;
+            return;
         }
-        double grown_bytes = (double)budgets.host_bytes * (1 + margin) + 1;
+        double grown_bytes = (double)*bytes * (1 + margin) + 1;
         if (grown_bytes > (double)LARGEST_TOTAL_BYTES) {
-            return TRAINRT_UNLIMITED;
+            *bytes = TRAINRT_UNLIMITED;
+            return;
         }
-        int64_t hinted_bytes = result.least_host_bytes != INT64_MAX ? result.least_host_bytes : 0;
-        budgets.host_bytes = size_max(hinted_bytes, (int64_t)grown_bytes);
+        int64_t hinted_bytes = tier == TIER_HOST ? result.least_host_bytes : result.least_disk_bytes;
+        *bytes = size_max(hinted_bytes != INT64_MAX ? hinted_bytes : 0, (int64_t)grown_bytes);
     }
-    return budgets.host_bytes;
 }
 
 /* Raises only one of the two budgets where that is enough: the one that the failed search ran out of. */
@@ -178,7 +182,7 @@ static budget_pair find_budgets(budget_search *search, const plan_selector *fail
         found.device_bytes = as_printed(find_device_budget(search, guess_bytes, TRAINRT_UNLIMITED));
     }
     found.host_bytes = host_is_short ? failed->least_bytes[TIER_HOST] : given.host_bytes;
-    found.host_bytes = find_host_budget(search, found);
+    raise_budget(search, &found, TIER_HOST);
     return found;
 }
 
@@ -220,15 +224,9 @@ static trainrt_status refuse_device_budget(const budget_search *search, budget_p
     return TRAINRT_DOES_NOT_FIT;
 }
 
-static trainrt_status search_and_refuse(budget_search *search, const plan_selector *failed,
-                                        trainrt_error *error)
+static trainrt_status refuse_device_or_host(const budget_search *search, budget_pair given, budget_pair found,
+                                            trainrt_error *error)
 {
-    const planner_request *request = search->refused->problem.request;
-    budget_pair given = {request->budget_bytes[TIER_DEVICE], request->budget_bytes[TIER_HOST]};
-    budget_pair found = find_budgets(search, failed, given);
-    if (search->out_of_memory) {
-        return FAIL_OUT_OF_MEMORY(error);
-    }
     if (found.device_bytes == given.device_bytes) {
         bool is_limited = given.device_bytes != TRAINRT_UNLIMITED;
         return FAIL(error, TRAINRT_DOES_NOT_FIT,
@@ -251,6 +249,52 @@ static trainrt_status search_and_refuse(budget_search *search, const plan_select
         size_format(given.device_bytes).text, cause, size_format(given.host_bytes).text,
         size_format(found.device_bytes).text, found.device_bytes, size_format(found.host_bytes).text,
         found.host_bytes);
+}
+
+/* The disk is the cheapest tier to have more of, so the other budgets are raised only if no disk is enough.
+ * One with a budget of nothing is not wanted, and is left so. */
+static trainrt_status search_and_refuse(budget_search *search, const plan_selector *failed,
+                                        trainrt_error *error)
+{
+    const planning_problem *problem = &search->refused->problem;
+    const int64_t *given_bytes = problem->request->budget_bytes;
+    budget_pair given = {given_bytes[TIER_DEVICE], given_bytes[TIER_HOST]};
+    bool may_raise_disk =
+        link_has_disk(&problem->trace->link) && given_bytes[TIER_DISK] >= problem->trace->alignment;
+    search->disk_bytes = may_raise_disk ? TRAINRT_UNLIMITED : given_bytes[TIER_DISK];
+    bool only_disk_is_short =
+        may_raise_disk && failed->least_bytes[TIER_DISK] != INT64_MAX && try_budgets(search, given).works;
+    budget_pair found = only_disk_is_short ? given : find_budgets(search, failed, given);
+    search->disk_bytes = given_bytes[TIER_DISK];
+    bool disk_is_short = only_disk_is_short || (may_raise_disk && !try_budgets(search, found).works);
+    if (disk_is_short) {
+        search->disk_bytes = only_disk_is_short ? failed->least_bytes[TIER_DISK] : search->disk_bytes;
+        raise_budget(search, &found, TIER_DISK);
+    }
+    if (search->out_of_memory) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    error_set(error, TRAINRT_DOES_NOT_FIT, "%s", "");
+    if (!only_disk_is_short) {
+        refuse_device_or_host(search, given, found, error);
+    }
+    if (disk_is_short) {
+        error->working_budget_bytes = 0;
+        text_append(error->message, sizeof error->message,
+                    "%sdisk budget %s is too small%s: the leanest plan found needs %s (%" PRId64
+                    " bytes) on the disk",
+                    only_disk_is_short ? "" : "; ", size_format(given_bytes[TIER_DISK]).text,
+                    only_disk_is_short ? "" : " as well", size_format(search->disk_bytes).text,
+                    search->disk_bytes);
+    }
+    return TRAINRT_DOES_NOT_FIT;
+}
+
+trainrt_status refuse_writes(const planner_request *request, int64_t least_bytes, trainrt_error *error)
+{
+    return FAIL(error, TRAINRT_DOES_NOT_FIT,
+                "the limit on writes to disk, %s an update, is too low: the leanest plan found writes %s",
+                size_format(request->most_written_bytes).text, size_format(least_bytes).text);
 }
 
 trainrt_status refuse_budgets(plan_solver *solver, const plan_selector *failed, trainrt_error *error)

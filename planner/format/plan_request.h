@@ -27,9 +27,13 @@ struct planner_request {
     const char *policy;               /* NULL means "auto" */
     planner_effort effort;
     int64_t most_written_bytes; /* to a disk, by one step; 0 for no limit */
+    bool may_exceed_writes;     /* if no plan obeys that limit, the one that writes least is no failure */
     /* If not NULL, state must lie exactly here between steps, so that two programs can share it. It lists
      * state only. The plan's inputs still begin at host offset 0, where the layout leaves room for them. */
     const plan_layout *state_layout;
+    /* NULL, or by tensor: the time that other programs, which will share the layout, lose for each run of
+     * this one if the tensor lies on the disk between steps. */
+    const double *disk_home_seconds;
     /* For `auto`, `swap` and `recompute`. Where several match, the last counts. One that matches nothing or
      * can never hold is TRAINRT_INVALID; one that cannot hold within the budget is TRAINRT_DOES_NOT_FIT. */
     const planner_override *overrides;

@@ -7,7 +7,7 @@
 #include "planner/lower/pack/pack.h"
 
 /* For the second, harder packing, when the first is over the host's budget. Not tuned. */
-enum { PACK_WORK_PER_BLOCK = 20000 };
+enum { PACK_WORK_PER_BLOCK = 20000, MOST_PACK_WORK = 50000000 };
 
 typedef struct {
     const planning_problem *problem;
@@ -19,6 +19,7 @@ typedef struct {
     int32_t *tasks;         /* by block: the task that writes it */
     pack_block *blocks;
     int64_t top;
+    bool needs_disk;
 } host_placer;
 
 static void add_to_layout(host_placer *self, int32_t tensor, int64_t at)
@@ -51,9 +52,10 @@ static void lay_out_host(host_placer *self)
         const tensor_facts *facts = &problem->tensors[tensor];
         if (facts->fixed.at[TIER_HOST] != NO_OFFSET) {
             add_to_layout(self, tensor, facts->fixed.at[TIER_HOST]);
-        } else if (facts->is_state &&
+        } else if (facts->is_state && !trace_is_own_file(problem->trace, tensor, TIER_HOST) &&
                    (!self->resident[tensor] || (facts->has_host_copy && self->fetched[tensor]))) {
             add_to_layout(self, tensor, self->top);
+            self->needs_disk |= problem_fixes_on_disk(problem, tensor);
         }
     }
 }
@@ -119,7 +121,7 @@ static bool place_copies(host_placer *self, int64_t *work)
         list_blocks(self);
         job.capacity_bytes =
             (self->problem->budget_bytes[TIER_HOST] - self->top) / job.alignment * job.alignment;
-        job.work_limit = (int64_t)count * PACK_WORK_PER_BLOCK;
+        job.work_limit = size_min((int64_t)count * PACK_WORK_PER_BLOCK, MOST_PACK_WORK);
         if (!pack_blocks(&job)) {
             return false;
         }
@@ -150,8 +152,41 @@ bool assign_host_offsets(const planning_problem *problem, trainrt_plan *plan, in
     bool done = !pool.failed && plan->layout.places[TIER_HOST];
     if (done) {
         lay_out_host(&self);
-        done = place_copies(&self, work);
+        bool is_hopeless = self.needs_disk || (link_has_disk(&problem->trace->link) &&
+                                               self.top > problem->budget_bytes[TIER_HOST]);
+        plan->budget_bytes[TIER_HOST] = self.needs_disk ? INT64_MAX : self.top;
+        done = is_hopeless || place_copies(&self, work);
     }
     pool_release(&pool);
     return done;
+}
+
+bool place_own_files(const planning_problem *problem, trainrt_plan *plan)
+{
+    memory_tier slowest = link_slowest_tier(&problem->trace->link);
+    plan_layout *layout = &plan->layout;
+    bool *needs_no_place = NEW_ARRAY(bool, problem->tensor_count);
+    if (layout->places[slowest] == NULL) {
+        layout->places[slowest] = NEW_ARRAY(plan_place, problem->ops[problem->opening_op].operand_count);
+    }
+    bool has_memory = needs_no_place != NULL && layout->places[slowest] != NULL;
+    for (memory_tier tier = 0; has_memory && tier < slowest; tier++) {
+        for (int32_t i = 0; i < layout->counts[tier]; i++) {
+            needs_no_place[layout->places[tier][i].tensor] = true;
+        }
+    }
+    for (int32_t i = 0; has_memory && i < plan->task_count; i++) {
+        if (task_kinds[plan->tasks[i].kind].from == slowest) {
+            needs_no_place[plan->tasks[i].index] = false;
+        }
+    }
+    for (int32_t tensor = 0; has_memory && tensor < problem->tensor_count; tensor++) {
+        if (problem->tensors[tensor].in_file && !needs_no_place[tensor]) {
+            layout->places[slowest][layout->counts[slowest]++] =
+                (plan_place){tensor, plan->budget_bytes[slowest]};
+            plan->budget_bytes[slowest] += problem->tensors[tensor].bytes;
+        }
+    }
+    memory_free(needs_no_place);
+    return has_memory;
 }

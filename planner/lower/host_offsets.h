@@ -8,4 +8,8 @@
  * what it uses, which may be more than the problem's. Returns false if memory is short. */
 bool assign_host_offsets(const planning_problem *problem, trainrt_plan *plan, int64_t *work);
 
+/* Gives the tensors that are read in place their nominal places, above all else in the slowest tier, and
+ * raises that tier's budget over them. Returns false if memory is short. */
+bool place_own_files(const planning_problem *problem, trainrt_plan *plan);
+
 #endif

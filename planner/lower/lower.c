@@ -5,9 +5,36 @@
 
 #include "base/ranking.h"
 #include "base/size.h"
+#include "planner/lower/disk/spill.h"
 #include "planner/lower/host_offsets.h"
 #include "planner/lower/reorder.h"
 #include "planner/verify/simulate.h"
+
+/* Gives the plan its offsets below the device, on the disk too if the host is too small. Returns whether it
+ * is then within all budgets. */
+static bool place_below_device(plan_selector *selector, trainrt_plan *plan, lowering_result *outcome)
+{
+    const planning_problem *problem = selector->problem;
+    selector->out_of_memory |= !assign_host_offsets(problem, plan, &selector->work);
+    outcome->host_bytes = plan->budget_bytes[TIER_HOST];
+    if (!selector->out_of_memory && outcome->host_bytes > problem->budget_bytes[TIER_HOST] &&
+        link_has_disk(&problem->trace->link)) {
+        selector->out_of_memory |= !spill_to_disk(problem, plan, &selector->work);
+    }
+    int64_t *least_bytes = selector->least_bytes;
+    if (plan->budget_bytes[TIER_DISK] > problem->budget_bytes[TIER_DISK]) {
+        least_bytes[TIER_DISK] = size_min(least_bytes[TIER_DISK], plan->budget_bytes[TIER_DISK]);
+        least_bytes[TIER_HOST] =
+            size_min(least_bytes[TIER_HOST], outcome->host_bytes - problem->budget_bytes[TIER_DISK]);
+        return false;
+    }
+    least_bytes[TIER_HOST] = size_min(least_bytes[TIER_HOST], plan->budget_bytes[TIER_HOST]);
+    if (plan->budget_bytes[TIER_HOST] > problem->budget_bytes[TIER_HOST]) {
+        return false;
+    }
+    selector->out_of_memory = selector->out_of_memory || !place_own_files(problem, plan);
+    return !selector->out_of_memory;
+}
 
 lowering_result lower_unpacked(plan_selector *selector, const run_schedule *schedule,
                                const allocator_options *allocation)
@@ -18,16 +45,14 @@ lowering_result lower_unpacked(plan_selector *selector, const run_schedule *sche
     selector->out_of_memory =
         selector->out_of_memory || schedule->failed ||
         !allocate_schedule(schedule, allocation, &plan, &selector->work) ||
-        (plan && allocation->reorders_copies && !reorder_copies(problem->trace, plan, &selector->work)) ||
-        (plan && !assign_host_offsets(problem, plan, &selector->work)) ||
-        (plan && plan_simulate(problem->trace, plan, &plan->cost, NULL) != TRAINRT_OK);
+        (plan && allocation->reorders_copies && !reorder_copies(problem->trace, plan, &selector->work));
     if (plan && !selector->out_of_memory) {
+        bool fits = place_below_device(selector, plan, &outcome);
         selector->work += WORK_SIMULATE + WORK_SIMULATE_TASK * (int64_t)plan->task_count;
-        outcome.host_bytes = plan->budget_bytes[TIER_HOST];
-        selector->least_bytes[TIER_HOST] = size_min(selector->least_bytes[TIER_HOST], outcome.host_bytes);
-        outcome.seconds =
-            outcome.host_bytes <= problem->budget_bytes[TIER_HOST] ? plan->cost.seconds : HUGE_VAL;
-        if (outcome.seconds < HUGE_VAL) {
+        selector->out_of_memory |=
+            fits && plan_simulate(problem->trace, plan, &plan->cost, NULL) != TRAINRT_OK;
+        if (fits && !selector->out_of_memory) {
+            outcome.seconds = selector_merit_of(selector, plan).seconds;
             selector_offer(selector, plan);
             return outcome;
         }

@@ -19,7 +19,8 @@ typedef struct {
     double timed_seconds; /* of the schedule, before it had offsets */
     double seconds;       /* of the plan; infinite if there is none within the budgets */
     int64_t packed_bytes; /* the height of the packing, which may be over the budget */
-    int64_t host_bytes;   /* what the plan needs on the host, which may be over that budget */
+    int64_t
+        host_bytes; /* what the plan would need on the host without a disk, which may be over that budget */
 } lowering_result;
 
 lowering_result lower_packed(plan_selector *selector, const run_schedule *schedule, lowering_options options);

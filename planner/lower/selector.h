@@ -15,8 +15,28 @@ typedef struct {
     int64_t work_limit;     /* at which a baseline policy gives up */
     double seconds_to_beat; /* a schedule that is timed no faster is not packed, and counts as fitting */
     int32_t pack_method;    /* the greedy order that packed best last time, to try first next time */
+    /* Once it spares the disk: the seconds that a written byte counts for, and the longest step that saving
+     * writes may lead to unless their limit forces it. Both are 0 before. */
+    double write_price;
+    double most_seconds;
     bool out_of_memory;
 } plan_selector;
+
+/* What plans, and estimates of plans, are compared by. */
+typedef struct {
+    double seconds;
+    int64_t written_bytes;
+} plan_merit;
+
+/* Its seconds include what its homes on the disk cost other programs. */
+plan_merit selector_merit_of(const plan_selector *selector, const trainrt_plan *plan);
+/* Negative if `a` is the better, and 0 if they are equally good. */
+int selector_compare(const plan_selector *selector, plan_merit a, plan_merit b);
+/* Takes the best plan so far as the fastest there is, and from now on gives up a little of its speed to write
+ * much less to a disk, or any speed to obey the limit on writes. Returns false, and changes nothing, if there
+ * is no plan or it writes nothing. */
+bool selector_spare_disk(plan_selector *selector);
+bool selector_obeys_write_limit(const plan_selector *selector);
 
 plan_selector selector_start(const planning_problem *problem, planner_effort effort);
 /* Takes a simulated plan that fits, and keeps or destroys it. */

@@ -66,6 +66,7 @@ struct schedule_timer {
     double copy_time_factor;
     double out_free_at;
     double in_free_at;
+    double owed_seconds; /* that the copies since the last run take from compute */
     bool duplex;
 };
 
@@ -180,7 +181,8 @@ static int32_t add_block(schedule_timer *self, int64_t bytes)
 static double copy_seconds(schedule_timer *self, task_kind kind, int32_t tensor)
 {
     double seconds = self->copy_time_factor * problem_copy_seconds(self->problem, kind, tensor);
-
+    self->owed_seconds +=
+        link_compute_seconds(&self->problem->trace->link, kind, self->problem->tensors[tensor].bytes);
     self->result.moved_bytes += self->problem->tensors[tensor].bytes;
     return seconds;
 }
@@ -294,7 +296,8 @@ static void time_run(schedule_timer *self, int32_t run)
     double free_at = now(self);
     int64_t new_bytes = gather_operands(self, run) + op->workspace_bytes;
     wait_for_room(self, new_bytes);
-    double starts_at = later(now(self), self->in_free_at);
+    double starts_at = later(later(now(self), free_at + self->owed_seconds), self->in_free_at);
+    self->owed_seconds = 0;
     finish_stores_by(self, run == schedule->run_count - 1 ? HUGE_VAL : starts_at);
     starts_at = later(starts_at, now(self));
     result->stall_seconds[run] = starts_at - free_at;
@@ -354,7 +357,7 @@ schedule_timing *time_schedule(schedule_timer *self, const run_schedule *schedul
     self->event_count = self->first_store = self->store_count = self->fetch_count = 0;
     self->first_peak = self->peak_count = self->first_fetch_event = self->result.block_count = 0;
     self->used_bytes = self->fetched_bytes = self->result.excess_bytes = self->result.moved_bytes = 0;
-    self->out_free_at = self->in_free_at = 0;
+    self->out_free_at = self->in_free_at = self->owed_seconds = 0;
     add_event(self, 0, 0);
     for (int32_t run = 0; run < schedule->run_count; run++) {
         time_run(self, run);

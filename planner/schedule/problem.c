@@ -30,6 +30,7 @@ static void describe_tensors(planning_problem *problem)
             .residency = is_state ? state_residency : (is_input ? RESIDENCY_HOST : RESIDENCY_TRANSIENT),
             .is_state = is_state,
             .has_host_copy = tensor->constant && !problem->request->state_layout,
+            .in_file = tensor->in_file,
             .may_swap = may_swap,
             .may_replay = problem->may_replay && !is_state && !is_input,
         };
@@ -177,7 +178,9 @@ static trainrt_status fix_offsets(planning_problem *problem, const plan_layout *
             return FAIL(error, TRAINRT_INVALID, "the state layout puts %s at the bad offset %" PRId64,
                         problem->trace->tensors[place.tensor].name, place.at);
         }
-        problem->tensors[place.tensor].fixed.at[tier] = place.at;
+        if (!trace_is_own_file(problem->trace, place.tensor, tier)) {
+            problem->tensors[place.tensor].fixed.at[tier] = place.at;
+        }
     }
     return TRAINRT_OK;
 }
@@ -194,13 +197,17 @@ static trainrt_status follow_layout(planning_problem *problem, const plan_layout
         if (!tensor->is_state) {
             continue;
         }
-        if (tensor->fixed.at[TIER_DEVICE] == NO_OFFSET && tensor->fixed.at[TIER_HOST] == NO_OFFSET) {
+        bool has_home = location_slowest_tier(&tensor->fixed) != TIER_DEVICE || traced->in_file;
+        if (tensor->fixed.at[TIER_DEVICE] == NO_OFFSET && !has_home) {
             return FAIL(error, TRAINRT_INVALID, "the state layout has no place for %s", traced->name);
         }
         tensor->residency = tensor->fixed.at[TIER_DEVICE] != NO_OFFSET ? RESIDENCY_DEVICE : RESIDENCY_HOST;
-        tensor->has_host_copy = traced->constant && tensor->fixed.at[TIER_HOST] != NO_OFFSET;
-        if (tensor->residency == RESIDENCY_DEVICE && tensor->fixed.at[TIER_HOST] != NO_OFFSET &&
-            !traced->constant) {
+        tensor->has_host_copy = traced->constant && has_home;
+        int32_t place_count = 0;
+        for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+            place_count += tensor->fixed.at[tier] != NO_OFFSET;
+        }
+        if (place_count > 1 && !traced->constant) {
             return FAIL(error, TRAINRT_INVALID,
                         "the state layout has two places for %s, which is not constant", traced->name);
         }

@@ -50,7 +50,8 @@ typedef struct {
     int32_t away_op; /* an override wants it off the device while this op runs; or NONE */
     tensor_residency residency;
     bool is_state;
-    bool has_host_copy; /* even when resident, it has a copy on the host that stays good */
+    bool has_host_copy; /* even when resident, it has a copy below the device that stays good */
+    bool in_file;
     bool may_swap;
     bool may_replay;
     bool overridden;
@@ -90,6 +91,19 @@ int32_t problem_best_partner(const planning_problem *problem, const op_facts *op
 static inline double problem_copy_seconds(const planning_problem *problem, task_kind kind, int32_t tensor)
 {
     return link_seconds(&problem->trace->link, kind, problem->trace->tensors[tensor].bytes);
+}
+
+/* What a tensor takes of the host's budget, if it lies there between steps. */
+static inline int64_t problem_host_bytes(const planning_problem *problem, int32_t tensor)
+{
+    return trace_is_own_file(problem->trace, tensor, TIER_HOST) ? 0 : problem->tensors[tensor].bytes;
+}
+
+/* Whether the request's layout leaves state no place below the device but on the disk. */
+static inline bool problem_fixes_on_disk(const planning_problem *problem, int32_t tensor)
+{
+    return problem->request->state_layout != NULL && link_has_disk(&problem->trace->link) &&
+           problem->tensors[tensor].is_state && problem->tensors[tensor].fixed.at[TIER_HOST] == NO_OFFSET;
 }
 
 static inline double later(double a, double b)

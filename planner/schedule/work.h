@@ -28,6 +28,12 @@ enum {
     WORK_TIME_USE = 20,  /* timing that schedule */
 };
 
+/* Construction. */
+enum {
+    WORK_CUT_STEP = 4,        /* passing an arc or a node of the network */
+    WORK_CONSTRUCT_USE = 150, /* making a schedule, with its swaps, and timing it */
+};
+
 /* The baseline policies. */
 enum {
     WORK_LABEL_OPERAND = 150,
@@ -47,6 +53,7 @@ enum {
     WORK_WINDOW_RANGE = 25,
     WORK_REORDER = 1000,
     WORK_REORDER_TASK = 500,
+    WORK_SPILL_COPY = 400,
     WORK_SIMULATE = 2000,
     WORK_SIMULATE_TASK = 200,
 };

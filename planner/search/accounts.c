@@ -75,6 +75,7 @@ static void set_effects(timeline *line, int32_t tensor, timeline_use *use, unsig
         line->traffic[run->bucket].out_bytes += out_bytes;
         line->traffic[run->bucket].in_bytes += in_bytes;
         line->copy_count += difference(older, newer, STORES) + difference(older, newer, FETCHES);
+        line->stored_bytes += out_bytes;
         line->moved_bytes += out_bytes + in_bytes;
         run->host_bytes += difference(older, newer, AWAY) * facts->bytes;
         run->host_bytes -=

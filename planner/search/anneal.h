@@ -8,8 +8,8 @@ typedef struct {
     int64_t limit_bytes;
     int64_t host_limit_bytes;
     int64_t work;
-    double heat; /* a factor on the temperature: 1 to start afresh, less to adjust a good schedule */
-
+    double heat;        /* a factor on the temperature: 1 to start afresh, less to adjust a good schedule */
+    double write_price; /* seconds for each byte copied out */
     bool minimizes_traffic; /* raises the price on copying, for when no more time can be gained */
 } anneal_options;
 

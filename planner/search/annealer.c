@@ -131,6 +131,7 @@ void annealer_begin(annealer *self, const run_schedule *schedule, anneal_options
         link->present
             ? (options.minimizes_traffic ? HIGH_TRAFFIC_PRICE : TRAFFIC_PRICE) / link->bytes_per_s[TASK_IN]
             : 0;
+    self->costs.write_price = options.write_price;
     self->limit_bytes = options.limit_bytes;
     self->costs.limit_bytes = (double)options.limit_bytes;
     self->costs.host_limit_bytes =

@@ -81,8 +81,8 @@ static double stall_seconds(const estimator *self, timeline *line, double ceilin
 
 double estimate_cost(estimator *self, timeline *line, double ceiling)
 {
-    double cost =
-        line->compute_seconds + self->traffic_price * line->moved_bytes + self->copy_price * line->copy_count;
+    double cost = line->compute_seconds + self->traffic_price * line->moved_bytes +
+                  self->copy_price * line->copy_count + self->write_price * line->stored_bytes;
     if (line->violations || line->failed || cost > ceiling) {
         return HUGE_VAL;
     }
@@ -91,9 +91,9 @@ double estimate_cost(estimator *self, timeline *line, double ceiling)
     self->penalty_seconds = price_memory(self, line);
     self->penalty_seconds += self->host_limit_bytes < HUGE_VAL ? price_host(self, line) : 0;
     cost += self->penalty_seconds + self->holding_price * self->mean_bytes;
-    self->stall_seconds = 0;
+    self->stall_seconds = line->problem->trace->link.compute_seconds_per_byte * line->moved_bytes;
     if (cost <= ceiling && line->problem->trace->link.present && line->copy_count > 0) {
-        self->stall_seconds = stall_seconds(self, line, ceiling - cost);
+        self->stall_seconds += stall_seconds(self, line, ceiling - cost);
     }
     cost += self->stall_seconds;
     return cost <= ceiling ? cost : HUGE_VAL;

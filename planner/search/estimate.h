@@ -12,7 +12,8 @@ typedef struct {
     double host_price;
     double holding_price; /* for each byte of the mean in use, since tensors that linger are hard to pack */
     double traffic_price; /* seconds for each byte copied, beyond the stalls that it causes */
-    double copy_price;    /* and for each copy */
+    double write_price;   /* more for each byte copied out, to a host that is a disk */
+    double copy_price;    /* for each copy */
 
     /* Of the last timeline that was estimated in full. */
     double *room_bytes; /* by bucket; negative where it is over the limit */

@@ -1,4 +1,7 @@
-/* The search behind `auto`, `swap` and `recompute`. A round anneals the schedule under a limit on bytes,
+/* The search behind `auto`, `swap` and `recompute`. It constructs a plan, anneals for a better one unless the
+ * trace is large, lets the baselines compete, and last looks for one that writes less to a disk.
+ *
+ * A round anneals the schedule under a limit on bytes,
  * and then lowers it. Annealing ignores offsets, so the packing shows how far under the budget the limit
  * has to be, and the next round uses the new limit. An attempt is two long rounds and many short ones.
  * High effort makes the same attempt as normal effort, and then longer ones.
@@ -14,6 +17,7 @@
 #include "base/size.h"
 #include "planner/search/anneal.h"
 #include "planner/search/baselines.h"
+#include "planner/search/construct/construct.h"
 #include "planner/search/order.h"
 #include "planner/search/overrides.h"
 #include "planner/search/timeline.h"
@@ -84,6 +88,16 @@ enum {
     LARGEST_HOST_CUT_DIVISOR = 8,
 };
 
+/* A trace with more ops than this is annealed only at high effort, or if construction finds no plan. */
+enum { MOST_ANNEALED_OPS = 8000 };
+/* To spare a disk, the annealer first pays this share of the selector's price on writes, so that it stays
+ * near the fastest plan. While the limit on writes is not met, it tries again at a higher price. Not tuned.
+ */
+#define FIRST_WRITE_PRICE_SHARE 0.5
+#define WRITE_PRICE_RISE 3.0
+#define SPARING_SHARE 0.1
+enum { MOST_WRITE_PRICES = 7, SHORT_ROUNDS_PER_WRITE_PRICE = 2 };
+
 /* add_slack times the best schedule as if copies took this much longer. Not tuned. */
 static const double slack_factors[] = {1.15, 1.5};
 
@@ -102,6 +116,8 @@ typedef struct {
     candidate best; /* until one has a plan, the one that packed lowest of those whose bytes fit */
     double best_seconds;
     int64_t least_packed_bytes;
+    bool spills;        /* the disk takes what the host cannot, so annealing has no limit there */
+    double write_price; /* for annealing */
 
     /* Of this attempt. */
     double work;
@@ -166,7 +182,7 @@ static void adjust_limits(search *self, lowering_result outcome)
     current->limit_bytes = size_max(size_min(limit_bytes, problem->budget_bytes[TIER_DEVICE]),
                                     problem->ops[problem->largest_op].least_bytes);
     int64_t host_over_bytes = outcome.host_bytes - problem->budget_bytes[TIER_HOST];
-    if (host_over_bytes > 0) {
+    if (host_over_bytes > 0 && !self->spills) {
         int64_t cut_bytes =
             size_max(size_min(host_over_bytes, problem->budget_bytes[TIER_HOST] / LARGEST_HOST_CUT_DIVISOR),
                      problem->budget_bytes[TIER_HOST] / SMALLEST_HOST_CUT_DIVISOR);
@@ -176,8 +192,12 @@ static void adjust_limits(search *self, lowering_result outcome)
 
 static anneal_options options_for(const search *self, double work_share, double heat)
 {
-    return (anneal_options){self->current.limit_bytes, self->current.host_limit_bytes,
-                            share_of_work(self, work_share), heat, false};
+    return (anneal_options){self->current.limit_bytes,
+                            self->current.host_limit_bytes,
+                            share_of_work(self, work_share),
+                            heat,
+                            self->write_price,
+                            false};
 }
 
 static void run_round(search *self, double work_share, double heat)
@@ -294,44 +314,96 @@ static void add_slack(search *self)
     }
 }
 
-static void policy_search(plan_selector *selector)
+/* Where the host is a disk, anneals the best schedule again with a price on what it writes. */
+static void anneal_to_spare_disk(search *self)
 {
-    const planning_problem *problem = selector->problem;
+    copy_candidate(self, &self->current, &self->best);
+    self->write_price = FIRST_WRITE_PRICE_SHARE * self->selector->write_price;
+    for (int32_t i = 0; i < MOST_WRITE_PRICES && (i == 0 || !selector_obeys_write_limit(self->selector));
+         i++) {
+        run_round(self, SPARING_SHARE, 1);
+        for (int32_t round = 0; round < SHORT_ROUNDS_PER_WRITE_PRICE; round++) {
+            run_round(self, ROUND_SHARE, ROUND_HEAT);
+        }
+        self->write_price *= WRITE_PRICE_RISE;
+    }
+}
+
+static void anneal_for_speed(search *self)
+{
+    plan_selector *selector = self->selector;
+    const planning_problem *problem = self->problem;
     double ops = problem->op_count + FEWEST_TIMELINE_BUCKETS; /* so that even an empty trace has that many */
     double normal_work =
         later(earlier(LEAST_WORK + WORK_PER_OP_SQUARED * ops * ops, PLATEAU_WORK), WORK_PER_OP * ops);
     normal_work *= selector->effort == EFFORT_LOW ? LOW_EFFORT_FACTOR : 1;
     int32_t bucket_count = (int32_t)earlier(later(sqrt(BUCKETS_SQUARED_PER_OP * ops), FEWEST_BUCKETS), ops);
-    search self = {
-        .selector = selector,
-        .problem = problem,
-        .annealing = annealer_create(selector, bucket_count, 1),
-        .current = {.limit_bytes = problem->budget_bytes[TIER_DEVICE],
-                    .host_limit_bytes = problem->budget_bytes[TIER_HOST]},
-        .best_seconds = HUGE_VAL,
-        .least_packed_bytes = INT64_MAX,
-    };
-    selector->out_of_memory |= !self.annealing;
-    attempt(&self, normal_work);
+    self->annealing = annealer_create(selector, bucket_count, 1);
+    self->current.limit_bytes = problem->budget_bytes[TIER_DEVICE];
+    self->current.host_limit_bytes = self->spills ? UNLIMITED_BYTES : problem->budget_bytes[TIER_HOST];
+    selector->out_of_memory |= !self->annealing;
+    attempt(self, normal_work);
     if (selector->effort == EFFORT_HIGH) {
-        search_longer(&self, normal_work);
+        search_longer(self, normal_work);
     }
     if (problem->may_swap && !selector->out_of_memory && selector_is_satisfied(selector) &&
         selector->best->cost.copied_bytes[TASK_OUT] > 0) {
-        reduce_traffic(&self);
+        reduce_traffic(self);
     }
-    annealer_destroy(self.annealing);
-    if (!selector->best && self.least_packed_bytes != INT64_MAX) {
-        pack_before_giving_up(&self);
+    if (!selector->best && self->least_packed_bytes != INT64_MAX) {
+        pack_before_giving_up(self);
     }
-    if (self.best_seconds < HUGE_VAL && problem->may_swap) {
-        add_slack(&self);
+    if (self->best_seconds < HUGE_VAL && problem->may_swap) {
+        add_slack(self);
     }
-    schedule_release(&self.current.schedule);
-    schedule_release(&self.best.schedule);
     if (problem->request->override_count == 0) {
         run_baselines(selector, (int64_t)(BASELINE_SHARE * normal_work));
     }
+}
+
+/* Whether the state alone is more than device and host hold, and there is a disk for the rest. */
+static bool must_spill(const planning_problem *problem)
+{
+    int64_t bytes = 0;
+    for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
+        bytes += problem->tensors[tensor].is_state ? problem->tensors[tensor].bytes : 0;
+    }
+    return link_has_disk(&problem->trace->link) &&
+           bytes - problem->budget_bytes[TIER_DEVICE] > problem->budget_bytes[TIER_HOST];
+}
+
+static void policy_search(plan_selector *selector)
+{
+    const planning_problem *problem = selector->problem;
+    search self = {
+        .selector = selector, .problem = problem, .best_seconds = HUGE_VAL, .least_packed_bytes = INT64_MAX};
+    /* Construction has a selector of its own, so that annealing goes the same way with it as without. */
+    plan_selector constructed = selector_start(problem, selector->effort);
+    constructor *construction = NULL;
+    if (problem->request->override_count == 0) {
+        construction = constructor_create(problem);
+        constructed.out_of_memory = construction == NULL;
+    }
+    if (construction != NULL) {
+        construct_plan(construction, &constructed);
+    }
+    self.spills = construction ? constructed.best && plan_uses_disk(constructed.best) : must_spill(problem);
+    if (!constructed.best || problem->op_count <= MOST_ANNEALED_OPS || selector->effort == EFFORT_HIGH) {
+        anneal_for_speed(&self);
+    }
+    selector_merge(selector, &constructed);
+    if (problem->may_replay && selector_spare_disk(selector)) {
+        if (construction != NULL) {
+            construct_plan(construction, selector);
+        }
+        if (problem->trace->link.host_is_disk && self.best_seconds < HUGE_VAL) {
+            anneal_to_spare_disk(&self);
+        }
+    }
+    constructor_destroy(construction);
+    annealer_destroy(self.annealing);
+    schedule_release(&self.current.schedule);
+    schedule_release(&self.best.schedule);
 }
 
 const planning_policy *policy_at(int32_t index)

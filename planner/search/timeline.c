@@ -126,7 +126,7 @@ static void flip_resident(timeline *line, int32_t tensor)
 {
     timeline_tensor *used = &line->tensors[tensor];
     used->resident ^= true;
-    line->hosted_bytes += (used->resident ? -1 : 1) * line->problem->tensors[tensor].bytes;
+    line->hosted_bytes += (used->resident ? -1 : 1) * problem_host_bytes(line->problem, tensor);
     for (int32_t use = 1; use < used->count + 2; use += 2) {
         account_around(line, tensor, use < used->count ? use : used->count - 1);
     }
@@ -289,7 +289,7 @@ static void empty(timeline *line, const run_schedule *schedule)
     line->live_count = line->copy_count = line->override_violations = 0;
     line->free_run = NONE;
     line->violations = problem->op_count + 2;
-    line->compute_seconds = line->moved_bytes = 0;
+    line->compute_seconds = line->moved_bytes = line->stored_bytes = 0;
     line->hosted_bytes = 0;
     for (int32_t bucket = 0; bucket <= line->bucket_count; bucket++) {
         line->runs[bucket] = (timeline_run){.label = (int64_t)bucket << LABEL_BITS,
@@ -310,7 +310,7 @@ static void empty(timeline *line, const run_schedule *schedule)
         line->tensors[tensor].violates_override = false;
         bool hosted =
             problem->tensors[tensor].residency != RESIDENCY_TRANSIENT && !schedule->resident[tensor];
-        line->hosted_bytes += hosted ? problem->tensors[tensor].bytes : 0;
+        line->hosted_bytes += hosted ? problem_host_bytes(problem, tensor) : 0;
     }
 }
 

@@ -74,6 +74,7 @@ typedef struct {
     int32_t edit_count;
     double compute_seconds;
     double moved_bytes;
+    double stored_bytes;  /* those of them that go out */
     int64_t hosted_bytes; /* of the state and inputs that lie on the host between steps */
     int64_t work;
     bool failed; /* memory ran short, and only timeline_release may follow */

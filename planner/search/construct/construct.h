@@ -1,0 +1,20 @@
+/* Construction makes a schedule outright from two numbers: the price of a saved byte, which decides the
+ * replays, and the room that is kept for copies in flight, which decides the swaps. It searches only those
+ * two, so it takes near-linear time, and each trial is judged with the host and the disk. */
+#ifndef PLANNER_SEARCH_CONSTRUCT_CONSTRUCT_H
+#define PLANNER_SEARCH_CONSTRUCT_CONSTRUCT_H
+
+#include "planner/lower/lower.h"
+
+/* It remembers its trials. */
+typedef struct constructor constructor;
+
+/* NULL if memory is short. */
+constructor *constructor_create(const planning_problem *problem);
+void constructor_destroy(constructor *self);
+
+/* Offers the selector a plan of the trial that it prefers. It may be called again once the selector spares
+ * the disk. */
+void construct_plan(constructor *self, plan_selector *selector);
+
+#endif
