@@ -28,6 +28,10 @@ typedef struct trainrt_trace_report {
     double compute_seconds; /* the sum over the ops */
     double out_bytes_per_s; /* both 0 without a link */
     double in_bytes_per_s;
+    double disk_read_bytes_per_s; /* both 0 without a disk below the host */
+    double disk_write_bytes_per_s;
+    int64_t in_file_bytes; /* of the tensors that are read in place from their own files */
+    int32_t host_is_disk;  /* not 0: the host tier is a file, so a copy out writes to a disk */
 } trainrt_trace_report;
 
 TRAINRT_API trainrt_status trainrt_trace_load(const char *path, trainrt_trace **trace, trainrt_error *error);
@@ -52,6 +56,9 @@ TRAINRT_API trainrt_status trainrt_trace_op(const trainrt_trace *trace, int64_t 
 /* Gives the trace a link of this speed in both directions. */
 TRAINRT_API trainrt_status trainrt_trace_set_link_speed(trainrt_trace *trace, double bytes_per_s,
                                                         trainrt_error *error);
+/* Gives a trace with a link a disk of these speeds below its host. With both 0 it has none. */
+TRAINRT_API trainrt_status trainrt_trace_set_disk_speed(trainrt_trace *trace, double read_bytes_per_s,
+                                                        double write_bytes_per_s, trainrt_error *error);
 TRAINRT_API void trainrt_trace_destroy(trainrt_trace *trace);
 
 typedef enum trainrt_action { TRAINRT_KEEP = 0, TRAINRT_SWAP = 1, TRAINRT_RECOMPUTE = 2 } trainrt_action;
@@ -87,6 +94,11 @@ typedef struct trainrt_plan_report {
     double predicted_seconds;
     double bound_seconds; /* no plan with this order of ops is faster; 0 for a plan from a file */
     int64_t decision_count;
+    int64_t disk_peak_bytes; /* like the host's, without the tensors that lie in their own files */
+    int64_t read_bytes;      /* from the disk to the host, in one step */
+    int64_t write_bytes;
+    int64_t host_budget_bytes; /* both as the plan was asked for, or 0 for a plan from a file */
+    int64_t disk_budget_bytes;
 } trainrt_plan_report;
 
 /* What a plan does with a tensor between two of its uses, and why. */
@@ -132,6 +144,11 @@ typedef struct trainrt_trace_options {
     double in_bytes_per_s;
     double latency_seconds; /* of each copy */
     int32_t half_duplex;    /* not 0: the two directions take turns */
+    double
+        disk_read_bytes_per_s; /* a disk below the host, whose reads and writes take turns; both 0 for none */
+    double disk_write_bytes_per_s;
+    double compute_seconds_per_byte; /* that a copy out or in takes from compute */
+    int32_t host_is_disk;            /* not 0: the host tier is a file, so a copy out wears a disk */
 } trainrt_trace_options;
 
 typedef struct trainrt_tensor_entry {
@@ -141,6 +158,9 @@ typedef struct trainrt_tensor_entry {
     /* An input starts on the host. An activation, a gradient or an output is written by one op. */
     trainrt_kind kind;
     int32_t constant; /* not 0: state that nothing ever updates */
+    /* Not 0: constant state that is read in place from a file. That is its home in the slowest tier, where it
+     * takes no room of the budget and is never written. */
+    int32_t in_file;
 } trainrt_tensor_entry;
 
 typedef struct trainrt_op_entry {

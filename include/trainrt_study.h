@@ -68,6 +68,7 @@ typedef enum trainrt_queue {
     TRAINRT_QUEUE_COMPUTE = 0,
     TRAINRT_QUEUE_OUT = 1,
     TRAINRT_QUEUE_IN = 2,
+    TRAINRT_QUEUE_DISK = 3, /* reads and writes, which take turns */
 } trainrt_queue;
 
 typedef struct trainrt_study_report {
@@ -82,6 +83,11 @@ typedef struct trainrt_study_report {
     double out_seconds; /* for which each direction of the link is busy */
     double in_seconds;
     double measured_seconds; /* of the step that was timed; 0 if none was */
+    double disk_seconds;     /* for which the disk is busy */
+    /* Two parts of `stall_seconds`: while what compute waits for is held up by the disk, and while the
+     * processor is itself copying. */
+    double disk_stall_seconds;
+    double copying_stall_seconds;
 } trainrt_study_report;
 
 /* One step of the plan, on its queue. */
@@ -95,6 +101,7 @@ typedef struct trainrt_span {
     double end_seconds;
     double measured_start_seconds; /* both 0 if no step was timed */
     double measured_end_seconds;
+    int32_t is_write; /* not 0: a copy to the disk */
 } trainrt_span;
 
 /* One stay of a tensor or a workspace in the arena. Blocks that overlap in time do not overlap in bytes. */
@@ -123,6 +130,9 @@ typedef struct trainrt_tensor_story {
     int64_t copies_out;
     int64_t copies_in;
     int64_t replays;
+    const char *tier; /* the slowest that it waits in: "device", "host", "disk", or "file" for its own */
+    int64_t reads;    /* from the disk to the host */
+    int64_t writes;
 } trainrt_tensor_story;
 
 typedef struct trainrt_op_cost {

@@ -33,16 +33,22 @@ trainrt_status trainrt_trace_describe(const trainrt_trace *trace, trainrt_trace_
     trace_needs needs;
     TRY(trace_measure(trace, &needs, error));
     bool has_ops = needs.largest_op >= 0 && needs.largest_op < trace->op_count;
-    trainrt_trace_report full = {
-        .name = trace->name,
-        .tensor_count = trace->tensor_count,
-        .op_count = trace->op_count,
-        .unconstrained_bytes = needs.unconstrained_bytes,
-        .largest_op_bytes = needs.largest_op_bytes,
-        .largest_op = has_ops ? trace->ops[needs.largest_op].name : "",
-        .compute_seconds = needs.compute_seconds,
-        .out_bytes_per_s = trace->link.present ? trace->link.bytes_per_s[TASK_OUT] : 0,
-        .in_bytes_per_s = trace->link.present ? trace->link.bytes_per_s[TASK_IN] : 0};
+    trainrt_trace_report full = {.name = trace->name,
+                                 .tensor_count = trace->tensor_count,
+                                 .op_count = trace->op_count,
+                                 .unconstrained_bytes = needs.unconstrained_bytes,
+                                 .largest_op_bytes = needs.largest_op_bytes,
+                                 .largest_op = has_ops ? trace->ops[needs.largest_op].name : "",
+                                 .compute_seconds = needs.compute_seconds,
+                                 .out_bytes_per_s =
+                                     trace->link.present ? trace->link.bytes_per_s[TASK_OUT] : 0,
+                                 .in_bytes_per_s = trace->link.present ? trace->link.bytes_per_s[TASK_IN] : 0,
+                                 .disk_read_bytes_per_s = trace->link.bytes_per_s[TASK_READ],
+                                 .disk_write_bytes_per_s = trace->link.bytes_per_s[TASK_WRITE],
+                                 .host_is_disk = trace->link.host_is_disk};
+    for (int32_t i = 0; i < trace->tensor_count; i++) {
+        full.in_file_bytes += trace->tensors[i].in_file ? trace->tensors[i].bytes : 0;
+    }
     memcpy(full.bytes_at_peak, needs.bytes_at_peak, sizeof full.bytes_at_peak);
     return growable_write(report, &full, sizeof full, "trainrt_trace_report", error);
 }
@@ -71,8 +77,11 @@ trainrt_status trainrt_trace_tensor(const trainrt_trace *trace, int64_t index, t
         return FAIL(error, TRAINRT_INVALID, "the trace has only %d tensors", trace->tensor_count);
     }
     const trace_tensor *found = &trace->tensors[index];
-    trainrt_tensor_entry full = {
-        .name = found->name, .bytes = found->bytes, .kind = found->kind, .constant = found->constant};
+    trainrt_tensor_entry full = {.name = found->name,
+                                 .bytes = found->bytes,
+                                 .kind = found->kind,
+                                 .constant = found->constant,
+                                 .in_file = found->in_file};
     return growable_write(tensor, &full, sizeof full, "trainrt_tensor_entry", error);
 }
 
@@ -87,6 +96,21 @@ trainrt_status trainrt_trace_set_link_speed(trainrt_trace *trace, double bytes_p
     }
     trace->link.bytes_per_s[TASK_OUT] = trace->link.bytes_per_s[TASK_IN] = bytes_per_s;
     return TRAINRT_OK;
+}
+
+trainrt_status trainrt_trace_set_disk_speed(trainrt_trace *trace, double read_bytes_per_s,
+                                            double write_bytes_per_s, trainrt_error *error)
+{
+    REQUIRE_ARGUMENT(trace, error);
+    trace_link earlier = trace->link;
+    trace->link.bytes_per_s[TASK_READ] = read_bytes_per_s;
+    trace->link.bytes_per_s[TASK_WRITE] = write_bytes_per_s;
+    trace->link.host_is_disk &= !link_has_disk(&trace->link);
+    trainrt_status status = trace_validate(trace, error);
+    if (status != TRAINRT_OK) {
+        trace->link = earlier;
+    }
+    return status;
 }
 
 void trainrt_trace_destroy(trainrt_trace *trace)
@@ -161,7 +185,10 @@ trainrt_status trainrt_plan_describe(const trainrt_plan *plan, trainrt_plan_repo
                                 .replays = plan->cost.replays,
                                 .predicted_seconds = plan->cost.seconds,
                                 .bound_seconds = plan->bound_seconds,
-                                .decision_count = plan->choice_count};
+                                .decision_count = plan->choice_count,
+                                .disk_peak_bytes = plan->cost.peak_bytes[TIER_DISK],
+                                .read_bytes = plan->cost.copied_bytes[TASK_READ],
+                                .write_bytes = plan->cost.copied_bytes[TASK_WRITE], .host_budget_bytes = plan->allowed_bytes[TIER_HOST], .disk_budget_bytes = plan->allowed_bytes[TIER_DISK]};
     return growable_write(report, &full, sizeof full, "trainrt_plan_report", error);
 }
 
@@ -183,7 +210,10 @@ trainrt_status trainrt_plan_decision(const trainrt_plan *plan, const trainrt_tra
     trainrt_decision full = {.tensor = trace->tensors[choice->tensor].name,
                              .bytes = trace->tensors[choice->tensor].bytes,
                              .action = ACTIONS[choice->decision],
-                             .reason = choice->reason};
+                             .reason = plan_choice_reason(plan, (int32_t)index)};
+    if (full.reason == NULL) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
     return growable_write(decision, &full, sizeof full, "trainrt_decision", error);
 }
 

@@ -37,7 +37,11 @@ trainrt_status trainrt_trace_builder_create(const trainrt_trace_options *options
                                          .duplex = given.half_duplex == 0,
                                          .bytes_per_s[TASK_OUT] = given.out_bytes_per_s,
                                          .bytes_per_s[TASK_IN] = given.in_bytes_per_s,
-                                         .latency_s = given.latency_seconds};
+                                         .bytes_per_s[TASK_READ] = given.disk_read_bytes_per_s,
+                                         .bytes_per_s[TASK_WRITE] = given.disk_write_bytes_per_s,
+                                         .latency_s = given.latency_seconds,
+                                         .host_is_disk = given.host_is_disk != 0,
+                                         .compute_seconds_per_byte = given.compute_seconds_per_byte};
         status = trace_validate(made->trace, error);
     }
     if (status != TRAINRT_OK) {
@@ -81,7 +85,8 @@ static trainrt_status add_tensor(trainrt_trace *trace, const trainrt_tensor_entr
     trace_tensor added = {.name = (char *)given.name,
                           .bytes = given.bytes,
                           .kind = given.kind,
-                          .constant = given.constant != 0};
+                          .constant = given.constant != 0,
+                          .in_file = given.in_file != 0};
     return trace_add_tensor(trace, &added, error);
 }
 

@@ -14,9 +14,10 @@ void plan_destroy(trainrt_plan *plan)
         return;
     }
     for (int32_t i = 0; i < plan->choice_count; i++) {
-        memory_free(plan->choices[i].reason);
+        memory_free(plan->choices[i].sentence);
     }
     memory_free(plan->choices);
+    memory_free(plan->names);
     for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
         memory_free(plan->layout.places[tier]);
     }
@@ -63,14 +64,21 @@ bool plan_add_offset(trainrt_plan *plan, int64_t at)
     return true;
 }
 
-bool plan_add_choice(trainrt_plan *plan, int32_t tensor, planner_decision decision, int32_t task,
-                     const char *reason)
+bool plan_add_choice(trainrt_plan *plan, plan_choice choice)
 {
-    char *copy = text_duplicate(reason);
-    if (!copy || !RESERVE(plan->choices, plan->choice_capacity, plan->choice_count + 1)) {
-        memory_free(copy);
+    if (!RESERVE(plan->choices, plan->choice_capacity, plan->choice_count + 1)) {
+        memory_free(choice.sentence);
         return false;
     }
-    plan->choices[plan->choice_count++] = (plan_choice){tensor, decision, task, copy};
+    plan->choices[plan->choice_count++] = choice;
     return true;
+}
+
+const char *plan_choice_reason(const trainrt_plan *plan, int32_t index)
+{
+    plan_choice *choice = &plan->choices[index];
+    if (!choice->sentence) {
+        choice->sentence = text_duplicate(reason_words(&choice->figures, plan->names).text);
+    }
+    return choice->sentence;
 }

@@ -4,6 +4,7 @@
 #ifndef PLANNER_FORMAT_PLAN_H
 #define PLANNER_FORMAT_PLAN_H
 
+#include "planner/format/reason.h"
 #include "planner/format/trace.h"
 
 typedef struct {
@@ -53,7 +54,8 @@ typedef struct {
     int32_t tensor;
     planner_decision decision;
     int32_t task; /* that brings the tensor back, or else that copies it out; -1 if it is kept */
-    char *reason; /* a sentence without the tensor's name */
+    reason_figures figures;
+    char *sentence; /* as a file gave it, or as plan_choice_reason has worded the figures; or NULL */
 } plan_choice;
 
 typedef struct trainrt_plan {
@@ -69,10 +71,15 @@ typedef struct trainrt_plan {
 
     /* Set by planner_run. */
     plan_cost cost;
-    double bound_seconds; /* no plan with this order of first runs is faster */
-    plan_choice *choices; /* in the order in which the tensors are needed, those that keep last */
+    /* The request's budgets. Below the device, the plan's own are only the parts of them that it uses. */
+    int64_t allowed_bytes[TIER_COUNT];
+    double bound_seconds;     /* no plan with this order of first runs is faster */
+    plan_choice *choices;     /* in the order in which the tensors are needed, those that keep last */
     int32_t choice_count;
     int32_t choice_capacity;
+    char *names; /* that the choices' figures refer to, each with a zero at its end */
+    int32_t name_bytes;
+    int32_t name_capacity;
 } trainrt_plan;
 
 /* The list that holds each tier's part of the layout in a plan file, by which messages name it too. */
@@ -99,8 +106,11 @@ void plan_destroy(trainrt_plan *plan);
 /* These append, and return false if memory is short. An offset belongs to the last task, which is a run. */
 bool plan_add_task(trainrt_plan *plan, task_kind kind, int32_t index, int64_t at);
 bool plan_add_offset(trainrt_plan *plan, int64_t at);
-bool plan_add_choice(trainrt_plan *plan, int32_t tensor, planner_decision decision, int32_t task,
-                     const char *reason);
+/* It takes the choice's sentence, even if it fails. */
+bool plan_add_choice(trainrt_plan *plan, plan_choice choice);
+
+/* A choice's reason, as a sentence that lasts as long as the plan. NULL if memory is short. */
+const char *plan_choice_reason(const trainrt_plan *plan, int32_t index);
 
 /* Loading reads the form only; plan_check judges the plan against a trace. */
 trainrt_status plan_load(const char *path, trainrt_plan **plan, trainrt_error *error);

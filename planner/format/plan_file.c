@@ -101,9 +101,11 @@ static trainrt_status read_decision(const json_t *record, void *plan, trainrt_er
         return TRAINRT_OK;
     }
     task = json_field_index(record, "step", &task, NULL) == TRAINRT_OK ? task : -1;
-    return plan_add_choice(plan, tensor, (planner_decision)decision, task, reason)
-               ? TRAINRT_OK
-               : FAIL_OUT_OF_MEMORY(error);
+    plan_choice choice = {.tensor = tensor,
+                          .decision = (planner_decision)decision,
+                          .task = task,
+                          .sentence = text_duplicate(reason)};
+    return choice.sentence && plan_add_choice(plan, choice) ? TRAINRT_OK : FAIL_OUT_OF_MEMORY(error);
 }
 
 /* Only version 2 has the disk, and there every tier has offsets. */
@@ -205,13 +207,16 @@ static json_t *make_task(const void *source, int32_t index)
 
 static json_t *make_decision(const void *source, int32_t index)
 {
-    const plan_choice *choice = &((const trainrt_plan *)source)->choices[index];
+    const trainrt_plan *plan = source;
+    const plan_choice *choice = &plan->choices[index];
     json_t *record =
         json_pack("{si ss}", "tensor", choice->tensor, "decision", decision_names[choice->decision]);
     if (choice->task >= 0) {
         record = json_object_with(record, "step", json_integer(choice->task));
     }
-    return json_object_with(record, "reason", json_of_text(choice->reason));
+    json_t *reason = choice->sentence ? json_of_text(choice->sentence)
+                                      : json_of_text(reason_words(&choice->figures, plan->names).text);
+    return json_object_with(record, "reason", reason);
 }
 
 trainrt_status plan_save(const trainrt_plan *plan, const char *path, trainrt_error *error)

@@ -36,15 +36,15 @@ static trainrt_status validate_machine(const trainrt_trace *trace, trainrt_error
                     trace->alignment, LARGEST_ALIGNMENT);
     }
     const trace_link *link = &trace->link;
-    if (!link->present) {
-        return TRAINRT_OK;
-    }
     const double *speeds = link->bytes_per_s;
+    bool names_disk = speeds[TASK_READ] != 0 || speeds[TASK_WRITE] != 0;
+    if (!link->present) {
+        return names_disk ? FAIL(error, TRAINRT_INVALID, "a disk needs a link to the host") : TRAINRT_OK;
+    }
     if (!is_speed(speeds[TASK_OUT]) || !is_speed(speeds[TASK_IN])) {
         return FAIL(error, TRAINRT_INVALID, "link: both speeds must be finite and at least 1 byte a second");
     }
-    if ((speeds[TASK_READ] != 0 || speeds[TASK_WRITE] != 0) &&
-        (!is_speed(speeds[TASK_READ]) || !is_speed(speeds[TASK_WRITE]))) {
+    if (names_disk && (!is_speed(speeds[TASK_READ]) || !is_speed(speeds[TASK_WRITE]))) {
         return FAIL(error, TRAINRT_INVALID,
                     "link: a disk needs both of its speeds, finite and at least 1 byte a second");
     }

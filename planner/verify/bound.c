@@ -5,18 +5,21 @@
  *     time >= max(compute before with its waits for inputs, time to copy out what had no host copy)
  *           + max(compute after + cheapest replays of the other bytes, time to copy x in).
  *
- * The cheapest replays are a fractional knapsack. The sum is convex in x, so a ternary search finds its
- * least value. The bound is the greatest such value over the cuts. */
+ * What the host cannot hold of the x bytes must also be written before the cut, unless it was there from the
+ * start, and read after it. The cheapest replays are a fractional knapsack. The sum is convex in x, so a
+ * ternary search finds its least value. The bound is the greatest such value over the cuts, or the time that
+ * the busiest queue needs for the least traffic of the whole step, if that is more. */
 #include "planner/verify/bound.h"
 
 #include <math.h>
 
 #include "base/ranking.h"
 #include "base/size.h"
+#include "planner/verify/traffic.h"
 
-/* Each cut is a pass over all tensors, so a long trace gets only this many. Fewer could only loosen the
- * bound. Not tuned. */
-enum { MOST_CUTS = 192 };
+/* Each cut is a pass over all tensors, so a trace gets only so many cuts, and only so many visits to a tensor
+ * in all. Fewer could only loosen the bound. Not tuned. */
+enum { MOST_CUTS = 192, MOST_VISITS = 1 << 23 };
 /* Each leaves two thirds of the interval, and 80 leave 1e-14 of it. */
 enum { TERNARY_SEARCH_ITERATIONS = 80 };
 /* Sums in another order round differently, and must not lift the bound over a plan that meets it. */
@@ -45,6 +48,7 @@ typedef struct {
     double *sum_seconds;
     double out_bytes_per_s; /* of all copies from the device together */
     double in_bytes_per_s;
+    int64_t host_bytes;
     int32_t price_count;
     int32_t sum_count;
 } bounder;
@@ -146,11 +150,19 @@ static double replay_seconds(const bounder *self, double bytes)
 static double seconds_if_copied(const bounder *self, const step_cut *cut, double bytes)
 {
     double compute_seconds = cut->after_seconds + replay_seconds(self, cut->excess_bytes - bytes);
-    if (!self->problem->trace->link.present) {
+    const trace_link *link = &self->problem->trace->link;
+    if (!link->present) {
         return cut->before_seconds + compute_seconds;
     }
-    return later(cut->before_seconds, (bytes - cut->given_bytes) / self->out_bytes_per_s) +
-           later(compute_seconds, bytes / self->in_bytes_per_s);
+    double before_seconds = later(cut->before_seconds, (bytes - cut->given_bytes) / self->out_bytes_per_s);
+    double after_seconds = later(compute_seconds, bytes / self->in_bytes_per_s);
+    if (link_has_disk(link)) {
+        double spilled_bytes = bytes - (double)self->host_bytes;
+        before_seconds =
+            later(before_seconds, (spilled_bytes - cut->given_bytes) / link->bytes_per_s[TASK_WRITE]);
+        after_seconds = later(after_seconds, spilled_bytes / link->bytes_per_s[TASK_READ]);
+    }
+    return before_seconds + after_seconds;
 }
 
 static double bound_at(bounder *self, int32_t position)
@@ -214,11 +226,12 @@ static double find_earliest_starts(bounder *self, bool *fetched)
     return clock;
 }
 
-/* Divides the ops into at most MOST_CUTS stretches, and cuts each at the op where most bytes are live. */
+/* Divides the ops into stretches, and cuts each at the op where most bytes are live. */
 static double best_bound(bounder *self, double bound)
 {
     int32_t op_count = self->problem->op_count;
-    int32_t stretch = op_count / MOST_CUTS + 1;
+    int32_t cut_count = (int32_t)size_min(MOST_CUTS, MOST_VISITS / (self->problem->tensor_count + 1) + 1);
+    int32_t stretch = op_count / cut_count + 1;
     for (int32_t start = 0; start < op_count; start += stretch) {
         int32_t fullest = start;
         for (int32_t position = start; position < start + stretch && position < op_count; position++) {
@@ -230,6 +243,25 @@ static double best_bound(bounder *self, double bound)
     return bound;
 }
 
+static bool time_busiest_queue(const bounder *self, int64_t budget_bytes, double *seconds)
+{
+    const trainrt_trace *trace = self->problem->trace;
+    double bytes[TASK_KIND_COUNT] = {0};
+    if (trace->link.present && !least_traffic(trace, self->order, budget_bytes, self->host_bytes, bytes)) {
+        return false;
+    }
+    double busy_seconds[QUEUE_COUNT] = {[QUEUE_COMPUTE] = self->problem->compute_seconds +
+                                                          (bytes[TASK_OUT] + bytes[TASK_IN]) *
+                                                              trace->link.compute_seconds_per_byte};
+    *seconds = busy_seconds[QUEUE_COMPUTE];
+    for (task_kind kind = 0; kind < TASK_KIND_COUNT; kind++) {
+        double *busy = &busy_seconds[link_queue(&trace->link, kind)];
+        *busy += bytes[kind] > 0 ? bytes[kind] / trace->link.bytes_per_s[kind] : 0;
+        *seconds = later(*seconds, *busy);
+    }
+    return true;
+}
+
 bool bound_plan(const planning_problem *problem, const trainrt_plan *plan, int64_t budget_bytes,
                 double *seconds)
 {
@@ -238,6 +270,7 @@ bool bound_plan(const planning_problem *problem, const trainrt_plan *plan, int64
         .problem = problem,
         .out_bytes_per_s = link_speed_out_of(&problem->trace->link, TIER_DEVICE),
         .in_bytes_per_s = link_speed_into(&problem->trace->link, TIER_DEVICE),
+        .host_bytes = plan->allowed_bytes[TIER_HOST] > 0 ? plan->allowed_bytes[TIER_HOST] : TRAINRT_UNLIMITED,
         .order = TAKE(&pool, int32_t, problem->op_count),
         .lifetimes = TAKE(&pool, lifetime, problem->tensor_count),
         .cuts = TAKE(&pool, step_cut, problem->op_count + 1),
@@ -253,7 +286,10 @@ bool bound_plan(const planning_problem *problem, const trainrt_plan *plan, int64
         find_lifetimes(&self, plan, has_run);
         find_excesses(&self, budget_bytes);
         price_replays(&self);
-        *seconds = best_bound(&self, find_earliest_starts(&self, fetched)) * (1 - ROUNDING_MARGIN);
+        double queue_seconds = 0;
+        ready = time_busiest_queue(&self, budget_bytes, &queue_seconds);
+        double bound = later(queue_seconds, find_earliest_starts(&self, fetched));
+        *seconds = best_bound(&self, bound) * (1 - ROUNDING_MARGIN);
     }
     pool_release(&pool);
     return ready;

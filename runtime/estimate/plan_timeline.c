@@ -8,7 +8,7 @@
 #include "planner/planner.h"
 
 _Static_assert((int)TRAINRT_QUEUE_COMPUTE == QUEUE_COMPUTE && (int)TRAINRT_QUEUE_OUT == QUEUE_OUT &&
-                   (int)TRAINRT_QUEUE_IN == QUEUE_IN,
+                   (int)TRAINRT_QUEUE_IN == QUEUE_IN && (int)TRAINRT_QUEUE_DISK == QUEUE_DISK,
                "the public queues are those of base/queues.h");
 
 enum { NOTHING = -1 };
@@ -44,6 +44,7 @@ static void describe_trace(trainrt_study *self)
         self->tensors[id] = (trainrt_tensor_story){.name = tensor->name,
                                                    .layer = "",
                                                    .reason = "",
+                                                   .tier = tier_names[TIER_DEVICE],
                                                    .kind = tensor->kind,
                                                    .bytes = tensor->bytes,
                                                    .first_op = NOTHING,
@@ -114,7 +115,36 @@ static void count_span(trainrt_study *self, trainrt_span *span)
     } else if (span->queue == TRAINRT_QUEUE_IN) {
         self->tensors[span->index].copies_in++;
         self->totals.in_seconds += seconds;
+    } else {
+        self->tensors[span->index].writes += span->is_write;
+        self->tensors[span->index].reads += !span->is_write;
+        self->totals.disk_seconds += seconds;
     }
+}
+
+/* Follows the copies that hold each other up, from `last` back to the moment at which compute began to wait,
+ * and adds the disk's share of that time. */
+static void blame_stall(trainrt_study *self, const queue_list *queues, int64_t last, double since)
+{
+    while (last != NOTHING && self->spans[last].end_seconds > since) {
+        const trainrt_span *span = &self->spans[last];
+        if (span->queue == TRAINRT_QUEUE_DISK) {
+            self->totals.disk_stall_seconds += span->end_seconds - fmax(span->start_seconds, since);
+        }
+        int64_t earlier = span->awaited != NOTHING
+                              ? span->awaited
+                              : find_span_ending_at(self, queues[span->queue], span->start_seconds);
+        last = earlier < last ? earlier : NOTHING;
+    }
+}
+
+/* Compute stands still between two moments. For `copying_seconds` of that, the processor is copying. */
+static void count_stall(trainrt_study *self, const queue_list *queues, task_times stall,
+                        double copying_seconds, int64_t awaited)
+{
+    self->totals.stall_seconds += stall.end - stall.start;
+    self->totals.copying_stall_seconds += copying_seconds;
+    blame_stall(self, queues, awaited, stall.start + copying_seconds);
 }
 
 /* `room` holds an index for each task on each queue. */
@@ -126,21 +156,31 @@ static void make_spans(trainrt_study *self, const task_times *times, double step
         queues[queue] = (queue_list){room + queue * count, 0};
     }
     double computed_at = 0;
+    double copying_seconds = 0;
+    int64_t last_to_end = NOTHING;
     for (int32_t i = 0; i < count; i++) {
+        const plan_task *task = &self->plan->tasks[i];
         trainrt_span *span = &self->spans[i];
-        *span = (trainrt_span){.queue = (trainrt_queue)task_kind_queue(self->plan->tasks[i].kind),
-                               .index = self->plan->tasks[i].index,
+        *span = (trainrt_span){.queue = (trainrt_queue)task_kind_queue(task->kind),
+                               .is_write = task->kind == TASK_WRITE,
+                               .index = task->index,
                                .start_seconds = times[i].start,
                                .end_seconds = times[i].end};
         span->awaited = find_awaited(self, queues, span);
         queues[span->queue].spans[queues[span->queue].count++] = i;
         count_span(self, span);
+        last_to_end = span->end_seconds == step_seconds ? i : last_to_end;
         if (span->queue == TRAINRT_QUEUE_COMPUTE) {
-            self->totals.stall_seconds += span->start_seconds - computed_at;
+            count_stall(self, queues, (task_times){computed_at, span->start_seconds}, copying_seconds,
+                        span->awaited);
             computed_at = span->end_seconds;
+            copying_seconds = 0;
+        } else {
+            copying_seconds +=
+                link_compute_seconds(&self->trace->link, task->kind, self->tensors[task->index].bytes);
         }
     }
-    self->totals.stall_seconds += step_seconds - computed_at;
+    count_stall(self, queues, (task_times){computed_at, step_seconds}, copying_seconds, last_to_end);
     self->totals.span_count = count;
 }
 
@@ -240,6 +280,35 @@ static void make_blocks(block_tracker *tracker, double step_seconds)
     }
 }
 
+/* ---- Tensors ---- */
+
+static void note_tier(trainrt_study *self, int32_t tensor, memory_tier tier)
+{
+    self->tensors[tensor].tier = trace_is_own_file(self->trace, tensor, tier) ? "file" : tier_names[tier];
+}
+
+/* Going from the fastest tier to the slowest, so that the last to be noted counts. A place in the layout does
+ * not count for state that is resident and never uses it. */
+static void find_tiers(trainrt_study *self, const block_tracker *tracker)
+{
+    const plan_layout *layout = &self->plan->layout;
+    for (memory_tier tier = TIER_HOST; tier < TIER_COUNT; tier++) {
+        for (int32_t i = 0; i < layout->counts[tier]; i++) {
+            int32_t tensor = layout->places[tier][i].tensor;
+            if (tracker->latest[tensor] == NULL) {
+                note_tier(self, tensor, tier);
+            }
+        }
+        for (int32_t id = 0; id < self->trace->tensor_count; id++) {
+            const trainrt_tensor_story *story = &self->tensors[id];
+            if ((tier == TIER_HOST ? story->copies_out + story->copies_in : story->reads + story->writes) >
+                0) {
+                note_tier(self, id, tier);
+            }
+        }
+    }
+}
+
 /* The planner lists the choices to keep last, so a tensor's first is the one to tell. */
 static void add_reasons(trainrt_study *self)
 {
@@ -247,12 +316,13 @@ static void add_reasons(trainrt_study *self)
         const plan_choice *choice = &self->plan->choices[i];
         if (choice->tensor >= 0 && choice->tensor < self->trace->tensor_count) {
             self->tensors[choice->tensor].action = action_of(choice->decision);
-            self->tensors[choice->tensor].reason = choice->reason;
+            self->told_choices[choice->tensor] = i + 1;
         }
     }
     for (int32_t id = 0; id < self->trace->tensor_count && self->plan->choice_count > 0; id++) {
         trainrt_tensor_story *story = &self->tensors[id];
-        if (story->replays > 0 && (story->action == TRAINRT_KEEP || story->reason[0] == '\0')) {
+        if (story->replays > 0 && (story->action == TRAINRT_KEEP || self->told_choices[id] == 0)) {
+            self->told_choices[id] = 0;
             story->action = TRAINRT_RECOMPUTE;
             story->reason = "made again along with another result of its op";
         }
@@ -270,19 +340,21 @@ trainrt_status plan_timeline_fill(trainrt_study *self, trainrt_error *error)
                                                 plan->offset_count);
     self->tensors = NEW_ARRAY(trainrt_tensor_story, self->trace->tensor_count);
     self->ops = NEW_ARRAY(trainrt_op_cost, self->trace->op_count);
+    self->told_choices = NEW_ARRAY(int32_t, self->trace->tensor_count);
     task_times *times = NEW_ARRAY(task_times, plan->task_count);
     int32_t *room = NEW_ARRAY(int32_t, (int64_t)QUEUE_COUNT * plan->task_count);
     block_tracker tracker = {self, NEW_ARRAY(trainrt_block *, self->trace->tensor_count)};
 
     plan_cost cost;
-    bool has_memory =
-        self->spans && self->blocks && self->tensors && self->ops && times && room && tracker.latest;
+    bool has_memory = self->spans && self->blocks && self->tensors && self->ops && self->told_choices &&
+                      times && room && tracker.latest;
     trainrt_status status =
         has_memory ? plan_time_tasks(self->trace, plan, times, &cost, error) : FAIL_OUT_OF_MEMORY(error);
     if (status == TRAINRT_OK) {
         describe_trace(self);
         make_spans(self, times, cost.seconds, room);
         make_blocks(&tracker, cost.seconds);
+        find_tiers(self, &tracker);
         add_reasons(self);
     }
     memory_free(times);

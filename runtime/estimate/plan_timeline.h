@@ -14,6 +14,9 @@ struct trainrt_study {
     trainrt_block *blocks;
     trainrt_tensor_story *tensors;
     trainrt_op_cost *ops;
+    /* By tensor: one more than the index of the plan's choice whose reason its story is given out with, or 0.
+     */
+    int32_t *told_choices;
 };
 
 /* Fills a study that has only a trace and a checked plan. It needs destroying even after a failure. */

@@ -34,6 +34,7 @@ void trainrt_study_destroy(trainrt_study *study)
         memory_free(study->blocks);
         memory_free(study->tensors);
         memory_free(study->ops);
+        memory_free(study->told_choices);
         memory_free(study);
     }
 }
@@ -76,6 +77,13 @@ trainrt_status trainrt_study_tensor(const trainrt_study *study, int64_t index, t
                                     trainrt_error *error)
 {
     REQUIRE_ARGUMENT(study, error);
+    if (index >= 0 && index < study->trace->tensor_count && study->told_choices[index] > 0) {
+        const char *reason = plan_choice_reason(study->plan, study->told_choices[index] - 1);
+        if (reason == NULL) {
+            return FAIL_OUT_OF_MEMORY(error);
+        }
+        study->tensors[index].reason = reason;
+    }
     return write_item(story, study->tensors, sizeof *story, index, study->trace->tensor_count,
                       "trainrt_tensor_story", error);
 }

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "job/files/files.h"
+#include "runtime/estimate/plan_timeline.h"
 #include "study/analysis/analysis.h"
 
 #define LISTED_LAYERS 8
@@ -68,16 +69,16 @@ static int compare_largest_first(const void *a, const void *b)
     return first != second ? (first < second ? 1 : -1) : compare_names(a, b);
 }
 
-/* `shares` has room for every tensor. */
-static trainrt_status gather(const analysis *self, layer_share *shares, size_t *count, trainrt_error *error)
+/* `shares` has room for every tensor. It reads the study's own array, since trainrt_study_tensor would put
+ * every tensor's reason into words. */
+static void gather(const analysis *self, layer_share *shares, size_t *count)
 {
     size_t live = 0;
     for (int64_t index = 0; index < self->facts.trace.tensor_count; index++) {
-        trainrt_tensor_story tensor = {.size = sizeof tensor};
-        TRY(trainrt_study_tensor(self->study, index, &tensor, error));
-        if (is_live_at_peak(self, &tensor) && tensor.bytes > 0) {
-            shares[live] = (layer_share){"", tensor.bytes, 1, tensor.name, tensor.bytes};
-            name_layer(layer_of(self, &tensor), &shares[live++]);
+        const trainrt_tensor_story *tensor = &self->study->tensors[index];
+        if (is_live_at_peak(self, tensor) && tensor->bytes > 0) {
+            shares[live] = (layer_share){"", tensor->bytes, 1, tensor->name, tensor->bytes};
+            name_layer(layer_of(self, tensor), &shares[live++]);
         }
     }
     qsort(shares, live, sizeof *shares, compare_names);
@@ -91,7 +92,6 @@ static trainrt_status gather(const analysis *self, layer_share *shares, size_t *
         }
     }
     qsort(shares, *count, sizeof *shares, compare_largest_first);
-    return TRAINRT_OK;
 }
 
 static trainrt_status send_events(const analysis *self, const layer_share *shares, size_t count,
@@ -148,13 +148,14 @@ static void tell_table(const analysis *self, const layer_share *shares, size_t c
 trainrt_status analysis_tell_peak(const analysis *self, trainrt_error *error)
 {
     layer_share *shares = NEW_ARRAY(layer_share, self->facts.trace.tensor_count);
-    size_t count = 0;
-    trainrt_status status = shares ? gather(self, shares, &count, error) : FAIL_OUT_OF_MEMORY(error);
-    count = count < LISTED_LAYERS ? count : LISTED_LAYERS;
-    if (status == TRAINRT_OK) {
-        tell_table(self, shares, count);
-        status = send_events(self, shares, count, error);
+    if (!shares) {
+        return FAIL_OUT_OF_MEMORY(error);
     }
+    size_t count = 0;
+    gather(self, shares, &count);
+    count = count < LISTED_LAYERS ? count : LISTED_LAYERS;
+    tell_table(self, shares, count);
+    trainrt_status status = send_events(self, shares, count, error);
     memory_free(shares);
     return status;
 }

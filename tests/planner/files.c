@@ -424,7 +424,7 @@ static void saved_traces_and_plans_come_back_the_same(void **state)
                         again->tasks[i].at == loaded->tasks[i].at);
         }
         for (int32_t i = 0; i < again->choice_count; i++) {
-            assert_string_equal(again->choices[i].reason, loaded->choices[i].reason);
+            assert_string_equal(plan_choice_reason(again, i), plan_choice_reason(loaded, i));
         }
         plan_destroy(again);
         plan_destroy(loaded);

@@ -11,9 +11,9 @@ static const char *plan_reason(const trainrt_plan *plan, int32_t tensor)
     for (int32_t i = 0; i < plan->choice_count; i++) {
         const plan_choice *choice = &plan->choices[i];
         if (choice->tensor == tensor && choice->decision != DECISION_KEEP) {
-            return choice->reason;
+            return plan_choice_reason(plan, i);
         }
-        reason = choice->tensor == tensor ? choice->reason : reason;
+        reason = choice->tensor == tensor ? plan_choice_reason(plan, i) : reason;
     }
     return reason;
 }
