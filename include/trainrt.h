@@ -6,8 +6,8 @@
  * - Or describe a step of your own as a trace, and carry out the planner's plan with your own memory and
  *   kernels (trainrt_planner.h).
  *
- * trainrt_job.h runs a whole job as the command does, and trainrt_dlpack.h adds DLPack tensors.
- * docs/library.md teaches all of it.
+ * trainrt_job.h runs a whole job as the command does, trainrt_files.h reads frozen weights in place, and
+ * trainrt_dlpack.h adds DLPack tensors. docs/library.md teaches all of it.
  *
  * Conventions:
  * - A call that can fail returns a status and, if `error` is not NULL, fills it with the cause. The library
@@ -239,7 +239,8 @@ TRAINRT_API trainrt_status trainrt_trainer_evaluate(trainrt_trainer *trainer, tr
 
 #define TRAINRT_HASH_TEXT_BYTES 33
 
-/* A hash of all weights, buffers and optimizer state, as 32 hexadecimal digits. */
+/* A hash of all weights, buffers and optimizer state, as 32 hexadecimal digits. Of the weights in the base
+ * (trainrt_files.h), only the names count. */
 TRAINRT_API trainrt_status trainrt_trainer_state_hash(trainrt_trainer *trainer,
                                                       char text[TRAINRT_HASH_TEXT_BYTES],
                                                       trainrt_error *error);
@@ -247,9 +248,10 @@ TRAINRT_API trainrt_status trainrt_trainer_state_hash(trainrt_trainer *trainer,
 /* ---- Checkpoints ----
  *
  * A checkpoint is one file with a trainer's weights, buffers, optimizer state and count of steps. A trainer
- * with the same tensors can load it under any budget, policy and device. The seed, the learning-rate schedule
- * and the position in the data are the caller's, who can keep them in the note. docs/checkpoints.md describes
- * the file. */
+ * with the same tensors and dtypes can load it under any budget, policy and device. The seed, the
+ * learning-rate schedule and the position in the data are the caller's, who can keep them in the note. So are
+ * the weights in the base (trainrt_files.h), which the trainer must have before it loads. docs/checkpoints.md
+ * describes the file. */
 
 /* Room for any note and the zero that ends it. */
 #define TRAINRT_CHECKPOINT_NOTE_BYTES (1 << 20)
@@ -264,9 +266,9 @@ typedef struct trainrt_save_options {
  * refused between trainrt_trainer_accumulate and the step. `options` may be NULL. */
 TRAINRT_API trainrt_status trainrt_trainer_save(trainrt_trainer *trainer, const char *path,
                                                 const trainrt_save_options *options, trainrt_error *error);
-/* Verifies the whole file first, so one that is damaged, cut off or of another model is TRAINRT_INVALID and
- * changes nothing. After a failure while copying, the trainer can only be destroyed. A trainer that only
- * evaluates passes over the optimizer's state. */
+/* Verifies the whole file first, so one that is damaged, cut off or of another model or base is
+ * TRAINRT_INVALID and changes nothing. After a failure while copying, the trainer can only be destroyed. A
+ * trainer that only evaluates passes over the optimizer's state. */
 TRAINRT_API trainrt_status trainrt_trainer_load(trainrt_trainer *trainer, const char *path,
                                                 trainrt_error *error);
 /* Copies the note, which must fit. It verifies the file's length and all but the tensors' contents. */

@@ -5,7 +5,7 @@ add_subdirectory(check)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
 # Objects, so that the shared library gets every public function and tests can reach the private ones.
-file(GLOB sources CONFIGURE_DEPENDS estimate/*.c execute/*.c trainer/*.c)
+file(GLOB sources CONFIGURE_DEPENDS checkpoint/*.c estimate/*.c execute/*.c trainer/*.c)
 add_library(trainrt_runtime OBJECT ${sources})
 target_sources(trainrt_runtime INTERFACE $<TARGET_OBJECTS:trainrt_planner_api>)
 target_link_libraries(trainrt_runtime PUBLIC trainrt_devices trainrt_ops trainrt_planner PkgConfig::XXHASH)

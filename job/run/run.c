@@ -248,7 +248,7 @@ trainrt_status run_begin(training_run *run, trainrt_error *error)
     bool resumes = manager && checkpoints_resumes(manager);
     bool validates =
         job->validation_batches > 0 && (!resumes || resume_has_other_validation(&manager->stored, job));
-    TRY(validates || !resumes ? job_start(job, error) : trainrt_trainer_start(job->trainer, error));
+    TRY(validates || !resumes ? job_start(job, error) : job_start_for_checkpoint(job, error));
     TRY(manager ? checkpoints_check_room(manager, job, error) : TRAINRT_OK);
     evaluation initial = {.step = 0};
     TRY(validates ? batches_evaluate(job, &initial, error) : TRAINRT_OK);

@@ -15,6 +15,9 @@
 #include "job/options/rules.h"
 #include "job/setup/batches.h"
 #include "job/setup/sources.h"
+#include "runtime/trainer/base.h"
+#include "runtime/trainer/start.h"
+#include "trainrt_files.h"
 
 trainrt_plan_options job_plan_options(const job_options *options)
 {
@@ -290,8 +293,22 @@ trainrt_status job_restart(job_state *job, const trainrt_plan_options *planning,
     return create_trainer(job, planning, NULL, error);
 }
 
+/* Every frozen weight comes from the model's files or from the seed, so no checkpoint needs to hold it. */
+static trainrt_status load_model(job_state *job, trainrt_error *error)
+{
+    TRY(trainer_open(job->trainer, error));
+    TRY(model_load(&job->network, job->trainer, error));
+    return trainrt_trainer_add_to_base(job->trainer, NULL, error);
+}
+
 trainrt_status job_start(job_state *job, trainrt_error *error)
 {
-    TRY(trainrt_trainer_start(job->trainer, error));
-    return model_load(&job->network, job->trainer, error);
+    TRY(load_model(job, error));
+    return trainrt_trainer_start(job->trainer, error);
+}
+
+trainrt_status job_start_for_checkpoint(job_state *job, trainrt_error *error)
+{
+    return trainer_has_frozen_weights(job->trainer) ? load_model(job, error)
+                                                    : trainer_open(job->trainer, error);
 }

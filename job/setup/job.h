@@ -57,6 +57,8 @@ void job_destroy(job_state *job);
 trainrt_status job_restart(job_state *job, const trainrt_plan_options *planning, trainrt_error *error);
 /* Allocates the arena and loads the model's weights. */
 trainrt_status job_start(job_state *job, trainrt_error *error);
+/* In its place, if a checkpoint is loaded next. It loads the model only if some of its weights are frozen. */
+trainrt_status job_start_for_checkpoint(job_state *job, trainrt_error *error);
 
 typedef struct {
     double value;

@@ -12,6 +12,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "job/files/out_folder.h"
+#include "runtime/checkpoint/checkpoint.h"
 
 /* For a checkpoint's note or an export's configuration, and for each tensor's entry in a header. */
 #define FILE_HEADER_BYTES (8 * KIB)
@@ -38,15 +39,13 @@ trainrt_status disk_room_measure(const job_state *job, disk_needs *needs, trainr
     const char *tokenizer_folder = options->tokenizer_folder ? options->tokenizer_folder : report.folder;
     files_tally tokenizer = {0};
     TRY(tokenizer_folder ? files_measure(tokenizer_folder, TOKENIZER_FILES, &tokenizer, error) : TRAINRT_OK);
-    *needs = (disk_needs){FILE_HEADER_BYTES, FILE_HEADER_BYTES + tokenizer.bytes};
+    *needs = (disk_needs){FILE_HEADER_BYTES + checkpoint_estimate_bytes(job->trainer),
+                          FILE_HEADER_BYTES + tokenizer.bytes};
     bool exports_adapter = report.lora_rank > 0 && report.has_weights && !options->merges_lora;
     for (int32_t index = 0; index < trainrt_trainer_tensor_count(job->trainer); index++) {
         trainrt_tensor_report tensor = {.size = sizeof tensor};
         TRY(trainrt_trainer_tensor(job->trainer, index, &tensor, error));
         bool is_weight = tensor.kind == TRAINRT_PARAMETER || tensor.kind == TRAINRT_BUFFER;
-        if (is_weight || tensor.kind == TRAINRT_OPTIMIZER) {
-            needs->checkpoint_bytes += TENSOR_HEADER_BYTES + tensor.bytes;
-        }
         if (is_weight && (!exports_adapter || is_in_adapter(job->trainer, tensor.name))) {
             int64_t elements = dtype_stored_elements(tensor.dtype, tensor.bytes);
             needs->export_bytes += TENSOR_HEADER_BYTES + dtype_storage_bytes(options->saved_dtype, elements);

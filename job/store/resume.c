@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "job/files/out_folder.h"
+#include "runtime/checkpoint/checkpoint.h"
 
 static trainrt_status add_candidate(const char *path, const char *name, void *context, trainrt_error *error)
 {
@@ -159,10 +160,15 @@ static trainrt_status announce(const job_state *job, const run_record *record, c
 static trainrt_status load_from(const char *path, job_state *job, const json_t *settings, run_record *record,
                                 bool *is_unusable, trainrt_error *error)
 {
+    bool has_other_base = false;
     trainrt_status status = record_read(path, record, error);
     if (status == TRAINRT_OK) {
         TRY(check_record(record, job, settings, error));
-        status = trainrt_trainer_load(job->trainer, path, error);
+        status = checkpoint_load(job->trainer, path, &has_other_base, error);
+    }
+    if (has_other_base) {
+        error_add_context(error, "--resume needs the --model with which the run began");
+        return status;
     }
     *is_unusable = status == TRAINRT_INVALID;
     TRY(status);

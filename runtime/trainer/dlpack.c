@@ -18,8 +18,12 @@ static DLDataType dlpack_type(trainrt_dtype dtype)
     return (DLDataType){traits->dlpack_code, (uint8_t)(8 * traits->block_bytes / traits->block_elements), 1};
 }
 
+/* DLPack cannot describe blocks with scales, so such a tensor is a vector of its stored bytes. */
 static tensor_type type_of(const trainrt_tensor_report *report)
 {
+    if (dtype_of(report->dtype)->block_elements > 1) {
+        return (tensor_type){.dtype = TRAINRT_U8, .rank = 1, .dims = {report->bytes}};
+    }
     tensor_type type = {.dtype = report->dtype, .rank = report->shape.rank};
     memcpy(type.dims, report->shape.dims, sizeof type.dims);
     return type;

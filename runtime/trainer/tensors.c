@@ -1,4 +1,6 @@
-/* A trainer's named tensors, as the public API offers them. */
+/* Finds, describes, reads and writes a trainer's named tensors. */
+#include "runtime/trainer/tensors.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -6,7 +8,6 @@
 #include "base/dtype.h"
 #include "base/growable.h"
 #include "base/memory.h"
-#include "runtime/trainer/trainer.h"
 
 static int compare_names(const void *left, const void *right, void *context)
 {
@@ -18,8 +19,8 @@ trainrt_status trainer_index_names(trainrt_trainer *trainer, trainrt_error *erro
 {
     step_graph *g = trainer->training.compiled.graph;
     trainer->by_name = NEW_ARRAY(int32_t, g->named_count);
-    trainer->was_written = NEW_ARRAY(bool, g->named_count);
-    if (trainer->by_name == NULL || trainer->was_written == NULL) {
+    trainer->records = NEW_ARRAY(tensor_record, g->named_count);
+    if (trainer->by_name == NULL || trainer->records == NULL) {
         return FAIL_OUT_OF_MEMORY(error);
     }
     for (int32_t i = 0; i < g->named_count; i++) {
@@ -37,9 +38,9 @@ trainrt_status trainer_index_names(trainrt_trainer *trainer, trainrt_error *erro
 
 trainrt_status trainer_check_inputs(const trainrt_trainer *trainer, trainrt_error *error)
 {
-    const step_graph *g = trainer->training.compiled.graph;
+    const step_graph *g = trainer_graph(trainer);
     for (int32_t i = 0; i < g->named_count; i++) {
-        if (g->named[i]->kind == TRAINRT_INPUT && !trainer->was_written[i]) {
+        if (g->named[i]->kind == TRAINRT_INPUT && !trainer->records[i].was_written) {
             return FAIL(error, TRAINRT_INVALID, "the input \"%s\" has not been written", g->named[i]->name);
         }
     }
@@ -48,7 +49,7 @@ trainrt_status trainer_check_inputs(const trainrt_trainer *trainer, trainrt_erro
 
 int32_t trainrt_trainer_tensor_count(const trainrt_trainer *trainer)
 {
-    return trainer != NULL ? trainer->training.compiled.graph->named_count : 0;
+    return trainer != NULL ? trainer_graph(trainer)->named_count : 0;
 }
 
 trainrt_status trainrt_trainer_tensor(const trainrt_trainer *trainer, int32_t index,
@@ -58,7 +59,7 @@ trainrt_status trainrt_trainer_tensor(const trainrt_trainer *trainer, int32_t in
     if (index < 0 || index >= trainrt_trainer_tensor_count(trainer)) {
         return FAIL(error, TRAINRT_INVALID, "the trainer has no tensor %d", index);
     }
-    const named_tensor *tensor = trainer->training.compiled.graph->named[index];
+    const named_tensor *tensor = trainer_graph(trainer)->named[index];
     trainrt_tensor_report full = {.name = tensor->name,
                                   .kind = tensor->kind,
                                   .dtype = tensor->type.dtype,
@@ -67,10 +68,10 @@ trainrt_status trainrt_trainer_tensor(const trainrt_trainer *trainer, int32_t in
     return growable_write(report, &full, sizeof full, "trainrt_tensor_report", error);
 }
 
-static trainrt_status find_name(const trainrt_trainer *trainer, const char *name, int32_t *index,
-                                trainrt_error *error)
+trainrt_status tensors_find(const trainrt_trainer *trainer, const char *name, int32_t *index,
+                            trainrt_error *error)
 {
-    const step_graph *g = trainer->training.compiled.graph;
+    const step_graph *g = trainer_graph(trainer);
     for (int32_t low = 0, high = g->named_count; low < high;) {
         int32_t middle = (low + high) / 2;
         *index = trainer->by_name[middle];
@@ -90,9 +91,55 @@ trainrt_status trainrt_trainer_find(const trainrt_trainer *trainer, const char *
     REQUIRE_ARGUMENT(trainer, error);
     REQUIRE_ARGUMENT(name, error);
     int32_t index;
-    TRY(find_name(trainer, name, &index, error));
+    TRY(tensors_find(trainer, name, &index, error));
     return trainrt_trainer_tensor(trainer, index, report, error);
 }
+
+/* ---- Contents ---- */
+
+trainrt_status tensors_initialize(trainrt_trainer *trainer, int32_t index, trainrt_error *error)
+{
+    const named_tensor *tensor = trainer_graph(trainer)->named[index];
+    tensor_record *record = &trainer->records[index];
+    if (record->is_initialized) {
+        return TRAINRT_OK;
+    }
+    record->is_initialized = true;
+    if (tensor->kind == TRAINRT_OUTPUT || tensor_is_in_file(tensor)) {
+        return TRAINRT_OK;
+    }
+    trainrt_error cause;
+    return trainer_break_on(
+        trainer,
+        state_initialize(trainer_tensors(trainer), tensor, record->leading_bytes, trainer->seed, &cause),
+        &cause, error);
+}
+
+trainrt_status tensors_write(trainrt_trainer *trainer, int32_t index, int64_t offset, const void *data,
+                             int64_t bytes, trainrt_error *error)
+{
+    const named_tensor *tensor = trainer_graph(trainer)->named[index];
+    tensor_record *record = &trainer->records[index];
+    TRY(offset > record->leading_bytes ? tensors_initialize(trainer, index, error) : TRAINRT_OK);
+    record->leading_bytes = size_max(record->leading_bytes, offset + bytes);
+    record->is_initialized |= record->leading_bytes == type_bytes(&tensor->type);
+    record->was_written = true;
+    record->is_in_base = false;
+    record->has_checksum = false;
+    trainrt_error cause;
+    return trainer_break_on(
+        trainer, state_write(trainer_tensors(trainer), tensor, offset, data, bytes, &cause), &cause, error);
+}
+
+trainrt_status tensors_visit(trainrt_trainer *trainer, int32_t index, state_visitor *visitor, void *context,
+                             trainrt_error *error)
+{
+    TRY(tensors_initialize(trainer, index, error));
+    return state_visit(trainer_tensors(trainer), trainer_graph(trainer)->named[index], visitor, context,
+                       error);
+}
+
+/* ---- The public calls ---- */
 
 /* What reading and writing both check. */
 static trainrt_status find_range(trainrt_trainer *trainer, const char *name, int64_t offset, const void *data,
@@ -101,15 +148,19 @@ static trainrt_status find_range(trainrt_trainer *trainer, const char *name, int
     REQUIRE_ARGUMENT(trainer, error);
     REQUIRE_ARGUMENT(name, error);
     REQUIRE_ARGUMENT(data, error);
-    TRY(find_name(trainer, name, index, error));
-    const tensor_type *type = &trainer->training.compiled.graph->named[*index]->type;
-    if (offset < 0 || bytes < 0 || offset > type_bytes(type) - bytes ||
-        (offset | bytes) % dtype_of(type->dtype)->block_bytes != 0) {
+    TRY(tensors_find(trainer, name, index, error));
+    const tensor_type *type = &trainer_graph(trainer)->named[*index]->type;
+    const dtype_traits *traits = dtype_of(type->dtype);
+    int64_t unit_bytes = traits->block_elements == 1 ? traits->block_bytes : 1;
+    if (offset < 0 || bytes < 0 || offset > type_bytes(type) - bytes || (offset | bytes) % unit_bytes != 0) {
         return FAIL(error, TRAINRT_INVALID,
                     "%" PRId64 " bytes from offset %" PRId64 " are not whole elements of \"%s\", which is %s",
                     bytes, offset, name, type_format(type).text);
     }
-    return trainrt_trainer_start(trainer, error);
+    TRY(trainer_open(trainer, error));
+    trainrt_kind kind = trainer_graph(trainer)->named[*index]->kind;
+    return kind == TRAINRT_INPUT || kind == TRAINRT_OUTPUT ? TRAINRT_OK
+                                                           : trainer_finish_update(trainer, error);
 }
 
 static trainrt_status check_ids(const named_tensor *tensor, int64_t offset, const char *data, int64_t bytes,
@@ -131,16 +182,16 @@ trainrt_status trainrt_trainer_write(trainrt_trainer *trainer, const char *name,
 {
     int32_t index;
     TRY(find_range(trainer, name, offset_bytes, data, bytes, &index, error));
-    const named_tensor *tensor = trainer->training.compiled.graph->named[index];
+    const named_tensor *tensor = trainer_graph(trainer)->named[index];
     if (tensor->kind == TRAINRT_OUTPUT) {
         return FAIL(error, TRAINRT_INVALID, "\"%s\" is an output, which cannot be written", name);
     }
+    if (tensor_is_in_file(tensor)) {
+        return FAIL(error, TRAINRT_INVALID, "\"%s\" is read in place from a file, and cannot be written",
+                    name);
+    }
     TRY(check_ids(tensor, offset_bytes, data, bytes, error));
-    trainer->was_written[index] = true;
-    trainrt_error cause;
-    return trainer_break_on(trainer,
-                            state_write(trainer_tensors(trainer), tensor, offset_bytes, data, bytes, &cause),
-                            &cause, error);
+    return tensors_write(trainer, index, offset_bytes, data, bytes, error);
 }
 
 trainrt_status trainrt_trainer_read(trainrt_trainer *trainer, const char *name, int64_t offset_bytes,
@@ -148,7 +199,7 @@ trainrt_status trainrt_trainer_read(trainrt_trainer *trainer, const char *name, 
 {
     int32_t index;
     TRY(find_range(trainer, name, offset_bytes, data, bytes, &index, error));
-    const named_tensor *tensor = trainer->training.compiled.graph->named[index];
+    const named_tensor *tensor = trainer_graph(trainer)->named[index];
     if (tensor->kind == TRAINRT_OUTPUT) {
         if (trainer->last_run == NULL) {
             return FAIL(error, TRAINRT_INVALID, "the output \"%s\" exists only after a step or an evaluation",
@@ -156,13 +207,6 @@ trainrt_status trainrt_trainer_read(trainrt_trainer *trainer, const char *name, 
         }
         tensor = trainer->last_run->compiled.graph->named[index];
     }
+    TRY(tensors_initialize(trainer, index, error));
     return state_read(trainer_tensors(trainer), tensor, offset_bytes, data, bytes, error);
-}
-
-trainrt_status trainrt_trainer_state_hash(trainrt_trainer *trainer, char text[TRAINRT_HASH_TEXT_BYTES],
-                                          trainrt_error *error)
-{
-    REQUIRE_ARGUMENT(text, error);
-    TRY(trainrt_trainer_start(trainer, error));
-    return state_hash(trainer_tensors(trainer), trainer->training.compiled.graph, text, error);
 }

@@ -176,7 +176,7 @@ void trainrt_trainer_destroy(trainrt_trainer *trainer)
     device_destroy(trainer->device);
     request_release(&trainer->planning);
     memory_free(trainer->by_name);
-    memory_free(trainer->was_written);
+    memory_free(trainer->records);
     memory_free(trainer->task_seconds);
     memory_free(trainer);
 }
@@ -257,36 +257,4 @@ trainrt_status trainer_break_on(trainrt_trainer *trainer, trainrt_status status,
         }
     }
     return status;
-}
-
-static trainrt_status start(trainrt_trainer *trainer, trainrt_error *error)
-{
-    trainer_tell_progress(trainer, "start", 0, 1);
-    TRY(trainer_allocate(trainer, error));
-    TRY(state_initialize(trainer_tensors(trainer), trainer->training.compiled.graph, trainer->seed, error));
-    trainer_tell_progress(trainer, "start", 1, 1);
-    return TRAINRT_OK;
-}
-
-trainrt_status trainrt_trainer_start(trainrt_trainer *trainer, trainrt_error *error)
-{
-    REQUIRE_ARGUMENT(trainer, error);
-    if (trainer->process != getpid()) {
-        return FAIL(
-            error, TRAINRT_INVALID,
-            "the trainer belongs to process %d, and cannot be used in a process that was forked from it; "
-            "make another trainer here, and load a checkpoint if it needs the state",
-            (int)trainer->process);
-    }
-    if (trainer->is_in_callback) {
-        return FAIL(error, TRAINRT_INVALID, "a callback cannot use the trainer that called it");
-    }
-    if (trainer->failure.status != TRAINRT_OK) {
-        return FAIL(error, trainer->failure.status, "%s", trainer->failure.message);
-    }
-    if (trainer->current != NULL) {
-        return TRAINRT_OK;
-    }
-    trainrt_error cause;
-    return trainer_break_on(trainer, start(trainer, &cause), &cause, error);
 }

@@ -54,7 +54,7 @@ struct trainrt_trainer {
     executor *retired;        /* of a replaced plan, while it is still the current one */
     const trainer_program *last_run; /* whose outputs can be read, or NULL */
     int32_t *by_name;                /* the indices of the named tensors, sorted */
-    bool *was_written;               /* by named tensor */
+    struct tensor_record *records;   /* by named tensor */
 
     stored_request planning;
     bool plan_is_from_file;

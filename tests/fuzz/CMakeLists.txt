@@ -2,7 +2,7 @@ find_package(ZLIB REQUIRED)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
 # The targets, and libFuzzer's way into them. Every build compiles them, so that they are linted and cannot rot.
-add_library(fuzz_targets STATIC bundle.c data.c models.c options.c plans.c targets.c)
+add_library(fuzz_targets STATIC bundle.c checkpoints.c data.c models.c options.c plans.c targets.c)
 target_link_libraries(fuzz_targets PUBLIC trainrt_models trainrt_library trainrt_data PRIVATE PkgConfig::XXHASH ZLIB::ZLIB)
 add_library(fuzz_entry OBJECT entry.c mutate.c)
 target_link_libraries(fuzz_entry PUBLIC fuzz_targets)

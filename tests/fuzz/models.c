@@ -1,4 +1,4 @@
-/* Fuzz targets for the files that fill a trainer: a model's, and checkpoints. */
+/* The fuzz target for a model's files, and a tiny model for other targets. */
 #include <stdlib.h>
 
 #include "base/size.h"
@@ -90,17 +90,4 @@ trainrt_trainer *fuzz_tiny_trainer(bool evaluates_only, trainrt_error *error)
     PROMISE_OK(create_trainer(graph, evaluates_only, &trainer, error));
     trainrt_graph_destroy(graph);
     return trainer;
-}
-
-/* The trainers are kept from one input to the next, since a bad file must not harm them. */
-trainrt_status fuzz_checkpoint(const bundle *files, trainrt_error *error)
-{
-    static trainrt_trainer *trainers[2];
-    bool evaluates_only = bundle_has_option(files, "eval");
-    if (!trainers[evaluates_only]) {
-        trainers[evaluates_only] = fuzz_tiny_trainer(evaluates_only, error);
-    }
-    char note[64];
-    TRY(trainrt_checkpoint_note("state.checkpoint", note, sizeof note, error));
-    return trainrt_trainer_load(trainers[evaluates_only], "state.checkpoint", error);
 }

@@ -95,6 +95,10 @@ static void write_checkpoints(void)
     trainrt_trainer_destroy(trainer);
     pack("checkpoint", "", folder);
     pack("checkpoint", "eval", folder);
+    trainer = fuzz_narrow_trainer(&(trainrt_error){0});
+    assert_ok(trainrt_trainer_save(trainer, path_in(folder, "state.checkpoint").text, &options, &error));
+    trainrt_trainer_destroy(trainer);
+    pack("checkpoint", "narrow", folder);
 }
 
 static void write_arrays(void)

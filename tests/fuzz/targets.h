@@ -14,6 +14,8 @@ fuzz_function fuzz_checkpoint, fuzz_images, fuzz_machine, fuzz_model, fuzz_optio
 /* The model that is planned for machines, and that checkpoints are loaded into. */
 trainrt_graph *fuzz_tiny_graph(trainrt_error *error);
 trainrt_trainer *fuzz_tiny_trainer(bool evaluates_only, trainrt_error *error);
+/* One with bf16 state and a base. */
+trainrt_trainer *fuzz_narrow_trainer(trainrt_error *error);
 
 typedef struct {
     const char *name;

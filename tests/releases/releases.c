@@ -51,6 +51,9 @@ static void a_stopped_run_of_release_0_1_resumes_by_its_own_command(void **state
         double third_loss;
     } stopped[] = {
         {"--out 0.1/lora --model 0.1/base --data 0.1/notes.txt --lora 2", 4.85686111},
+        /* Their checkpoints hold frozen weights in f32, where the folder and its configuration say bf16. */
+        {"--out 0.1/bf16_lora --model 0.1/bf16 --data 0.1/notes.txt --lora 2", 4.85475206},
+        {"--out 0.1/random_lora --model 0.1/bf16/config.json --data 0.1/notes.txt --lora 2", 4.85898256},
         {"--out 0.1/synthetic --model 0.1/base --optimizer sgd", 4.85237503},
         {"--out 0.1/corpus/run --model 0.1/base/config.json --data 0.1/corpus --optimizer sgd", 4.85850716},
         /* Its template asks for the date. */
@@ -72,6 +75,7 @@ static void a_stopped_run_of_release_0_1_resumes_by_its_own_command(void **state
     assert_shell("head -c 2000 0.1/lora/checkpoints/step-0000000004.ckpt >note && "
                  "for words in 'files with the hash' 2024-07-26T00:00:00 'began_in_first_release.: true'; do "
                  "grep -aq \"$words\" note || exit 1; done");
+    assert_shell("cd 0.1/bf16_lora/checkpoints && grep -aq 'base [a-z0-9]* 128x8' step-0000000004.ckpt");
 }
 
 static void a_finished_run_of_release_0_1_keeps_its_model_and_validates_again(void **state)

@@ -172,9 +172,9 @@ static void a_header_with_a_right_checksum_is_still_held_to_the_limits(void **st
         size_t offset;
         int64_t value;
         const char *words;
-    } cases[] = {{8, 2, "has version 2"},  {16, -1, "sizes"},          {24, 0, "sizes"},
-                 {24, 2 * MIB, "sizes"},   {32, 1024 * GIB, "sizes"},  {32, -8, "sizes"},
-                 {40, INT64_MAX, "sizes"}, {40, 4096 * GIB, "cut off"}};
+    } cases[] = {{8, 3, "has version 3"}, {8, 0, "has version 0"},  {16, -1, "sizes"},
+                 {24, 0, "sizes"},        {24, 2 * MIB, "sizes"},   {32, 1024 * GIB, "sizes"},
+                 {32, -8, "sizes"},       {40, INT64_MAX, "sizes"}, {40, 4096 * GIB, "cut off"}};
     const size_t checksum_offset = 56;
     trainrt_trainer *trainer = new_small_classifier(1);
     small_file whole = read_small_file(save_as(trainer, "whole").text);

@@ -1,14 +1,17 @@
 /* The checkpoint's container, as docs/checkpoints.md lays it out: a header, a note, an index and data, with
  * checksums. It knows nothing of trainers. The data passes in pieces, and does not stay in the page cache. */
-#ifndef RUNTIME_TRAINER_CHECKPOINT_FILE_H
-#define RUNTIME_TRAINER_CHECKPOINT_FILE_H
+#ifndef RUNTIME_CHECKPOINT_CONTAINER_H
+#define RUNTIME_CHECKPOINT_CONTAINER_H
 
 #include "base/size.h"
 
+/* The versions differ only in their index. Version 1 names no dtypes, and has no base. */
+#define CHECKPOINT_VERSION 2
 #define CHECKPOINT_PIECE_BYTES (2 * MIB)
 #define CHECKPOINT_LARGEST_INDEX_BYTES (64 * MIB)
 
 typedef struct {
+    int64_t version;
     int64_t steps;
     const char *note;
     const char *index; /* strings, one after another, each with its zero */

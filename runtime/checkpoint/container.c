@@ -1,5 +1,5 @@
 /* Writes and reads the checkpoint's container. */
-#include "runtime/trainer/checkpoint_file.h"
+#include "runtime/checkpoint/container.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -18,7 +18,6 @@
 
 #define MAGIC "TRTCKPT\n"
 #define MAGIC_BYTES 8
-#define VERSION 1
 #define CHECKSUM_BYTES ((int64_t)sizeof(uint64_t))
 /* The page cache holds at most two of these: one that is being filled, and one on its way to the disk. */
 #define WINDOW_BYTES (8 * MIB)
@@ -121,7 +120,7 @@ static trainrt_status put(checkpoint_writer *writer, const void *data, int64_t b
 static trainrt_status begin_draft(checkpoint_writer *writer, const checkpoint_contents *contents,
                                   trainrt_error *error)
 {
-    file_header header = {.version = VERSION,
+    file_header header = {.version = contents->version,
                           .steps = contents->steps,
                           .note_bytes = (int64_t)strlen(contents->note) + 1,
                           .index_bytes = contents->index_bytes,
@@ -256,10 +255,11 @@ static trainrt_status read_header(checkpoint_reader *reader, int64_t file_bytes,
     if (header->checksum != header_checksum(header)) {
         return fail_as_damaged(reader, "header", error);
     }
-    if (header->version != VERSION) {
+    if (header->version < 1 || header->version > CHECKPOINT_VERSION) {
         return FAIL(error, TRAINRT_INVALID,
-                    "the checkpoint %s has version %" PRId64 ", and this release of trainrt reads version %d",
-                    path, header->version, VERSION);
+                    "the checkpoint %s has version %" PRId64
+                    ", and this release of trainrt reads up to version %d",
+                    path, header->version, CHECKPOINT_VERSION);
     }
     if (!is_within_limits(header)) {
         return fail_as_damaged(reader, "sizes", error);
@@ -286,8 +286,8 @@ static trainrt_status read_text(checkpoint_reader *reader, trainrt_error *error)
         reader->text[header->note_bytes - 1] != '\0' || reader->text[bytes - 1] != '\0') {
         return fail_as_damaged(reader, "note or index", error);
     }
-    reader->contents =
-        (checkpoint_contents){header->steps, reader->text, index, header->index_bytes, header->data_bytes};
+    reader->contents = (checkpoint_contents){header->version, header->steps,       reader->text,
+                                             index,           header->index_bytes, header->data_bytes};
     return TRAINRT_OK;
 }
 

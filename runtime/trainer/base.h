@@ -1,0 +1,16 @@
+/* What starting a trainer asks of its base, which include/trainrt_files.h explains. */
+#ifndef RUNTIME_TRAINER_BASE_H
+#define RUNTIME_TRAINER_BASE_H
+
+#include <stdbool.h>
+
+#include "trainrt.h"
+
+bool trainer_has_frozen_weights(const trainrt_trainer *trainer);
+
+/* Refuses a trainer with an `in_file` parameter that has no file. */
+trainrt_status base_check_bound(const trainrt_trainer *trainer, trainrt_error *error);
+/* A device without a disk cannot read in place, so it gets a copy of each file's tensors once it has room. */
+trainrt_status base_copy_files(const trainrt_trainer *trainer, trainrt_error *error);
+
+#endif
