@@ -111,3 +111,12 @@ int32_t processors_thread_count(void)
     }
     return (int32_t)size_max(size_min(threads, size_min(openmp.most_threads, MOST_THREADS)), 1);
 }
+
+int32_t processors_usable_count(void)
+{
+    openmp_settings openmp = ask_openmp();
+    cpu_set_t allowed = openmp.places;
+    bool is_known = openmp.binds || sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+    int64_t count = is_known ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN);
+    return (int32_t)size_min(count, cgroup_quota_processors(""));
+}

@@ -19,6 +19,9 @@ void processors_unpin(pthread_t thread);
  * group's quota. At least 1. */
 int32_t processors_thread_count(void);
 
+/* How many threads of the process can run at once: its hardware threads, within its quota. */
+int32_t processors_usable_count(void);
+
 /* Counts the hardware threads of one core once. `root` is put before /sys, as in cgroup.h. */
 int32_t processors_count_cores(const char *root, const cpu_set_t *processors);
 

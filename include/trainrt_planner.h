@@ -203,9 +203,9 @@ TRAINRT_API trainrt_status trainrt_trace_tensor(const trainrt_trace *trace, int6
 /* ---- Carrying out a plan ----
  *
  * A runner is a plan as a list of tasks with every address resolved, for memory and kernels of your own. You
- * provide two blocks of bytes, the arena and the host. A tensor's home is where it lies between steps. Put
- * state and inputs at their homes, and do the tasks in order. That is one training step. It leaves state at
- * the same homes, and outputs at theirs. */
+ * provide a block of bytes for each tier: the arena, the host and, if the trace has one, the disk. A tensor's
+ * home is where it lies between steps. Put state and inputs at their homes, and do the tasks in order. That
+ * is one training step. It leaves state at the same homes, and outputs at theirs. */
 
 typedef struct trainrt_runner trainrt_runner;
 
@@ -213,6 +213,8 @@ typedef enum trainrt_task_kind {
     TRAINRT_RUN = 0,
     TRAINRT_COPY_OUT = 1, /* from the arena to the host */
     TRAINRT_COPY_IN = 2,
+    TRAINRT_COPY_WRITE = 3, /* from the host to the disk */
+    TRAINRT_COPY_READ = 4,
 } trainrt_task_kind;
 
 typedef struct trainrt_place {
@@ -240,8 +242,9 @@ typedef struct trainrt_task {
      * For each queue, `waits` has the number of a task that must have ended before this one starts, or -1. */
     const int32_t *waits;
     int32_t queue_count; /* the length of `waits`, which is the same in every task */
-    int32_t queue;       /* for the kinds above, the number of the kind */
+    int32_t queue;       /* the number of the kind, but that reads share the queue of writes */
     int32_t number;      /* the task's index in the list */
+    int64_t disk_at;
 } trainrt_task;
 
 typedef struct trainrt_runner_report {
@@ -249,14 +252,16 @@ typedef struct trainrt_runner_report {
     int64_t arena_bytes; /* no more than the plan's budget */
     int64_t host_bytes;
     int64_t task_count;
+    int64_t disk_bytes;
 } trainrt_runner_report;
 
-/* A tensor's offsets between steps, with -1 where it has no copy. Constant state can have a copy both in the
- * arena and on the host, and then both must be filled. */
+/* A tensor's offsets between steps, with -1 where it has no copy. State can have copies in several tiers, and
+ * then all must be filled. That holds for a tensor that the trace calls `in_file` too. */
 typedef struct trainrt_home {
     size_t size;
     int64_t arena_at;
     int64_t host_at;
+    int64_t disk_at;
 } trainrt_home;
 
 /* Does one task, which has ended when it returns. */
@@ -266,7 +271,7 @@ typedef struct trainrt_execute_options {
     size_t size;
     trainrt_task_handler *handler;
     void *context;
-    /* Not 0: each direction of copying has a thread of the library's, and overlaps with the runs, which stay
+    /* Not 0: each queue of copies has a thread of the library's, and overlaps with the runs, which stay
      * on the caller's. Otherwise all tasks are done in order on the caller's thread. */
     int32_t overlaps;
 } trainrt_execute_options;

@@ -33,6 +33,11 @@ typedef struct trainrt_machine_report {
     double idle_watts;    /* while the cores wait */
     double busy_watts;    /* while they compute, at the present clock */
     int64_t timing_count; /* of ops that were measured on it */
+    int64_t host_bytes;   /* 0 for no limit */
+    double host_memory_bytes_per_s;
+    int64_t disk_bytes;           /* likewise */
+    double disk_read_bytes_per_s; /* 0 if it has no disk */
+    double disk_write_bytes_per_s;
 } trainrt_machine_report;
 
 /* The built-in machines, from index 0; NULL past the last. */

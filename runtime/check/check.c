@@ -30,6 +30,7 @@ static trainrt_status check_opened(device *target, const finding_sink *sink, tra
     TRY(target->methods->allocate_arena(target, CONFORMANCE_ARENA_BYTES, error));
     check_ops(target, sink);
     check_link(target, sink);
+    check_disk(target, sink);
     report_finding(sink, "headroom_bytes", TRAINRT_MEASURED, (double)facts->headroom_bytes,
                    "%s outside the arena after all ops have run, and %s before",
                    size_format(facts->headroom_bytes).text, size_format(first_headroom_bytes).text);

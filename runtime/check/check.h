@@ -17,6 +17,9 @@ void report_finding(const finding_sink *sink, const char *name, trainrt_verdict 
 void check_ops(device *target, const finding_sink *sink);
 void check_link(device *target, const finding_sink *sink);
 
+/* It reports nothing for a device without a third tier, and resizes the host. */
+void check_disk(device *target, const finding_sink *sink);
+
 /* This one opens the device for itself, through trainers. */
 void check_same_bits(const trainrt_device_options *options, const finding_sink *sink);
 

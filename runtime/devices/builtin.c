@@ -2,7 +2,6 @@
 #include "runtime/devices/builtin.h"
 
 #include "base/error.h"
-#include "base/size.h"
 #include "runtime/devices/system.h"
 
 trainrt_status builtin_allocate_arena(device *self, int64_t bytes, trainrt_error *error)
@@ -60,10 +59,9 @@ void device_unload_as_is(device *self, void *loaded)
     (void)loaded;
 }
 
-/* The process needs up to 128 MiB beside the arena, and the rest of the system some room to breathe. */
 void device_measure_free_ram(device_facts *facts)
 {
     int64_t free_bytes = system_free_bytes();
-    facts->headroom_bytes = size_min(128 * MIB + free_bytes / 20, free_bytes / 2);
+    facts->headroom_bytes = system_headroom_bytes(free_bytes);
     facts->tiers[TIER_DEVICE].free_bytes = free_bytes - facts->headroom_bytes;
 }

@@ -60,8 +60,8 @@ typedef struct {
     trainrt_status (*load)(device *self, const task_list *list, void **loaded, trainrt_error *error);
     void (*unload)(device *self, void *loaded);
     /* Runs every task and returns when all queues are idle, after a failure too. It allocates nothing. If
-     * `task_seconds` is not NULL, it gets the time of each task without its waiting, and each task's `timed`
-     * is set as well. */
+     * `task_seconds` is not NULL, it gets the time of each task without its waiting, and a run's without what
+     * copies took from it. Each task's `timed` is set as well. */
     trainrt_status (*execute)(device *self, void *loaded, double *task_seconds, trainrt_error *error);
 } device_methods;
 

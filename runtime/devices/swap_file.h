@@ -1,23 +1,10 @@
-/* A nameless file to swap to, which stays out of the page cache and out of forked children. */
+/* A nameless file to swap to, which stays out of the page cache and out of forked children. Every read is
+ * verified against what was written. */
 #ifndef RUNTIME_DEVICES_SWAP_FILE_H
 #define RUNTIME_DEVICES_SWAP_FILE_H
 
-#include <stdbool.h>
-#include <sys/vfs.h>
-
-#include "trainrt.h"
-
-/* Direct I/O takes addresses, offsets and lengths in whole blocks. No common disk has larger ones. */
-enum { SWAP_BLOCK_BYTES = 4096 };
-
-typedef struct {
-    int64_t free_bytes;
-    bool in_ram;
-} swap_folder_facts;
-
-swap_folder_facts swap_folder_facts_of(const struct statfs *system);
-/* TRAINRT_INVALID if it is not a folder that can be written. */
-trainrt_status swap_folder_inspect(const char *folder, swap_folder_facts *facts, trainrt_error *error);
+#include "runtime/devices/io_workers.h"
+#include "runtime/devices/swap_folder.h"
 
 typedef struct swap_file swap_file;
 
@@ -29,9 +16,14 @@ void swap_file_destroy(swap_file *file);
 /* Reserves the disk's blocks, so that it cannot fill in mid-step. */
 trainrt_status swap_file_resize(swap_file *file, int64_t bytes, trainrt_error *error);
 
-/* Any range. Several threads may move whole, aligned blocks at once; other ranges share one buffer. */
+/* Any range. A read and a write of different bytes may be under way at once. Bytes that have never been
+ * written are zeros. */
 trainrt_status swap_file_write(swap_file *file, int64_t at, const void *data, int64_t bytes,
                                trainrt_error *error);
 trainrt_status swap_file_read(swap_file *file, int64_t at, void *data, int64_t bytes, trainrt_error *error);
+
+/* The processor time that writes, or reads, have taken on threads other than their callers'. `file` may be
+ * NULL. */
+double swap_file_helper_seconds(const swap_file *file, bool writing);
 
 #endif

@@ -40,6 +40,12 @@ int64_t system_free_bytes(void)
     return size_min(system_free_ram_bytes(), address_space_free_bytes());
 }
 
+/* The process needs up to 128 MiB beside the arena, and the rest of the system some room to breathe. */
+int64_t system_headroom_bytes(int64_t free_bytes)
+{
+    return size_min(128 * MIB + free_bytes / 20, free_bytes / 2);
+}
+
 trainrt_status system_map(int64_t bytes, char **pages, trainrt_error *error)
 {
     size_t length = (size_t)size_max(bytes, 1);

@@ -9,6 +9,8 @@
 int64_t system_free_ram_bytes(void);
 /* As much of that as the process's address-space limit lets it map. */
 int64_t system_free_bytes(void);
+/* How much of so many free bytes no tier may take. */
+int64_t system_headroom_bytes(int64_t free_bytes);
 
 /* Zeroed pages, which take up memory once they are touched. A forked child does not get them. */
 trainrt_status system_map(int64_t bytes, char **pages, trainrt_error *error);

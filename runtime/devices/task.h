@@ -33,6 +33,9 @@ typedef struct {
     bool awaited; /* some later task waits for this one */
 
     task_times timed; /* set by the device, by a clock of its choice, whenever it times the list */
+    /* Set with `timed` by a device whose copies use the processors that compute. For a copy, the time that it
+     * takes from compute; for a run, the part of its own time that copies took. */
+    double taken_seconds;
 } device_task;
 
 typedef struct {
@@ -56,5 +59,9 @@ static inline void task_list_add_wait(const task_list *list, int32_t waiting, in
     list->tasks[waiting].waits.on[task_kind_queue(list->tasks[awaited].kind)] = awaited;
     list->tasks[awaited].awaited = true;
 }
+
+/* Shares each copy's `taken_seconds` out over the time in which it ran, sets those of the runs, and takes
+ * them off the runs' `task_seconds`. */
+void task_list_discount_copies(const task_list *list, double *task_seconds);
 
 #endif

@@ -143,6 +143,11 @@ trainrt_status trainrt_machine_describe(const trainrt_machine *machine, trainrt_
                                    .full_clock_hz = machine->clock_hz,
                                    .idle_watts = machine->idle_watts,
                                    .busy_watts = busy_watts_at_clock(machine),
-                                   .timing_count = machine->timing_count};
+                                   .timing_count = machine->timing_count,
+                                   .host_bytes = machine->host_bytes,
+                                   .host_memory_bytes_per_s = machine->host_memory_bytes_per_s,
+                                   .disk_bytes = machine->disk_bytes,
+                                   .disk_read_bytes_per_s = machine->link.bytes_per_s[TASK_READ],
+                                   .disk_write_bytes_per_s = machine->link.bytes_per_s[TASK_WRITE]};
     return growable_write(report, &full, sizeof full, "trainrt_machine_report", error);
 }

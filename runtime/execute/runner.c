@@ -10,10 +10,11 @@
 #include "runtime/execute/resolve.h"
 
 _Static_assert((int)TRAINRT_RUN == TASK_RUN && (int)TRAINRT_COPY_OUT == TASK_OUT &&
-                   (int)TRAINRT_COPY_IN == TASK_IN,
+                   (int)TRAINRT_COPY_IN == TASK_IN && (int)TRAINRT_COPY_WRITE == TASK_WRITE &&
+                   (int)TRAINRT_COPY_READ == TASK_READ,
                "the public kinds of task are the rows of task_kinds");
 _Static_assert((int)TRAINRT_RUN == QUEUE_COMPUTE && (int)TRAINRT_COPY_OUT == QUEUE_OUT &&
-                   (int)TRAINRT_COPY_IN == QUEUE_IN,
+                   (int)TRAINRT_COPY_IN == QUEUE_IN && (int)TRAINRT_COPY_WRITE == QUEUE_DISK,
                "the API promises that these kinds index `waits`");
 
 struct trainrt_runner {
@@ -61,7 +62,8 @@ static bool describe_tasks(trainrt_runner *runner, const trainrt_trace *trace, c
                                .waits = resolved->waits.on,
                                .queue_count = QUEUE_COUNT,
                                .queue = (int32_t)task_kind_queue(resolved->kind),
-                               .number = number};
+                               .number = number,
+                               .disk_at = resolved->at[TIER_DISK]};
         if (!task_kind_copies(resolved->kind)) {
             operands = describe_operands(task, &trace->ops[task->index], operands);
             task->is_replay = has_run[task->index];
@@ -139,7 +141,8 @@ trainrt_status trainrt_runner_describe(const trainrt_runner *runner, trainrt_run
     const resolved_plan *resolved = &runner->resolved;
     trainrt_runner_report full = {.arena_bytes = resolved->extent_bytes[TIER_DEVICE],
                                   .host_bytes = resolved->extent_bytes[TIER_HOST],
-                                  .task_count = resolved->list.task_count};
+                                  .task_count = resolved->list.task_count,
+                                  .disk_bytes = resolved->extent_bytes[TIER_DISK]};
     return growable_write(report, &full, sizeof full, "trainrt_runner_report", error);
 }
 
@@ -151,7 +154,9 @@ trainrt_status trainrt_runner_home(const trainrt_runner *runner, int32_t tensor,
         return FAIL(error, TRAINRT_INVALID, "the trace has no tensor %d", tensor);
     }
     const tensor_location *location = &runner->resolved.locations[tensor];
-    trainrt_home full = {.arena_at = location->at[TIER_DEVICE], .host_at = location->at[TIER_HOST]};
+    trainrt_home full = {.arena_at = location->at[TIER_DEVICE],
+                         .host_at = location->at[TIER_HOST],
+                         .disk_at = location->at[TIER_DISK]};
     return growable_write(home, &full, sizeof full, "trainrt_home", error);
 }
 

@@ -47,6 +47,8 @@ static void average_link(trainrt_machine *machine, const trace_link *measured)
         }
     }
     link->latency_s = share * measured->latency_s + (1 - share) * link->latency_s;
+    link->compute_seconds_per_byte =
+        share * measured->compute_seconds_per_byte + (1 - share) * link->compute_seconds_per_byte;
 }
 
 /* The profiler takes the quicker of its timings, but a real step has its share of the slower ones. */
@@ -56,10 +58,10 @@ static double usual_delay(const trainer_program *program)
     double timed_seconds = 0;
     for (int32_t i = 0; i < program->plan->task_count; i++) {
         const plan_task *task = &program->plan->tasks[i];
-        task_times timed = program->executor->resolved.list.tasks[i].timed;
+        const device_task *ran = &program->executor->resolved.list.tasks[i];
         if (!task_kind_copies(task->kind)) {
             profiled_seconds += program->compiled.trace->ops[task->index].seconds;
-            timed_seconds += timed.end - timed.start;
+            timed_seconds += ran->timed.end - ran->timed.start - ran->taken_seconds;
         }
     }
     return fmin(fmax(timed_seconds / profiled_seconds, 1), MOST_USUAL_DELAY);

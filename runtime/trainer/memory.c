@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "runtime/trainer/trainer.h"
 
+#define DISK_PROBE_BYTES (16 * MIB)
+
 /* ---- Allocating ---- */
 
 static trainrt_status check_free_memory(const trainrt_trainer *trainer, trainrt_error *error)
@@ -94,6 +96,34 @@ trainrt_status trainer_allocate(trainrt_trainer *trainer, trainrt_error *error)
                           trainer->training.executor->resolved.locations, trainer->persistent_count, error));
     trainer->current = trainer->training.executor;
     return TRAINRT_OK;
+}
+
+/* ---- Timing the disk ---- */
+
+/* The host may have to grow, since the bytes that go to the disk and back are its first. */
+trainrt_status trainer_probe_disk(trainrt_trainer *trainer, trace_link *link, trainrt_error *error)
+{
+    const int64_t *budgets = trainer->planning.request.budget_bytes;
+    int64_t alignment = trainer->device->facts.alignment;
+    int64_t host_bytes = trainer->tier_bytes[TIER_HOST];
+    int64_t disk_at = size_round_up(trainer->tier_bytes[TIER_DISK], alignment);
+    int64_t room_bytes = size_min(budgets[TIER_HOST], budgets[TIER_DISK] - disk_at);
+    int64_t bytes = size_min(room_bytes, DISK_PROBE_BYTES) / alignment * alignment;
+    if (!link_has_disk(link) || bytes <= 0) {
+        return TRAINRT_OK;
+    }
+    trainrt_error cause;
+    if (grow_tiers(trainer, (int64_t[TIER_COUNT]){[TIER_HOST] = bytes, [TIER_DISK] = disk_at + bytes},
+                   &cause) == TRAINRT_OK) {
+        TRY(profiler_probe_disk(trainer->device, disk_at, bytes, link, error));
+    } else {
+        error_add_context(&cause, "the speed of the disk stays an estimate");
+        device_log(&trainer->logging, TRAINRT_WARNING, cause.message);
+    }
+    TRY(trainer_resize_tier(trainer, TIER_DISK, size_min(disk_at, trainer->tier_bytes[TIER_DISK]), error));
+    return host_bytes < trainer->tier_bytes[TIER_HOST]
+               ? trainer_resize_tier(trainer, TIER_HOST, host_bytes, error)
+               : TRAINRT_OK;
 }
 
 /* ---- Changing plans ---- */

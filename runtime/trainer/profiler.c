@@ -75,8 +75,8 @@ trainrt_status profiler_apply(compiled_program *program, const trainrt_plan *pla
 {
     trainrt_trace *trace = program->trace;
     int64_t time_count = (int64_t)PROFILED_STEPS * plan->task_count;
-    /* Nodes that share a kernel do the same work, so their samples form one group. The small copies form one
-     * more, whose median is the link's latency. */
+    /* Nodes that share a kernel do the same work, so their samples form one group. The small copies between
+     * device and host form one more, whose median is the link's latency. */
     int32_t latency_group = program->kernel_count;
     sample *samples = NEW_ARRAY(sample, time_count);
     double *medians = NEW_ARRAY(double, latency_group + 1);
@@ -91,7 +91,7 @@ trainrt_status profiler_apply(compiled_program *program, const trainrt_plan *pla
         int64_t bytes = swapped_bytes(trace, task);
         if (!task_kind_copies(task->kind)) {
             samples[count++] = (sample){program->kernel_of[task->index], task_seconds[i]};
-        } else if (bytes > 0 && bytes <= SMALL_COPY_BYTES) {
+        } else if (bytes > 0 && bytes <= SMALL_COPY_BYTES && task_kind_queue(task->kind) != QUEUE_DISK) {
             samples[count++] = (sample){latency_group, task_seconds[i]};
         }
     }
@@ -118,13 +118,32 @@ trainrt_status profiler_apply(compiled_program *program, const trainrt_plan *pla
     return TRAINRT_OK;
 }
 
-trainrt_status profiler_probe_link(device *target, int64_t host_at, int64_t bytes, trace_link *link,
-                                   trainrt_error *error)
+void profiler_measure_copy_cost(const task_list *timed, trace_link *link)
 {
+    double bytes = 0;
+    double seconds = 0;
+    for (int32_t i = 0; i < timed->task_count; i++) {
+        const device_task *task = &timed->tasks[i];
+        if (task_kind_copies(task->kind) && task->bytes > SMALL_COPY_BYTES) {
+            bytes += (double)task->bytes;
+            seconds += task->taken_seconds;
+        }
+    }
+    if (seconds > 0) {
+        link->compute_seconds_per_byte = seconds / bytes;
+    }
+}
+
+/* Copies the first `bytes` of the tier above `tier` to free room at `at`, and back. */
+static trainrt_status probe(device *target, memory_tier tier, int64_t at, int64_t bytes, trace_link *link,
+                            trainrt_error *error)
+{
+    task_kind out = task_kind_between(tier - 1, tier);
+    task_kind back = task_kind_between(tier, tier - 1);
     enum { WARM_UP, OUT, BACK, TASK_COUNT };
-    device_task tasks[TASK_COUNT] = {[WARM_UP] = device_task_copy(TASK_OUT, "probe", 0, host_at, bytes),
-                                     [OUT] = device_task_copy(TASK_OUT, "probe", 0, host_at, bytes),
-                                     [BACK] = device_task_copy(TASK_IN, "probe", host_at, 0, bytes)};
+    device_task tasks[TASK_COUNT] = {[WARM_UP] = device_task_copy(out, "probe", 0, at, bytes),
+                                     [OUT] = device_task_copy(out, "probe", 0, at, bytes),
+                                     [BACK] = device_task_copy(back, "probe", at, 0, bytes)};
     task_list list = {tasks, TASK_COUNT};
     task_list_add_wait(&list, BACK, OUT);
 
@@ -135,11 +154,24 @@ trainrt_status profiler_probe_link(device *target, int64_t host_at, int64_t byte
     target->methods->unload(target, loaded);
     if (status == TRAINRT_OK) {
         copy_totals totals = {0};
-        count_copy(&totals, TASK_OUT, bytes, seconds[OUT], link->latency_s);
-        count_copy(&totals, TASK_IN, bytes, seconds[BACK], link->latency_s);
+        count_copy(&totals, out, bytes, seconds[OUT], link->latency_s);
+        count_copy(&totals, back, bytes, seconds[BACK], link->latency_s);
         set_speeds(link, &totals);
+        profiler_measure_copy_cost(&list, link);
     }
     return status;
+}
+
+trainrt_status profiler_probe_link(device *target, int64_t host_at, int64_t bytes, trace_link *link,
+                                   trainrt_error *error)
+{
+    return probe(target, TIER_HOST, host_at, bytes, link, error);
+}
+
+trainrt_status profiler_probe_disk(device *target, int64_t disk_at, int64_t bytes, trace_link *link,
+                                   trainrt_error *error)
+{
+    return probe(target, TIER_DISK, disk_at, bytes, link, error);
 }
 
 bool drift_observe(drift_watch *watch, double step_seconds, double predicted_seconds, double planning_seconds)

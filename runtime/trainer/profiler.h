@@ -14,9 +14,19 @@ double *profiler_allocate_times(const trainrt_plan *plan);
 trainrt_status profiler_apply(compiled_program *program, const trainrt_plan *plan, const double *task_seconds,
                               bool *link_measured, trainrt_error *error);
 
+/* Sets what the link takes from compute, from a list that the device has timed. */
+void profiler_measure_copy_cost(const task_list *timed, trace_link *link);
+
 /* Times the link by copying the arena's first `bytes` to free room on the host and back. */
 trainrt_status profiler_probe_link(device *target, int64_t host_at, int64_t bytes, trace_link *link,
                                    trainrt_error *error);
+
+/* Likewise the disk, with the host's first `bytes`. */
+trainrt_status profiler_probe_disk(device *target, int64_t disk_at, int64_t bytes, trace_link *link,
+                                   trainrt_error *error);
+
+/* Does that in spare room of a started trainer's. Without such room the link's estimates stay. */
+trainrt_status trainer_probe_disk(trainrt_trainer *trainer, trace_link *link, trainrt_error *error);
 
 /* Watches for steps that are far from their predicted time. It begins as all zero. */
 typedef struct {

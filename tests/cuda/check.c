@@ -9,15 +9,17 @@ static void a_sound_device_passes(void **state)
     (void)state;
     use_emulator_with_seed(0);
     program run = program_run_well("check");
-    const char *const names[] = {"device",        "free_bytes",     "ops_f32", "ops_bf16", "link_out",
-                                 "link_in",       "link_both",      "overlap", "copies",   "headroom_bytes",
-                                 "same_bits_f32", "same_bits_bf16", "speed"};
+    const char *const names[] = {"device",         "free_bytes",    "ops_f32",        "ops_bf16",
+                                 "link_out",       "link_in",       "link_both",      "overlap",
+                                 "copies",         "disk_write",    "disk_read",      "disk",
+                                 "headroom_bytes", "same_bits_f32", "same_bits_bf16", "speed"};
     assert_int_equal(event_count(&run, "finding"), COUNT_OF(names));
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const json_t *finding = event_at(&run, "finding", i);
         assert_string_equal(text_in(finding, "name"), names[i]);
         assert_contains(run.messages, text_in(finding, "text"));
-        bool has_amount = test_contains(names[i], "bytes") || test_contains(names[i], "link");
+        bool has_amount = test_contains(names[i], "bytes") || test_contains(names[i], "link") ||
+                          test_contains(names[i], "disk_");
         assert_true(!has_amount || number_in(finding, "value") > 0);
     }
     assert_contains(run.messages, "cuda:0: emulated");

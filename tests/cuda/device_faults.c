@@ -69,10 +69,14 @@ static trainrt_status swap_out_and_in(device *gpu, int32_t argument, trainrt_err
     char bytes[256] = {0};
     TRY(gpu->methods->resize(gpu, TIER_HOST, sizeof bytes, 0, error));
     TRY(gpu->methods->write(gpu, TIER_DEVICE, 0, bytes, sizeof bytes, error));
+    TRY(gpu->methods->resize(gpu, TIER_DISK, sizeof bytes, 0, error));
     device_task tasks[] = {device_task_copy(TASK_OUT, "x", 0, 0, sizeof bytes),
+                           device_task_copy(TASK_WRITE, "x", 0, 0, sizeof bytes),
+                           device_task_copy(TASK_READ, "x", 0, 0, sizeof bytes),
                            device_task_copy(TASK_IN, "x", 0, 0, sizeof bytes)};
     task_list list = {tasks, COUNT_OF(tasks)};
     task_list_add_wait(&list, 1, 0);
+    task_list_add_wait(&list, 3, 2);
     void *loaded = NULL;
     TRY(gpu->methods->load(gpu, &list, &loaded, error));
     double seconds[COUNT_OF(tasks)];

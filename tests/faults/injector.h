@@ -53,9 +53,11 @@ typedef enum {
     FAULT_NONE,
     FAULT_ABSENT, /* only from injector_effect: the injector is off, or spares this caller */
     FAULT_ONCE,
-    FAULT_LASTING,    /* every later call of the family fails too, as on a full disk */
-    FAULT_KILL,       /* the process dies in place of the call */
-    FAULT_CORRUPTING, /* from here on, reads of this kind and thread deliver other bytes */
+    FAULT_LASTING, /* every later call of the family fails too, as on a full disk */
+    FAULT_KILL,    /* the process dies in place of the call */
+    /* From here on, reads of this kind and thread deliver other bytes. A write changes the memory that it is
+     * given, as faulty RAM would, so no checksum shows it. */
+    FAULT_CORRUPTING,
     FAULT_HALTING, /* at no place: all reads and writes are short, and those at an offset are interrupted */
 } fault_effect;
 

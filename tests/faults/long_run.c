@@ -169,11 +169,18 @@ static void a_checkpoint_that_cannot_be_read_is_kept_and_the_one_before_is_named
     program_release(&run);
 }
 
-static void verify_finds_a_swap_file_that_changes_bytes(void **state)
+static void a_swap_file_that_changes_bytes_stops_the_run(void **state)
+{
+    (void)state;
+    assert_mishap((fault){FAULT_CORRUPTING, .place = {CALL_READ_AT, true, swap_reads - 1}}, TRAIN, 1,
+                  "the swap file in swap is corrupt", 2);
+}
+
+static void verify_finds_memory_that_changes_bytes(void **state)
 {
     (void)state;
     program run =
-        run_with((fault){FAULT_CORRUPTING, .place = {CALL_READ_AT, true, 1}}, "verify " JOB "--json");
+        run_with((fault){FAULT_CORRUPTING, .place = {CALL_WRITE_AT, true, 1}}, "verify " JOB "--json");
     assert_status(&run, 1);
     assert_contains(run.messages, "the runs differ");
     assert_contains(run.messages, "the loss is");
@@ -182,12 +189,12 @@ static void verify_finds_a_swap_file_that_changes_bytes(void **state)
     assert_string_equal(summary_text(&run, "reference_state_hash"), right_hash);
     program_release(&run);
 
-    /* The last read of the main thread is for the first run's hash. */
+    /* The first run's last write is of state that no later loss depends on. */
     const fault_board *board = board_prepare((fault){.effect = FAULT_NONE});
     run = program_run_faulty("verify " JOB "--steps 1");
-    call_place last_read = {CALL_READ_AT, false, board->counts[CALL_READ_AT][0]};
+    call_place last_write = {CALL_WRITE_AT, true, board->counts[CALL_WRITE_AT][1]};
     program_release(&run);
-    run = run_with((fault){FAULT_CORRUPTING, .place = last_read}, "verify " JOB "--steps 1");
+    run = run_with((fault){FAULT_CORRUPTING, .place = last_write}, "verify " JOB "--steps 1");
     assert_status(&run, 1);
     assert_contains(run.messages, "they end in the states");
     assert_null(strstr(run.output, "identical"));
@@ -205,7 +212,8 @@ int main(void)
         cmocka_unit_test(a_closed_or_full_standard_output_ends_the_run_and_saves_it),
         cmocka_unit_test(short_and_interrupted_transfers_change_nothing),
         cmocka_unit_test(a_checkpoint_that_cannot_be_read_is_kept_and_the_one_before_is_named),
-        cmocka_unit_test(verify_finds_a_swap_file_that_changes_bytes),
+        cmocka_unit_test(a_swap_file_that_changes_bytes_stops_the_run),
+        cmocka_unit_test(verify_finds_memory_that_changes_bytes),
     };
     return cmocka_run_group_tests(tests, run_without_faults, NULL);
 }

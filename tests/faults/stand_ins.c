@@ -194,6 +194,12 @@ STAND_IN(ssize_t, pread64, (int file, void *data, size_t bytes, off_t at))
 
 STAND_IN(ssize_t, pwrite64, (int file, const void *data, size_t bytes, off_t at))
 {
-    bool fails = injector_strikes(CALL_WRITE_AT, CALLER) || is_interrupted(CALLER);
-    return fails ? -1 : next_pwrite64()(file, data, shorten(bytes, CALLER), at);
+    bool is_struck = injector_strikes(CALL_WRITE_AT, CALLER);
+    if ((is_struck && injector_effect(CALLER) != FAULT_CORRUPTING) || is_interrupted(CALLER)) {
+        return -1;
+    }
+    if (is_struck && bytes > 1) {
+        ((unsigned char *)data)[1] ^= 0x80;
+    }
+    return next_pwrite64()(file, data, shorten(bytes, CALLER), at);
 }

@@ -41,7 +41,7 @@ static void check_ranges(swap_file *file)
 
 static int64_t cached_bytes(int descriptor)
 {
-    unsigned char present[FILE_BYTES / SWAP_BLOCK_BYTES] = {0};
+    unsigned char present[FILE_BYTES / DISK_BLOCK_BYTES] = {0};
     void *pages = mmap(NULL, FILE_BYTES, PROT_READ, MAP_SHARED, descriptor, 0);
     require(pages != MAP_FAILED && mincore(pages, FILE_BYTES, present) == 0, "cannot map the swap file");
     munmap(pages, FILE_BYTES);

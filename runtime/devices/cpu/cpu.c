@@ -3,25 +3,26 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "base/file.h"
+#include "base/error.h"
 #include "base/memory.h"
 #include "base/processors.h"
 #include "base/size.h"
-#include "base/text.h"
 #include "ops/kernels/cpu/kernels.h"
 #include "runtime/devices/builtin.h"
 #include "runtime/devices/queue_threads.h"
-#include "runtime/devices/system.h"
 
 /* Inputs up to this size are kept in RAM, so that a job that fits never touches the disk. */
 #define MOST_INPUT_BYTES_IN_RAM (24 * MIB)
 
+/* A guess at the processor time of direct I/O and its checksums, which measurements then replace. */
+#define TYPICAL_COPY_SECONDS_PER_BYTE 2e-10
+
 typedef struct {
     builtin_device builtin;
-    trainrt_device_options options;
-    char *swap_folder;
-    bool swap_folder_in_ram;
+    double link_bytes_per_s; /* a cap, or 0 */
+    double copy_cost_share;  /* the seconds that compute loses for each second of a copy's processor time */
     queue_threads *threads;
+    device_task *timed_tasks; /* of the list that is running, if it is timed */
 } cpu_device;
 
 static void destroy(device *self)
@@ -30,7 +31,6 @@ static void destroy(device *self)
     queue_threads_destroy(cpu->threads);
     builtin_release_tiers(&cpu->builtin);
     cpu_context_destroy(self->kernel_context);
-    memory_free(cpu->swap_folder);
     memory_free(cpu);
 }
 
@@ -39,35 +39,6 @@ static trainrt_status allocate_arena(device *self, int64_t bytes, trainrt_error 
 {
     TRY(builtin_allocate_arena(self, bytes, error));
     cpu_touch_pages(self->kernel_context, self->arena, bytes);
-    return TRAINRT_OK;
-}
-
-static trainrt_status create_swap_file(const cpu_device *cpu, swap_file **file, trainrt_error *error)
-{
-    TRY(swap_file_create(cpu->swap_folder, true, file, error));
-    if (cpu->swap_folder_in_ram) {
-        char message[512];
-        snprintf(message, sizeof message,
-                 "the swap folder %s is itself in RAM, so swapping saves no memory; choose one on a disk",
-                 cpu->swap_folder);
-        device_log(&cpu->options, TRAINRT_WARNING, message);
-    }
-    return TRAINRT_OK;
-}
-
-/* A folder in RAM may promise more room than there is, and to take it would get a process killed. */
-static trainrt_status check_ram_for_file(const cpu_device *cpu, int64_t present_bytes, int64_t bytes,
-                                         trainrt_error *error)
-{
-    int64_t free_bytes = system_free_ram_bytes() - cpu->builtin.base.facts.headroom_bytes / 2;
-    int64_t room_bytes = present_bytes + size_max(free_bytes, 0);
-    if (bytes > room_bytes) {
-        return FAIL(
-            error, TRAINRT_OUT_OF_MEMORY,
-            "swapping needs %s in %s, which is itself in RAM, and only %s of RAM is free; choose a swap "
-            "folder on a disk",
-            size_format(bytes).text, cpu->swap_folder, size_format(room_bytes).text);
-    }
     return TRAINRT_OK;
 }
 
@@ -80,40 +51,58 @@ static trainrt_status resize(device *self, memory_tier tier, int64_t bytes, int6
     }
     tier_memory *memory = &cpu->builtin.tiers[tier];
     if (memory->ram == NULL) {
-        int64_t ram_bytes = size_min(size_round_up(input_bytes, SWAP_BLOCK_BYTES), MOST_INPUT_BYTES_IN_RAM);
+        int64_t ram_bytes = size_min(size_round_up(input_bytes, DISK_BLOCK_BYTES), MOST_INPUT_BYTES_IN_RAM);
         TRY(tier_memory_resize_ram(memory, ram_bytes, error));
     }
-    int64_t file_bytes = size_max(bytes - memory->ram_bytes, 0);
-    if (memory->file == NULL && file_bytes > 0) {
-        TRY(create_swap_file(cpu, &memory->file, error));
-    }
-    if (memory->file == NULL) {
-        return TRAINRT_OK;
-    }
-    if (cpu->swap_folder_in_ram) {
-        TRY(check_ram_for_file(cpu, memory->file_bytes, file_bytes, error));
-    }
-    TRY(swap_file_resize(memory->file, file_bytes, error));
-    memory->file_bytes = file_bytes;
-    return TRAINRT_OK;
+    return tier_memory_resize_file(memory, size_max(bytes - memory->ram_bytes, 0), error);
+}
+
+/* The processor time that has been spent so far by the calling thread, and by the helpers of its queue. */
+static double processor_seconds(const cpu_device *cpu, task_kind kind)
+{
+    double seconds = clock_thread_seconds() +
+                     swap_file_helper_seconds(cpu->builtin.tiers[TIER_HOST].file, kind == TASK_OUT);
+    return kind == TASK_IN ? seconds + file_tensors_helper_seconds(cpu->builtin.base.files) : seconds;
 }
 
 /* A cap on the link's speed makes each copy last as long as it would at that speed. */
-static trainrt_status do_task(void *context, const device_task *task, trainrt_error *error)
+static trainrt_status do_copy(const cpu_device *cpu, const device_task *task, trainrt_error *error)
 {
-    const cpu_device *cpu = context;
-    if (cpu->options.link_bytes_per_s <= 0 || !task_kind_copies(task->kind)) {
+    if (cpu->link_bytes_per_s <= 0) {
         return builtin_do_task(&cpu->builtin, task, error);
     }
     double start = clock_seconds();
     TRY(builtin_do_task(&cpu->builtin, task, error));
-    clock_sleep_until(start + (double)task->bytes / cpu->options.link_bytes_per_s);
+    clock_sleep_until(start + (double)task->bytes / cpu->link_bytes_per_s);
+    return TRAINRT_OK;
+}
+
+static trainrt_status do_task(void *context, const device_task *task, trainrt_error *error)
+{
+    const cpu_device *cpu = context;
+    if (!task_kind_copies(task->kind)) {
+        return builtin_do_task(&cpu->builtin, task, error);
+    }
+    if (cpu->timed_tasks == NULL) {
+        return do_copy(cpu, task, error);
+    }
+    double before = processor_seconds(cpu, task->kind);
+    TRY(do_copy(cpu, task, error));
+    cpu->timed_tasks[task - cpu->timed_tasks].taken_seconds =
+        cpu->copy_cost_share * (processor_seconds(cpu, task->kind) - before);
     return TRAINRT_OK;
 }
 
 static trainrt_status execute(device *self, void *loaded, double *task_seconds, trainrt_error *error)
 {
-    return queue_threads_execute(((cpu_device *)self)->threads, loaded, task_seconds, error);
+    cpu_device *cpu = (cpu_device *)self;
+    const task_list *list = loaded;
+    cpu->timed_tasks = task_seconds != NULL ? list->tasks : NULL;
+    TRY(queue_threads_execute(cpu->threads, list, task_seconds, error));
+    if (task_seconds != NULL) {
+        task_list_discount_copies(list, task_seconds);
+    }
+    return TRAINRT_OK;
 }
 
 static const device_methods METHODS = {
@@ -128,32 +117,8 @@ static const device_methods METHODS = {
     .execute = execute,
 };
 
-/* A folder that the user chose must work. The default one matters only if the plan swaps, and then creating
- * the file reports what is wrong with it. */
-static trainrt_status choose_swap_folder(cpu_device *cpu, const char *chosen, trainrt_error *error)
-{
-    cpu->swap_folder = text_duplicate(chosen != NULL ? chosen : file_scratch_folder());
-    if (cpu->swap_folder == NULL) {
-        return FAIL_OUT_OF_MEMORY(error);
-    }
-    swap_folder_facts folder = {.free_bytes = TRAINRT_UNLIMITED};
-    trainrt_status status = swap_folder_inspect(cpu->swap_folder, &folder, chosen != NULL ? error : NULL);
-    cpu->swap_folder_in_ram = folder.in_ram;
-
-    tier_facts *host = &cpu->builtin.base.facts.tiers[TIER_HOST];
-    snprintf(host->description, sizeof host->description, "a file in %s", cpu->swap_folder);
-    host->is_disk = !folder.in_ram;
-    host->free_bytes =
-        folder.free_bytes == TRAINRT_UNLIMITED ? TRAINRT_UNLIMITED : folder.free_bytes / 20 * 19;
-    if (folder.in_ram) {
-        host->free_bytes = size_min(host->free_bytes, system_free_ram_bytes());
-    }
-    return chosen != NULL ? status : TRAINRT_OK;
-}
-
 static void estimate_speeds(cpu_device *cpu, int32_t threads)
 {
-    const double typical_disk_bytes_per_s = 1.5e9;
     device_facts *facts = &cpu->builtin.base.facts;
     cpu_abilities abilities = cpu_context_abilities(cpu->builtin.base.kernel_context);
     snprintf(facts->description, sizeof facts->description, "%d thread%s, %s", threads,
@@ -163,13 +128,17 @@ static void estimate_speeds(cpu_device *cpu, int32_t threads)
     facts->memory_bytes_per_s = 10e9 * fmin(threads, 8);
     facts->launch_seconds = 3e-6;
 
-    double cap = cpu->options.link_bytes_per_s;
-    double speed = cap > 0 ? fmin(cap, typical_disk_bytes_per_s) : typical_disk_bytes_per_s;
-    facts->link = (trace_link){.present = true,
-                               .duplex = true,
-                               .bytes_per_s[TASK_OUT] = speed,
-                               .bytes_per_s[TASK_IN] = speed,
-                               .latency_s = 1e-4};
+    double cap = cpu->link_bytes_per_s;
+    double speed = cap > 0 ? fmin(cap, TYPICAL_DISK_BYTES_PER_S) : TYPICAL_DISK_BYTES_PER_S;
+    /* Kernels share out their work as they go, so the team loses what one of its threads does. */
+    cpu->copy_cost_share = threads < processors_usable_count() ? 0 : 1.0 / threads;
+    facts->link =
+        (trace_link){.present = true,
+                     .duplex = true,
+                     .bytes_per_s[TASK_OUT] = speed,
+                     .bytes_per_s[TASK_IN] = speed,
+                     .latency_s = 1e-4,
+                     .compute_seconds_per_byte = cpu->copy_cost_share * TYPICAL_COPY_SECONDS_PER_BYTE};
 }
 
 static int32_t choose_thread_count(const trainrt_device_options *options)
@@ -193,7 +162,8 @@ static trainrt_status set_up(cpu_device *cpu, const trainrt_device_options *opti
     cpu->builtin.base.kernel_context = context;
     estimate_speeds(cpu, threads);
     device_measure_free_ram(&cpu->builtin.base.facts);
-    TRY(choose_swap_folder(cpu, options->swap_folder, error));
+    TRY(tier_memory_choose_folder(&cpu->builtin.tiers[TIER_HOST], options,
+                                  &cpu->builtin.base.facts.tiers[TIER_HOST], error));
     cpu->builtin.base.facts.link.host_is_disk = cpu->builtin.base.facts.tiers[TIER_HOST].is_disk;
     return queue_threads_create(do_task, cpu, &cpu->threads, error);
 }
@@ -207,10 +177,8 @@ trainrt_status cpu_device_open(const trainrt_device_options *options, int32_t or
         return FAIL_OUT_OF_MEMORY(error);
     }
     cpu->builtin.base = (device){
-        .methods = &METHODS, .facts = {.name = "cpu", .alignment = SWAP_BLOCK_BYTES, .reads_in_place = true}};
-    cpu->options = (trainrt_device_options){.link_bytes_per_s = options->link_bytes_per_s,
-                                            .log = options->log,
-                                            .log_context = options->log_context};
+        .methods = &METHODS, .facts = {.name = "cpu", .alignment = DISK_BLOCK_BYTES, .reads_in_place = true}};
+    cpu->link_bytes_per_s = options->link_bytes_per_s;
     trainrt_status status = set_up(cpu, options, error);
     if (status != TRAINRT_OK) {
         destroy(&cpu->builtin.base);

@@ -1,7 +1,7 @@
 add_library(trainrt_cuda_driver OBJECT driver.c)
 target_link_libraries(trainrt_cuda_driver PUBLIC trainrt_base trainrt_cuda_headers ${CMAKE_DL_LIBS})
 
-add_library(trainrt_device_cuda OBJECT card.c device.c pinned.c tasks.c)
+add_library(trainrt_device_cuda OBJECT card.c device.c disk.c pinned.c tasks.c)
 target_link_libraries(trainrt_device_cuda PUBLIC trainrt_base trainrt_cuda_headers)
 target_compile_definitions(trainrt_device_cuda PRIVATE OLDEST_CAPABILITY=${TRAINRT_CUDA_OLDEST})
 

@@ -3,6 +3,7 @@
 #define RUNTIME_DEVICES_CUDA_CUDA_DEVICE_H
 
 #include "ops/kernels/cuda/kernels.h"
+#include "runtime/devices/cuda/disk.h"
 #include "runtime/devices/cuda/pinned.h"
 #include "runtime/devices/device.h"
 
@@ -13,9 +14,10 @@ typedef struct {
     cudaEvent_t junction; /* where streams fork and join in a graph */
     bool makes_graphs;
     trainrt_device_options logging;
-    pinned_memory pinned[TIER_COUNT]; /* empty for TIER_DEVICE, which is the arena */
-    int64_t resize_count;             /* each resize may move pinned memory */
-    char *staging;                    /* pinned, for the caller's memory on its way to and from the arena */
+    pinned_memory pinned; /* TIER_HOST */
+    cuda_disk disk;
+    int64_t resize_count; /* each resize may move pinned memory */
+    char *staging;        /* pinned, for the caller's memory on its way to and from the arena */
     int64_t arena_bytes;
     int64_t reserve_bytes;
 } cuda_device;
@@ -28,7 +30,7 @@ trainrt_status cuda_device_select(const cuda_device *self, trainrt_error *error)
 /* Brings the facts about free memory up to date. */
 trainrt_status cuda_device_measure(cuda_device *self, trainrt_error *error);
 
-/* The address of a range of a tier, and as many of its bytes as lie in one piece. */
+/* The address of a range of the arena or the host, and as many of its bytes as lie in one piece. */
 memory_span cuda_device_span(const cuda_device *self, memory_tier tier, int64_t at, int64_t bytes);
 /* Starts a copy on the stream of its kind's queue. */
 cudaError_t cuda_device_start_copy(const cuda_device *self, task_kind kind, void *to, const void *from,

@@ -1,4 +1,5 @@
-/* The cuda device: an arena in GPU memory, pinned host memory behind it, and a stream for each queue. */
+/* The cuda device: an arena in GPU memory, pinned host memory and a file behind it, and a stream for each
+ * queue. */
 #include <assert.h>
 #include <string.h>
 
@@ -61,9 +62,8 @@ static void destroy(device *base)
     if (self->junction != NULL) {
         (void)cudaEventDestroy(self->junction);
     }
-    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
-        pinned_free(&self->pinned[tier]);
-    }
+    pinned_free(&self->pinned);
+    tier_memory_release(&self->disk.memory);
     if (self->staging != NULL) {
         (void)cudaFreeHost(self->staging);
     }
@@ -100,22 +100,25 @@ static trainrt_status resize(device *base, memory_tier tier, int64_t bytes, int6
 {
     (void)input_bytes;
     cuda_device *self = (cuda_device *)base;
+    if (tier == TIER_DISK) {
+        return tier_memory_resize_file(&self->disk.memory, bytes, error);
+    }
     /* Beyond a container's limit, pinning is not refused: the process is killed. */
     int64_t free_bytes = system_free_bytes();
-    if (bytes - self->pinned[tier].bytes > free_bytes) {
+    if (bytes - self->pinned.bytes > free_bytes) {
         return FAIL(error, TRAINRT_OUT_OF_MEMORY,
                     "swapping needs %s of pinned memory and the host has %s free; set a lower host budget",
-                    size_format(bytes).text, size_format(free_bytes + self->pinned[tier].bytes).text);
+                    size_format(bytes).text, size_format(free_bytes + self->pinned.bytes).text);
     }
     TRY(cuda_device_select(self, error));
     self->resize_count++;
-    return pinned_resize(&self->pinned[tier], bytes, error);
+    return pinned_resize(&self->pinned, bytes, error);
 }
 
 memory_span cuda_device_span(const cuda_device *self, memory_tier tier, int64_t at, int64_t bytes)
 {
     if (tier != TIER_DEVICE) {
-        return pinned_first_span(&self->pinned[tier], at, bytes);
+        return pinned_first_span(&self->pinned, at, bytes);
     }
     return (memory_span){self->base.arena + at, bytes};
 }
@@ -152,6 +155,9 @@ static trainrt_status write_bytes(device *base, memory_tier tier, int64_t at, co
                                   trainrt_error *error)
 {
     cuda_device *self = (cuda_device *)base;
+    if (tier == TIER_DISK) {
+        return tier_memory_write(&self->disk.memory, at, data, bytes, error);
+    }
     TRY(cuda_device_select(self, error));
     for (int64_t done = 0; done < bytes;) {
         memory_span span = staged_span(self, tier, at + done, bytes - done);
@@ -168,6 +174,9 @@ static trainrt_status read_bytes(device *base, memory_tier tier, int64_t at, voi
                                  trainrt_error *error)
 {
     cuda_device *self = (cuda_device *)base;
+    if (tier == TIER_DISK) {
+        return tier_memory_read(&self->disk.memory, at, data, bytes, error);
+    }
     TRY(cuda_device_select(self, error));
     for (int64_t done = 0; done < bytes;) {
         memory_span span = staged_span(self, tier, at + done, bytes - done);
@@ -237,9 +246,10 @@ static trainrt_status start(cuda_device *self, const trainrt_device_options *opt
     self->base.stream = self->streams[QUEUE_COMPUTE];
     self->base.gpu = self->ordinal;
 
-    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
-        self->pinned[tier].piece_bytes = WORKSPACES_PER_PINNED_PIECE * settings.workspace_limit_bytes;
-    }
+    self->pinned.piece_bytes = WORKSPACES_PER_PINNED_PIECE * settings.workspace_limit_bytes;
+    self->disk.host = &self->pinned;
+    self->disk.files = &self->base.files;
+    TRY(tier_memory_choose_disk(&self->disk.memory, options, &self->base.facts, error));
     self->reserve_bytes = size_min(RESERVE_BYTES, card->memory_bytes / 8);
     int64_t host_bytes = system_free_bytes();
     self->base.facts.tiers[TIER_HOST] =

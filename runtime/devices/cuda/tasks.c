@@ -21,6 +21,7 @@ typedef struct {
 typedef struct {
     const task_list *list;
     task_events *events;
+    cuda_disk_copy *disk_copies; /* by task, like the events */
     bool has_run;
     cudaGraphExec_t graph;      /* or NULL */
     int64_t graph_resize_count; /* the graph holds addresses of the pinned memory as it was then */
@@ -55,6 +56,7 @@ void cuda_unload(device *base, void *loaded)
     }
     forget_graph(self);
     memory_free(self->events);
+    memory_free(self->disk_copies);
     memory_free(self);
 }
 
@@ -66,14 +68,16 @@ static trainrt_status create_event(unsigned flags, cudaEvent_t *event, trainrt_e
     return TRAINRT_OK;
 }
 
-static trainrt_status create_events(const cuda_device *gpu, loaded_list *self, trainrt_error *error)
+static trainrt_status prepare_tasks(cuda_device *gpu, loaded_list *self, trainrt_error *error)
 {
     self->events = NEW_ARRAY(task_events, self->list->task_count);
-    if (self->events == NULL) {
+    self->disk_copies = NEW_ARRAY(cuda_disk_copy, self->list->task_count);
+    if (self->events == NULL || self->disk_copies == NULL) {
         return FAIL_OUT_OF_MEMORY(error);
     }
     TRY(cuda_device_select(gpu, error));
     for (int32_t index = 0; index < self->list->task_count; index++) {
+        self->disk_copies[index] = (cuda_disk_copy){&gpu->disk, &self->list->tasks[index]};
         task_events *events = &self->events[index];
         if (self->list->tasks[index].awaited) {
             TRY(create_event(cudaEventDisableTiming, &events->done, error));
@@ -91,7 +95,7 @@ trainrt_status cuda_load(device *base, const task_list *list, void **loaded, tra
         return FAIL_OUT_OF_MEMORY(error);
     }
     self->list = list;
-    trainrt_status status = create_events((cuda_device *)base, self, error);
+    trainrt_status status = prepare_tasks((cuda_device *)base, self, error);
     if (status != TRAINRT_OK) {
         cuda_unload(base, self);
         return status;
@@ -138,17 +142,24 @@ static trainrt_status issue(const cuda_device *gpu, const loaded_list *self, int
     if (timed) {
         TRY(record(events->started, stream, error));
     }
-    TRY(task_kind_copies(task->kind) ? issue_copy(gpu, task, error) : task->kernel->run(&task->call, error));
+    if (task_kind_queue(task->kind) == QUEUE_DISK) {
+        TRY(cuda_check(cudaLaunchHostFunc(stream, cuda_disk_run_copy, &self->disk_copies[index]),
+                       "queue a copy of the disk", error));
+    } else {
+        TRY(task_kind_copies(task->kind) ? issue_copy(gpu, task, error)
+                                         : task->kernel->run(&task->call, error));
+    }
     if (timed) {
         TRY(record(events->ended, stream, error));
     }
     return task->awaited ? record(events->done, stream, error) : TRAINRT_OK;
 }
 
+/* Once the disk has failed, no more is issued. cuda_execute reports that failure. */
 static trainrt_status issue_all(const cuda_device *gpu, const loaded_list *self, bool timed,
                                 trainrt_error *error)
 {
-    for (int32_t index = 0; index < self->list->task_count; index++) {
+    for (int32_t index = 0; index < self->list->task_count && !gpu->disk.has_failed; index++) {
         const char *name = self->list->tasks[index].name;
         nvtxRangePushA(name);
         trainrt_status status = issue(gpu, self, index, timed, error);
@@ -267,6 +278,7 @@ trainrt_status cuda_execute(device *base, void *loaded, double *task_seconds, tr
     trainrt_status issued = issue_step(gpu, self, task_seconds != NULL, error);
     trainrt_status finished = finish(gpu, issued == TRAINRT_OK ? error : NULL);
     nvtxRangePop();
+    TRY(cuda_disk_take_failure(&gpu->disk, error));
     TRY(issued);
     TRY(finished);
     if (!self->has_run) {

@@ -1,5 +1,5 @@
-/* The ref device, the oracle: every tier in RAM, plain kernels, one thread. It poisons bytes as they die, so
- * that reading them shows. */
+/* The ref device, the oracle: an arena and a host in RAM, a file for its disk, plain kernels, one thread. It
+ * poisons bytes as they die, so that reading them shows. */
 #include <string.h>
 
 #include "base/clock.h"
@@ -28,12 +28,18 @@ static trainrt_status resize(device *self, memory_tier tier, int64_t bytes, int6
                              trainrt_error *error)
 {
     (void)input_bytes;
-    return tier_memory_resize_ram(&((builtin_device *)self)->tiers[tier], bytes, error);
+    tier_memory *memory = &((builtin_device *)self)->tiers[tier];
+    return tier == TIER_DISK ? tier_memory_resize_file(memory, bytes, error)
+                             : tier_memory_resize_ram(memory, bytes, error);
 }
 
 static trainrt_status do_task(device *self, const device_task *task, trainrt_error *error)
 {
-    TRY(builtin_do_task((builtin_device *)self, task, error));
+    trainrt_status status = builtin_do_task((builtin_device *)self, task, error);
+    if (status != TRAINRT_OK && task_kind_copies(task->kind)) {
+        error_add_context(error, "%s", task->name);
+    }
+    TRY(status);
     for (int32_t i = 0; i < task->dead_count; i++) {
         memset(self->arena + task->dead[i].at, POISON_BYTE, (size_t)task->dead[i].bytes);
     }
@@ -120,7 +126,6 @@ static const device_methods METHODS = {
 trainrt_status ref_device_open(const trainrt_device_options *options, int32_t ordinal, device **opened,
                                trainrt_error *error)
 {
-    (void)options;
     (void)ordinal;
     ref_device *ref = NEW(ref_device);
     if (ref == NULL) {
@@ -132,19 +137,20 @@ trainrt_status ref_device_open(const trainrt_device_options *options, int32_t or
         .name = "ref",
         .description = "the reference kernels, on one thread",
         .alignment = 256,
-        .reads_in_place = true,
         .f32_flops_per_s = 2e9,
         .bf16_flops_per_s = 2e9,
         .memory_bytes_per_s = 1e9,
         .launch_seconds = 1e-6,
-        .link = {.present = true,
-                 .duplex = true,
-                 .bytes_per_s = {[TASK_OUT] = 5e9, [TASK_IN] = 5e9, [TASK_WRITE] = 1e9, [TASK_READ] = 1e9}},
+        .link = {.present = true, .duplex = true, .bytes_per_s[TASK_OUT] = 5e9, .bytes_per_s[TASK_IN] = 5e9},
     };
     device_measure_free_ram(&self->facts);
-    for (memory_tier tier = TIER_DEVICE + 1; tier < TIER_COUNT; tier++) {
-        self->facts.tiers[tier] =
-            (tier_facts){.description = "RAM", .free_bytes = self->facts.tiers[TIER_DEVICE].free_bytes};
+    self->facts.tiers[TIER_HOST] =
+        (tier_facts){.description = "RAM", .free_bytes = self->facts.tiers[TIER_DEVICE].free_bytes};
+    trainrt_status status =
+        tier_memory_choose_disk(&ref->builtin.tiers[TIER_DISK], options, &self->facts, error);
+    if (status != TRAINRT_OK) {
+        destroy(self);
+        return status;
     }
     *opened = self;
     return TRAINRT_OK;

@@ -86,6 +86,7 @@ void multiply_dense(int64_t rows, int64_t columns, int64_t depth, const float *l
 
 /* The emulated clock's rates. They are round numbers and measure nothing. */
 #define LAUNCH_SECONDS 2e-6
+#define HOST_CALL_SECONDS 5e-5
 #define THREAD_SECONDS 2e-11
 #define MULTIPLY_ADD_SECONDS 1e-13
 #define COPIED_BYTE_SECONDS 2e-11

@@ -88,6 +88,32 @@ cudaError_t enqueue(cudaStream_t stream, device_work work)
     return append(stream, (item){.work = work});
 }
 
+typedef struct {
+    cudaHostFn_t function;
+    void *argument;
+} host_call;
+
+/* A host function reaches no device memory, and may make no call of the runtime's. */
+static void run_host_call(void *argument)
+{
+    const host_call *call = argument;
+    int64_t earlier_calls = emulator()->report.calls;
+    set_device_memory_open(false);
+    call->function(call->argument);
+    set_device_memory_open(true);
+    if (emulator()->report.calls != earlier_calls) {
+        violation("a host function calls CUDA");
+    }
+}
+
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t fn, void *userData)
+{
+    FAIL_IF_WANTED(cudaErrorUnknown);
+    host_call *call = must_allocate(1, sizeof *call);
+    *call = (host_call){fn, userData};
+    return enqueue(stream, (device_work){run_host_call, free, call, HOST_CALL_SECONDS});
+}
+
 static void run_first(cudaStream_t stream)
 {
     item *entry = stream->first;
