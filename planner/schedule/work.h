@@ -77,6 +77,8 @@ enum {
     WORK_NODE_BLOCK = 6,
     WORK_NODE_SECTION = 4,
     WORK_SURVEY_BLOCK = 6,
+    WORK_SORTED_BLOCK = 3,
+    WORK_REFUSED_BLOCK = 2,
 };
 
 #endif
