@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "planner/planner.h"
 #include "planner/refusal.h"
+#include "planner/schedule/usage.h"
 
 typedef struct {
     planned_program *programs;
@@ -12,14 +13,6 @@ typedef struct {
     int64_t *write_goals; /* by program, for one run of it; 0 for none */
     trainrt_error *error;
 } update_planner;
-
-/* How a program uses a tensor. */
-typedef struct {
-    bool in_forward;
-    bool in_backward;
-    bool is_used;
-    bool is_updated;
-} state_usage;
 
 /* A request gives the layout of the state alone, so the inputs are taken out of it. */
 trainrt_status planner_run_round_layout(const trainrt_trace *trace, const plan_layout *layout,
@@ -50,39 +43,6 @@ static void discard_plans(planned_program *programs, int32_t count)
     }
 }
 
-static void note_uses(state_usage *usages, tensor_list list, trace_phase phase, bool updates)
-{
-    for (int32_t i = 0; i < list.count; i++) {
-        state_usage *usage = &usages[list.ids[i]];
-        usage->is_used = true;
-        usage->is_updated |= updates;
-        usage->in_forward |= phase == TRACE_PHASE_FORWARD;
-        usage->in_backward |= phase == TRACE_PHASE_BACKWARD;
-    }
-}
-
-/* Adds what it would cost a program, `runs` times over, if each of the first `count` tensors lay on the disk:
- * a read for each pass that uses it, and a write if it changes. Returns false if memory is short. */
-static bool add_disk_seconds(const trainrt_trace *trace, double runs, int32_t count, double *seconds)
-{
-    state_usage *usages = NEW_ARRAY(state_usage, trace->tensor_count);
-    for (int32_t op = 0; usages != NULL && op < trace->op_count; op++) {
-        note_uses(usages, trace->ops[op].reads, trace->ops[op].phase, false);
-        note_uses(usages, trace->ops[op].updates, trace->ops[op].phase, true);
-    }
-    for (int32_t tensor = 0; usages != NULL && tensor < count && tensor < trace->tensor_count; tensor++) {
-        state_usage usage = usages[tensor];
-        int64_t bytes = trace->tensors[tensor].bytes;
-        int reads = usage.is_used + (usage.in_forward && usage.in_backward);
-        if (kind_is_state(trace->tensors[tensor].kind)) {
-            seconds[tensor] += runs * (reads * link_seconds(&trace->link, TASK_READ, bytes) +
-                                       usage.is_updated * link_seconds(&trace->link, TASK_WRITE, bytes));
-        }
-    }
-    memory_free(usages);
-    return usages != NULL;
-}
-
 static planner_request request_of(const update_planner *self, int32_t index)
 {
     planner_request request = *self->request;
@@ -95,18 +55,17 @@ static trainrt_status plan_leader(const update_planner *self, int32_t leader, tr
 {
     planned_program *leading = &self->programs[leader];
     int32_t tensor_count = leading->trace->tensor_count;
-    double *home_seconds = NEW_ARRAY(double, tensor_count);
-    bool has_memory = home_seconds != NULL;
-    for (int32_t i = 0; has_memory && link_has_disk(&leading->trace->link) && i < self->count; i++) {
+    state_traffic *others = NEW_ARRAY(state_traffic, tensor_count);
+    bool has_memory = others != NULL;
+    for (int32_t i = 0; has_memory && i < self->count; i++) {
         double runs = (double)self->programs[i].runs / (double)leading->runs;
-        has_memory =
-            i == leader || add_disk_seconds(self->programs[i].trace, runs, tensor_count, home_seconds);
+        has_memory = i == leader || add_state_traffic(self->programs[i].trace, runs, tensor_count, others);
     }
     planner_request request = request_of(self, leader);
-    request.disk_home_seconds = home_seconds;
+    request.other_traffic = others;
     trainrt_status status =
         has_memory ? planner_run(leading->trace, &request, &leading->plan, error) : FAIL_OUT_OF_MEMORY(error);
-    memory_free(home_seconds);
+    memory_free(others);
     return status;
 }
 

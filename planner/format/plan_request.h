@@ -14,6 +14,12 @@ typedef struct {
     planner_decision decision;
 } planner_override;
 
+/* How often a piece of state is fetched from the tier where it lies, and stored there. */
+typedef struct {
+    double reads;
+    double writes;
+} state_traffic;
+
 typedef struct planner_request planner_request;
 
 /* Another program that must run within the same budgets. Its request's own budgets do not count. */
@@ -31,9 +37,9 @@ struct planner_request {
     /* If not NULL, state must lie exactly here between steps, so that two programs can share it. It lists
      * state only. The plan's inputs still begin at host offset 0, where the layout leaves room for them. */
     const plan_layout *state_layout;
-    /* NULL, or by tensor: the time that other programs, which will share the layout, lose for each run of
-     * this one if the tensor lies on the disk between steps. */
-    const double *disk_home_seconds;
+    /* NULL, or by tensor: the copies of it that other programs, which will share the layout, make for each
+     * run of this one. */
+    const state_traffic *other_traffic;
     /* For `auto`, `swap` and `recompute`. Where several match, the last counts. One that matches nothing or
      * can never hold is TRAINRT_INVALID; one that cannot hold within the budget is TRAINRT_DOES_NOT_FIT. */
     const planner_override *overrides;

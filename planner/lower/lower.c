@@ -138,7 +138,8 @@ lowering_result lower_packed(plan_selector *selector, const run_schedule *schedu
 {
     lowering_result outcome = {.seconds = HUGE_VAL};
     array_pool pool = {0};
-    schedule_timer *timer = timer_create(selector->problem, schedule->run_count, schedule->use_count, &pool);
+    schedule_timer *timer =
+        schedule_timer_create(selector->problem, schedule->run_count, schedule->use_count, &pool);
     ranked *order = TAKE(&pool, ranked, selector->problem->tensor_count);
     selector->out_of_memory |= pool.failed || schedule->failed;
     if (!selector->out_of_memory) {

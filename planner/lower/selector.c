@@ -35,10 +35,10 @@ plan_selector selector_start(const planning_problem *problem, planner_effort eff
 
 plan_merit selector_merit_of(const plan_selector *selector, const trainrt_plan *plan)
 {
-    const double *home_seconds = selector->problem->request->disk_home_seconds;
     plan_merit merit = {plan->cost.seconds, plan_written_bytes(&selector->problem->trace->link, &plan->cost)};
-    for (int32_t i = 0; home_seconds != NULL && i < plan->layout.counts[TIER_DISK]; i++) {
-        merit.seconds += home_seconds[plan->layout.places[TIER_DISK][i].tensor];
+    for (int32_t i = 0; i < plan->layout.counts[TIER_DISK]; i++) {
+        merit.seconds +=
+            problem_disk_home_seconds(selector->problem, plan->layout.places[TIER_DISK][i].tensor);
     }
     return merit;
 }

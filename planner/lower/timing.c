@@ -70,8 +70,8 @@ struct schedule_timer {
     bool duplex;
 };
 
-schedule_timer *timer_create(const planning_problem *problem, int32_t run_count, int32_t use_count,
-                             array_pool *pool)
+schedule_timer *schedule_timer_create(const planning_problem *problem, int32_t run_count, int32_t use_count,
+                                      array_pool *pool)
 {
     int64_t most_events = 2 * (int64_t)run_count + use_count + 1;
     schedule_timer made = {
@@ -374,7 +374,8 @@ schedule_timing *growing_timer_time(growing_timer *timer, const run_schedule *sc
         pool_release(&timer->pool);
         timer->most_runs = schedule->run_count + schedule->run_count / SPARE_DIVISOR;
         timer->most_uses = schedule->use_count + schedule->use_count / SPARE_DIVISOR;
-        timer->current = timer_create(schedule->problem, timer->most_runs, timer->most_uses, &timer->pool);
+        timer->current =
+            schedule_timer_create(schedule->problem, timer->most_runs, timer->most_uses, &timer->pool);
     }
     return timer->current && !schedule->failed ? time_schedule(timer->current, schedule, limit_bytes, 1)
                                                : NULL;

@@ -22,8 +22,8 @@ typedef struct {
 } schedule_timing;
 
 /* For schedules of up to this many runs and uses. Its arrays come from `pool`. */
-schedule_timer *timer_create(const planning_problem *problem, int32_t run_count, int32_t use_count,
-                             array_pool *pool);
+schedule_timer *schedule_timer_create(const planning_problem *problem, int32_t run_count, int32_t use_count,
+                                      array_pool *pool);
 
 /* Copies are taken to last `copy_time_factor` times as long as they do. The result belongs to the timer,
  * until its next call. */

@@ -35,7 +35,7 @@ void policy_modnn(plan_selector *selector)
     schedule_in_order(&schedule, problem, NULL);
     leave_room_for_ops(&schedule);
     bool *fetched = TAKE(&pool, bool, problem->tensor_count);
-    schedule_timer *timer = timer_create(problem, schedule.run_count, schedule.use_count, &pool);
+    schedule_timer *timer = schedule_timer_create(problem, schedule.run_count, schedule.use_count, &pool);
     selector->out_of_memory |= pool.failed;
     lower_unpacked(selector, &schedule, &allocation);
     if (selector->best && !selector->out_of_memory && fetched) {

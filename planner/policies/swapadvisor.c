@@ -154,7 +154,7 @@ void policy_swapadvisor(plan_selector *selector)
     breeder self = {
         .problem = problem,
         .taken = TAKE(&pool, bool, problem->op_count),
-        .timer = timer_create(problem, problem->op_count + 2, problem->operand_count, &pool),
+        .timer = schedule_timer_create(problem, problem->op_count + 2, problem->operand_count, &pool),
         .random = random_start(1),
     };
     for (int32_t i = 0; i <= POPULATION; i++) {

@@ -13,7 +13,7 @@ static void refresh(level_tree *levels, int64_t node)
 
 level_tree levels_create(const int64_t *bytes, int32_t position_count, array_pool *pool)
 {
-    level_tree levels = {.leaf_count = 2, .position_count = position_count};
+    level_tree levels = {.leaf_count = 2};
     while (levels.leaf_count < position_count + 2) { /* a spare leaf at each end */
         levels.leaf_count *= 2;
     }
@@ -89,20 +89,13 @@ static void add_to_range(level_tree *levels, int32_t first, int32_t past, int64_
 
 static int64_t highest_in_gap(const level_tree *levels, const idle_gap *gap)
 {
-    if (gap->first < gap->past) {
-        return levels_highest(levels, gap->first, gap->past);
-    }
-    return size_max(levels_highest(levels, gap->first, levels->position_count),
-                    levels_highest(levels, 0, gap->past));
+    return levels_highest(levels, gap->first, gap->past);
 }
 
 static void set_chosen(level_tree *levels, idle_gap *gap, bool is_chosen)
 {
-    int64_t bytes = is_chosen ? -gap->bytes : gap->bytes;
-    bool wraps = gap->first >= gap->past;
     gap->is_chosen = is_chosen;
-    add_to_range(levels, gap->first, wraps ? levels->position_count : gap->past, bytes);
-    add_to_range(levels, 0, wraps ? gap->past : 0, bytes);
+    add_to_range(levels, gap->first, gap->past, is_chosen ? -gap->bytes : gap->bytes);
 }
 
 bool levels_choose_gaps(level_tree *levels, idle_gap *gaps, int32_t gap_count, int64_t limit_bytes)

@@ -10,7 +10,6 @@ typedef struct {
     int64_t *highest; /* under each node, with what was added at the node but not above it */
     int64_t *added;
     int32_t leaf_count; /* a power of two */
-    int32_t position_count;
 } level_tree;
 
 /* Its arrays come from `pool`, and it is unusable if that fails. */
@@ -20,7 +19,7 @@ int64_t levels_highest(const level_tree *levels, int32_t first, int32_t past);
 
 /* A time in which a tensor is idle, and could leave the tier. */
 typedef struct {
-    int32_t first; /* if `past` is not after it, the gap wraps round the end of the step */
+    int32_t first;
     int32_t past;
     int32_t id; /* the caller's */
     bool is_chosen;

@@ -99,6 +99,20 @@ static inline int64_t problem_host_bytes(const planning_problem *problem, int32_
     return trace_is_own_file(problem->trace, tensor, TIER_HOST) ? 0 : problem->tensors[tensor].bytes;
 }
 
+static inline state_traffic problem_other_traffic(const planning_problem *problem, int32_t tensor)
+{
+    return problem->request->other_traffic ? problem->request->other_traffic[tensor] : (state_traffic){0};
+}
+
+/* The time that other programs lose, for each run of this one, if the tensor lies on the disk between steps.
+ */
+static inline double problem_disk_home_seconds(const planning_problem *problem, int32_t tensor)
+{
+    state_traffic others = problem_other_traffic(problem, tensor);
+    return others.reads * problem_copy_seconds(problem, TASK_READ, tensor) +
+           others.writes * problem_copy_seconds(problem, TASK_WRITE, tensor);
+}
+
 /* Whether the request's layout leaves state no place below the device but on the disk. */
 static inline bool problem_fixes_on_disk(const planning_problem *problem, int32_t tensor)
 {

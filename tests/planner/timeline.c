@@ -17,7 +17,8 @@ static void assert_sums_are_right(timeline *line, run_schedule *schedule)
     assert_true(estimate_cost(&costs, line, HUGE_VAL) < HUGE_VAL);
     assert_int_equal((int64_t)costs.excess_bytes, schedule_levels(schedule, NULL));
     array_pool pool = {0};
-    schedule_timer *timer = timer_create(line->problem, schedule->run_count, schedule->use_count, &pool);
+    schedule_timer *timer =
+        schedule_timer_create(line->problem, schedule->run_count, schedule->use_count, &pool);
     require(timer, "out of memory");
     assert_int_equal(llround(line->moved_bytes), time_schedule(timer, schedule, GIB, 1)->moved_bytes);
     pool_release(&pool);

@@ -81,11 +81,10 @@ static void estimate_with_disk(spill_estimator *self, int64_t *work)
         bool writes_stay = task->kind == TASK_WRITE && self->traffic.copies[task->after].stay != NONE;
         disk_bytes += writes_stay ? problem->tensors[task->tensor].bytes : 0;
     }
-    const double *home_seconds = problem->request->disk_home_seconds;
     for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
         if (self->traffic.has_home[tensor] && division.home_offsets[tensor] == NO_OFFSET) {
             disk_bytes += problem->tensors[tensor].in_file ? 0 : problem->tensors[tensor].bytes;
-            self->result.seconds += home_seconds ? home_seconds[tensor] : 0;
+            self->result.seconds += problem_disk_home_seconds(problem, tensor);
         }
     }
     self->result.excess_bytes = size_max(disk_bytes - problem->budget_bytes[TIER_DISK], 0);

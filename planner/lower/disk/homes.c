@@ -2,10 +2,9 @@
  * read. State saves one for each of its copies, in this program and in those that share its layout. */
 #include "planner/lower/disk/homes.h"
 
-#include <math.h>
-
 #include "base/ranking.h"
 #include "planner/schedule/levels.h"
+#include "planner/schedule/usage.h"
 
 /* The ring's least size lets the disk work ahead by this many of the largest tensor, and by this part of the
  * host, but it takes no more than the last part. It is larger whenever stays are few. Not tuned. */
@@ -13,10 +12,6 @@ enum { RING_TENSORS = 4, LEAST_RING_DIVISOR = 32, MOST_RING_DIVISOR = 3 };
 /* State is kept ahead of stays only if it saves this much more than they do, since stays are written in the
  * forward pass, when the disk is busiest. Not tuned. */
 #define STATE_MARGIN 1.2
-/* Equal tensors are told apart by up to this share of their worth, in the order of a sequence that fills an
- * interval evenly. So the homes are spread over the layers, and the disk's load over the step. */
-#define SPREAD_SHARE 0.05
-#define GOLDEN_RATIO 0.6180339887498949
 
 typedef struct {
     const host_traffic *traffic;
@@ -94,7 +89,6 @@ static int64_t movable_bytes(const divider *self)
 static void rank_state(divider *self, double *seconds)
 {
     const planning_problem *problem = self->problem;
-    const double *elsewhere = problem->request->disk_home_seconds;
     for (int32_t i = 0; i < self->traffic->copy_count; i++) {
         host_copy copy = self->traffic->copies[i];
         seconds[copy.tensor] +=
@@ -102,9 +96,9 @@ static void rank_state(divider *self, double *seconds)
     }
     for (int32_t tensor = 0; !problem->request->state_layout && tensor < problem->tensor_count; tensor++) {
         if (self->traffic->has_home[tensor] && !is_input(self, tensor)) {
-            double saved = seconds[tensor] + (elsewhere ? elsewhere[tensor] : 0);
-            double spread = 1 + SPREAD_SHARE * fmod(GOLDEN_RATIO * tensor, 1);
-            double worth = spread * saved / (double)size_max(problem->tensors[tensor].bytes, 1);
+            double saved = seconds[tensor] + problem_disk_home_seconds(problem, tensor);
+            double worth =
+                spread_over_layers(tensor) * saved / (double)size_max(problem->tensors[tensor].bytes, 1);
             self->candidates[self->candidate_count++] = (ranked){-worth, tensor};
         }
     }

@@ -1,4 +1,5 @@
-/* The price is tried in large steps and then bisected round the best, and after that the room is varied. */
+/* The price is first tried in large steps. Then each number in turn is moved either way, in steps that
+ * shrink. */
 #include "planner/search/construct/construct.h"
 
 #include <math.h>
@@ -11,13 +12,17 @@
 
 /* The large steps multiply the price by this, or by more if it would take over so many. Not tuned. */
 #define PRICE_STEP 3.0
-enum { MOST_PRICE_STEPS = 8, MOST_TRIALS = 96 };
-static const int32_t bisection_counts[] = {[EFFORT_LOW] = 2, [EFFORT_NORMAL] = 4, [EFFORT_HIGH] = 6};
-/* The first room for copies holds so many of the largest op, within these shares of the budget. Not tuned. */
+enum { MOST_PRICE_STEPS = 8, MOST_TRIALS = 128 };
+static const int32_t refinement_counts[] = {[EFFORT_LOW] = 3, [EFFORT_NORMAL] = 4, [EFFORT_HIGH] = 6};
+/* The first room for copies holds so many of the largest op, but at least this share of the budget and at
+ * most half of that. Not tuned. */
 #define ROOM_OPS 2.0
 #define LEAST_ROOM_SHARE 0.04
-#define MOST_ROOM_SHARE 0.3
-enum { MOST_ROOM_DOUBLINGS = 3 };
+#define MOST_ROOM_SHARE 0.6
+/* It is then varied by the root of this, and by the fourth root. Not tuned. */
+#define ROOM_STEP 4.0
+enum { ROOM_REFINEMENTS = 2 };
+#define FIRST_KEPT_SHARE 0.5
 /* The share of the budget that is first left for the holes of the packing, and how often that is raised. */
 #define FIRST_WASTE_SHARE 0.02
 static const int32_t packing_counts[] = {[EFFORT_LOW] = 2, [EFFORT_NORMAL] = 4, [EFFORT_HIGH] = 8};
@@ -26,7 +31,12 @@ static const int32_t packing_counts[] = {[EFFORT_LOW] = 2, [EFFORT_NORMAL] = 4, 
 
 typedef struct {
     double price;
+    double kept_share; /* of the most state that could stay on the device */
     double room_share; /* of the limit */
+} trial_numbers;
+
+typedef struct {
+    trial_numbers numbers;
     double compute_seconds;
     spill_estimate estimate; /* its excess includes the device's */
 } trial;
@@ -35,6 +45,7 @@ struct constructor {
     const planning_problem *problem;
     plan_selector *selector;
     replay_chooser chooser;
+    state_ranking state;
     run_schedule replayed; /* without swaps, for `replayed_price` */
     run_schedule schedule;
     double replayed_price;
@@ -55,6 +66,7 @@ constructor *constructor_create(const planning_problem *problem)
     }
     self->problem = problem;
     self->chooser = replays_prepare(problem, &self->pool);
+    self->state = rank_state_for_device(problem, &self->pool);
     self->replayed_price = -1;
     self->limit_bytes = (int64_t)((1 - FIRST_WASTE_SHARE) * (double)problem->budget_bytes[TIER_DEVICE]);
     if (self->pool.failed) {
@@ -75,22 +87,27 @@ void constructor_destroy(constructor *self)
     }
 }
 
-static void make_schedule(constructor *self, const trial *tried, int64_t limit_bytes)
+static void make_schedule(constructor *self, trial_numbers numbers, int64_t limit_bytes)
 {
-    if (tried->price != self->replayed_price) {
-        schedule_with_replays(&self->chooser, tried->price, &self->replayed, &self->selector->work);
-        self->replayed_price = tried->price;
+    const planning_problem *problem = self->problem;
+    if (numbers.price != self->replayed_price) {
+        schedule_with_replays(&self->chooser, numbers.price, &self->replayed, &self->selector->work);
+        self->replayed_price = numbers.price;
     }
     schedule_copy(&self->schedule, &self->replayed);
-    if (self->problem->may_swap) {
-        swap_longest_gaps(&self->schedule, (int64_t)((1 - tried->room_share) * (double)limit_bytes));
+    if (problem->may_swap) {
+        int64_t filled_bytes = (int64_t)((1 - numbers.room_share) * (double)limit_bytes);
+        int64_t most_bytes =
+            size_min(self->state.bytes, filled_bytes - problem->ops[problem->largest_op].least_bytes);
+        choose_swaps(&self->schedule, &self->state, (int64_t)(numbers.kept_share * (double)most_bytes),
+                     filled_bytes);
     }
     self->selector->work += WORK_CONSTRUCT_USE * (int64_t)self->schedule.use_count;
 }
 
 static void judge(constructor *self, trial *tried)
 {
-    make_schedule(self, tried, self->limit_bytes);
+    make_schedule(self, tried->numbers, self->limit_bytes);
     const schedule_timing *timed = growing_timer_time(&self->timer, &self->schedule, self->limit_bytes);
     if (timed == NULL || !estimate_spill(&self->schedule, timed, &tried->estimate, &self->selector->work)) {
         self->selector->out_of_memory = true;
@@ -112,19 +129,23 @@ static bool is_better(const constructor *self, const trial *a, const trial *b)
                             (plan_merit){b->estimate.seconds, b->estimate.written_bytes}) < 0;
 }
 
+static bool are_equal(trial_numbers a, trial_numbers b)
+{
+    return a.price == b.price && a.kept_share == b.kept_share && a.room_share == b.room_share;
+}
+
 /* Judges a trial, unless it was judged before, and makes it the best if it is. */
-static const trial *try_numbers(constructor *self, double price, double room_share)
+static const trial *try_numbers(constructor *self, trial_numbers numbers)
 {
     trial *tried = self->trials;
-    while (tried < self->trials + self->trial_count &&
-           (tried->price != price || tried->room_share != room_share)) {
+    while (tried < self->trials + self->trial_count && !are_equal(tried->numbers, numbers)) {
         tried++;
     }
     if (tried == self->trials + MOST_TRIALS) {
         return self->best;
     }
     if (tried == self->trials + self->trial_count) {
-        *tried = (trial){.price = price, .room_share = room_share};
+        *tried = (trial){.numbers = numbers};
         self->trial_count++;
         judge(self, tried);
     }
@@ -141,38 +162,56 @@ static bool replays_too_much(const constructor *self, const trial *tried)
                             (plan_merit){best->seconds, best->written_bytes}) >= 0;
 }
 
-static void search_price(constructor *self, double room_share)
+static double price_step(const replay_chooser *chooser)
+{
+    return chooser->least_price == 0
+               ? 1
+               : fmax(PRICE_STEP, pow(chooser->most_price / chooser->least_price, 1.0 / MOST_PRICE_STEPS));
+}
+
+static void scan_prices(constructor *self, trial_numbers numbers)
 {
     const replay_chooser *chooser = &self->chooser;
-    const trial *tried = try_numbers(self, 0, room_share);
-    if (chooser->least_price == 0) {
-        return;
-    }
-    double step = fmax(PRICE_STEP, pow(chooser->most_price / chooser->least_price, 1.0 / MOST_PRICE_STEPS));
+    const trial *tried = try_numbers(self, numbers);
     for (int32_t i = 0;
-         !replays_too_much(self, tried) && tried->price < chooser->most_price && i <= MOST_PRICE_STEPS; i++) {
-        tried = try_numbers(self, chooser->least_price * pow(step, i), room_share);
-    }
-    for (int32_t i = 0; self->best->price > 0 && i < bisection_counts[self->selector->effort]; i++) {
-        const trial *middle = self->best;
-        step = sqrt(step);
-        try_numbers(self, middle->price / step, room_share);
-        if (self->best == middle) {
-            try_numbers(self, middle->price * step, room_share);
-        }
+         i <= MOST_PRICE_STEPS && numbers.price < chooser->most_price && !replays_too_much(self, tried);
+         i++) {
+        numbers.price = chooser->least_price * pow(price_step(chooser), i);
+        tried = try_numbers(self, numbers);
     }
 }
 
-/* Doubles the room while that gains, or else halves it likewise. */
-static void search_room(constructor *self)
+/* Each of these changes one number by a step of -1 to 1. */
+typedef void number_move(const constructor *self, trial_numbers *numbers, double step);
+
+static void move_price(const constructor *self, trial_numbers *numbers, double step)
+{
+    numbers->price *= pow(price_step(&self->chooser), step);
+}
+
+static void move_kept_share(const constructor *self, trial_numbers *numbers, double step)
+{
+    numbers->kept_share =
+        self->state.count > 0 ? fmin(fmax(numbers->kept_share + step, 0), 1) : numbers->kept_share;
+}
+
+static void move_room(const constructor *self, trial_numbers *numbers, double step)
+{
+    numbers->room_share = self->problem->may_swap
+                              ? fmin(numbers->room_share * pow(ROOM_STEP, step), MOST_ROOM_SHARE)
+                              : numbers->room_share;
+}
+
+/* Goes on in whichever direction gains, for as long as it does. */
+static void refine(constructor *self, number_move *move, double step)
 {
     const trial *first = self->best;
-    static const double factors[] = {2, 0.5};
-    for (size_t i = 0; self->problem->may_swap && self->best == first && i < COUNT_OF(factors); i++) {
-        const trial *tried = first;
-        for (int32_t k = 0;
-             tried == self->best && k < MOST_ROOM_DOUBLINGS && factors[i] * tried->room_share < 1; k++) {
-            tried = try_numbers(self, tried->price, factors[i] * tried->room_share);
+    for (int32_t sign = -1; sign <= 1 && self->best == first; sign += 2) {
+        for (const trial *from = NULL; from != self->best;) {
+            from = self->best;
+            trial_numbers numbers = from->numbers;
+            move(self, &numbers, sign * step);
+            try_numbers(self, numbers);
         }
     }
 }
@@ -183,7 +222,7 @@ static void lower_best(constructor *self)
     int64_t budget_bytes = self->problem->budget_bytes[TIER_DEVICE];
     int64_t limit_bytes = self->limit_bytes;
     for (int32_t i = 0; i < packing_counts[self->selector->effort] && !self->selector->out_of_memory; i++) {
-        make_schedule(self, self->best, limit_bytes);
+        make_schedule(self, self->best->numbers, limit_bytes);
         lowering_options options = {.limit_bytes = limit_bytes};
         lowering_result outcome = lower_packed(self->selector, &self->schedule, options);
         if (outcome.packed_bytes <= budget_bytes ||
@@ -201,8 +240,19 @@ void construct_plan(constructor *self, plan_selector *selector)
         (double)problem->ops[problem->largest_op].least_bytes / (double)size_max(self->limit_bytes, 1);
     self->selector = selector;
     self->best = NULL;
-    search_price(self, fmin(fmax(ROOM_OPS * op_share, LEAST_ROOM_SHARE), MOST_ROOM_SHARE));
-    search_room(self);
+    /* A prescribed layout has made the choice of state already, if its own plan keeps it throughout. */
+    trial_numbers first = {.kept_share = problem->request->state_layout ? 1 : FIRST_KEPT_SHARE,
+                           .room_share =
+                               fmin(fmax(ROOM_OPS * op_share, LEAST_ROOM_SHARE), MOST_ROOM_SHARE / 2)};
+    scan_prices(self, first);
+    for (int32_t i = 1; i <= refinement_counts[selector->effort]; i++) {
+        double step = ldexp(1, -i);
+        refine(self, move_price, step);
+        refine(self, move_kept_share, step);
+        if (i <= ROOM_REFINEMENTS) {
+            refine(self, move_room, step);
+        }
+    }
     if (self->best != self->lowered) {
         lower_best(self);
         self->lowered = self->best;

@@ -1,6 +1,7 @@
-/* Construction makes a schedule outright from two numbers: the price of a saved byte, which decides the
- * replays, and the room that is kept for copies in flight, which decides the swaps. It searches only those
- * two, so it takes near-linear time, and each trial is judged with the host and the disk. */
+/* Construction makes a schedule outright from three numbers: the price of a saved byte, which decides the
+ * replays; how much state stays on the device; and the room that is kept for copies in flight, which decides
+ * the swaps. It searches only those, so it takes near-linear time, and each trial is judged with the host and
+ * the disk. */
 #ifndef PLANNER_SEARCH_CONSTRUCT_CONSTRUCT_H
 #define PLANNER_SEARCH_CONSTRUCT_CONSTRUCT_H
 

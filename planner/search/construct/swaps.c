@@ -1,48 +1,63 @@
-/* Lists a schedule's gaps for levels_choose_gaps, and marks those that it chooses. */
+/* State either stays throughout or has its home elsewhere. Lending its bytes out in the middle of the step
+ * could save copies, but it must then come back to the same offset, which wastes much room in a packing. */
 #include "planner/search/construct/swaps.h"
 
 #include "planner/schedule/levels.h"
+#include "planner/schedule/usage.h"
 
 /* A copy out to a disk counts this many times its time, since it also wears the disk. Not tuned. */
 #define WEAR_FACTOR 3.0
-/* State that the step leaves unchanged is copied out only if it is resident, and then once for all its gaps.
- * So a gap is charged this share of the copy. Not tuned. */
-#define UNCHANGED_SHARE 0.3
 
 typedef struct {
     const run_schedule *schedule;
     double *start_times;  /* by run, and one more for the end */
     int32_t *over_counts; /* by run: how many before it are over the limit */
+    bool *is_kept;        /* by tensor */
     idle_gap *gaps;
     int32_t gap_count;
 } gap_lister;
 
-static double seconds_per_byte(const planning_problem *problem, int32_t tensor)
+static double seconds_per_byte(const planning_problem *problem, int32_t tensor, state_traffic copies)
 {
-    const tensor_facts *facts = &problem->tensors[tensor];
-    double out_share = facts->is_state && facts->final_version == 0 ? UNCHANGED_SHARE : 1;
-    out_share *= facts->has_host_copy ? 0 : (problem->trace->link.host_is_disk ? WEAR_FACTOR : 1);
-    return (problem_copy_seconds(problem, TASK_IN, tensor) +
-            out_share * problem_copy_seconds(problem, TASK_OUT, tensor)) /
-           (double)facts->bytes;
+    double wear = problem->trace->link.host_is_disk ? WEAR_FACTOR : 1;
+    return (copies.reads * problem_copy_seconds(problem, TASK_IN, tensor) +
+            copies.writes * wear * problem_copy_seconds(problem, TASK_OUT, tensor)) /
+           (double)problem->tensors[tensor].bytes;
 }
 
-/* The gap between two runs, which wraps if the second is not later. */
-static void add_gap(gap_lister *self, int32_t use, int32_t after_run, int32_t before_run)
+state_ranking rank_state_for_device(const planning_problem *problem, array_pool *pool)
 {
-    const run_schedule *schedule = self->schedule;
-    bool wraps = before_run <= after_run;
-    int32_t over_count = self->over_counts[before_run] - self->over_counts[after_run + 1] +
-                         (wraps ? self->over_counts[schedule->run_count] : 0);
-    double seconds = self->start_times[before_run] - self->start_times[after_run + 1] +
-                     (wraps ? self->start_times[schedule->run_count] : 0);
-    if (over_count > 0) {
-        self->gaps[self->gap_count++] =
-            (idle_gap){.first = after_run + 1,
-                       .past = before_run,
-                       .id = use,
-                       .bytes = schedule_bytes(schedule, use),
-                       .merit = seconds / seconds_per_byte(schedule->problem, schedule->uses[use].tensor)};
+    state_ranking ranking = {.tensors = TAKE(pool, ranked, problem->tensor_count)};
+    state_traffic *copies = TAKE(pool, state_traffic, problem->tensor_count);
+    pool->failed = pool->failed || !add_state_traffic(problem->trace, 1, problem->tensor_count, copies);
+    for (int32_t tensor = 0; !pool->failed && tensor < problem->tensor_count; tensor++) {
+        const tensor_facts *facts = &problem->tensors[tensor];
+        if (!facts->is_state || !facts->may_swap || facts->residency == RESIDENCY_HOST) {
+            continue;
+        }
+        double worth = seconds_per_byte(problem, tensor, copies[tensor]) +
+                       seconds_per_byte(problem, tensor, problem_other_traffic(problem, tensor));
+        /* Where offsets are prescribed, the lowest stay, so that the free room is one stretch. */
+        double key = facts->residency == RESIDENCY_DEVICE ? (double)facts->fixed.at[TIER_DEVICE]
+                                                          : -worth * spread_over_layers(tensor);
+        ranking.tensors[ranking.count++] = (ranked){key, tensor};
+        ranking.bytes += facts->bytes;
+    }
+    ranking_sort(ranking.tensors, ranking.count);
+    return ranking;
+}
+
+static void keep_state(run_schedule *schedule, const state_ranking *ranking, int64_t kept_bytes,
+                       bool *is_kept)
+{
+    for (int32_t i = 0; i < ranking->count; i++) {
+        int32_t tensor = ranking->tensors[i].id;
+        const tensor_facts *facts = &schedule->problem->tensors[tensor];
+        is_kept[tensor] = facts->bytes <= kept_bytes;
+        kept_bytes -= is_kept[tensor] ? facts->bytes : 0;
+        if (!is_kept[tensor] && facts->residency == RESIDENCY_EITHER) {
+            schedule_offload_state(schedule, tensor);
+        }
     }
 }
 
@@ -50,34 +65,40 @@ static void add_gap(gap_lister *self, int32_t use, int32_t after_run, int32_t be
 static void list_gaps(gap_lister *self)
 {
     const run_schedule *schedule = self->schedule;
-    int32_t closing_run = schedule->run_count - 1;
     for (int32_t use = 0; use < schedule->use_count; use++) {
         const tensor_use *used = &schedule->uses[use];
         const tensor_facts *facts = &schedule->problem->tensors[used->tensor];
-        if (used->previous == NONE || used->swapped || !facts->may_swap) {
+        if (used->previous == NONE || used->swapped || !facts->may_swap || self->is_kept[used->tensor]) {
             continue;
         }
-        int32_t after_run = schedule->uses[used->previous].run;
-        if (facts->residency != RESIDENCY_EITHER || (after_run > 0 && used->run < closing_run)) {
-            add_gap(self, use, after_run, used->run);
-        } else if (after_run == 0 && used->run == closing_run) {
-            add_gap(self, use, -1, schedule->run_count);
-        } else if (after_run == 0) {
-            const tensor_use *closing = &schedule->uses[schedule->last_uses[used->tensor]];
-            add_gap(self, use, schedule->uses[closing->previous].run, used->run);
+        int32_t first = schedule->uses[used->previous].run + 1;
+        bool is_clean =
+            facts->has_host_copy || (facts->residency != RESIDENCY_TRANSIENT &&
+                                     !schedule->resident[used->tensor] && facts->final_version == 0);
+        if (self->over_counts[used->run] > self->over_counts[first]) {
+            double cost = seconds_per_byte(schedule->problem, used->tensor, (state_traffic){1, !is_clean});
+            self->gaps[self->gap_count++] =
+                (idle_gap){.first = first,
+                           .past = used->run,
+                           .id = use,
+                           .bytes = facts->bytes,
+                           .merit = (self->start_times[used->run] - self->start_times[first]) / cost};
         }
     }
 }
 
-void swap_longest_gaps(run_schedule *schedule, int64_t limit_bytes)
+void choose_swaps(run_schedule *schedule, const state_ranking *ranking, int64_t kept_bytes,
+                  int64_t limit_bytes)
 {
     array_pool pool = {.failed = schedule->failed};
     int64_t *bytes = TAKE(&pool, int64_t, schedule->run_count);
     gap_lister self = {.schedule = schedule,
                        .start_times = TAKE(&pool, double, schedule->run_count + 1),
                        .over_counts = TAKE(&pool, int32_t, schedule->run_count + 1),
+                       .is_kept = TAKE(&pool, bool, schedule->problem->tensor_count),
                        .gaps = TAKE(&pool, idle_gap, schedule->use_count)};
     if (!pool.failed) {
+        keep_state(schedule, ranking, kept_bytes, self.is_kept);
         schedule_levels(schedule, bytes);
         for (int32_t run = 0; run < schedule->run_count; run++) {
             self.start_times[run + 1] = self.start_times[run] + schedule_op(schedule, run)->seconds;
@@ -88,13 +109,7 @@ void swap_longest_gaps(run_schedule *schedule, int64_t limit_bytes)
     level_tree levels = levels_create(bytes, schedule->run_count, &pool);
     schedule->failed = pool.failed || !levels_choose_gaps(&levels, self.gaps, self.gap_count, limit_bytes);
     for (int32_t i = 0; !schedule->failed && i < self.gap_count; i++) {
-        tensor_use *used = &schedule->uses[self.gaps[i].id];
-        bool is_between_steps = schedule->problem->tensors[used->tensor].residency == RESIDENCY_EITHER &&
-                                schedule->uses[used->previous].run == 0;
-        if (self.gaps[i].is_chosen && is_between_steps) {
-            schedule_offload_state(schedule, used->tensor);
-        }
-        used->swapped |= self.gaps[i].is_chosen;
+        schedule->uses[self.gaps[i].id].swapped = self.gaps[i].is_chosen;
     }
     pool_release(&pool);
 }
