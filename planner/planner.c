@@ -2,6 +2,8 @@
  * why there is none. */
 #include "planner/planner.h"
 
+#include <string.h>
+
 #include "base/error.h"
 #include "base/size.h"
 #include "planner/refusal.h"
@@ -27,6 +29,7 @@ static trainrt_status finish(const planning_problem *problem, const planning_pol
         }
     }
     TRY(status);
+    memcpy(plan->allowed_bytes, request->budget_bytes, sizeof plan->allowed_bytes);
     const char *rule = policy->family == POLICY_SEARCH ? NULL : policy->description.name;
     if (!bound_plan(problem, plan, plan->budget_bytes[TIER_DEVICE], &plan->bound_seconds) ||
         !explain_plan(problem, rule, plan)) {
