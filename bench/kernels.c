@@ -101,7 +101,7 @@ static double best_seconds(const bench *b, const problem *p)
 static void measure(const bench *b, const char *shape, problem p)
 {
     char title[128];
-    snprintf(title, sizeof title, "%-9s %-29s %-26s", b->model, p.op, shape);
+    snprintf(title, sizeof title, "%-9s %-29s %-27s", b->model, p.op, shape);
     if (strstr(title, b->word) == NULL) {
         return;
     }
@@ -134,6 +134,19 @@ static void linear(const bench *b, int rows, int inputs, int outputs)
     measure(b, shape, (problem){"linear_backward_input", 3, 1, {y, weight, none, x}, plain, flops});
     measure(b, shape,
             (problem){"linear_backward_weight", 3, 1, {y, x, none, F32(outputs, inputs)}, plain, flops});
+}
+
+/* A frozen weight has no gradient, and may be stored in another dtype. */
+static void frozen_linear(const bench *b, int rows, int inputs, int outputs, trainrt_dtype stored)
+{
+    char shape[64];
+    snprintf(shape, sizeof shape, "%d x %d -> %d %s", rows, inputs, outputs, dtype_name(stored));
+    tensor_type x = T(rows, inputs);
+    tensor_type weight = TYPE(stored, outputs, inputs);
+    tensor_type y = T(rows, outputs);
+    double flops = 2.0 * rows * inputs * outputs;
+    measure(b, shape, (problem){"linear", 4, 1, {x, weight, none, none, y}, plain, flops});
+    measure(b, shape, (problem){"linear_backward_input", 3, 1, {y, weight, none, x}, plain, flops});
 }
 
 static void convolution(const bench *b, int images, int side, int inputs, int outputs, int window, int stride)
@@ -236,6 +249,21 @@ static void gpt(bench *b, const char *name, int sequences, int length, int width
     transformer_passes(b, sequences * length, width, classes);
 }
 
+/* LoRA of rank 16 on an 8B model: the feed-forward layers, for one micro-batch and for eight at once. */
+static void llama_8b_lora(bench *b)
+{
+    enum { WIDTH = 4096, INNER = 14336, RANK = 16, TOKENS = 256 };
+    b->model = "llama-8b";
+    for (int rows = TOKENS; rows <= 8 * TOKENS; rows *= 2) {
+        frozen_linear(b, rows, WIDTH, INNER, TRAINRT_BF16);
+        frozen_linear(b, rows, INNER, WIDTH, TRAINRT_BF16);
+    }
+    frozen_linear(b, TOKENS, WIDTH, INNER, TRAINRT_F16);
+    frozen_linear(b, TOKENS, WIDTH, INNER, TRAINRT_NF4);
+    linear(b, TOKENS, WIDTH, RANK);
+    linear(b, TOKENS, RANK, INNER);
+}
+
 static void resnet50(bench *b)
 {
     enum { IMAGES = 32 };
@@ -292,6 +320,7 @@ int main(int argc, char **argv)
     printf("%s, %s, threads: %ld\n", cpu_context_abilities(b.context).instructions, dtype, threads);
     gpt(&b, "gpt2", 4, 512, 768, 12, 8192);
     gpt(&b, "tiny-gpt", 16, 128, 128, 4, 256);
+    llama_8b_lora(&b);
     resnet50(&b);
     resnet20(&b);
     cpu_context_destroy(b.context);

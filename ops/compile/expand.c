@@ -29,17 +29,25 @@ static int64_t rows_in_whole_blocks(const expansion *e, const model_value *value
     return rows;
 }
 
+trainrt_dtype product_operand_dtype(const program_options *options, const tensor_type *stored)
+{
+    bool is_widened = options->products_widen && stored->rank == 2 && stored->dtype != TRAINRT_F32;
+    return is_widened ? stored->dtype : options->dtype;
+}
+
 /* Slices are about equal, and where there is room a multiple of 64 rows, which suits the product kernels.
- * The limit holds for a slice as it is stored, and for its cast to the program's dtype. A vector is never
- * sliced. */
-static int64_t rows_per_slice(const expansion *e, const model_value *value, const tensor_type *type)
+ * The limit holds for a slice both as it is stored and as a product reads it. Cutting a product's weight
+ * costs a copy of its result, so an f32 master stays whole if its bf16 cast is within the limit. A vector is
+ * never sliced. */
+static int64_t rows_per_slice(const expansion *e, int32_t id, const tensor_type *type)
 {
     int64_t rows = type->dims[0];
-    int64_t bytes = size_max(type_bytes(type), dtype_storage_bytes(e->options->dtype, type_elements(type)));
-    if (type->rank == 1 || bytes <= e->options->slice_limit_bytes) {
+    int64_t operand_bytes = dtype_storage_bytes(product_operand_dtype(e->options, type), type_elements(type));
+    int64_t bytes = size_max(type_bytes(type), operand_bytes);
+    if (type->rank == 1 || (e->is_multiplied[id] ? operand_bytes : bytes) <= e->options->slice_limit_bytes) {
         return rows;
     }
-    int64_t least_rows = rows_in_whole_blocks(e, value, type->dtype);
+    int64_t least_rows = rows_in_whole_blocks(e, &e->model->values[id], type->dtype);
     int64_t most_rows = size_max(e->options->slice_limit_bytes / size_divide_up(bytes, rows), least_rows);
     int64_t multiple = most_rows >= 64 ? 64 : least_rows;
     int64_t count = size_divide_up(rows, most_rows / multiple * multiple);
@@ -53,7 +61,7 @@ static void declare_named(expansion *e, int32_t id)
     tensor_type stored = value->type;
     stored.dtype = stored_dtype(e, value);
     int64_t rows = stored.dims[0];
-    int64_t step = value->kind == TRAINRT_INPUT ? rows : rows_per_slice(e, value, &stored);
+    int64_t step = value->kind == TRAINRT_INPUT ? rows : rows_per_slice(e, id, &stored);
     int64_t count = size_divide_up(rows, step);
     tensor_view *parts = GRAPH_ARRAY(g, tensor_view, count);
     named_tensor named = {.name = graph_text(g, "%s", value->name),
@@ -81,12 +89,25 @@ static void declare_named(expansion *e, int32_t id)
     e->named[id] = graph_add_named(g, &named);
 }
 
+/* The layers whose op has a weight take it as their second input. */
+static bool *find_multiplied_values(step_graph *g, const trainrt_graph *model)
+{
+    bool *is_multiplied = GRAPH_ARRAY(g, bool, model->value_count);
+    for (int32_t i = 0; i < model->layer_count; i++) {
+        if (model->layers[i].op->weight != NULL) {
+            is_multiplied[model->layers[i].inputs[1]] = true;
+        }
+    }
+    return is_multiplied;
+}
+
 expansion *expansion_begin(step_graph *g, const trainrt_graph *model, const program_options *options)
 {
     expansion *e = GRAPH_ARRAY(g, expansion, 1);
     *e = (expansion){.graph = g, .model = model, .options = options};
     e->values = GRAPH_ARRAY(g, view_list, model->value_count);
     e->named = GRAPH_ARRAY(g, named_tensor *, model->value_count);
+    e->is_multiplied = find_multiplied_values(g, model);
     g->controls =
         graph_add_tensor(g, "controls", TRAINRT_INPUT, TYPE(TRAINRT_U8, sizeof(step_controls))).tensor;
     g->loss_share = options->accumulates

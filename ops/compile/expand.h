@@ -13,6 +13,7 @@ struct expansion {
     const model_layer *layer; /* the one being expanded */
     op_settings settings;     /* that layer's */
     view_list *values;        /* by the model's values: the slices of state, or else one view */
+    bool *is_multiplied;      /* likewise: whether it is the weight of a linear layer or a convolution */
     named_tensor **named;     /* likewise, for inputs and state */
 };
 
@@ -22,6 +23,10 @@ expansion *expansion_begin(step_graph *g, const trainrt_graph *model, const prog
 void expansion_run_layer(expansion *e, const model_layer *layer);
 /* Appends the forward pass and the outputs, and returns the loss. */
 tensor_view expansion_run(expansion *e);
+
+/* The dtype in which a product reads a weight of this stored type. An f32 weight is always cast for bf16
+ * products, which halves what they read, and so is that of a convolution. */
+trainrt_dtype product_operand_dtype(const program_options *options, const tensor_type *stored);
 
 /* ---- For a layer's `expand` ---- */
 

@@ -3,6 +3,7 @@
 
 #include <assert.h>
 
+#include "base/size.h"
 #include "ops/layers/shared.h"
 
 extern const op_def OP_EMBEDDING, OP_POSITIONS;
@@ -117,6 +118,16 @@ static void embedding_gradient(step_graph *g, const graph_node *node)
     gradient_add(g, node_input(node, EMBEDDING_BASE), dy);
 }
 
+/* Of its table it reads at most a row for each id. */
+static double embedding_read_bytes(const op_signature *signature)
+{
+    const tensor_type *table = &signature->inputs[EMBEDDING_TABLE];
+    int64_t elements = size_min(type_elements(table), type_elements(&signature->outputs[0]));
+    return (double)(type_bytes(&signature->inputs[EMBEDDING_IDS]) +
+                    dtype_storage_bytes(table->dtype, elements) +
+                    type_bytes(&signature->inputs[EMBEDDING_BASE]));
+}
+
 const op_def OP_EMBEDDING = {
     .name = "embedding",
     .inputs = "ids, table V x C, [residual], [rows K x C], [redirects V]",
@@ -134,6 +145,7 @@ const op_def OP_EMBEDDING = {
     .output_roles = "r",
     .replaceable = INPUT_BIT(EMBEDDING_BASE),
     .gradient = embedding_gradient,
+    .read_bytes = embedding_read_bytes,
     .only_copies = true,
 };
 

@@ -59,6 +59,15 @@ static void append_output_window(const op_signature *signature, char *text, size
     append_window(signature, weight_output(signature), text, capacity);
 }
 
+/* Widening a stored weight takes time of its own. */
+static void append_stored_dtype(const op_signature *signature, char *text, size_t capacity)
+{
+    trainrt_dtype dtype = weight_input(signature)->dtype;
+    if (dtype != signature->inputs[0].dtype) {
+        text_append(text, capacity, " %s", dtype_name(dtype));
+    }
+}
+
 #define BACKWARD_INPUT                                                                                       \
     .input_roles = "rsr", .output_roles = "r", .replaceable = INPUT_BIT(PRODUCT_BACKWARD_BASE),              \
     .flops = backward_input_flops, .weight = weight_input
@@ -68,8 +77,10 @@ static void append_output_window(const op_signature *signature, char *text, size
     .name = "conv2d_backward_input", .op_class = OP_CLASS_CONV, .append_variant = append_input_window,       \
     BACKWARD_INPUT
 
-static const op_def LINEAR_BACKWARD_INPUT = {
-    .name = "linear_backward_input", .op_class = OP_CLASS_MATMUL, BACKWARD_INPUT};
+static const op_def LINEAR_BACKWARD_INPUT = {.name = "linear_backward_input",
+                                             .op_class = OP_CLASS_MATMUL,
+                                             .append_variant = append_stored_dtype,
+                                             BACKWARD_INPUT};
 static const op_def LINEAR_BACKWARD_WEIGHT = {
     .name = "linear_backward_weight", .op_class = OP_CLASS_MATMUL, BACKWARD_WEIGHT};
 static const op_def CONV2D_BACKWARD_INPUT = {CONVOLUTION_BACKWARD_INPUT};
@@ -112,10 +123,18 @@ static void product_gradient(step_graph *g, const graph_node *node)
     }
 }
 
+static view_list product_slices(expansion *e, int32_t index)
+{
+    view_list stored = layer_stored_slices(e, index);
+    bool is_read_as_stored =
+        product_operand_dtype(e->options, &stored.items[0].type) == stored.items[0].type.dtype;
+    return is_read_as_stored ? stored : layer_slices(e, index, e->options->dtype);
+}
+
 product_weights layer_product_weights(expansion *e, int32_t weight_index, int32_t bias_index)
 {
     step_graph *g = e->graph;
-    view_list weights = layer_slices(e, weight_index, e->options->dtype);
+    view_list weights = product_slices(e, weight_index);
     tensor_view bias = emit_convert(g, layer_input(e, bias_index), TRAINRT_F32);
     return (product_weights){weights, is_present(bias)
                                           ? emit_split(g, bias, weights.items[0].type.dims[0]).items
@@ -175,6 +194,7 @@ const op_def OP_LINEAR = {
     .output_roles = "r",
     .replaceable = INPUT_BIT(PRODUCT_BASE),
     .op_class = OP_CLASS_MATMUL,
+    .append_variant = append_stored_dtype,
     .flops = forward_flops,
     .weight = weight_input,
     .gradient = product_gradient,

@@ -14,6 +14,9 @@ enum { PRODUCT_X, PRODUCT_WEIGHT, PRODUCT_BIAS, PRODUCT_BASE };
  * linear_backward_weight, conv2d_backward_weight: dy T, x T, base? -> dweight, in f32. */
 enum { PRODUCT_BACKWARD_DY, PRODUCT_BACKWARD_OTHER, PRODUCT_BACKWARD_BASE };
 
+/* If T is one of a device's `widening_dtypes`, the weight of linear and linear_backward_input may also be
+ * bf16, f16 or nf4. It is then used as if it had been converted to T. */
+
 /* Of the three conv2d ops. The linear ones have none. */
 typedef struct {
     int64_t stride;

@@ -33,6 +33,11 @@ typedef struct {
     const struct trainrt_machine *machine; /* whose timings correct the estimates of ops, or NULL */
 } device_facts;
 
+static inline bool device_widens(const device_facts *facts, trainrt_dtype dtype)
+{
+    return (facts->widening_dtypes >> dtype & 1U) != 0;
+}
+
 typedef struct device device;
 
 typedef struct {

@@ -198,7 +198,9 @@ static trainrt_status build_trace(compiled_program *program, const char *name, c
 trainrt_status program_compile(const trainrt_graph *model, const program_options *options, device *target,
                                compiled_program *program, trainrt_error *error)
 {
-    TRY(program_build(model, options, &program->graph, error));
+    program_options for_device = *options;
+    for_device.products_widen = device_widens(&target->facts, options->dtype);
+    TRY(program_build(model, &for_device, &program->graph, error));
     TRY(prepare_kernels(program, target, error));
     static const char *const NAMES[] = {[PROGRAM_STEP] = "training step",
                                         [PROGRAM_ACCUMULATE] = "accumulation",

@@ -124,7 +124,9 @@ void cpu_context_destroy(cpu_context *context)
 cpu_abilities cpu_context_abilities(const cpu_context *context)
 {
     const cpu_instructions *set = context->instructions;
+    bool may_have_amx = context->onednn_multiplies_bf16 && !context->outruns_onednn;
     return (cpu_abilities){.instructions = set->name,
                            .f32_flops_per_s = set->flops_per_s * context->threads,
-                           .bf16_flops_per_s = set->bf16_flops_per_s * context->threads};
+                           .bf16_flops_per_s = set->bf16_flops_per_s * context->threads,
+                           .widening_dtypes = 1U << TRAINRT_F32 | (may_have_amx ? 0 : 1U << TRAINRT_BF16)};
 }

@@ -52,6 +52,9 @@ static bool is_narrow(const op_signature *signature)
 
 static bool offers_to_onednn(const cpu_context *cpu, const cpu_op *own, const op_signature *signature)
 {
+    if (signature->input_count >= 2 && signature->inputs[1].dtype != signature->inputs[0].dtype) {
+        return false; /* only our own products widen a stored weight as they go */
+    }
     if (cpu->products != PRODUCTS_TUNED) {
         return cpu->products == PRODUCTS_ONEDNN;
     }

@@ -8,6 +8,9 @@
  * emulate bf16, and except for the f32 convolutions that Winograd's algorithm suits. On AMD's processors it
  * takes it only for products with fewer than 64 channels.
  *
+ * Our own products widen a stored weight as they pack it. Where oneDNN would multiply bf16 with AMX, which is
+ * several times as fast, a weight of another dtype is better converted first.
+ *
  * Denormal numbers count as 0. The caller's floating-point mode and OpenMP settings are left as found. */
 #ifndef OPS_KERNELS_CPU_KERNELS_H
 #define OPS_KERNELS_CPU_KERNELS_H
@@ -21,6 +24,7 @@ typedef struct {
     const char *instructions; /* such as "AVX2" */
     double f32_flops_per_s;   /* rough, from the instructions and the threads, and never from a timing */
     double bf16_flops_per_s;
+    uint32_t widening_dtypes; /* as in device_facts */
 } cpu_abilities;
 
 trainrt_status cpu_context_create(int32_t threads, cpu_context **context, trainrt_error *error);

@@ -29,6 +29,37 @@ static ref_window window_of(const op_call *call, const ref_tensor *x, const ref_
                         .padding_width = settings->padding_width};
 }
 
+/* A weight that is stored in another dtype than x's is first rounded to that. */
+static double weight_at(const ref_tensor *weight, int64_t at, const ref_tensor *x)
+{
+    float value = (float)ref_get(weight, at);
+    return x->dtype == TRAINRT_BF16 ? bf16_to_float(bf16_from_float(value)) : value;
+}
+
+static double dot_with_weight(const ref_tensor *x, int64_t x_at, const ref_tensor *weight, int64_t weight_row)
+{
+    if (weight->dtype == x->dtype) {
+        return ref_dot(x, x_at, weight, weight_row * x->columns, x->columns);
+    }
+    double sum = 0;
+    for (int64_t i = 0; i < x->columns; i++) {
+        sum += ref_get(x, x_at + i) * weight_at(weight, weight_row * x->columns + i, x);
+    }
+    return sum;
+}
+
+static void add_weight_row(double *sums, double factor, const ref_tensor *weight, int64_t weight_row,
+                           const ref_tensor *dx)
+{
+    if (weight->dtype == dx->dtype) {
+        ref_add_scaled(sums, factor, weight, weight_row * dx->columns, dx->columns);
+        return;
+    }
+    for (int64_t i = 0; i < dx->columns; i++) {
+        sums[i] += factor * weight_at(weight, weight_row * dx->columns + i, dx);
+    }
+}
+
 REF_KERNEL(product)
 {
     ref_tensor x = ref_input(call, PRODUCT_X);
@@ -46,7 +77,7 @@ REF_KERNEL(product)
         for (int64_t tap = 0; tap < taps; tap++) {
             int64_t source = window_source(&window, pixel, tap);
             for (int64_t o = 0; source >= 0 && o < y.columns; o++) {
-                sums[o] += ref_dot(&x, source * x.columns, &weight, (o * taps + tap) * x.columns, x.columns);
+                sums[o] += dot_with_weight(&x, source * x.columns, &weight, o * taps + tap);
             }
         }
         ref_put_span(&y, pixel * y.columns, sums, y.columns);
@@ -68,8 +99,7 @@ REF_KERNEL(product_backward_input)
         for (int64_t tap = 0; tap < taps; tap++) {
             int64_t target = window_target(&window, pixel, tap);
             for (int64_t o = 0; target >= 0 && o < dy.columns; o++) {
-                ref_add_scaled(sums, ref_get(&dy, target * dy.columns + o), &weight,
-                               (o * taps + tap) * dx.columns, dx.columns);
+                add_weight_row(sums, ref_get(&dy, target * dy.columns + o), &weight, o * taps + tap, &dx);
             }
         }
         ref_put_span(&dx, pixel * dx.columns, sums, dx.columns);

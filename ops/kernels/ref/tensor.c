@@ -41,6 +41,9 @@ void ref_put(const ref_tensor *tensor, int64_t at, double value)
     case TRAINRT_BF16:
         ((uint16_t *)tensor->data)[at] = bf16_from_float((float)value);
         break;
+    case TRAINRT_F16:
+        dtype_of(TRAINRT_F16)->from_f32(&(float){(float)value}, (uint16_t *)tensor->data + at, 1);
+        break;
     case TRAINRT_I32:
         ((int32_t *)tensor->data)[at] = (int32_t)value;
         break;

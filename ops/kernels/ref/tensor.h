@@ -44,6 +44,7 @@ static inline double ref_get(const ref_tensor *tensor, int64_t at)
     }
 }
 
+/* It cannot write nf4. */
 void ref_put(const ref_tensor *tensor, int64_t at, double value);
 
 /* An absent mask has every bit set. A row's bits must be put in order, from column 0. */

@@ -49,6 +49,16 @@ static const case_row linear_rows[] = {
     {.dims = {401, 390, 9}}, {.dims = {13, 1603, 260}}, {.dims = {773, 770, 4}},
 };
 
+#define STORED(name) .stored_dtype = TRAINRT_##name, .note = "stored as " #name
+
+/* Rows of nf4 may begin within a byte or a block, and the last block may be partial. */
+static const case_row stored_rows[] = {
+    {.dims = {7, 45, 19}, STORED(BF16)}, {.dims = {13, 403, 277}, STORED(BF16)},
+    {.dims = {7, 45, 19}, STORED(F16)},  {.dims = {5, 136, 70}, STORED(F16), .deviation = 1e-4},
+    {.dims = {1, 1, 1}, STORED(NF4)},    {.dims = {7, 45, 19}, STORED(NF4)},
+    {.dims = {5, 72, 30}, STORED(NF4)},  {.dims = {9, 832, 264}, STORED(NF4)},
+};
+
 #define WINDOW(stride, padding) SETTINGS(convolution_settings, stride, padding, padding)
 
 static const case_row convolution_rows[] = {
@@ -215,7 +225,7 @@ typedef struct {
 static const group groups[] = {
     GROUP(elementwise), GROUP(concat),     GROUP(linear),     GROUP(convolution), GROUP(window_pool),
     GROUP(global_pool), GROUP(layer_norm), GROUP(batch_norm), GROUP(embedding),   GROUP(attention),
-    GROUP(loss),        GROUP(optimizer),  GROUP(function),   GROUP(rotary),
+    GROUP(loss),        GROUP(optimizer),  GROUP(function),   GROUP(rotary),      GROUP(stored),
 };
 
 /* The answers to a recipe's choices: all no, all yes, and mixtures where it has several. */

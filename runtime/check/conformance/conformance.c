@@ -63,6 +63,9 @@ trainrt_status conformance_run(device *target, int32_t index, double *worst_erro
     if (layer.row != NULL) {
         status = layer_row_run(target, layer.row, layer.sizes, layer.dtype, worst_error, error);
     } else if (experiment_at(index, &e)) {
+        if (e.widened != ABSENT && !device_widens(&target->facts, e.dtype)) {
+            e.tensors[e.widened].type.dtype = e.dtype;
+        }
         status = run_experiment(target, &e, (uint64_t)index, worst_error, error);
     } else {
         return FAIL(error, TRAINRT_INVALID, "there is no conformance case %d", index);

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "base/size.h"
 #include "ops/kernels/ref/kernels.h"
 #include "ops/kernels/ref/tensor.h"
 
@@ -33,6 +34,21 @@ static double draw(const experiment_tensor *tensor, random_stream *stream)
 /* The last two lie halfway between bf16 numbers, one above an even one and one above an odd one. */
 static const double awkward_values[] = {0.0, -0.0, NAN, INFINITY, -INFINITY, 1 + 0x1p-8, 1 + 0x3p-8};
 
+/* Nothing but a whole block can be put into nf4. */
+static void fill_nf4(const experiment_tensor *tensor, random_stream *stream, uint8_t *codes)
+{
+    int64_t elements = type_elements(&tensor->type);
+    float *scales = (float *)nf4_scales(codes, elements);
+    for (int64_t block = 0; block < nf4_blocks(elements); block++) {
+        float values[NF4_BLOCK_ELEMENTS];
+        int64_t count = size_min(NF4_BLOCK_ELEMENTS, elements - block * NF4_BLOCK_ELEMENTS);
+        for (int64_t i = 0; i < count; i++) {
+            values[i] = (float)draw(tensor, stream);
+        }
+        nf4_quantize(values, count, codes + block * NF4_BLOCK_CODE_BYTES, scales + block);
+    }
+}
+
 void experiment_fill(const experiment_tensor *tensor, random_stream *stream, void *bytes)
 {
     if (tensor->content == CONTENT_GIVEN) {
@@ -47,6 +63,10 @@ void experiment_fill(const experiment_tensor *tensor, random_stream *stream, voi
                                   .keeps_sums = tensor->mean != 0,
                                   .skips_update = tensor->deviation != 0};
         memcpy(bytes, &controls, sizeof controls);
+        return;
+    }
+    if (tensor->type.dtype == TRAINRT_NF4) {
+        fill_nf4(tensor, stream, bytes);
         return;
     }
     ref_tensor view = ref_view(&tensor->type, bytes);

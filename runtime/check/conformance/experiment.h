@@ -69,8 +69,9 @@ typedef struct {
     int64_t dims[7]; /* recipes.h says what they mean to each op */
     op_settings settings;
     node_position position;
-    double mean, deviation; /* of the main input; a deviation of 0 means 1 */
-    double slack;           /* widens the tolerance where the problem is ill-conditioned; 0 means 1 */
+    double mean, deviation;     /* of the main input; a deviation of 0 means 1 */
+    double slack;               /* widens the tolerance where the problem is ill-conditioned; 0 means 1 */
+    trainrt_dtype stored_dtype; /* of the weight, in the rows that vary it */
     const char *note;
 } case_row;
 
@@ -83,6 +84,7 @@ typedef struct {
     /* Made by it. */
     int32_t choice_count;
     bool f32_only;
+    tensor_id widened; /* a product's weight, which is T on a device that does not widen it; or ABSENT */
     experiment_tensor tensors[MOST_TENSORS];
     int32_t tensor_count;
     experiment_call calls[MOST_CALLS];

@@ -11,6 +11,7 @@ extern recipe *const elementwise_recipes[]; /* rows, columns */
 extern recipe *const function_recipes[];    /* rows, columns */
 extern recipe *const concat_recipes[];      /* rows, the output's columns, each input's columns */
 extern recipe *const linear_recipes[];      /* rows, inputs, outputs */
+extern recipe *const stored_recipes[];      /* rows, the weight's columns, its rows */
 extern recipe
     *const convolution_recipes[]; /* images, height, width, inputs, outputs, the window's height and width */
 extern recipe *const window_pool_recipes[]; /* images, height, width, channels */

@@ -125,6 +125,7 @@ static void estimate_speeds(cpu_device *cpu, int32_t threads)
              threads == 1 ? "" : "s", abilities.instructions);
     facts->f32_flops_per_s = abilities.f32_flops_per_s;
     facts->bf16_flops_per_s = abilities.bf16_flops_per_s;
+    facts->widening_dtypes = abilities.widening_dtypes;
     facts->memory_bytes_per_s = 10e9 * fmin(threads, 8);
     facts->launch_seconds = 3e-6;
 

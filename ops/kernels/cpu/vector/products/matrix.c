@@ -101,10 +101,41 @@ INLINE void gather_patches(const matrix *from, rectangle block, array to, int64_
     }
 }
 
+/* The dtypes are constants, so each pair of them gets a loop without branches. */
+INLINE void widen_rows_of(const matrix *m, trainrt_dtype dtype, bool rounds, rectangle block, array to,
+                          int64_t stride)
+{
+    const stored_array from = {m->stored.data, dtype, m->stored.elements};
+    const int64_t from_stride = m->image_stride;
+    for (int64_t row = 0; row < block.rows; row++) {
+        int64_t at = (block.row + row) * from_stride + block.column;
+        for (int64_t column = 0; column < block.columns; column += LANES) {
+            floats values = load_stored(from, at + column, block.columns - column);
+            store(to, row * stride + column, LANES, rounds ? (floats)(round_to_bf16(values) << 16) : values);
+        }
+    }
+}
+
+INLINE void widen_rows(const matrix *m, rectangle block, array to, int64_t stride)
+{
+    bool rounds = m->values.bf16 && !to.bf16;
+    if (m->stored.dtype == TRAINRT_BF16) {
+        widen_rows_of(m, TRAINRT_BF16, false, block, to, stride);
+    } else if (m->stored.dtype == TRAINRT_F16) {
+        widen_rows_of(m, TRAINRT_F16, rounds, block, to, stride);
+    } else {
+        widen_rows_of(m, TRAINRT_NF4, rounds, block, to, stride);
+    }
+}
+
 INLINE void gather_rows(const matrix *from, rectangle block, array to, int64_t stride)
 {
     if (from->patch.run_elements > 0) {
         gather_patches(from, block, to, stride);
+        return;
+    }
+    if (is_widened(from)) {
+        widen_rows(from, block, to, stride);
         return;
     }
     const matrix m = *from;
@@ -158,7 +189,7 @@ static rectangle staged_piece(rectangle block, int64_t row, int64_t column, int6
 
 void gather_column_pairs(const matrix *from, rectangle block, float *to, int64_t stride)
 {
-    if (is_ordinary(from)) {
+    if (is_ordinary(from) && !is_widened(from)) {
         int64_t first = from->origin + block.row * from->image_stride + block.column;
         interleave_rows((const uint16_t *)from->values.data + first, from->image_stride, block.rows,
                         block.columns, to, stride);

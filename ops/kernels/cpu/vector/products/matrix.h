@@ -3,6 +3,7 @@
 #define OPS_KERNELS_CPU_VECTOR_PRODUCTS_MATRIX_H
 
 #include "ops/kernels/cpu/vector/products/block.h"
+#include "ops/kernels/cpu/vector/stored.h"
 
 #define gather_block PER_VARIANT(gather_block)
 #define gather_transposed PER_VARIANT(gather_transposed)
@@ -29,6 +30,9 @@ typedef struct {
     int64_t height, width;
     int64_t image_stride, y_stride, x_stride;
     patch_shape patch;
+    /* A weight that is stored in another dtype than the product's has its elements here, and is ordinary.
+     * `values` then has no data, and only says to which dtype they are rounded. */
+    stored_array stored;
 } matrix;
 
 INLINE matrix ordinary_matrix(array values, int64_t origin, int64_t stride)
@@ -39,6 +43,11 @@ INLINE matrix ordinary_matrix(array values, int64_t origin, int64_t stride)
 INLINE bool is_ordinary(const matrix *m)
 {
     return m->height * m->width == 1 && m->patch.run_elements == 0;
+}
+
+INLINE bool is_widened(const matrix *m)
+{
+    return m->stored.elements > 0;
 }
 
 typedef struct {

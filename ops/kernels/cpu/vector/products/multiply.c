@@ -1,8 +1,8 @@
 /* Cuts a product into blocks for the caches and into parts for the threads.
  *
  * A thread copies a block of b, which then stays in its second-level cache while the rows of a go by, a strip
- * at a time. The copy is where bf16 is paired or widened, transposes are undone and patches are cut out of
- * images. Threads share nothing, so they never wait for each other. */
+ * at a time. The copy is where bf16 is paired, stored weights are widened, transposes are undone and patches
+ * are cut out of images. Threads share nothing, so they never wait for each other. */
 #include "ops/kernels/cpu/vector/products/multiply.h"
 
 enum {
@@ -176,12 +176,13 @@ static upcoming fetch_plan(const part *job, const matrix *m, rectangle block, in
     if (!is_ordinary(m) || block.rows <= 0 || block.columns <= 0) {
         return (upcoming){0};
     }
-    int64_t bytes = m->values.bf16 ? 2 : 4;
+    const char *data = is_widened(m) ? m->stored.data : m->values.data;
+    int64_t bits = m->stored.dtype == TRAINRT_NF4 ? 4 : is_widened(m) || m->values.bf16 ? 16 : 32;
     int64_t first = m->origin + block.row * m->image_stride + block.column;
-    upcoming next = {.first_row = (const char *)m->values.data + first * bytes,
+    upcoming next = {.first_row = data + first * bits / 8,
                      .rows = block.rows,
-                     .row_bytes = block.columns * bytes,
-                     .stride_bytes = m->image_stride * bytes};
+                     .row_bytes = block.columns * bits / 8,
+                     .stride_bytes = m->image_stride * bits / 8};
     pace_fetching(&next, rows, job->area.columns);
     return next;
 }

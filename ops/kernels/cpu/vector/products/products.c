@@ -106,6 +106,7 @@ static matrix_product input_product(const convolution *v, int64_t first_row, int
     phase across = phase_of(v, first_column, v->x.width, v->weight.width, v->padding_width);
     int64_t channels = v->x.channels;
     int64_t line = v->x.width * channels;
+    bool is_linear = v->weight.height * v->weight.width == 1 && down.taps * across.taps == 1;
     matrix turned = {.values = v->weight.values,
                      .origin = (down.last_tap * v->weight.width + across.last_tap) * channels,
                      .height = across.taps,
@@ -125,7 +126,7 @@ static matrix_product input_product(const convolution *v, int64_t first_row, int
                             .depth = down.taps * across.taps * v->y.channels,
                             .a = patches_of(&v->y, (window_grid){down.pixels, across.pixels, down.taps,
                                                                  across.taps, 1, down.start, across.start}),
-                            .b = turned,
+                            .b = is_linear ? ordinary_matrix(v->weight.values, 0, channels) : turned,
                             .c = v->stride == 1 ? ordinary_matrix(v->x.values, 0, channels) : scattered,
                             .base = v->base};
 }
@@ -184,6 +185,18 @@ static convolution convolution_of(const op_signature *signature, void *const *in
     return v;
 }
 
+/* A linear layer's weight is b in the two products that read it, and may be in any dtype that stores one. */
+static matrix_product with_stored_weight(matrix_product product, const op_signature *signature,
+                                         const void *data)
+{
+    const tensor_type *weight = &signature->inputs[PRODUCT_WEIGHT];
+    if (weight->dtype != signature->inputs[0].dtype) {
+        product.b = ordinary_matrix((array){NULL, product.a.values.bf16}, 0, weight->dims[1]);
+        product.b.stored = (stored_array){data, weight->dtype, type_elements(weight)};
+    }
+    return product;
+}
+
 static convolution shapes_of(const op_signature *signature)
 {
     void *const nothing[PRODUCT_BASE + 1] = {NULL};
@@ -204,7 +217,7 @@ static int64_t workspace_bytes(const cpu_context *context, const op_signature *s
     }
     int64_t bytes = 0;
     for (int64_t i = 0; i < product_count(&v); i++) {
-        matrix_product product = product_at(&v, i);
+        matrix_product product = with_stored_weight(product_at(&v, i), signature, NULL);
         bytes = size_max(bytes, multiply_workspace_bytes(context, &product));
     }
     return bytes;
@@ -218,7 +231,8 @@ static void compute(const op_call *call)
         return;
     }
     for (int64_t i = 0; i < product_count(&v); i++) {
-        matrix_product product = product_at(&v, i);
+        matrix_product product =
+            with_stored_weight(product_at(&v, i), call->signature, call->inputs[PRODUCT_WEIGHT]);
         multiply(call->context, &product, call->workspace);
     }
 }
