@@ -29,7 +29,9 @@ static int64_t rows_in_whole_blocks(const expansion *e, const model_value *value
     return rows;
 }
 
-trainrt_dtype product_operand_dtype(const program_options *options, const tensor_type *stored)
+/* The dtype in which a product reads a weight of this stored type. An f32 weight is always cast for bf16
+ * products, which halves what they read. Convolutions widen nothing themselves. */
+static trainrt_dtype product_operand_dtype(const program_options *options, const tensor_type *stored)
 {
     bool is_widened = options->products_widen && stored->rank == 2 && stored->dtype != TRAINRT_F32;
     return is_widened ? stored->dtype : options->dtype;
@@ -132,7 +134,7 @@ static tensor_view cast_weight(step_graph *g, tensor_view weight, trainrt_dtype 
     if (master->cast == NO_TENSOR || g->tensors[master->cast]->dtype != dtype) {
         bool is_parameter = master->kind == TRAINRT_PARAMETER;
         master->cast = (is_parameter ? emit_cast(g, weight, dtype) : emit_convert(g, weight, dtype)).tensor;
-        g->tensors[master->cast]->master = weight.tensor;
+        g->tensors[master->cast]->master = master->master;
         g->tensors[master->cast]->name = graph_text(g, "%s.cast", master->name);
     }
     weight.type.dtype = dtype;
@@ -219,6 +221,12 @@ view_list layer_stored_slices(expansion *e, int32_t index)
 view_list layer_slices(expansion *e, int32_t index, trainrt_dtype dtype)
 {
     return cast_slices(e->graph, layer_stored_slices(e, index), dtype);
+}
+
+view_list layer_product_slices(expansion *e, int32_t index)
+{
+    view_list stored = layer_stored_slices(e, index);
+    return cast_slices(e->graph, stored, product_operand_dtype(e->options, &stored.items[0].type));
 }
 
 void layer_limit_ids(expansion *e, int32_t index, int64_t limit, bool is_looked_up)

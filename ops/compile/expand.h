@@ -24,10 +24,6 @@ void expansion_run_layer(expansion *e, const model_layer *layer);
 /* Appends the forward pass and the outputs, and returns the loss. */
 tensor_view expansion_run(expansion *e);
 
-/* The dtype in which a product reads a weight of this stored type. An f32 weight is always cast for bf16
- * products, which halves what they read, and so is that of a convolution. */
-trainrt_dtype product_operand_dtype(const program_options *options, const tensor_type *stored);
-
 /* ---- For a layer's `expand` ---- */
 
 /* An input in one piece, under its logical shape. A parameter is f32, whatever stores it. */
@@ -38,6 +34,8 @@ tensor_view layer_activation(expansion *e, int32_t index);
 view_list layer_slices(expansion *e, int32_t index, trainrt_dtype dtype);
 /* The same in whichever dtype they have, for an op whose contract takes W. */
 view_list layer_stored_slices(expansion *e, int32_t index);
+/* The same as this device's products read their weight: as it is stored, or in the program's dtype. */
+view_list layer_product_slices(expansion *e, int32_t index);
 /* Says that an input of ids or targets must stay below `limit`. */
 void layer_limit_ids(expansion *e, int32_t index, int64_t limit, bool is_looked_up);
 /* Whether training lowers the layer's first result itself. */

@@ -123,18 +123,10 @@ static void product_gradient(step_graph *g, const graph_node *node)
     }
 }
 
-static view_list product_slices(expansion *e, int32_t index)
-{
-    view_list stored = layer_stored_slices(e, index);
-    bool is_read_as_stored =
-        product_operand_dtype(e->options, &stored.items[0].type) == stored.items[0].type.dtype;
-    return is_read_as_stored ? stored : layer_slices(e, index, e->options->dtype);
-}
-
 product_weights layer_product_weights(expansion *e, int32_t weight_index, int32_t bias_index)
 {
     step_graph *g = e->graph;
-    view_list weights = product_slices(e, weight_index);
+    view_list weights = layer_product_slices(e, weight_index);
     tensor_view bias = emit_convert(g, layer_input(e, bias_index), TRAINRT_F32);
     return (product_weights){weights, is_present(bias)
                                           ? emit_split(g, bias, weights.items[0].type.dims[0]).items

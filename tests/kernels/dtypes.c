@@ -1,7 +1,8 @@
-/* The table of dtypes: its names, its sizes, and conversions that work in place. */
+/* The table of dtypes: its names, its sizes, its conversions, and the codec of nf4. */
 #include <math.h>
 
 #include "base/dtype.h"
+#include "base/nf4.h"
 #include "tests/support/testing.h"
 
 static void tensor_dtypes_are_found_by_their_names(void **state)
@@ -43,12 +44,70 @@ static void f16_widens_in_place(void **state)
     assert_true(isnan(values[4]));
 }
 
+static uint16_t f16_of(float value)
+{
+    uint16_t bits;
+    dtype_of(TRAINRT_F16)->from_f32(&value, &bits, 1);
+    return bits;
+}
+
+/* Goes through every finite f16, and the halfway point above each. The last one's is the start of infinity.
+ */
+static void f16_rounds_to_even(void **state)
+{
+    (void)state;
+    for (uint16_t bits = 0; bits < F16_EXPONENT; bits++) {
+        float value = f16_to_float(bits);
+        float halfway = (value + fminf(f16_to_float((uint16_t)(bits + 1)), 0x1p16F)) / 2;
+        assert_int_equal(f16_of(-value), bits | F16_SIGN);
+        assert_int_equal(f16_of(nextafterf(halfway, 0)), bits);
+        assert_int_equal(f16_of(halfway), bits + bits % 2);
+        assert_int_equal(f16_of(nextafterf(halfway, INFINITY)), bits + 1);
+    }
+    assert_true(isnan(f16_to_float(f16_of(NAN))));
+}
+
+/* A whole block, a block of zeros, and a partial block whose last element has no partner. */
+static void nf4_takes_the_nearest_level(void **state)
+{
+    (void)state;
+    enum { COUNT = 2 * NF4_BLOCK_ELEMENTS + 3 };
+    float halfway = (nf4_levels[7] + nf4_levels[8]) / 2;
+    float values[COUNT] = {-4, 2, 4 * halfway, 4 * nextafterf(halfway, 1), [COUNT - 3] = 0.5F, -0.25F, 0.1F};
+    uint8_t codes[3][NF4_BLOCK_CODE_BYTES];
+    float scales[3];
+    nf4_quantize(values, COUNT, (uint8_t *)codes, scales);
+    assert_memory_equal(scales, ((float[]){4, 0, 0.5F}), sizeof scales);
+    assert_memory_equal(codes[0], ((uint8_t[]){0x0c, 0x78, 0x77}), 3);
+    assert_memory_equal(codes[1], ((uint8_t[]){0x77, 0x77}), 2);
+    assert_memory_equal(codes[2], ((uint8_t[]){0xf2, 0x97, 0}), 3);
+    nf4_dequantize((uint8_t *)codes, scales, COUNT, values);
+    assert_true(values[1] == 4 * nf4_levels[12] && values[COUNT - 1] == nf4_levels[9] / 2);
+
+    values[5] = NAN;
+    nf4_quantize(values, COUNT, (uint8_t *)codes, scales);
+    assert_true(isnan(scales[0]));
+}
+
+static void nested_scales_follow_their_group(void **state)
+{
+    (void)state;
+    const float levels[NF4_NESTED_LEVEL_COUNT] = {-1, [255] = 0.5F};
+    nf4_nesting nesting = {levels, (const float[]){2, 8}, .group_blocks = 256, .offset = 3};
+    float scales[3];
+    nf4_decode_scales(&nesting, (const uint8_t[]){0, 255, 255}, 254, 3, scales);
+    assert_memory_equal(scales, ((float[]){1, 4, 7}), sizeof scales);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tensor_dtypes_are_found_by_their_names),
         cmocka_unit_test(bf16_rounds_to_even_in_place),
         cmocka_unit_test(f16_widens_in_place),
+        cmocka_unit_test(f16_rounds_to_even),
+        cmocka_unit_test(nf4_takes_the_nearest_level),
+        cmocka_unit_test(nested_scales_follow_their_group),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
