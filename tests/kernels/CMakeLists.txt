@@ -4,6 +4,7 @@ trainrt_test(kernels_dtypes SOURCES dtypes.c)
 trainrt_test(kernels_gradients SOURCES gradients.c LIBRARIES runtime_test_support trainrt_runtime trainrt_conformance)
 trainrt_test(kernels_harness SOURCES harness.c LIBRARIES trainrt_conformance trainrt_ops_ref)
 trainrt_test(kernels_stored SOURCES stored.c LIBRARIES runtime_test_support trainrt_runtime)
+trainrt_test(kernels_narrow_state SOURCES narrow_state.c LIBRARIES trainrt_devices trainrt_ops_ref)
 trainrt_test(kernels_table SOURCES table.c LIBRARIES trainrt_conformance trainrt_devices ARGUMENTS "table:*")
 
 if(TRAINRT_CPU)

@@ -6,3 +6,4 @@ foreach(name base devices estimates initializers migration misuse profiling reso
 endforeach()
 
 trainrt_test(runtime_checkpoint SOURCES checkpoint.c LIBRARIES runtime_test_support test_linked_injector trainrt_runtime)
+trainrt_test(runtime_narrow_state SOURCES narrow_state.c LIBRARIES runtime_test_support trainrt_runtime)
