@@ -47,6 +47,9 @@ static trainrt_status conclude(plan_solver *solver, const plan_selector *selecto
     if (selector->best == NULL) {
         return refuse_budgets(solver, selector, error);
     }
+    if (request->takes_any_plan) {
+        return TRAINRT_OK;
+    }
     if (!request->may_exceed_writes && !selector_obeys_write_limit(selector)) {
         return refuse_writes(request, selector_merit_of(selector, selector->best).written_bytes, error);
     }
@@ -55,7 +58,8 @@ static trainrt_status conclude(plan_solver *solver, const plan_selector *selecto
 
 static trainrt_status solve(plan_solver *solver, trainrt_plan **plan, trainrt_error *error)
 {
-    plan_selector selector = solver_find_best_plan(solver);
+    plan_selector selector = solver->problem.request->takes_any_plan ? solver_find_any_plan(solver)
+                                                                     : solver_find_best_plan(solver);
     trainrt_status status = conclude(solver, &selector, error);
     if (status != TRAINRT_OK) {
         plan_destroy(selector.best);

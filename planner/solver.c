@@ -128,6 +128,20 @@ static void offer_fallback_plan(plan_selector *selector)
     schedule_release(&schedule);
 }
 
+/* Whether the state alone is more than all tiers hold together. */
+static bool is_hopeless(const planning_problem *problem)
+{
+    double room_bytes = 0;
+    for (memory_tier tier = 0; tier <= link_slowest_tier(&problem->trace->link); tier++) {
+        room_bytes += (double)problem->budget_bytes[tier];
+    }
+    for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
+        const tensor_facts *facts = &problem->tensors[tensor];
+        room_bytes -= facts->is_state && !facts->in_file ? (double)problem->trace->tensors[tensor].bytes : 0;
+    }
+    return room_bytes < 0;
+}
+
 plan_selector solver_find_best_plan(const plan_solver *solver)
 {
     const planning_problem *problem = &solver->problem;
@@ -136,7 +150,7 @@ plan_selector solver_find_best_plan(const plan_solver *solver)
         return selector;
     }
     offer_plain_plan(&selector, false);
-    if (!selector.best && !selector.out_of_memory) {
+    if (!selector.best && !selector.out_of_memory && !(problem->may_swap && is_hopeless(problem))) {
         solver->policy->run(&selector);
     }
     if (!selector.best && !selector.out_of_memory && problem->may_swap) {

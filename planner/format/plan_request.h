@@ -48,6 +48,7 @@ struct planner_request {
     const planner_companion *companions;
     int32_t companion_count;
     bool names_no_budgets; /* a refusal then skips its slow search for budgets that work */
+    bool takes_any_plan;   /* the first that is found will do, however slow, and it has no bound or reasons */
 };
 
 /* For help texts. */
