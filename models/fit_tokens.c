@@ -42,7 +42,7 @@ static const stored_tensor *find_table(const model *self, token_table_kind kind)
 {
     const stored_tensor *table = find_stored(self, token_table_name(self, kind));
     trainrt_shape expected = matrix(self->settings.vocabulary, self->settings.width);
-    return table && table->type->to_f32 && shape_equal(&table->shape, &expected) ? table : NULL;
+    return table && table->type->stores_weights && shape_equal(&table->shape, &expected) ? table : NULL;
 }
 
 static trainrt_status refuse_frozen_stop(const model *self, const stored_tensor *table, int32_t token,

@@ -36,6 +36,9 @@ typedef struct {
     tensor_role role;
     stored_form form;
     bool is_trained;
+    bool is_frozen;      /* a parameter that is not trained */
+    trainrt_dtype dtype; /* that stores it, if it is frozen */
+    bool is_in_file;     /* a trainer reads it from the model's files */
 } model_tensor;
 
 typedef struct {
@@ -43,5 +46,15 @@ typedef struct {
     int32_t count;
     int32_t capacity;
 } inventory;
+
+static inline bool inventory_is_quantized(const inventory *tensors)
+{
+    for (int32_t i = 0; i < tensors->count; i++) {
+        if (tensors->items[i].dtype == TRAINRT_NF4) {
+            return true;
+        }
+    }
+    return false;
+}
 
 #endif

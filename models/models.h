@@ -2,11 +2,13 @@
  *
  *   model_open
  *   model_set, model_freeze, model_use_lora    in any order, as the user wishes
+ *   model_quantize, model_evaluate_only        likewise
  *   model_describe                             to open the data
  *   model_fit_images, model_fit_classes        for a model that reads images
  *   model_fit_tokens                           for one that reads tokens
  *   model_build                                and make a trainer from the graph
- *   model_load                                 for each new trainer, unless a checkpoint replaces its state
+ *   model_bind                                 for each new trainer, before it starts
+ *   model_load                                 likewise, unless a checkpoint replaces all its weights
  *   model_export
  *   model_close */
 #ifndef MODELS_MODELS_H
@@ -165,6 +167,20 @@ trainrt_status model_freeze(model *self, const char *pattern, trainrt_error *err
  * classifier's head, an adapter's "modules_to_save" and the rows of model_fit_tokens. */
 trainrt_status model_use_lora(model *self, int64_t rank, trainrt_error *error);
 
+/* A frozen matrix keeps the dtype of its file, or for random weights that of the configuration. These four
+ * change that, and need a model from model_open too. */
+
+/* Keeps the frozen linear weights of a transformer in "nf4", as bitsandbytes would without nested scales. A
+ * folder that is NF4 already stays as it is. model_build refuses a model with nothing to quantise. */
+trainrt_status model_quantize(model *self, const char *format, trainrt_error *error);
+/* Freezes every parameter, for a trainer that only evaluates. */
+void model_evaluate_only(model *self);
+/* Gives a configuration that was named alone the graph that its folder would have, with weights that lie in
+ * files. A trainer made from it can be planned, but cannot start. Other models do not change. */
+void model_plan_as_folder(model *self);
+/* Frozen random weights are f32, as in the checkpoints of a run that version 0.1 began. */
+void model_keep_random_weights_wide(model *self);
+
 /* Takes the input size and the classes from a data set. Fails if model_set chose something that conflicts, or
  * if the weights do. */
 trainrt_status model_fit_images(model *self, int64_t height, int64_t width, int64_t channels, int64_t classes,
@@ -204,18 +220,22 @@ bool model_setting_at(const model *self, int32_t index, model_setting_report *re
 trainrt_status model_build(const model *self, int64_t batch, int64_t sequence, trainrt_graph **graph,
                            trainrt_error *error);
 
-/* Streams the folder's weights, if there are any, into a trainer made from the model's graph. */
+/* Tells a trainer made from the model's graph where the frozen weights lie that it reads in place. */
+trainrt_status model_bind(const model *self, trainrt_trainer *trainer, trainrt_error *error);
+/* Streams the folder's other weights, if there are any, into that trainer. */
 trainrt_status model_load(const model *self, trainrt_trainer *trainer, trainrt_error *error);
 
-/* A hash of the configuration and of every weight that model_load loads, an adapter's and its base's. It goes
- * by their content, not by their paths. model_load makes it in passing; before that, this reads the weights.
- * Call it after model_build. */
+/* A hash of the configuration and of the stored weights, an adapter's and its base's. It goes by their
+ * content, not by their paths. Of a large frozen matrix it takes only samples, since a checkpoint has a
+ * checksum of all of it. model_load makes the hash in passing; before that, this reads the weights. Call it
+ * after model_build. */
 trainrt_status model_weights_hash(const model *self, uint64_t *hash, trainrt_error *error);
 
 /* All zero gives the defaults. */
 typedef struct {
     bool merges_lora;             /* a whole model with the updates added in, in place of a PEFT adapter */
-    trainrt_dtype dtype;          /* f32 or bf16 */
+    trainrt_dtype dtype;          /* of the weights that training changed or that have no source in floats */
+    bool converts_all;            /* the others take that dtype too, in place of their source's */
     int64_t shard_bytes;          /* the weights are split into files of about this size; 5 GB by default */
     const char *tokenizer_folder; /* its tokenizer and chat templates go in, in place of the model's own */
 } model_export_options;
@@ -225,5 +245,8 @@ typedef struct {
  * removes the folder. */
 trainrt_status model_export(const model *self, trainrt_trainer *trainer, const char *folder,
                             model_export_options options, trainrt_error *error);
+/* At least the bytes that the weights of such an export take, with their headers. */
+trainrt_status model_export_bytes(const model *self, trainrt_trainer *trainer, model_export_options options,
+                                  int64_t *bytes, trainrt_error *error);
 
 #endif

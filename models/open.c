@@ -10,8 +10,10 @@
 #include "models/hub/companions.h"
 #include "models/hub/document.h"
 #include "models/hub/other_formats.h"
+#include "models/hub/quantization.h"
 #include "models/import/tying.h"
 #include "models/names.h"
+#include "models/safetensors/nf4_parts.h"
 
 static trainrt_status keep_text(char **field, const char *text, trainrt_error *error)
 {
@@ -77,6 +79,29 @@ static trainrt_status open_config_alone(model *self, const char *path, trainrt_e
     return TRAINRT_OK;
 }
 
+/* transformers goes by the configuration, and can load neither kind of folder that contradicts it. */
+static trainrt_status gather_quantized(const model *self, const char *config_path, trainrt_error *error)
+{
+    int32_t count;
+    TRY(nf4_parts_gather(self->opened->weights, &count, error));
+    bool is_configured = quantization_is_configured(self->opened->config);
+    if (is_configured && count == 0) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "%s has a \"" QUANTIZATION_KEY
+                    "\", but no weight beside it is stored in NF4; if they are floats, "
+                    "remove that key, and add --quantize nf4 for 4 bits",
+                    config_path);
+    }
+    if (!is_configured && count > 0) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "%s has no \"" QUANTIZATION_KEY
+                    "\", but weights beside it are stored in NF4; use the config.json "
+                    "that was saved with them",
+                    config_path);
+    }
+    return TRAINRT_OK;
+}
+
 static trainrt_status open_whole_model(model *self, const location *at, trainrt_error *error)
 {
     const char *folder = at->folder.text;
@@ -101,7 +126,8 @@ static trainrt_status open_whole_model(model *self, const location *at, trainrt_
     }
     path_text path = path_join(folder, "config.json");
     TRY(read_config(self, path.text, error));
-    return weight_files_create(folder, &self->opened->weights, error);
+    TRY(weight_files_create(folder, &self->opened->weights, error));
+    return gather_quantized(self, path.text, error);
 }
 
 /* As in transformers, a whole model in an adapter's folder comes before the base that the adapter names,
@@ -119,6 +145,37 @@ static trainrt_status find_base(const location *adapter, adapter_base named, loc
         return TRAINRT_OK;
     }
     return FAIL(error, fault.status, "%s; or say where it is with --base", fault.message);
+}
+
+/* An adapter has learnt to go with its base as that was stored, rounding and all. */
+static trainrt_status follow_base_quantization(model *self, const char *path, trainrt_error *error)
+{
+    const char *format = self->opened->weights->base_quantization;
+    if (!format[0] || quantization_is_configured(self->opened->config)) {
+        return TRAINRT_OK;
+    }
+    if (!text_equal(format, dtype_name(TRAINRT_NF4))) {
+        return FAIL(error, TRAINRT_INVALID,
+                    "%s: its \"" BASE_QUANTIZATION_KEY "\" is %s, which trainrt does not implement", path,
+                    format);
+    }
+    model_say(self, TRAINRT_NOTE, "%s was trained on a base in NF4, so its base is quantised again",
+              self->name);
+    return model_quantize(self, format, error);
+}
+
+/* An adapter's copy of the configuration has its labels, but does not say how the base in use is stored. */
+static trainrt_status read_adapters_config(model *self, const char *path, trainrt_error *error)
+{
+    json_t *quantization = json_incref(json_object_get(self->opened->config, QUANTIZATION_KEY));
+    trainrt_status status = read_config(self, path, error);
+    json_object_del(self->opened->config, QUANTIZATION_KEY);
+    if (status == TRAINRT_OK && quantization &&
+        json_object_set(self->opened->config, QUANTIZATION_KEY, quantization) != 0) {
+        status = FAIL_OUT_OF_MEMORY(error);
+    }
+    json_decref(quantization);
+    return status;
 }
 
 static trainrt_status open_adapter(model *self, const location *at, const char *base_name,
@@ -148,10 +205,11 @@ static trainrt_status open_adapter(model *self, const location *at, const char *
     }
     path_text path = path_join(folder, ADAPTER_BASE_CONFIG_FILE);
     if (path_is_file(path.text)) {
-        TRY(read_config(self, path.text, error));
+        TRY(read_adapters_config(self, path.text, error));
     }
     path = path_join(folder, ADAPTER_WEIGHT_FILE);
     TRY(weight_files_add(opened->weights, path.text, error));
+    TRY(follow_base_quantization(self, path.text, error));
     return adapter_fit_base(self, error);
 }
 

@@ -118,6 +118,31 @@ trainrt_status model_use_lora(model *self, int64_t rank, trainrt_error *error)
     return TRAINRT_OK;
 }
 
+trainrt_status model_quantize(model *self, const char *format, trainrt_error *error)
+{
+    REQUIRE_ARGUMENT(self->opened, error);
+    if (!text_equal(format, dtype_name(TRAINRT_NF4))) {
+        return FAIL(error, TRAINRT_INVALID, "--quantize takes only nf4, not '%.40s'", format);
+    }
+    self->opened->quantizes = true;
+    return TRAINRT_OK;
+}
+
+void model_evaluate_only(model *self)
+{
+    self->opened->evaluates_only = true;
+}
+
+void model_plan_as_folder(model *self)
+{
+    self->opened->is_planned_as_folder = self->opened->config && !self->opened->weights;
+}
+
+void model_keep_random_weights_wide(model *self)
+{
+    self->opened->keeps_random_weights_wide = true;
+}
+
 void model_close(model *self)
 {
     opened_model *opened = self->opened;

@@ -48,6 +48,12 @@ struct opened_model {
     double lora_dropout;
     bool freezes_saved_modules; /* an adapter's "modules_to_save" */
 
+    /* What the calls of models.h with such names ask for. */
+    bool quantizes;
+    bool evaluates_only;
+    bool is_planned_as_folder;
+    bool keeps_random_weights_wide;
+
     int64_t stored_classes;  /* 0 if the weights have no head */
     string_list class_names; /* empty: the configuration's stand, if their number is right */
     int64_t *head_rows; /* for each class its row in the stored head; NULL if that is the class's number */

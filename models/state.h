@@ -6,7 +6,7 @@
 
 trainrt_status state_read_floats(trainrt_trainer *trainer, const char *name, int64_t first, int64_t count,
                                  float *values, trainrt_error *error);
-/* It converts in place, so `values` is spoilt. */
+/* It converts in place, so `values` is spoilt. It is not for NF4, which import/quantizer.h writes. */
 trainrt_status state_write_floats(trainrt_trainer *trainer, const char *name, int64_t first, int64_t count,
                                   float *values, trainrt_error *error);
 

@@ -215,7 +215,8 @@ static trainrt_status create_trainer(job_state *job, const trainrt_plan_options 
         .machine = job->machine,
     };
     job->is_unlimited = planning->budget_bytes == TRAINRT_UNLIMITED;
-    return trainrt_trainer_create(job->graph, &wanted, &job->trainer, error);
+    TRY(trainrt_trainer_create(job->graph, &wanted, &job->trainer, error));
+    return model_bind(&job->network, job->trainer, error);
 }
 
 trainrt_status job_open_model(const job_options *options, job_purpose purpose, event_sink *events,

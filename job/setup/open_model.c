@@ -61,5 +61,11 @@ trainrt_status sources_open_model(const job_options *options, event_sink *events
     if (options->lora_rank) {
         TRY(model_use_lora(network, options->lora_rank, error));
     }
+    if (options->quantization) {
+        TRY(model_quantize(network, options->quantization, error));
+    }
+    if (options->began_in_first_release) {
+        model_keep_random_weights_wide(network);
+    }
     return check_options(options, network, error);
 }

@@ -40,6 +40,24 @@ const char *sources_tokenizer_folder(const job_options *options, const model *ne
                                                                                            : NULL;
 }
 
+static trainrt_status fit_model(const job_options *options, const dataset *data,
+                                const label_list *kept_labels, model *network, trainrt_error *error)
+{
+    const dataset_report *found = dataset_describe(data);
+    if (model_reads_tokens(network)) {
+        model_taught_tokens taught = {found->stop_tokens, found->stop_token_count, found->added_tokens,
+                                      found->added_token_count, options->began_in_first_release};
+        return model_fit_tokens(network, &taught, error);
+    }
+    return labels_fit_model(network, found, kept_labels, error);
+}
+
+trainrt_status sources_fit_model(const job_options *options, const dataset *data, model *network,
+                                 trainrt_error *error)
+{
+    return fit_model(options, data, NULL, network, error);
+}
+
 /* `labels` are those of a stored classifier, or NULL. It keeps them if it is only evaluated, and otherwise
  * takes its classes from the data. */
 static trainrt_status open_data(const job_options *options, bool is_all_test, const label_list *labels,
@@ -74,25 +92,22 @@ static trainrt_status open_data(const job_options *options, bool is_all_test, co
         wanted.preprocessing.width = wanted.layout.width;
     }
     TRY(dataset_create(&wanted, data, error));
-    const dataset_report *found = dataset_describe(*data);
-    if (model_reads_tokens(network)) {
-        model_taught_tokens taught = {found->stop_tokens, found->stop_token_count, found->added_tokens,
-                                      found->added_token_count, options->began_in_first_release};
-        return model_fit_tokens(network, &taught, error);
-    }
-    return labels_fit_model(network, found, kept_labels, error);
+    return fit_model(options, *data, kept_labels, network, error);
 }
 
-trainrt_status sources_open_data(const job_options *options, bool is_all_test, model *network, dataset **data,
-                                 trainrt_error *error)
+trainrt_status sources_open_data(const job_options *options, bool evaluates_only, model *network,
+                                 dataset **data, trainrt_error *error)
 {
+    if (evaluates_only) {
+        model_evaluate_only(network);
+    }
     if (model_reads_tokens(network) || !model_describe(network).has_weights) {
-        return open_data(options, is_all_test, NULL, network, data, error);
+        return open_data(options, evaluates_only, NULL, network, data, error);
     }
     label_list labels;
     trainrt_status status = labels_read(network, &labels, error);
     if (status == TRAINRT_OK) {
-        status = open_data(options, is_all_test, &labels, network, data, error);
+        status = open_data(options, evaluates_only, &labels, network, data, error);
     }
     labels_release(&labels);
     return status;

@@ -10,7 +10,11 @@
 /* The caller closes the model and destroys the data, after a failure too. */
 trainrt_status sources_open_model(const job_options *options, event_sink *events, model *network,
                                   trainrt_error *error);
-trainrt_status sources_open_data(const job_options *options, bool is_all_test, model *network, dataset **data,
+/* With `evaluates_only`, all the data is for testing and all the model is frozen. */
+trainrt_status sources_open_data(const job_options *options, bool evaluates_only, model *network,
+                                 dataset **data, trainrt_error *error);
+/* Fits another opening of the model, for training, to data that is open already. */
+trainrt_status sources_fit_model(const job_options *options, const dataset *data, model *network,
                                  trainrt_error *error);
 /* NULL if each byte is a token. */
 const char *sources_tokenizer_folder(const job_options *options, const model *network);

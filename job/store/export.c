@@ -14,6 +14,7 @@
 #include "base/json/writer.h"
 #include "base/text.h"
 #include "data/tokenizer/tokenizer.h"
+#include "job/options/table.h"
 
 /* How a preprocessor's configuration names them. */
 enum { PILLOW_BILINEAR = 2, PILLOW_BICUBIC = 3 };
@@ -22,15 +23,25 @@ typedef struct {
     char text[256];
 } receipt;
 
+model_export_options export_options(const job_options *options)
+{
+    bool has_dtype = options_is_set(options, "--save-dtype");
+    return (model_export_options){.merges_lora = options->merges_lora,
+                                  .dtype = has_dtype ? options->saved_dtype : options->state_dtype,
+                                  .converts_all = has_dtype,
+                                  .tokenizer_folder = options->tokenizer_folder};
+}
+
 /* The sizes show up a file that was removed or cut since. */
 static trainrt_status make_receipt(const job_options *options, const char *state_hash, receipt *made,
                                    trainrt_error *error)
 {
     files_tally files;
     TRY(files_measure(options->out_folder, "@(" CONFIG_FILES "|" WEIGHT_FILES ")", &files, error));
-    snprintf(made->text, sizeof made->text, "state %s in %s%s: %" PRId64 " files of %" PRId64 " bytes\n",
-             state_hash, dtype_name(options->saved_dtype), options->merges_lora ? ", merged" : "",
-             files.count, files.bytes);
+    model_export_options wanted = export_options(options);
+    snprintf(made->text, sizeof made->text, "state %s in %s%s%s: %" PRId64 " files of %" PRId64 " bytes\n",
+             state_hash, dtype_name(wanted.dtype), wanted.converts_all ? "" : " or as stored",
+             wanted.merges_lora ? ", merged" : "", files.count, files.bytes);
     return TRAINRT_OK;
 }
 
@@ -91,10 +102,7 @@ static trainrt_status stage(const job_state *job, const char *staging, mode_t mo
     if (mkdir(staging, mode) != 0) {
         return FAIL(error, TRAINRT_IO_ERROR, "cannot make %s: %s", staging, strerror(errno));
     }
-    model_export_options wanted = {.merges_lora = options->merges_lora,
-                                   .dtype = options->saved_dtype,
-                                   .tokenizer_folder = options->tokenizer_folder};
-    TRY(model_export(&job->network, job->trainer, staging, wanted, error));
+    TRY(model_export(&job->network, job->trainer, staging, export_options(options), error));
     const char *tokenizer_folder =
         options->tokenizer_folder ? options->tokenizer_folder : model_describe(&job->network).folder;
     TRY(tokenizer_folder ? tokenizer_keep_class(tokenizer_folder, staging, error) : TRAINRT_OK);

@@ -4,6 +4,7 @@
 
 #include "job/store/checkpoint_manager.h"
 
+model_export_options export_options(const job_options *options);
 /* Does nothing if the model of this state is there already, in the form that the options ask for. If it is
  * cut short, calling it again completes it. */
 trainrt_status export_model(const job_state *job, const checkpoint_manager *manager, const char *state_hash,

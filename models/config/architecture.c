@@ -119,7 +119,7 @@ static void check_common_keys(config file, const hub_architecture *architecture)
 {
     check_classes(file, architecture);
     refuse_own_code(file);
-    config_refuse(file, "quantization_config");
+    quantization_check(file);
     config_require_empty(file, "per_layer_config");
     config_require_empty(file, "configuration_files");
     config_require_text(file, "transformers_weights", SINGLE_WEIGHT_FILE);

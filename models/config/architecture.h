@@ -19,6 +19,9 @@ bool architecture_has_class(const hub_architecture *architecture, const char *cl
 /* Sets the model's family, settings and architecture from its configuration. */
 trainrt_status architecture_read(model *self, trainrt_error *error);
 
+/* Refuses every quantisation but bitsandbytes' NF4. */
+void quantization_check(config file);
+
 void bert_fields(config file, model_settings *settings);
 void gpt2_fields(config file, model_settings *settings);
 void llama_fields(config file, model_settings *settings);

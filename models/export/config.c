@@ -8,6 +8,7 @@
 #include "models/export/generation.h"
 #include "models/family.h"
 #include "models/hub/document.h"
+#include "models/hub/quantization.h"
 #include "models/opened.h"
 
 static void put_named_labels(config file, const string_list *names, int64_t classes)
@@ -64,6 +65,8 @@ static void put_fields(config file, const model *self, trainrt_dtype dtype)
         config_put(file, special_tokens[i], json_null());
     }
     generation_add_stop_tokens(self, file);
+    json_object_del(file.object, QUANTIZATION_KEY); /* an export holds floats */
+    json_object_del(file.object, "_pre_quantization_dtype");
     /* These say where the source lay, on the machine that saved it. */
     json_object_del(file.object, "_name_or_path");
     json_object_del(file.object, "name_or_path");

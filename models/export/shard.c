@@ -28,23 +28,17 @@ typedef struct {
     float *buffer;        /* three pieces long */
 } shard_writer;
 
-static const dtype_traits *type_of(const export_source *source, const exported_tensor *item)
+int64_t exported_bytes(const exported_tensor *item)
 {
-    return item->tensor ? dtype_of(source->dtype) : dtype_find_safetensors("I64");
-}
-
-int64_t exported_bytes(const export_source *source, const exported_tensor *item)
-{
-    return type_of(source, item)->block_bytes *
-           (item->tensor ? shape_elements(&item->tensor->form.shape) : 1);
+    return item->type->block_bytes * (item->tensor ? shape_elements(&item->tensor->form.shape) : 1);
 }
 
 /* These two give NULL if memory is short. */
-static json_t *header_entry(const export_source *source, const exported_tensor *item, int64_t offset_bytes)
+static json_t *header_entry(const exported_tensor *item, int64_t offset_bytes)
 {
     json_t *entry =
-        json_pack("{ss s[] s[II]}", "dtype", type_of(source, item)->safetensors_name, "shape", "data_offsets",
-                  (json_int_t)offset_bytes, (json_int_t)offset_bytes + exported_bytes(source, item));
+        json_pack("{ss s[] s[II]}", "dtype", item->type->safetensors_name, "shape", "data_offsets",
+                  (json_int_t)offset_bytes, (json_int_t)offset_bytes + exported_bytes(item));
     for (int32_t axis = 0; item->tensor && axis < item->tensor->form.shape.rank; axis++) {
         json_t *size = json_integer(item->tensor->form.shape.dims[axis]);
         if (json_array_append_new(json_object_get(entry, "shape"), size) != 0) {
@@ -57,15 +51,17 @@ static json_t *header_entry(const export_source *source, const exported_tensor *
 
 static json_t *header_of(const export_source *source, const exported_tensor *items, int32_t count)
 {
-    json_t *header = json_pack("{s{ss}}", HEADER_METADATA, "format", "pt");
+    const char *quantization =
+        source->is_adapter && source->has_quantized_base ? dtype_name(TRAINRT_NF4) : NULL;
+    json_t *header =
+        json_pack("{s{ss ss*}}", HEADER_METADATA, "format", "pt", BASE_QUANTIZATION_KEY, quantization);
     int64_t offset_bytes = 0;
     for (int32_t i = 0; i < count; i++) {
-        if (json_object_set_new(header, items[i].name.text, header_entry(source, &items[i], offset_bytes)) !=
-            0) {
+        if (json_object_set_new(header, items[i].name.text, header_entry(&items[i], offset_bytes)) != 0) {
             json_decref(header);
             return NULL;
         }
-        offset_bytes += exported_bytes(source, &items[i]);
+        offset_bytes += exported_bytes(&items[i]);
     }
     return header;
 }
@@ -134,8 +130,8 @@ static trainrt_status write_piece(shard_writer *writer, const exported_tensor *i
         TRY(merge_token_rows(source->network, source->trainer, item->tensor, part, writer->buffer, error));
     }
     float *values = piece_to_stored_order(part, writer->buffer, spare);
-    dtype_of(source->dtype)->from_f32(values, values, part.count);
-    int64_t element_bytes = type_of(source, item)->block_bytes;
+    item->type->from_f32(values, values, part.count);
+    int64_t element_bytes = item->type->block_bytes;
     int64_t run_bytes = part.run_elements * element_bytes;
     for (int64_t run = 0; run < part.run_count; run++) {
         int64_t first = part.stored_first + run * part.run_stride;
@@ -167,7 +163,7 @@ static trainrt_status write_all(shard_writer *writer, const exported_tensor *ite
     TRY(status);
     for (int32_t i = 0; i < count; i++) {
         TRY(write_tensor(writer, &items[i], error));
-        writer->offset_bytes += exported_bytes(writer->source, &items[i]);
+        writer->offset_bytes += exported_bytes(&items[i]);
     }
     return fsync(writer->descriptor) == 0 ? TRAINRT_OK : fail_to_write(writer, errno, error);
 }

@@ -8,6 +8,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "models/graph/storage.h"
 #include "models/names.h"
 #include "models/opened.h"
 
@@ -133,18 +134,23 @@ value declare(module at, const char *name, state_description description)
     model_tensor tensor = {.name = name_from(named.path),
                            .role = description.role,
                            .form = completed_form(description),
-                           .is_trained = is_trained(network, named.path, description.role)};
+                           .is_trained = !opened_of(network)->evaluates_only &&
+                                         is_trained(network, named.path, description.role)};
+    tensor.is_frozen = !tensor.is_trained && !is_buffer(tensor.role);
+    if (tensor.is_frozen) {
+        storage_choose(network, description.is_linear, &tensor);
+    }
     /* Random numbers that loading would replace take long to draw. */
     initializer first = is_loaded(network, &tensor) ? (initializer){0} : description.first;
-    trainrt_state_options options = {
-        .size = sizeof options, .distribution = first.distribution, .scale = first.scale};
-    value declared;
-    if (is_buffer(description.role)) {
-        declared = trainrt_graph_buffer(at.graph, named.path, &description.shape, &options);
-    } else {
-        options.frozen = !tensor.is_trained;
-        declared = trainrt_graph_parameter(at.graph, named.path, &description.shape, &options);
-    }
+    trainrt_state_options options = {.size = sizeof options,
+                                     .distribution = first.distribution,
+                                     .scale = first.scale,
+                                     .frozen = tensor.is_frozen,
+                                     .dtype = tensor.dtype,
+                                     .in_file = tensor.is_in_file};
+    value declared = is_buffer(description.role)
+                         ? trainrt_graph_buffer(at.graph, named.path, &description.shape, &options)
+                         : trainrt_graph_parameter(at.graph, named.path, &description.shape, &options);
     if (declared) {
         record(at.build, &tensor);
     }

@@ -47,6 +47,7 @@ typedef struct {
     initializer first;
     tensor_role role;
     stored_form form; /* what is zero in it means as in the graph */
+    bool is_linear;   /* the weight of a linear layer, which may be quantised */
 } state_description;
 
 value declare(module at, const char *name, state_description description);
@@ -66,6 +67,7 @@ adapter_settings adapter_at(module at);
 bool pattern_matches(const model *network, const char *pattern, const char *name);
 bool is_frozen_by_pattern(const model *network, const char *name);
 bool is_buffer(tensor_role role);
+/* By a run that trains, whether or not this one only evaluates. */
 bool is_trained(const model *network, const char *name, tensor_role role);
 
 #endif

@@ -130,7 +130,8 @@ value linear(module at, value x, linear_options options)
     int64_t inputs = fan_in_of(at, x);
     state_description description = {.shape = matrix(options.features, inputs),
                                      .first = options.weight,
-                                     .role = adapter.rank > 0 ? ROLE_ADAPTED_WEIGHT : ROLE_WEIGHT};
+                                     .role = adapter.rank > 0 ? ROLE_ADAPTED_WEIGHT : ROLE_WEIGHT,
+                                     .is_linear = true};
     trainrt_shape shape = trainrt_graph_shape(at.graph, x);
     if (shape.rank == IMAGE_RANK) {
         description.form = (stored_form){.rows = shape.dims[1] * shape.dims[2], .columns = shape.dims[3]};

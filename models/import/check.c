@@ -8,6 +8,7 @@
 #include "models/import/import.h"
 #include "models/names.h"
 #include "models/opened.h"
+#include "models/safetensors/nf4_parts.h"
 #include "models/safetensors/pieces.h"
 
 /* What files hold beside weights: masks, tables that are computed, parts that only other tasks use, and the
@@ -51,11 +52,22 @@ static trainrt_status refuse_missing(const model *self, const model_tensor *tens
                 self->name, spell(self, name, SPELLING_STORED).text);
 }
 
+stored_form import_form(const model_tensor *tensor, const stored_tensor *stored)
+{
+    stored_form form = tensor->form;
+    bool is_transposed_matrix =
+        form.shape.rank == 2 && form.shape.dims[0] == form.columns && form.shape.dims[1] == form.rows;
+    if (stored && stored->nf4 && is_transposed_matrix) {
+        return (stored_form){{2, {form.rows, form.columns}}, 1, form.columns};
+    }
+    return form;
+}
+
 /* The shape that the files must have it in. The first axis is 0 if they need not have it. */
-static trainrt_shape stored_shape(const model *self, const model_tensor *tensor)
+static trainrt_shape stored_shape(const model *self, const model_tensor *tensor, const stored_tensor *stored)
 {
     const opened_model *opened = opened_of(self);
-    trainrt_shape shape = tensor->form.shape;
+    trainrt_shape shape = import_form(tensor, stored).shape;
     if (tensor->role == ROLE_REDIRECTS) {
         shape.dims[0] = 0;
     } else if (tensor->role == ROLE_TOKEN_ROWS) {
@@ -68,12 +80,12 @@ static trainrt_shape stored_shape(const model *self, const model_tensor *tensor)
 
 static trainrt_status check_tensor(const model *self, const model_tensor *tensor, trainrt_error *error)
 {
-    trainrt_shape wanted = stored_shape(self, tensor);
     const stored_tensor *stored = find_stored(self, tensor->name.text);
+    trainrt_shape wanted = stored_shape(self, tensor, stored);
     if (!stored) {
         return wanted.dims[0] == 0 ? TRAINRT_OK : refuse_missing(self, tensor, error);
     }
-    if (!stored->type->to_f32) {
+    if (!stored->type->stores_weights) {
         return FAIL(error, TRAINRT_INVALID, "%s: %s is %s; weights must be F32, BF16 or F16", stored->path,
                     stored->name, stored->type->safetensors_name);
     }
@@ -91,7 +103,7 @@ static bool is_expected_leftover(const char *name)
             return true;
         }
     }
-    return false;
+    return nf4_parts_include(name);
 }
 
 /* The stored tensors that the model has no place for. */

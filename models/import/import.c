@@ -1,4 +1,4 @@
-/* Streams a model's weights into a trainer, and hashes them as they pass. */
+/* Streams the weights that a trainer does not read in place into it, and hashes them as they pass. */
 #include "models/import/import.h"
 
 #include <string.h>
@@ -8,11 +8,16 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "models/graph/forward.h"
+#include "models/import/quantizer.h"
 #include "models/names.h"
 #include "models/opened.h"
+#include "models/safetensors/nf4_parts.h"
 #include "models/safetensors/pieces.h"
 #include "models/safetensors/reader.h"
 #include "models/state.h"
+
+#define SAMPLE_BYTES (4 * KIB)
+#define SAMPLES_OF_A_TENSOR 4
 
 trainrt_status import_counter(const stored_tensor *stored, int64_t *count, trainrt_error *error)
 {
@@ -21,7 +26,7 @@ trainrt_status import_counter(const stored_tensor *stored, int64_t *count, train
         return TRAINRT_OK;
     }
     weight_reader reader = {0};
-    trainrt_status status = weight_reader_read(&reader, stored, 0, 1, count, error);
+    trainrt_status status = weight_reader_read(&reader, stored, 0, sizeof *count, count, error);
     weight_reader_close(&reader);
     return status;
 }
@@ -33,13 +38,20 @@ typedef struct {
     weight_reader reader;
     const model_tensor *tensor;
     const stored_tensor *stored;
+    bool is_sampled; /* the tensor's values do not go into the hash as they pass */
+    quantizer nf4;   /* for a tensor of that dtype */
 } loader;
 
 /* Spoils `values`. */
-static trainrt_status put_values(const loader *from, int64_t first, float *values, int64_t count,
+static trainrt_status put_values(loader *from, int64_t first, float *values, int64_t count,
                                  trainrt_error *error)
 {
-    XXH3_64bits_update(from->hash, values, (size_t)count * sizeof *values);
+    if (from->tensor->dtype == TRAINRT_NF4) {
+        return quantizer_add(&from->nf4, values, count, error);
+    }
+    if (!from->is_sampled) {
+        XXH3_64bits_update(from->hash, values, (size_t)count * sizeof *values);
+    }
     return from->trainer
                ? state_write_floats(from->trainer, from->tensor->name.text, first, count, values, error)
                : TRAINRT_OK;
@@ -51,12 +63,10 @@ static trainrt_status copy_form(loader *from, const stored_form *form, int64_t s
 {
     for (piece part = piece_at(form, 0); part.count > 0; part = piece_at(form, part.first + part.count)) {
         for (int64_t run = 0; run < part.run_count; run++) {
-            char *elements = (char *)from->buffer + run * part.run_elements * from->stored->type->block_bytes;
-            TRY(weight_reader_read(&from->reader, from->stored,
-                                   stored_first + part.stored_first + run * part.run_stride,
-                                   part.run_elements, elements, error));
+            TRY(weight_reader_read_run(&from->reader, from->stored,
+                                       stored_first + part.stored_first + run * part.run_stride,
+                                       part.run_elements, from->buffer + run * part.run_elements, error));
         }
-        from->stored->type->to_f32(from->buffer, from->buffer, part.count);
         float *values = piece_to_graph_order(part, from->buffer, from->buffer + PIECE_ELEMENTS);
         TRY(put_values(from, graph_first + part.first, values, part.count, error));
         /* The runs of the next piece lie between these, on the same pages. */
@@ -98,7 +108,7 @@ static trainrt_status copy_token_rows(const model *self, loader *from, trainrt_e
     return TRAINRT_OK;
 }
 
-static trainrt_status write_redirects(const model *self, const loader *from, trainrt_error *error)
+static trainrt_status write_redirects(const model *self, loader *from, trainrt_error *error)
 {
     const token_list *tokens =
         &opened_of(self)->token_rows[token_table_of(self, from->tensor->name.text)].tokens;
@@ -115,12 +125,47 @@ static trainrt_status write_redirects(const model *self, const loader *from, tra
     return TRAINRT_OK;
 }
 
+/* Evenly spaced runs of its bytes, which are all of a small tensor. */
+static trainrt_status hash_samples(loader *from, const stored_tensor *stored, trainrt_error *error)
+{
+    int64_t bytes = stored_bytes(stored);
+    int64_t stride_bytes = size_max(size_divide_up(bytes, SAMPLES_OF_A_TENSOR), SAMPLE_BYTES);
+    XXH3_64bits_update(from->hash, stored->type->name, strlen(stored->type->name) + 1);
+    for (int64_t offset_bytes = 0; offset_bytes < bytes; offset_bytes += stride_bytes) {
+        int64_t sample_bytes = size_min(bytes - offset_bytes, SAMPLE_BYTES);
+        TRY(weight_reader_read(&from->reader, stored, offset_bytes, sample_bytes, from->buffer, error));
+        XXH3_64bits_update(from->hash, from->buffer, (size_t)sample_bytes);
+    }
+    return TRAINRT_OK;
+}
+
+static trainrt_status copy_whole(loader *from, trainrt_error *error)
+{
+    stored_form form = import_form(from->tensor, from->stored);
+    if (from->tensor->dtype != TRAINRT_NF4) {
+        return copy_form(from, &form, 0, 0, error);
+    }
+    quantizer_release(&from->nf4);
+    TRY(quantizer_start(&from->nf4, from->trainer, from->tensor->name.text, from->stored, error));
+    TRY(from->stored->nf4 ? quantizer_copy(&from->nf4, &from->reader, error)
+                          : copy_form(from, &form, 0, 0, error));
+    return quantizer_finish(&from->nf4, error);
+}
+
+static trainrt_status load_frozen_matrix(loader *from, trainrt_error *error)
+{
+    TRY(hash_samples(from, from->stored, error));
+    TRY(from->stored->nf4 ? hash_samples(from, &from->stored->nf4->scales, error) : TRAINRT_OK);
+    return from->trainer && !from->tensor->is_in_file ? copy_whole(from, error) : TRAINRT_OK;
+}
+
 static trainrt_status load_tensor(const model *self, loader *from, const model_tensor *tensor,
                                   trainrt_error *error)
 {
     const int64_t *head_rows = opened_of(self)->head_rows;
     from->tensor = tensor;
     from->stored = find_stored(self, tensor->name.text);
+    from->is_sampled = false;
     XXH3_64bits_update(from->hash, tensor->name.text, strlen(tensor->name.text) + 1);
     if (tensor->role == ROLE_TOKEN_ROWS) {
         return copy_token_rows(self, from, error);
@@ -128,8 +173,11 @@ static trainrt_status load_tensor(const model *self, loader *from, const model_t
     if (tensor->role == ROLE_REDIRECTS) {
         return write_redirects(self, from, error);
     }
-    return head_rows && is_in_head(self, tensor->name.text) ? copy_head_rows(from, head_rows, error)
-                                                            : copy_form(from, &tensor->form, 0, 0, error);
+    if (head_rows && is_in_head(self, tensor->name.text)) {
+        return copy_head_rows(from, head_rows, error);
+    }
+    from->is_sampled = tensor->is_frozen && tensor->form.shape.rank > 1;
+    return from->is_sampled ? load_frozen_matrix(from, error) : copy_whole(from, error);
 }
 
 /* Neither the layout of the file counts, nor the key that tells where the model lies. */
@@ -178,6 +226,7 @@ static trainrt_status stream_weights(const model *self, trainrt_trainer *trainer
     trainrt_status status =
         from.hash && from.buffer ? load_all(self, &tensors, &from, error) : FAIL_OUT_OF_MEMORY(error);
     weight_reader_close(&from.reader);
+    quantizer_release(&from.nf4);
     XXH3_freeState(from.hash);
     memory_free(from.buffer);
     memory_free(tensors.items);

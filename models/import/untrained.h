@@ -4,7 +4,7 @@
 
 #include "models/opened.h"
 
-/* Takes the tokens whose rows were trained out of `tokens`. The table must be a matrix of floats, with a row
+/* Takes the tokens whose rows were trained out of `tokens`. The table must be a matrix of weights, with a row
  * for each token of the vocabulary. */
 trainrt_status untrained_select(const stored_tensor *table, token_list *tokens, trainrt_error *error);
 

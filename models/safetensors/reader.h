@@ -15,12 +15,18 @@ typedef struct {
     int64_t cached_bytes;
 } weight_reader;
 
-/* `first` and `count` are in elements, which come as the file has them. */
-trainrt_status weight_reader_read(weight_reader *reader, const stored_tensor *stored, int64_t first,
-                                  int64_t count, void *elements, trainrt_error *error);
+/* Reads a part of what stored_bytes counts, as the file has it. */
+trainrt_status weight_reader_read(weight_reader *reader, const stored_tensor *stored, int64_t offset_bytes,
+                                  int64_t bytes, void *data, trainrt_error *error);
+/* Reads blocks of an NF4 weight as base/nf4.h has them, with whole blocks of codes and decoded scales. */
+trainrt_status weight_reader_read_blocks(weight_reader *reader, const stored_tensor *stored, int64_t first,
+                                         int64_t count, uint8_t *codes, float *scales, trainrt_error *error);
+/* Reads elements of any type that stores weights, as f32. */
+trainrt_status weight_reader_read_run(weight_reader *reader, const stored_tensor *stored, int64_t first,
+                                      int64_t count, float *values, trainrt_error *error);
 /* Says that what was read so far will not be read again. */
 void weight_reader_advance(weight_reader *reader);
-/* Reads elements of a float type as f32, and advances. */
+/* Reads a run, and advances. */
 trainrt_status weight_reader_read_floats(weight_reader *reader, const stored_tensor *stored, int64_t first,
                                          int64_t count, float *values, trainrt_error *error);
 void weight_reader_close(weight_reader *reader);

@@ -1,6 +1,7 @@
 /* Finds a folder's safetensors files and lists their tensors. */
 #include "models/safetensors/weight_files.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,6 +9,7 @@
 #include "base/text.h"
 #include "models/hub/document.h"
 #include "models/safetensors/header.h"
+#include "models/safetensors/pieces.h"
 
 #define MOST_SHARDS 4096
 #define MOST_TENSORS 100000
@@ -42,6 +44,17 @@ const stored_tensor *weight_files_find(const weight_files *files, const char *na
     }
     return bsearch(name, files->tensors, (size_t)files->tensor_count, sizeof *files->tensors,
                    compare_with_name);
+}
+
+int64_t stored_bytes(const stored_tensor *stored)
+{
+    int64_t elements = shape_elements(&stored->shape);
+    return stored->nf4 ? size_divide_up(elements, 2) : elements * stored->type->block_bytes;
+}
+
+trainrt_dtype stored_dtype(const stored_tensor *stored)
+{
+    return (trainrt_dtype)(stored->type - dtype_table);
 }
 
 static bool is_selected(selection wanted, const char *name)
@@ -86,6 +99,10 @@ static trainrt_status add_file(weight_files *files, const char *path, selection 
         const char *name = json_object_iter_key(at);
         status = is_selected(wanted, name) ? add_tensor(files, &header, name, error) : TRAINRT_OK;
     }
+    const json_t *metadata = json_object_get(header.entries, HEADER_METADATA);
+    const char *quantization = json_string_value(json_object_get(metadata, BASE_QUANTIZATION_KEY));
+    snprintf(files->base_quantization, sizeof files->base_quantization, "%s",
+             quantization ? quantization : "");
     json_decref(header.entries);
     return status;
 }
@@ -181,6 +198,7 @@ void weight_files_destroy(weight_files *files)
     }
     for (int32_t i = 0; i < files->tensor_count; i++) {
         memory_free(files->tensors[i].name);
+        memory_free(files->tensors[i].nf4);
     }
     for (int32_t i = 0; i < files->path_count; i++) {
         memory_free(files->paths[i]);

@@ -133,6 +133,9 @@ trainrt_status machines_create_job(const job_options *options, job_purpose purpo
                                    job_state **job, trainrt_error *error)
 {
     TRY(job_open_model(options, purpose, events, job, error));
+    if (!options->trains_points) {
+        model_plan_as_folder(&(*job)->network);
+    }
     TRY(machines_open(options, events, &(*job)->machine, error));
     TRY(job_open_data(*job, error));
     return job_plan(*job, error);

@@ -1,5 +1,6 @@
 /* The fuzz target for a model's files, and a tiny model for other targets. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/size.h"
 #include "models/models.h"
@@ -36,7 +37,7 @@ static bool is_worth_loading(const model *network)
            size_max(settings->image_height, settings->image_width) <= LONGEST_SIDE;
 }
 
-static trainrt_status build_and_load(model *network, trainrt_error *error)
+static trainrt_status build_and_load(model *network, bool reads_in_place, trainrt_error *error)
 {
     if (!model_reads_tokens(network)) {
         static const char *const names[] = {"LABEL_1", "LABEL_0"};
@@ -46,13 +47,20 @@ static trainrt_status build_and_load(model *network, trainrt_error *error)
                              COUNT_OF(names), error));
         TRY(model_fit_classes(network, names, COUNT_OF(names), error));
     }
+    if (reads_in_place) {
+        model_evaluate_only(network);
+    }
     trainrt_graph *graph;
     TRY(model_build(network, BATCH_SIZE, SEQUENCE, &graph, error));
     trainrt_trainer *trainer = NULL;
     trainrt_status status =
         is_worth_loading(network) ? create_trainer(graph, true, &trainer, error) : TRAINRT_OK;
     if (trainer) {
-        PROMISE_OK(model_load(network, trainer, error));
+        PROMISE_OK(model_bind(network, trainer, error));
+        /* Only its values show that a weight cannot be quantised. */
+        status = model_load(network, trainer, error);
+        PROMISE_OK(status != TRAINRT_OK && strstr(error->message, "an infinity or a NaN") ? TRAINRT_OK
+                                                                                          : status);
     }
     trainrt_trainer_destroy(trainer);
     trainrt_graph_destroy(graph);
@@ -66,7 +74,12 @@ trainrt_status fuzz_model(const bundle *files, trainrt_error *error)
     setenv("HF_HUB_CACHE", "hub", 1);
     model network;
     TRY(model_open(files->count > 1 ? "." : "./config.json", NULL, NULL, &network, error));
-    trainrt_status status = is_shallow(&network.settings) ? build_and_load(&network, error) : TRAINRT_OK;
+    /* A model in 4 bits is refused for training, so an evaluation follows either way. */
+    trainrt_status status = TRAINRT_OK;
+    int rounds = model_describe(&network).has_weights ? 2 : 1;
+    for (int round = 0; round < rounds && is_shallow(&network.settings); round++) {
+        status = build_and_load(&network, round == 1, error);
+    }
     model_close(&network);
     return status;
 }

@@ -7,7 +7,7 @@
 #include "data/files/folder.h"
 #include "tests/data/files.h"
 #include "tests/fuzz/targets.h"
-#include "tests/models/support.h"
+#include "tests/models/nf4_folders.h"
 
 #define TINY "layers=1 width=4 heads=2"
 #define TINY_TEXT_MODEL TINY " vocab=5 context=8"
@@ -84,6 +84,11 @@ static void write_models(void)
                "'lora_dropout': 0.1, 'use_rslora': true, 'bias': 'none', 'use_dora': false, "
                "'rank_pattern': {}, 'init_lora_weights': 'gaussian'}");
     pack("weights", "", adapter);
+    folder_recipe quantized = {"gpt2", TINY_TEXT_MODEL,       "c_fc",
+                               64,     .is_transposed = true, .storage = TRAINRT_U8};
+    pack("weights", "", make_twins(quantized).quantized);
+    quantized.is_nested = true;
+    pack("weights", "", make_twins(quantized).quantized);
 }
 
 static void write_checkpoints(void)

@@ -9,6 +9,9 @@
 #include "base/memory.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "models/safetensors/pieces.h"
+#include "models/state.h"
+#include "planner/format/trace.h"
 
 #define LEARNING_RATE 0.003
 
@@ -40,6 +43,13 @@ model open_model(const char *name, const char *assignments)
     return network;
 }
 
+model with_lora(test_path folder)
+{
+    model network = open_model(folder.text, "");
+    assert_ok(model_use_lora(&network, 2, &error));
+    return network;
+}
+
 static trainrt_tensor_report tensor_at(const trainrt_trainer *trainer, int32_t index)
 {
     trainrt_tensor_report report = {.size = sizeof report};
@@ -47,12 +57,23 @@ static trainrt_tensor_report tensor_at(const trainrt_trainer *trainer, int32_t i
     return report;
 }
 
-static trainrt_tensor_report find_tensor(const trainrt_trainer *trainer, const char *name)
+trainrt_tensor_report find_tensor(const trainrt_trainer *trainer, const char *name)
 {
     for (int32_t index = 0;; index++) {
         require(index < trainrt_trainer_tensor_count(trainer), "there is no tensor %s", name);
         if (text_equal(tensor_at(trainer, index).name, name)) {
             return tensor_at(trainer, index);
+        }
+    }
+}
+
+bool lies_in_file(const trainrt_trainer *trainer, const char *name)
+{
+    const trainrt_trace *trace = trainrt_trainer_trace(trainer);
+    for (int32_t index = 0;; index++) {
+        require(index < trace->tensor_count, "the trace has no tensor %s", name);
+        if (text_equal(trace->tensors[index].name, name)) {
+            return trace->tensors[index].in_file;
         }
     }
 }
@@ -77,27 +98,39 @@ static void write_input(trainrt_trainer *trainer, const char *name, int64_t id_l
     memory_free(elements);
 }
 
-trainrt_trainer *trainer_on(const model *network, const char *device)
+trainrt_trainer *trainer_without_inputs(const model *network, trainrt_trainer_options options,
+                                        const char *device)
 {
     trainrt_graph *graph;
     assert_ok(model_build(network, BATCH, SEQUENCE, &graph, &error));
     trainrt_device_options place = {.size = sizeof place, .name = device, .threads = 1};
     trainrt_plan_options planning = {
         .size = sizeof planning, .budget_bytes = TRAINRT_UNLIMITED, .host_budget_bytes = TRAINRT_UNLIMITED};
-    trainrt_trainer_options options = {.size = sizeof options,
-                                       .device = &place,
-                                       .planning = &planning,
-                                       .optimizer = "adamw",
-                                       .optimizer_settings = &(trainrt_setting){"lr", LEARNING_RATE},
-                                       .optimizer_setting_count = 1,
-                                       .evaluates = 1};
+    options.size = sizeof options;
+    options.device = &place;
+    options.planning = &planning;
+    options.optimizer = "adamw";
+    options.optimizer_settings = &(trainrt_setting){"lr", LEARNING_RATE};
+    options.optimizer_setting_count = 1;
     trainrt_trainer *trainer;
     assert_ok(trainrt_trainer_create(graph, &options, &trainer, &error));
     trainrt_graph_destroy(graph);
+    assert_ok(model_bind(network, trainer, &error));
+    return trainer;
+}
+
+trainrt_trainer *trainer_with(const model *network, trainrt_trainer_options options, const char *device)
+{
+    trainrt_trainer *trainer = trainer_without_inputs(network, options, device);
     int64_t id_limit = model_reads_tokens(network) ? network->settings.vocabulary : network->settings.classes;
     write_input(trainer, MODEL_INPUTS, id_limit, 1);
     write_input(trainer, MODEL_TARGETS, id_limit, 2);
     return trainer;
+}
+
+trainrt_trainer *trainer_on(const model *network, const char *device)
+{
+    return trainer_with(network, (trainrt_trainer_options){.evaluates = 1}, device);
 }
 
 trainrt_trainer *trainer_of(const model *network)
@@ -135,18 +168,17 @@ float stored_loss(test_path folder)
 tensor_copy read_tensor(trainrt_trainer *trainer, const char *name)
 {
     trainrt_tensor_report report = find_tensor(trainer, name);
-    tensor_copy copy = {report.shape, report.bytes / (int64_t)sizeof(float),
-                        memory_allocate(report.bytes, 1)};
+    int64_t count = shape_elements(&report.shape);
+    tensor_copy copy = {report.shape, count, NEW_ARRAY(float, count)};
     require(copy.values, "out of memory");
-    assert_ok(trainrt_trainer_read(trainer, name, 0, copy.values, report.bytes, &error));
+    assert_ok(state_read_floats(trainer, name, 0, count, copy.values, &error));
     return copy;
 }
 
 float element_of(trainrt_trainer *trainer, const char *name, int64_t index)
 {
     float element;
-    assert_ok(trainrt_trainer_read(trainer, name, index * (int64_t)sizeof element, &element, sizeof element,
-                                   &error));
+    assert_ok(state_read_floats(trainer, name, index, 1, &element, &error));
     return element;
 }
 

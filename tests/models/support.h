@@ -16,10 +16,16 @@
 
 /* `assignments` are separated by spaces. Opening a model empties the log. */
 model open_model(const char *name, const char *assignments);
+/* With an adapter of rank 2. */
+model with_lora(test_path folder);
 /* All that the models have said since. */
 const char *logged(void);
 
-/* With inputs written that are the same every time. */
+/* It is bound to the model's files, but has not started. `options` need only what differs from the usual. */
+trainrt_trainer *trainer_without_inputs(const model *network, trainrt_trainer_options options,
+                                        const char *device);
+/* These two have inputs written that are the same every time. */
+trainrt_trainer *trainer_with(const model *network, trainrt_trainer_options options, const char *device);
 trainrt_trainer *trainer_on(const model *network, const char *device);
 /* On ref, with the model's weights loaded. */
 trainrt_trainer *trainer_of(const model *network);
@@ -35,6 +41,9 @@ typedef struct {
     float *values; /* for memory_free */
 } tensor_copy;
 
+trainrt_tensor_report find_tensor(const trainrt_trainer *trainer, const char *name);
+bool lies_in_file(const trainrt_trainer *trainer, const char *name);
+/* These give floats, whatever the tensor's dtype. */
 tensor_copy read_tensor(trainrt_trainer *trainer, const char *name);
 float element_of(trainrt_trainer *trainer, const char *name, int64_t index);
 bool is_same_tensor(trainrt_trainer *a, trainrt_trainer *b, const char *name);

@@ -67,12 +67,12 @@ def auto_class(config: transformers.PretrainedConfig) -> type:
     return AUTO_CLASSES.get(config.model_type, transformers.AutoModelForCausalLM)
 
 
-def load_pretrained(folder: Path, is_export: bool = False) -> torch.nn.Module:
+def load_pretrained(folder: Path, is_export: bool = False, **options: Any) -> torch.nn.Module:
     """In f32 and without dropout. An export must have exactly the model's keys."""
     config = transformers.AutoConfig.from_pretrained(folder)
     config.update({key: 0.0 for key in DROPOUTS if hasattr(config, key)})
     model, report = auto_class(config).from_pretrained(
-        folder, config=config, dtype=torch.float32, output_loading_info=True
+        folder, config=config, dtype=torch.float32, output_loading_info=True, **options
     )
     if is_export and any(report.values()):
         raise Mismatch(f"transformers reports of {folder}: {report}")

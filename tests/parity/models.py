@@ -33,6 +33,7 @@ from model_checks import (
     random_data,
 )
 from model_keys import check_adapter_keys, check_model_keys
+from model_nf4 import check_nf4
 from model_references import UNet, WordModel
 from model_runs import TOLERANCE, Mismatch, Optimizer, Program
 from safetensors.torch import load_file, save_file
@@ -142,6 +143,7 @@ LLAMA_3_ROTARY = {
     "original_max_position_embeddings": 48,
 }
 LINEAR_ROTARY = {"rope_type": "linear", "rope_theta": 100.0, "factor": 2.0}
+NESTED = {"bnb_4bit_use_double_quant": True, "llm_int8_skip_modules": ["lm_head", "k_proj"]}
 GPT2 = {"n_layer": 2, "n_embd": 32, "n_head": 4, "initializer_range": 0.1, **TOKENS}
 VIT = {**BLOCKS, "image_size": 16, "patch_size": 4, "num_labels": 5}
 RESNET = {"embedding_size": 8, "hidden_sizes": [16, 32, 48], "depths": [2, 1, 1], "num_labels": 5}
@@ -160,6 +162,9 @@ CASES = {
         tiny("gpt2", **GPT2), partial(check_whole, frozen=("transformer.wte", "transformer.h.0"))
     ),
     "gpt2 lora": Case(tiny("gpt2", **GPT2), check_lora),
+    "gpt2 nf4 folder": Case(
+        tiny("gpt2", torch.float16, **GPT2), partial(check_nf4, saved={"bnb_4bit_quant_storage": "float32"})
+    ),
     "gpt2 keys": Case(tiny("gpt2", **GPT2), check_model_keys),
     "gpt2 built in": Case(built_in("gpt2", TINY_LANGUAGE)),
     "llama 2 sharded": Case(tiny("llama", shard="20KB", **BLOCKS, **TOKENS)),
@@ -169,6 +174,10 @@ CASES = {
     "llama 3 bf16": Case(tiny("llama", torch.bfloat16, **LLAMA, head_dim=16, rope_parameters=LLAMA_3_ROTARY)),
     "llama adamw": Case(tiny("llama", **LLAMA), optimizer=ADAMW),
     "llama lora": Case(tiny("llama", **LLAMA), check_lora),
+    "llama nf4": Case(tiny("llama", torch.bfloat16, **LLAMA), check_nf4),
+    "llama nf4 nested": Case(
+        tiny("llama", torch.bfloat16, **{**LLAMA, "intermediate_size": 601}), partial(check_nf4, saved=NESTED)
+    ),
     "llama peft adapter": Case(tiny("llama", **LLAMA), check_peft_adapter),
     "llama saved modules": Case(
         tiny("llama", **LLAMA, tie_word_embeddings=True),
@@ -191,6 +200,7 @@ CASES = {
     "bert": Case(tiny("bert", **BLOCKS, **TOKENS)),
     "bert head differs": Case(claims_tying("bert", **BLOCKS, **TOKENS)),
     "bert lora": Case(tiny("bert", **BLOCKS, **TOKENS), check_lora),
+    "bert nf4": Case(tiny("bert", torch.bfloat16, **BLOCKS, **TOKENS), check_nf4),
     "bert built in": Case(built_in("bert-base", TINY_LANGUAGE)),
     "vit": Case(tiny("vit", **VIT)),
     "vit unbiased": Case(tiny("vit", **VIT, qkv_bias=False)),
