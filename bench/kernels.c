@@ -63,6 +63,9 @@ static double seconds_now(const bench *b)
 static void fill(const tensor_type *type, void *data)
 {
     memset(data, type->dtype == TRAINRT_I32 ? 0 : 0x3c, (size_t)type_bytes(type));
+    if (type->dtype == TRAINRT_U8 && type_bytes(type) == sizeof(step_controls)) {
+        ((step_controls *)data)->skips_update = 0;
+    }
 }
 
 static double best_seconds(const bench *b, const problem *p)
@@ -193,7 +196,9 @@ static void transformer_passes(const bench *b, int rows, int width, int classes)
     tensor_type statistics = F32(rows, 2);
     tensor_type logits = T(rows, classes);
     tensor_type targets = TYPE(TRAINRT_I32, rows);
-    tensor_type weight = F32(4 * width * width);
+    tensor_type gradient = F32(4 * width * width);
+    tensor_type weight = T(4 * width * width);
+    tensor_type blocks = TYPE(TRAINRT_U8, 4 * width * width / MOMENT_BLOCK_ELEMENTS, sizeof(moment_block));
     tensor_type controls = TYPE(TRAINRT_U8, sizeof(step_controls));
     op_settings norm = OP_SETTINGS(layer_norm_settings, .epsilon = 1e-5);
     op_settings update = OP_SETTINGS(update_settings, .beta1 = 0.9, .beta2 = 0.99, .momentum = 0.9);
@@ -208,9 +213,10 @@ static void transformer_passes(const bench *b, int rows, int width, int classes)
         {"layer_norm_backward_weights", 5, 2, {x, x, statistics, none, none, row, row}, plain, 0},
         {"softmax_statistics", 3, 1, {logits, targets, none, F32(rows, 4)}, plain, 0},
         {"cross_entropy_backward", 5, 1, {logits, targets, F32(rows, 4), F32(1), F32(1), logits}, plain, 0},
-        {"squared_norm", 2, 1, {weight, none, TYPE(TRAINRT_F64, 1)}, plain, 0},
-        {"adamw", 6, 0, {weight, controls, none, weight, weight, weight}, update, 0},
-        {"sgd", 5, 0, {weight, controls, none, weight, weight}, update, 0},
+        {"squared_norm", 2, 1, {gradient, none, TYPE(TRAINRT_F64, 1)}, plain, 0},
+        {"adamw", 6, 0, {gradient, controls, none, weight, weight, weight}, update, 0},
+        {"adamw_8bit", 5, 0, {gradient, controls, none, weight, blocks}, update, 0},
+        {"sgd", 5, 0, {gradient, controls, none, weight, weight}, update, 0},
     };
     for (size_t i = 0; i < COUNT_OF(problems); i++) {
         measure(b, shape, problems[i]);

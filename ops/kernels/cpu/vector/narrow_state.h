@@ -24,12 +24,12 @@ INLINE words draws_at(const draw_source *source, int64_t at)
     return dropout_words(source->key_low, source->key_high, source->first_elements + (uint32_t)at);
 }
 
+/* The values are results of arithmetic, so a NaN has its quiet bit already, and only has to go without a
+ * draw. */
 INLINE words dither(floats values, words draws, int cut_bits)
 {
-    words bits = (words)values;
-    integers is_nan = (integers)(bits & FLOAT_MAGNITUDE) > (int32_t)FLOAT_INFINITY;
-    return (words)choose(is_nan, (floats)(bits | FLOAT_QUIET_BIT),
-                         (floats)(bits + (draws << (cut_bits - 16))));
+    integers is_number = values <= splat(INFINITY);
+    return (words)values + (draws << (cut_bits - 16) & (words)is_number);
 }
 
 INLINE void store_state(array to, int64_t at, int64_t left, floats values, words draws)

@@ -98,21 +98,41 @@ INLINE floats adamw_step(const update *u, const adamw_factors *f, int64_t at, in
     return load(u->weight, at, left) * f->decay - step;
 }
 
-static void adamw_range(const op_call *call, int64_t first, int64_t end)
+INLINE void adamw_vector(const update *u, const adamw_factors *factors, array means, array squares,
+                         int64_t at, int64_t left)
+{
+    floats m = load(means, at, left);
+    floats v = load(squares, at, left);
+    floats weight = adamw_step(u, factors, at, left, &m, &v);
+    words draws = u->weight.bf16 ? draws_at(&u->source, at) : (words){0};
+    store_state(u->weight, at, left, weight, draws & UINT16_MAX);
+    store_state(means, at, left, m, draws >> 16);
+    store_state(squares, at, left, v, draws >> 16);
+}
+
+/* Rounding makes narrow state bound by arithmetic, so each dtype gets a loop that tests nothing. */
+INLINE void adamw_range_in(const op_call *call, int64_t first, int64_t end, bool bf16)
 {
     update u = update_of(call);
+    u.weight.bf16 = bf16;
     adamw_factors factors = adamw_factors_of(call);
-    array means = {call->inputs[UPDATE_FIRST], u.weight.bf16};
-    array squares = {call->inputs[UPDATE_SECOND], u.weight.bf16};
-    for (int64_t at = first; at < end; at += LANES) {
-        int64_t left = end - at;
-        floats m = load(means, at, left);
-        floats v = load(squares, at, left);
-        floats weight = adamw_step(&u, &factors, at, left, &m, &v);
-        words draws = u.weight.bf16 ? draws_at(&u.source, at) : (words){0};
-        store_state(u.weight, at, left, weight, draws & UINT16_MAX);
-        store_state(means, at, left, m, draws >> 16);
-        store_state(squares, at, left, v, draws >> 16);
+    array means = {call->inputs[UPDATE_FIRST], bf16};
+    array squares = {call->inputs[UPDATE_SECOND], bf16};
+    int64_t at = first;
+    for (; at + LANES <= end; at += LANES) {
+        adamw_vector(&u, &factors, means, squares, at, LANES);
+    }
+    if (at < end) {
+        adamw_vector(&u, &factors, means, squares, at, end - at);
+    }
+}
+
+static void adamw_range(const op_call *call, int64_t first, int64_t end)
+{
+    if (input_array(call, UPDATE_WEIGHT).bf16) {
+        adamw_range_in(call, first, end, true);
+    } else {
+        adamw_range_in(call, first, end, false);
     }
 }
 
@@ -154,7 +174,11 @@ static void adamw_block_range(const op_call *call, int64_t first_block, int64_t 
     int64_t elements = type_elements(&call->signature->inputs[UPDATE_WEIGHT]);
     for (int64_t block = first_block; block < end_block; block++) {
         int64_t first = block * MOMENT_BLOCK_ELEMENTS;
-        adamw_block(&u, &factors, first, size_min(elements - first, MOMENT_BLOCK_ELEMENTS), &blocks[block]);
+        if (USUALLY(elements - first >= MOMENT_BLOCK_ELEMENTS)) {
+            adamw_block(&u, &factors, first, MOMENT_BLOCK_ELEMENTS, &blocks[block]);
+        } else {
+            adamw_block(&u, &factors, first, elements - first, &blocks[block]);
+        }
     }
 }
 
@@ -184,11 +208,11 @@ static void accumulate_range(const op_call *call, int64_t first, int64_t end)
     array sum = input_array(call, ACCUMULATE_SUM);
     draw_source source = draw_source_of(call, ACCUMULATE_CONTROLS, ROUNDING_SUM);
     bool keeps = ((const step_controls *)call->inputs[ACCUMULATE_CONTROLS])->keeps_sums != 0;
-    array earlier = {keeps ? sum.data : NULL, sum.bf16};
     for (int64_t at = first; at < end; at += LANES) {
         int64_t left = end - at;
         words draws = sum.bf16 ? draws_at(&source, at) : (words){0};
-        store_state(sum, at, left, plus(load(gradient, at, left), earlier, at, left), draws & UINT16_MAX);
+        floats earlier = keeps ? load(sum, at, left) : splat(0);
+        store_state(sum, at, left, load(gradient, at, left) + earlier, draws & UINT16_MAX);
     }
 }
 
