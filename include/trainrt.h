@@ -152,11 +152,14 @@ typedef struct trainrt_trainer_report {
     int64_t host_bytes;     /* of the tier that tensors are swapped to */
     int64_t headroom_bytes; /* device memory outside the arena that is left for the driver and libraries */
     int64_t steps;          /* taken so far */
-    double accumulation_seconds; /* predicted for one trainrt_trainer_accumulate, on average */
-    double update_seconds;       /* predicted for all the programs of an update */
-    int64_t group_size;          /* the micro-batches that a program runs together */
-    int32_t updates_late;        /* not 0: an update runs within the next step's first group */
-    int32_t program_count;       /* that make up an update: 1 or 2 */
+    double
+        accumulation_seconds; /* predicted for what each trainrt_trainer_accumulate adds to the step's plan */
+    double update_seconds;    /* predicted for all the programs of an update */
+    int64_t group_size;       /* the micro-batches that a program runs together */
+    int32_t updates_late;     /* not 0: an update runs within the next step's first group */
+    int32_t program_count;    /* that make up an update: 1 or 2 */
+    int64_t unconstrained_bytes; /* the peak of one micro-batch with nothing swapped, of which a budget's
+                                    share is taken */
 } trainrt_trainer_report;
 
 /* One of the programs of an update. Its trace and its plan last as trainrt_trainer_trace's does. */

@@ -7,7 +7,7 @@ function(trainrt_list_definitions output type name header)
       -P ${script})
 endfunction()
 
-file(GLOB sources CONFIGURE_DEPENDS graph/*.c compile/*.c slice/*.c layers/*.c)
+file(GLOB sources CONFIGURE_DEPENDS graph/*.c compile/*.c slice/*.c group/*.c layers/*.c)
 trainrt_list_definitions(records.c "const op_def" op_records ops/graph/op.h ${sources})
 
 # Objects, so that the shared library gets the public functions that nothing in it calls.

@@ -5,6 +5,7 @@
 #include "ops/compile/autodiff.h"
 #include "ops/compile/expand.h"
 #include "ops/compile/update_pass.h"
+#include "ops/group/group.h"
 #include "ops/slice/slice.h"
 
 /* Walks the forward nodes backwards. A weight's gradient is whole once its first reader has been passed. */
@@ -33,13 +34,15 @@ static void run_passes(const trainrt_graph *model, const program_options *option
 {
     whole->successor = sliced;
     expansion *layers = expansion_begin(whole, model, options);
-    optimizer_pass *updates =
-        optimizer_begin(whole, &options->optimizer, options->accumulates, options->kind == PROGRAM_STEP);
+    optimizer_pass *updates = optimizer_begin(whole, &options->optimizer, options->accumulates);
     tensor_view loss = expansion_run(layers);
     if (program_trains(options)) {
         differentiate(whole, loss, updates);
     }
     slice_graph(whole, options->slice_limit_bytes, sliced);
+    if (options->accumulates) {
+        group_graph(sliced, options, whole);
+    }
 }
 
 static bool try_passes(const trainrt_graph *model, const program_options *options, step_graph *whole,

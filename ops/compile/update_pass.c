@@ -7,7 +7,6 @@ struct optimizer_pass {
     step_graph *graph;
     const optimizer *optimizer;
     bool accumulates;
-    bool updates;
     trained_slice *slices;  /* by tensor id, up to `slice_count` */
     tensor_view *gradients; /* likewise; absent until one is taken */
     int32_t slice_count;
@@ -16,14 +15,11 @@ struct optimizer_pass {
     tensor_view squared_norm;
 };
 
-optimizer_pass *optimizer_begin(step_graph *g, const optimizer *chosen, bool accumulates, bool updates)
+optimizer_pass *optimizer_begin(step_graph *g, const optimizer *chosen, bool accumulates)
 {
     optimizer_pass *pass = GRAPH_ARRAY(g, optimizer_pass, 1);
-    *pass = (optimizer_pass){.graph = g,
-                             .optimizer = chosen,
-                             .accumulates = accumulates,
-                             .updates = updates,
-                             .slice_count = g->tensor_count};
+    *pass = (optimizer_pass){
+        .graph = g, .optimizer = chosen, .accumulates = accumulates, .slice_count = g->tensor_count};
     pass->gradients = GRAPH_ARRAY(g, tensor_view, g->tensor_count);
     pass->waiting = GRAPH_ARRAY(g, int32_t, g->tensor_count);
     pass->slices = optimizer_declare_state(g, chosen, accumulates);
@@ -51,9 +47,6 @@ void optimizer_take_gradient(optimizer_pass *pass, tensor_view x)
     if (pass->accumulates) {
         optimizer_emit_accumulate(g, slice, *gradient, graph_controls(g));
         *gradient = slice->sum;
-    }
-    if (!pass->updates) {
-        return;
     }
     if (pass->optimizer->settings.clip == 0) {
         emit_update(pass, x.tensor);

@@ -168,18 +168,25 @@ static void create_outputs(step_graph *g, graph_node *node, type_list outputs, b
     }
 }
 
-graph_node *graph_emit(step_graph *g, const op_def *op, op_settings settings, view_list inputs,
-                       type_list outputs)
+graph_node *graph_add_node(step_graph *g, const graph_node *node)
 {
     require_size(g, g->node_count + 1);
     require_memory(g, RESERVE(g->nodes, g->node_capacity, g->node_count + 1));
-    graph_node *node = GRAPH_ARRAY(g, graph_node, 1);
-    *node = (graph_node){.op = op, .layer = g->layer, .phase = g->phase, .signature = {.op = op->name}};
+    graph_node *copy = GRAPH_ARRAY(g, graph_node, 1);
+    *copy = *node;
+    g->nodes[g->node_count++] = copy;
+    return copy;
+}
+
+graph_node *graph_emit(step_graph *g, const op_def *op, op_settings settings, view_list inputs,
+                       type_list outputs)
+{
+    graph_node *node = graph_add_node(
+        g, &(graph_node){.op = op, .layer = g->layer, .phase = g->phase, .signature = {.op = op->name}});
     node->name = graph_text(g, "%s.%s", g->layer, op->name);
     node->signature.settings = graph_copy_settings(g, settings);
     node->signature.position.stream = g->stream;
     create_outputs(g, node, outputs, connect_inputs(g, node, inputs));
-    g->nodes[g->node_count++] = node;
     return node;
 }
 

@@ -36,8 +36,8 @@ struct graph_node {
     const char *layer;
     graph_phase phase;
     op_signature signature;
-    int32_t *inputs; /* NO_TENSOR where absent, as in `outputs` */
-    int32_t *outputs;
+    int32_t *inputs;  /* NO_TENSOR where absent, as in `outputs` */
+    int32_t *outputs; /* one of which it is not the producer is changed in place */
     bool differentiated;
 };
 
@@ -77,8 +77,9 @@ struct step_graph {
     int32_t tensor_capacity;
     int32_t node_capacity;
     int32_t named_capacity;
-    int32_t controls;   /* the input that holds a step_controls */
-    int32_t loss_share; /* the input that seeds the gradient of a micro-batch, or NO_TENSOR */
+    int32_t controls;                  /* the input that holds a step_controls */
+    int32_t loss_share;                /* the input that seeds the gradient of a micro-batch, or NO_TENSOR */
+    const struct group_tensors *group; /* of ops/group/group.h; NULL if there are no sums of gradients */
     pool_block *pool;
 
     /* While it is built: */
@@ -129,6 +130,8 @@ op_settings graph_copy_settings(step_graph *g, op_settings settings);
 tensor_view graph_add_tensor(step_graph *g, const char *name, trainrt_kind kind, tensor_type type);
 named_tensor *graph_add_named(step_graph *g, const named_tensor *named);
 
+/* Appends a copy of a node, which connects to no tensor by itself. */
+graph_node *graph_add_node(step_graph *g, const graph_node *node);
 /* Appends a node, with a new tensor for each output type that is present. It copies the settings. */
 graph_node *graph_emit(step_graph *g, const op_def *op, op_settings settings, view_list inputs,
                        type_list outputs);

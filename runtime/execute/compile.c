@@ -84,6 +84,12 @@ static double count_flops(const graph_node *node)
     return (double)elements;
 }
 
+/* Such as a sum of gradients, to which a product adds. */
+static bool is_changed_in_place(const step_graph *g, const graph_node *node, int32_t output)
+{
+    return node->outputs[output] != NO_TENSOR && g->tensors[node->outputs[output]]->producer != node;
+}
+
 /* A kernel may write over an input only in the one role that allows it, and state is never given up. */
 static bool may_replace(const step_graph *g, const graph_node *node, int32_t output, int32_t input)
 {
@@ -104,16 +110,23 @@ static bool may_replace(const step_graph *g, const graph_node *node, int32_t out
 /* `op` comes with empty lists that have room enough. */
 static void list_operands(const step_graph *g, const graph_node *node, trace_op *op)
 {
+    for (int32_t output = 0; output < node->signature.output_count; output++) {
+        if (is_changed_in_place(g, node, output)) {
+            op->updates.ids[op->updates.count++] = node->outputs[output];
+        }
+    }
     for (int32_t i = 0; i < node->signature.input_count; i++) {
         tensor_list *list = op_role(node->op->input_roles, i) == ROLE_UPDATED ? &op->updates : &op->reads;
-        if (node->inputs[i] != NO_TENSOR && !tensor_list_has(*list, node->inputs[i])) {
+        if (node->inputs[i] != NO_TENSOR && !tensor_list_has(*list, node->inputs[i]) &&
+            !tensor_list_has(op->updates, node->inputs[i])) {
             list->ids[list->count++] = node->inputs[i];
         }
     }
     for (int32_t output = 0; output < node->signature.output_count; output++) {
-        if (node->outputs[output] != NO_TENSOR) {
-            op->writes.ids[op->writes.count++] = node->outputs[output];
+        if (node->outputs[output] == NO_TENSOR || is_changed_in_place(g, node, output)) {
+            continue;
         }
+        op->writes.ids[op->writes.count++] = node->outputs[output];
         for (int32_t input = 0; input < node->signature.input_count; input++) {
             if (may_replace(g, node, output, input)) {
                 op->inplace[op->inplace_count++] = (inplace_pair){node->outputs[output], node->inputs[input]};
@@ -204,6 +217,7 @@ trainrt_status program_compile(const trainrt_graph *model, const program_options
     TRY(prepare_kernels(program, target, error));
     static const char *const NAMES[] = {[PROGRAM_STEP] = "training step",
                                         [PROGRAM_ACCUMULATE] = "accumulation",
+                                        [PROGRAM_FINISH] = "late update",
                                         [PROGRAM_EVALUATE] = "evaluation"};
     return build_trace(program, NAMES[options->kind], &target->facts, error);
 }

@@ -83,6 +83,7 @@ trainrt_status trainer_allocate(trainrt_trainer *trainer, trainrt_error *error)
     int64_t needed_bytes[TIER_COUNT] = {0};
     TRY(create_executor(target, &trainer->training, needed_bytes, error));
     TRY(create_executor(target, &trainer->accumulation, needed_bytes, error));
+    TRY(create_executor(target, &trainer->finishing, needed_bytes, error));
     TRY(create_executor(target, &trainer->evaluation, needed_bytes, error));
     for (memory_tier tier = TIER_DEVICE + 1; tier < TIER_COUNT; tier++) {
         TRY(trainer_resize_tier(trainer, tier, needed_bytes[tier], error));

@@ -1,4 +1,4 @@
-/* Puts the times of the profiled steps in the trace, and changes to a better plan if there is one. */
+/* Puts the times of the profiled steps in the traces, and changes to better plans if there are any. */
 #include <stdio.h>
 
 #include "base/clock.h"
@@ -56,51 +56,104 @@ static trainrt_status take_measurements(trainrt_trainer *trainer, trainrt_error 
                                       : planner_refresh_bound(program->compiled.trace, program->plan, error);
 }
 
-/* An accumulation's ops are the step's, in the same order, without those of the update. */
-static void share_times(const trainrt_trace *step, trainrt_trace *accumulation)
+/* For each of a program's kernels, a node that uses it. NULL if memory is short. */
+static int32_t *list_kernel_nodes(const compiled_program *program)
 {
-    for (int32_t from = 0, to = 0; from < step->op_count && to < accumulation->op_count; from++) {
-        if (text_equal(step->ops[from].name, accumulation->ops[to].name)) {
-            accumulation->ops[to++].seconds = step->ops[from].seconds;
+    int32_t *nodes = NEW_ARRAY(int32_t, program->kernel_count);
+    for (int32_t node = 0; nodes != NULL && node < program->graph->node_count; node++) {
+        nodes[program->kernel_of[node]] = node;
+    }
+    return nodes;
+}
+
+/* Gives each op the time of the measured ops with its signature, if there are any. The kernels of both
+ * programs are sorted by their signatures. */
+static trainrt_status share_times(const compiled_program *measured, trainer_program *other,
+                                  trainrt_error *error)
+{
+    if (other->plan == NULL) {
+        return TRAINRT_OK;
+    }
+    const compiled_program *program = &other->compiled;
+    int32_t *sources = list_kernel_nodes(measured);
+    int32_t *matches = list_kernel_nodes(program); /* each becomes a measured node, or -1 */
+    bool has_room = sources != NULL && matches != NULL;
+    for (int32_t kernel = 0, source = 0; has_room && kernel < program->kernel_count; kernel++) {
+        const op_signature *wanted = &program->graph->nodes[matches[kernel]]->signature;
+        int order = -1;
+        while (source < measured->kernel_count &&
+               (order = signature_compare(&measured->graph->nodes[sources[source]]->signature, wanted)) < 0) {
+            source++;
+        }
+        matches[kernel] = order == 0 ? sources[source] : -1;
+    }
+    for (int32_t op = 0; has_room && op < program->trace->op_count; op++) {
+        int32_t match = matches[program->kernel_of[op]];
+        if (match >= 0) {
+            program->trace->ops[op].seconds = measured->trace->ops[match].seconds;
         }
     }
+    memory_free(sources);
+    memory_free(matches);
+    program->trace->link = measured->trace->link;
+    return has_room ? plan_simulate(program->trace, other->plan, &other->plan->cost, error)
+                    : FAIL_OUT_OF_MEMORY(error);
 }
 
-static void update_secondary_programs(trainrt_trainer *trainer, bool replanned)
+static trainrt_status update_secondary_programs(trainrt_trainer *trainer, trainrt_error *error)
 {
-    const trainrt_trace *measured = trainer->training.compiled.trace;
     trainer_program *accumulation = &trainer->accumulation;
-    if (accumulation->plan != NULL) {
-        accumulation->compiled.trace->link = measured->link;
-        share_times(measured, accumulation->compiled.trace);
-        plan_simulate(accumulation->compiled.trace, accumulation->plan, &accumulation->plan->cost, NULL);
-        accumulation->is_stale =
-            accumulation->is_stale || replanned || plan_is_constrained(accumulation->plan);
+    TRY(share_times(&trainer->training.compiled, &trainer->evaluation, error));
+    TRY(share_times(&trainer->training.compiled, &trainer->finishing, error));
+    TRY(share_times(&trainer->training.compiled, accumulation, error));
+    if (accumulation->plan == NULL) {
+        return TRAINRT_OK;
     }
-    if (trainer->evaluation.plan != NULL) {
-        trainer->evaluation.compiled.trace->link = measured->link;
-        trainer->evaluation.is_stale = trainer->evaluation.is_stale || replanned;
-    }
+    /* Beside a saved plan it is planned again by itself. */
+    accumulation->is_stale = trainer->plan_is_from_file && plan_is_constrained(accumulation->plan);
+    return planner_refresh_bound(accumulation->compiled.trace, accumulation->plan, error);
 }
 
-static trainrt_status try_new_plan(trainrt_trainer *trainer, bool *replanned, trainrt_error *error)
+/* Each plan is handed back in exchange for the one that it replaces. */
+static trainrt_status adopt_plans(trainrt_trainer *trainer, trainrt_plan **training,
+                                  trainrt_plan **accumulation, trainrt_error *error)
 {
-    trainer_program *program = &trainer->training;
-    trainrt_plan *plan = NULL;
-    planner_request request = trainer->planning.request;
-    request.names_no_budgets = true;
-    TRY(planner_run(program->compiled.trace, &request, &plan, error));
-    trainrt_status status = TRAINRT_OK;
-    if (plan->cost.peak_bytes[TIER_DEVICE] <= trainer->tier_bytes[TIER_DEVICE] &&
-        plan->cost.seconds < program->plan->cost.seconds * (1 - WORTHWHILE_GAIN)) {
-        double *timings = profiler_allocate_times(plan);
-        status =
-            timings != NULL ? trainer_adopt_plan(trainer, program, &plan, error) : FAIL_OUT_OF_MEMORY(error);
-        *replanned = status == TRAINRT_OK;
-        memory_free(*replanned ? trainer->task_seconds : timings);
-        trainer->task_seconds = *replanned ? timings : trainer->task_seconds;
+    double *timings = profiler_allocate_times(*training);
+    trainrt_status status = timings != NULL ? trainer_adopt_plan(trainer, &trainer->training, training, error)
+                                            : FAIL_OUT_OF_MEMORY(error);
+    if (status != TRAINRT_OK) {
+        memory_free(timings);
+        return status;
     }
-    plan_destroy(plan);
+    memory_free(trainer->task_seconds);
+    trainer->task_seconds = timings;
+    trainer->finishing.is_stale = trainer->evaluation.is_stale = true;
+    trainer->accumulation.is_stale =
+        *accumulation != NULL &&
+        trainer_adopt_plan(trainer, &trainer->accumulation, accumulation, NULL) != TRAINRT_OK;
+    return TRAINRT_OK;
+}
+
+static bool fits_arena(const trainrt_trainer *trainer, const trainrt_plan *plan)
+{
+    return plan == NULL || plan->cost.peak_bytes[TIER_DEVICE] <= trainer->tier_bytes[TIER_DEVICE];
+}
+
+static trainrt_status try_new_plans(trainrt_trainer *trainer, bool *replanned, trainrt_error *error)
+{
+    trainrt_plan *training;
+    trainrt_plan *accumulation;
+    TRY(trainer_plan_update(&trainer->program, &trainer->training, &trainer->accumulation,
+                            trainer->planning.request, &training, &accumulation, error));
+    double old_seconds = trainer_update_seconds(trainer, trainer->training.plan, trainer->accumulation.plan);
+    trainrt_status status = TRAINRT_OK;
+    if (fits_arena(trainer, training) && fits_arena(trainer, accumulation) &&
+        trainer_update_seconds(trainer, training, accumulation) < old_seconds * (1 - WORTHWHILE_GAIN)) {
+        status = adopt_plans(trainer, &training, &accumulation, error);
+        *replanned = status == TRAINRT_OK;
+    }
+    plan_destroy(training);
+    plan_destroy(accumulation);
     return status;
 }
 
@@ -111,13 +164,13 @@ trainrt_status trainer_replan(trainrt_trainer *trainer, bool *replanned, trainrt
     if (status == TRAINRT_IO_ERROR || status == TRAINRT_DEVICE_ERROR) {
         return status; /* the probe may have spoilt the arena */
     }
-    if (status == TRAINRT_OK && !trainer->plan_is_from_file && plan_is_constrained(trainer->training.plan)) {
-        status = try_new_plan(trainer, replanned, error);
+    status = status == TRAINRT_OK ? update_secondary_programs(trainer, error) : status;
+    if (status == TRAINRT_OK && !trainer->plan_is_from_file && update_is_constrained(trainer)) {
+        status = try_new_plans(trainer, replanned, error);
     }
     if (status != TRAINRT_OK) {
         note_old_plan_stays(trainer, error);
     }
-    update_secondary_programs(trainer, *replanned);
     trainer->planning_seconds = clock_seconds() - start_seconds;
     return TRAINRT_OK;
 }

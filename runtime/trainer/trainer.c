@@ -44,23 +44,29 @@ static trainrt_status read_program_options(const trainrt_graph *graph, const tra
     if (options->micro_batches < 0) {
         return FAIL(error, TRAINRT_INVALID, "the number of micro-batches cannot be negative");
     }
-    bool accumulates = options->accumulates != 0 || options->micro_batches > 1;
     if (options->slice_limit_bytes < 0) {
         return FAIL(error, TRAINRT_INVALID, "the slice limit cannot be negative");
     }
-    if (options->evaluates_only != 0 && accumulates) {
+    int64_t micro_batches = options->micro_batches > 0 ? options->micro_batches : options->accumulates == 0;
+    if (options->evaluates_only != 0 && micro_batches != 1) {
         return FAIL(error, TRAINRT_INVALID, "a trainer that only evaluates cannot accumulate");
     }
     *program =
         (program_options){.kind = options->evaluates_only != 0 ? PROGRAM_EVALUATE : PROGRAM_STEP,
-                          .accumulates = accumulates,
+                          .micro_batches = micro_batches,
+                          .form = {.group_size = 1},
                           .frozen = options->evaluates_only != 0,
                           .dtype = options->dtype,
                           .state_dtype = options->state_dtype,
                           .slice_limit_bytes = options->slice_limit_bytes > 0 ? options->slice_limit_bytes
                                                                               : default_slice_limit(graph)};
-    return optimizer_choose(options->optimizer, options->optimizer_settings, options->optimizer_setting_count,
-                            &program->optimizer, error);
+    TRY(optimizer_choose(options->optimizer, options->optimizer_settings, options->optimizer_setting_count,
+                         &program->optimizer, error));
+    /* A gradient that waits for the norm in a narrow sum is rounded. It has to wait there if the update is
+     * late, and so for the same bits it always does. */
+    bool rounds = program->optimizer.settings.clip > 0 && program->state_dtype != TRAINRT_F32;
+    program->accumulates = micro_batches != 1 || (rounds && !program->frozen);
+    return TRAINRT_OK;
 }
 
 void trainer_tell_progress(trainrt_trainer *trainer, const char *stage, int64_t done, int64_t total)
@@ -83,29 +89,46 @@ static trainrt_status open_device(const trainrt_graph *graph, trainrt_device_opt
     return device_open(&options, opened, error);
 }
 
-static trainrt_status compile_programs(trainrt_trainer *trainer, const trainrt_graph *graph,
-                                       program_options program, bool evaluates, trainrt_error *error)
+trainrt_status trainer_compile_programs(trainrt_trainer *trainer, const trainrt_graph *graph, bool evaluates,
+                                        trainrt_error *error)
 {
-    int64_t total = 1 + program.accumulates + evaluates;
-    trainer_tell_progress(trainer, "compile", 0, total);
-    TRY(program_compile(graph, &program, trainer->device, &trainer->training.compiled, error));
-    TRY(trainer_index_names(trainer, error));
-    if (program.accumulates) {
-        trainer_tell_progress(trainer, "compile", 1, total);
-        program.kind = PROGRAM_ACCUMULATE;
-        TRY(program_compile(graph, &program, trainer->device, &trainer->accumulation.compiled, error));
+    const struct {
+        trainer_program *program;
+        program_kind kind;
+        bool is_needed;
+    } rows[] = {
+        {&trainer->training, trainer->program.kind, true},
+        {&trainer->accumulation, PROGRAM_ACCUMULATE, program_accumulation_count(&trainer->program) > 0},
+        {&trainer->finishing, PROGRAM_FINISH, trainer->program.form.is_late},
+        {&trainer->evaluation, PROGRAM_EVALUATE, evaluates},
+    };
+    bool tells_progress = trainer->training.compiled.graph == NULL; /* later calls are a part of planning */
+    int64_t total = 0;
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        total += rows[i].is_needed;
     }
-    if (evaluates) {
-        trainer_tell_progress(trainer, "compile", total - 1, total);
-        program.kind = PROGRAM_EVALUATE;
-        TRY(program_compile(graph, &program, trainer->device, &trainer->evaluation.compiled, error));
+    int64_t done = 0;
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        if (!rows[i].is_needed || rows[i].program->compiled.graph != NULL) {
+            continue;
+        }
+        if (tells_progress) {
+            trainer_tell_progress(trainer, "compile", done++, total);
+        }
+        program_options options = trainer->program;
+        options.kind = rows[i].kind;
+        TRY(program_compile(graph, &options, trainer->device, &rows[i].program->compiled, error));
     }
-    trainer_tell_progress(trainer, "compile", total, total);
+    if (tells_progress) {
+        trainer_tell_progress(trainer, "compile", total, total);
+    }
     return TRAINRT_OK;
 }
 
+/* Goes as far as compiling the programs of the plain form. */
 static trainrt_status set_up(trainrt_trainer *trainer, const trainrt_graph *graph,
-                             const trainrt_trainer_options *theirs, trainrt_error *error)
+                             const trainrt_trainer_options *theirs, const char **plan_path,
+                             trainrt_error *error)
 {
     trainrt_trainer_options options;
     trainrt_device_options device_options;
@@ -119,9 +142,11 @@ static trainrt_status set_up(trainrt_trainer *trainer, const trainrt_graph *grap
     TRY(request_read(options.planning, &trainer->planning, error));
     trainer->logging =
         (trainrt_device_options){.log = device_options.log, .log_context = device_options.log_context};
+    *plan_path = options.plan_path;
+    trainer->program = program;
     trainer->optimizer = program.optimizer;
     trainer->seed = options.seed;
-    trainer->update_size = options.micro_batches;
+    trainer->update_size = program.frozen ? 0 : options.micro_batches;
     trainer->measures_link = options.measures_link != 0;
     trainer->evaluates_only = program.frozen;
     trainer->progress = options.progress;
@@ -130,11 +155,17 @@ static trainrt_status set_up(trainrt_trainer *trainer, const trainrt_graph *grap
     TRY(options.machine != NULL
             ? machine_open_device(options.machine, &device_options, &trainer->device, error)
             : open_device(graph, device_options, &trainer->device, error));
-    TRY(compile_programs(trainer, graph, program, options.evaluates != 0 && !program.frozen, error));
+    return trainer_compile_programs(trainer, graph, options.evaluates != 0 && !program.frozen, error);
+}
+
+static trainrt_status plan(trainrt_trainer *trainer, const trainrt_graph *graph, const char *plan_path,
+                           trainrt_error *error)
+{
     trainer_tell_progress(trainer, "plan", 0, 1);
-    TRY(trainer_make_plans(trainer, options.plan_path, error));
+    TRY(trainer_make_plans(trainer, graph, plan_path, error));
     trainer_tell_progress(trainer, "plan", 1, 1);
-    return TRAINRT_OK;
+    TRY(trainer_prepare_groups(trainer, error));
+    return trainer_index_names(trainer, error);
 }
 
 trainrt_status trainrt_trainer_create(const trainrt_graph *graph, const trainrt_trainer_options *options,
@@ -146,7 +177,9 @@ trainrt_status trainrt_trainer_create(const trainrt_graph *graph, const trainrt_
         return FAIL_OUT_OF_MEMORY(error);
     }
     made->process = getpid();
-    trainrt_status status = set_up(made, graph, options, error);
+    const char *plan_path = NULL;
+    trainrt_status status = set_up(made, graph, options, &plan_path, error);
+    status = status == TRAINRT_OK ? plan(made, graph, plan_path, error) : status;
     if (status != TRAINRT_OK) {
         trainrt_trainer_destroy(made);
         return status;
@@ -155,11 +188,27 @@ trainrt_status trainrt_trainer_create(const trainrt_graph *graph, const trainrt_
     return TRAINRT_OK;
 }
 
-static void release_program(trainer_program *program)
+trainrt_status trainer_check_fit(const trainrt_graph *graph, const trainrt_trainer_options *options,
+                                 trainrt_error *error)
+{
+    trainrt_trainer *trainer = NEW(trainrt_trainer);
+    if (trainer == NULL) {
+        return FAIL_OUT_OF_MEMORY(error);
+    }
+    trainer->process = getpid();
+    const char *plan_path = NULL;
+    trainrt_status status = set_up(trainer, graph, options, &plan_path, error);
+    status = status == TRAINRT_OK ? trainer_find_any_plans(trainer, error) : status;
+    trainrt_trainer_destroy(trainer);
+    return status;
+}
+
+void trainer_release_program(trainer_program *program)
 {
     executor_destroy(program->executor);
     plan_destroy(program->plan);
     program_release(&program->compiled);
+    *program = (trainer_program){0};
 }
 
 void trainrt_trainer_destroy(trainrt_trainer *trainer)
@@ -170,25 +219,23 @@ void trainrt_trainer_destroy(trainrt_trainer *trainer)
         return;
     }
     executor_destroy(trainer->retired);
-    release_program(&trainer->training);
-    release_program(&trainer->accumulation);
-    release_program(&trainer->evaluation);
+    trainer_release_program(&trainer->training);
+    trainer_release_program(&trainer->accumulation);
+    trainer_release_program(&trainer->finishing);
+    trainer_release_program(&trainer->evaluation);
     device_destroy(trainer->device);
     request_release(&trainer->planning);
     memory_free(trainer->by_name);
     memory_free(trainer->records);
     memory_free(trainer->task_seconds);
+    memory_free(trainer->group_shares);
+    memory_free(trainer->input_buffer);
     memory_free(trainer);
 }
 
 static int32_t count_programs(const trainrt_trainer *trainer)
 {
     return trainer->accumulation.plan != NULL ? 2 : 1;
-}
-
-static int64_t count_accumulations(const trainrt_trainer *trainer)
-{
-    return trainer->update_size > 0 ? trainer->update_size - 1 : 1;
 }
 
 trainrt_status trainrt_trainer_describe(const trainrt_trainer *trainer, trainrt_trainer_report *report,
@@ -208,13 +255,13 @@ trainrt_status trainrt_trainer_describe(const trainrt_trainer *trainer, trainrt_
         .host_bytes = trainer->tier_bytes[TIER_HOST],
         .headroom_bytes = facts->headroom_bytes,
         .steps = trainer->steps,
-        .update_seconds = trainer->training.plan->cost.seconds,
-        .group_size = 1,
-        .program_count = count_programs(trainer)};
-    if (trainer->accumulation.plan != NULL) {
-        full.accumulation_seconds = trainer->accumulation.plan->cost.seconds;
-        full.update_seconds += (double)count_accumulations(trainer) * full.accumulation_seconds;
-    }
+        .update_seconds = trainer_update_seconds(trainer, trainer->training.plan, trainer->accumulation.plan),
+        .group_size = trainer->program.form.group_size,
+        .updates_late = trainer->program.form.is_late,
+        .program_count = count_programs(trainer),
+        .unconstrained_bytes = trainer->needs.unconstrained_bytes};
+    full.accumulation_seconds = (full.update_seconds - trainer->training.plan->cost.seconds) /
+                                (double)size_max(trainer->program.micro_batches - 1, 1);
     const step_graph *g = trainer->training.compiled.graph;
     for (int32_t i = 0; i < g->named_count; i++) {
         full.parameter_count +=
@@ -243,7 +290,7 @@ trainrt_status trainrt_trainer_program(const trainrt_trainer *trainer, int32_t i
     const trainer_program *program = index == 0 ? &trainer->training : &trainer->accumulation;
     trainrt_program_report full = {.trace = program->compiled.trace,
                                    .plan = program->plan,
-                                   .runs = index == 0 ? 1 : count_accumulations(trainer)};
+                                   .runs = index == 0 ? 1 : program_accumulation_count(&trainer->program)};
     return growable_write(report, &full, sizeof full, "trainrt_program_report", error);
 }
 

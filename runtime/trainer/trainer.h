@@ -5,6 +5,7 @@
 
 #include <sys/types.h>
 
+#include "ops/graph/controls.h"
 #include "planner/request.h"
 #include "runtime/execute/executor.h"
 #include "runtime/trainer/learning_rate.h"
@@ -18,13 +19,21 @@ typedef struct {
     bool is_stale;      /* its plan is for an earlier layout of the state, or for earlier times */
 } trainer_program;
 
-/* The sums over the micro-batches that have run since the last update. */
+/* The sums over the micro-batches that have been given since the last update. */
 typedef struct {
     int64_t count;
     double share;
-    double loss;
+    double loss; /* this and the rest are of the groups that have run */
     double seconds;
+    double predicted_seconds;
 } micro_batch_totals;
+
+/* An update whose gradients are summed, and that runs late. */
+typedef struct {
+    bool is_pending;
+    step_controls controls;
+    double squared_norm;
+} late_update;
 
 struct trainrt_trainer {
     pid_t process; /* that made it; a forked child has neither its threads nor its tensors */
@@ -39,14 +48,19 @@ struct trainrt_trainer {
     int64_t steps;
     int64_t update_size; /* the option `micro_batches` */
     micro_batch_totals micro_batches;
+    double *group_shares; /* of the micro-batches of the group that is being filled */
+    void *input_buffer;   /* through which their inputs are copied; NULL if a group has one */
+    late_update late;
     bool evaluates_only;
     trainrt_error failure; /* once set, the state cannot be trusted */
 
+    program_options program; /* of the primary program; the others differ only in their kind */
     /* The primary program is profiled, and its plan decides where the state lies. In a trainer that only
      * evaluates, it is the evaluation. */
     trainer_program training;
-    /* The secondary programs are planned round that layout. Each is all zero unless it was asked for. */
+    /* The secondary programs are planned round that layout. Each is all zero unless it is needed. */
     trainer_program accumulation;
+    trainer_program finishing; /* a late update by itself */
     trainer_program evaluation;
 
     int32_t persistent_count; /* the controls, inputs and state, which are every program's first tensors */
@@ -57,6 +71,7 @@ struct trainrt_trainer {
     struct tensor_record *records;   /* by named tensor */
 
     stored_request planning;
+    trace_needs needs; /* of the primary program for one micro-batch, to which a budget's share refers */
     bool plan_is_from_file;
 
     int64_t tier_bytes[TIER_COUNT]; /* as allocated, or before the start as planned */
@@ -83,8 +98,38 @@ static inline bool plan_is_constrained(const trainrt_plan *plan)
     return plan->cost.copied_bytes[TASK_OUT] > 0 || plan->cost.replays > 0;
 }
 
-/* Plans every program from estimates, or takes the plan in the file, and sizes the arena. */
-trainrt_status trainer_make_plans(trainrt_trainer *trainer, const char *plan_path, trainrt_error *error);
+static inline bool update_is_constrained(const trainrt_trainer *trainer)
+{
+    const trainrt_plan *accumulation = trainer->accumulation.plan;
+    return plan_is_constrained(trainer->training.plan) ||
+           (accumulation != NULL && plan_is_constrained(accumulation));
+}
+
+/* Succeeds if trainrt_trainer_create would find plans within the budgets, whatever they write to a disk. It
+ * is much quicker, since it seeks no good ones, and its TRAINRT_DOES_NOT_FIT names no budgets. */
+trainrt_status trainer_check_fit(const trainrt_graph *graph, const trainrt_trainer_options *options,
+                                 trainrt_error *error);
+
+/* Compiles those of the programs that `trainer->program` calls for and the trainer lacks. */
+trainrt_status trainer_compile_programs(trainrt_trainer *trainer, const trainrt_graph *graph, bool evaluates,
+                                        trainrt_error *error);
+/* Leaves it all zero. */
+void trainer_release_program(trainer_program *program);
+
+/* Chooses the form of an update and plans every program from estimates, or takes the plan in the file. Then
+ * it sizes the arena. */
+trainrt_status trainer_make_plans(trainrt_trainer *trainer, const trainrt_graph *graph, const char *plan_path,
+                                  trainrt_error *error);
+/* Only finds out whether each program has a plan. A refusal names no budgets. */
+trainrt_status trainer_find_any_plans(trainrt_trainer *trainer, trainrt_error *error);
+/* Plans the programs of an update together. `accumulation` may be all zero. A refusal names no budgets. */
+trainrt_status trainer_plan_update(const program_options *options, const trainer_program *training,
+                                   const trainer_program *accumulation, planner_request request,
+                                   trainrt_plan **training_plan, trainrt_plan **accumulation_plan,
+                                   trainrt_error *error);
+/* The predicted time of a whole update under these plans, of which the second may be NULL. */
+double trainer_update_seconds(const trainrt_trainer *trainer, const trainrt_plan *training,
+                              const trainrt_plan *accumulation);
 /* Plans one program by itself. The budgets that a refusal names work for all of the trainer's programs. */
 trainrt_status trainer_plan_program(const trainrt_trainer *trainer, const trainer_program *program,
                                     int64_t budget_bytes, trainrt_plan **plan, trainrt_error *error);
@@ -107,6 +152,8 @@ trainrt_status trainer_switch_to(trainrt_trainer *trainer, trainer_program *prog
 /* Takes in the times of the profiled steps, and plans again. Only a failure that loses state is returned. */
 trainrt_status trainer_replan(trainrt_trainer *trainer, bool *replanned, trainrt_error *error);
 
+/* Makes the room in which a group is collected. */
+trainrt_status trainer_prepare_groups(trainrt_trainer *trainer, trainrt_error *error);
 /* Brings the state up to date, and must come before any use of it from outside. It does nothing in a trainer
  * that has not started. It is refused in the middle of an update that is planned as a whole, and any other
  * failure breaks the trainer. `error` may be NULL. */

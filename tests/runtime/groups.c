@@ -1,0 +1,400 @@
+/* The form of an update, which is the size of its groups and its lateness, changes the time and no result. */
+#include <math.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "runtime/trainer/grouping.h"
+#include "tests/runtime/support.h"
+
+enum { UPDATES = 5 };
+
+static const trainrt_setting CLIPPED[] = {{"lr", 0.01}, {"clip", 0.5}};
+
+static recipe recipe_for(int64_t micro_batches, bool clips)
+{
+    return (recipe){.trainer = {.micro_batches = micro_batches,
+                                .optimizer_settings = CLIPPED,
+                                .optimizer_setting_count = clips ? 2 : 1,
+                                .warmup_steps = UPDATES, /* each update has a rate of its own */
+                                .evaluates = 1,
+                                .slice_limit_bytes = 2048}};
+}
+
+static trainrt_trainer_report describe(const trainrt_trainer *trainer)
+{
+    trainrt_trainer_report report = {.size = sizeof report};
+    assert_ok(trainrt_trainer_describe(trainer, &report, &error));
+    return report;
+}
+
+/* A trainer takes the form of the plan that it is given. The budget is a share of the way from the least that
+ * works to the peak of one micro-batch. */
+static trainrt_trainer *trainer_in_form(const trainrt_graph *g, recipe how, update_form form, double share)
+{
+    trainrt_trainer *plain = new_trainer(g, how);
+    int64_t least = plain->needs.largest_op_bytes + 8 * plain->device->facts.alignment;
+    int64_t budget = least + (int64_t)(share * (double)plain->needs.unconstrained_bytes);
+    program_options options = grouping_options(plain->program, form, budget);
+    compiled_program program = {0};
+    assert_ok(program_compile(g, &options, plain->device, &program, &error));
+    planner_request request = plain->planning.request;
+    request.budget_bytes[TIER_DEVICE] = budget;
+    trainrt_plan *plan;
+    assert_ok(planner_run(program.trace, &request, &plan, &error));
+    test_path path = scratch_path("form.json");
+    assert_ok(trainrt_plan_save(plan, path.text, &error));
+    plan_destroy(plan);
+    program_release(&program);
+    trainrt_trainer_destroy(plain);
+
+    how.trainer.plan_path = path.text;
+    trainrt_trainer *trainer = new_trainer(g, how);
+    assert_int_equal(describe(trainer).group_size, form.group_size);
+    assert_int_equal(describe(trainer).updates_late, form.is_late);
+    return trainer;
+}
+
+/* The shares differ, and the second micro-batch keeps the inputs of the first. */
+static double update(trainrt_trainer *trainer, int64_t micro_batches)
+{
+    for (int64_t i = 0; i < micro_batches; i++) {
+        if (i != 1) {
+            feed(trainer, (uint64_t)(100 * trainer->steps + i));
+        }
+        if (i + 1 < micro_batches) {
+            assert_ok(trainrt_trainer_accumulate(trainer, 0.03 * (double)(i + 1), &error));
+        }
+    }
+    return step(trainer);
+}
+
+typedef struct {
+    double losses[UPDATES];
+    float last_losses[UPDATES];
+    float evaluated_loss;
+    char hashes[2][TRAINRT_HASH_TEXT_BYTES];
+} history;
+
+/* Some updates follow each other at once, and after others the state is used. */
+static history train(trainrt_trainer *trainer, int64_t micro_batches)
+{
+    history result = {0};
+    for (int i = 0; i < UPDATES; i++) {
+        result.losses[i] = update(trainer, micro_batches);
+        assert_ok(trainrt_trainer_read(trainer, "loss", 0, &result.last_losses[i], sizeof(float), &error));
+        if (i == 2) {
+            assert_ok(trainrt_trainer_evaluate(trainer, &error));
+            assert_ok(trainrt_trainer_state_hash(trainer, result.hashes[0], &error));
+            assert_ok(
+                trainrt_trainer_read(trainer, "loss", 0, &result.evaluated_loss, sizeof(float), &error));
+        }
+    }
+    assert_ok(trainrt_trainer_state_hash(trainer, result.hashes[1], &error));
+    return result;
+}
+
+static void assert_same_history(trainrt_trainer *trainer, int64_t micro_batches, const history *expected)
+{
+    history got = train(trainer, micro_batches);
+    bool equal = got.evaluated_loss == expected->evaluated_loss &&
+                 memcmp(got.hashes, expected->hashes, sizeof got.hashes) == 0;
+    for (int i = 0; i < UPDATES; i++) {
+        equal =
+            equal && got.losses[i] == expected->losses[i] && got.last_losses[i] == expected->last_losses[i];
+    }
+    require(equal, "other bits on %s with %d micro-batches in groups of %d, %s", trainer->device->facts.name,
+            (int)micro_batches, (int)describe(trainer).group_size,
+            describe(trainer).updates_late ? "late" : "prompt");
+    trainrt_trainer_destroy(trainer);
+}
+
+/* By a trainer that runs each micro-batch at once, and has no budget. */
+static history plain_history(const trainrt_graph *g, recipe how)
+{
+    int64_t micro_batches = how.trainer.micro_batches;
+    how.trainer.accumulates = micro_batches > 1;
+    how.trainer.micro_batches = 0;
+    how.planning = (trainrt_plan_options){0};
+    trainrt_trainer *trainer = new_trainer(g, how);
+    history result = train(trainer, micro_batches);
+    trainrt_trainer_destroy(trainer);
+    return result;
+}
+
+static void check_every_form(const trainrt_graph *g, recipe how, double share)
+{
+    int64_t micro_batches = how.trainer.micro_batches;
+    int clips = how.trainer.optimizer_setting_count == 2;
+    history expected = plain_history(g, how);
+    for (int64_t size = 1; size <= micro_batches; size++) {
+        for (int is_late = 0; micro_batches % size == 0 && is_late <= clips; is_late++) {
+            update_form form = {.group_size = size, .is_late = is_late};
+            assert_same_history(trainer_in_form(g, how, form, share), micro_batches, &expected);
+        }
+    }
+}
+
+/* These networks have dropout, batch norm, tied and frozen weights, and a loss in chunks. */
+static void every_form_gives_the_same_bits(void **state)
+{
+    (void)state;
+    const int64_t counts[] = {4, 1, 6, 2};
+    for (uint64_t seed = 0; seed < 12; seed++) {
+        trainrt_graph *g = random_network(seed);
+        recipe how = recipe_for(counts[seed % COUNT_OF(counts)], seed != 4 && seed != 7);
+        how.device.name = seed % 3 == 0 && TEST_DEVICES[1] != NULL ? TEST_DEVICES[1] : TEST_DEVICES[0];
+        how.device.threads = 1;
+        how.trainer.dtype = seed % 5 == 0 ? TRAINRT_BF16 : TRAINRT_F32;
+        how.trainer.state_dtype = seed >= 8 ? TRAINRT_BF16 : TRAINRT_F32;
+        check_every_form(g, how, 0.05 + 0.15 * (double)(seed % 3));
+        trainrt_graph_destroy(g);
+    }
+}
+
+enum { WIDTH = 64, BLOCKS = 8 };
+
+/* Residual blocks whose weights are large beside their activations. With `rank`, they are frozen and have
+ * low-rank adapters. */
+static trainrt_graph *residual_network(int64_t rank)
+{
+    trainrt_graph *g = new_graph();
+    trainrt_state_options options = {
+        .size = sizeof options, .distribution = TRAINRT_NORMAL, .scale = 0.1, .frozen = rank > 0};
+    trainrt_value x = input(g, TRAINRT_F32, SHAPE(4, WIDTH));
+    for (int block = 0; block < BLOCKS; block++) {
+        char names[2][8] = {{'u', (char)('0' + block)}, {'d', (char)('0' + block)}};
+        trainrt_value up = trainrt_graph_parameter(g, names[0], SHAPE(2 * WIDTH, WIDTH), &options);
+        trainrt_value down = trainrt_graph_parameter(g, names[1], SHAPE(WIDTH, 2 * WIDTH), &options);
+        trainrt_value hidden = APPLY(g, "linear", VALUES(x, up), NO_SETTINGS);
+        if (rank > 0) {
+            trainrt_value low =
+                APPLY(g, "linear", VALUES(x, parameter(g, SHAPE(rank, WIDTH), 0.1)), NO_SETTINGS);
+            hidden = APPLY(g, "linear", VALUES(low, parameter(g, SHAPE(2 * WIDTH, rank), 0.1), 0, hidden),
+                           NO_SETTINGS);
+        }
+        hidden = APPLY(g, "gelu", VALUES(hidden), NO_SETTINGS);
+        x = APPLY(g, "linear", VALUES(hidden, down, 0, x), NO_SETTINGS);
+    }
+    trainrt_graph_loss(g, classify(g, x));
+    return g;
+}
+
+static recipe residual_recipe(int64_t micro_batches, bool clips)
+{
+    recipe how = recipe_for(micro_batches, clips);
+    how.trainer.slice_limit_bytes = 0;
+    return how;
+}
+
+static void adapters_and_narrow_moments_give_the_same_bits(void **state)
+{
+    (void)state;
+    for (int adapts = 0; adapts <= 1; adapts++) {
+        trainrt_graph *g = residual_network(adapts ? 2 : 0);
+        recipe how = residual_recipe(2, true);
+        how.trainer.optimizer = adapts ? "sgd" : "adamw-8bit";
+        how.trainer.dtype = TRAINRT_BF16;
+        check_every_form(g, how, 0.2);
+        trainrt_graph_destroy(g);
+    }
+}
+
+/* Two layers move the same running statistics, which must see one micro-batch after another. */
+static void shared_statistics_keep_their_order(void **state)
+{
+    (void)state;
+    trainrt_graph *g = new_graph();
+    trainrt_value mean = trainrt_graph_buffer(g, "mean", SHAPE(WIDTH), NULL);
+    trainrt_value variance = trainrt_graph_buffer(g, "variance", SHAPE(WIDTH), NULL);
+    trainrt_value x = input(g, TRAINRT_F32, SHAPE(4, WIDTH));
+    for (int i = 0; i < 4; i++) {
+        x = APPLY(g, "linear", VALUES(x, parameter(g, SHAPE(WIDTH, WIDTH), 0.1)), NO_SETTINGS);
+        x = APPLY(g, "batch_norm",
+                  VALUES(x, parameter(g, SHAPE(WIDTH), 1), parameter(g, SHAPE(WIDTH), 1), mean, variance),
+                  NO_SETTINGS);
+    }
+    trainrt_graph_loss(g, classify(g, x));
+    check_every_form(g, residual_recipe(2, false), 0.05);
+    trainrt_graph_destroy(g);
+}
+
+static int64_t count_nodes(const trainer_program *program, const char *op)
+{
+    int64_t count = 0;
+    for (int32_t i = 0; i < program->compiled.graph->node_count; i++) {
+        count += text_equal(program->compiled.graph->nodes[i]->op->name, op);
+    }
+    return count;
+}
+
+static void a_group_fetches_and_casts_weights_once(void **state)
+{
+    (void)state;
+    trainrt_graph *g = residual_network(0);
+    recipe how = residual_recipe(8, false);
+    how.trainer.dtype = TRAINRT_BF16;
+    trainrt_trainer *single =
+        trainer_in_form(g, residual_recipe(1, false), (update_form){.group_size = 1}, 0.1);
+    trainrt_trainer *grouped = trainer_in_form(g, how, (update_form){.group_size = 8}, 0.1);
+    assert_true(grouped->training.plan->cost.copied_bytes[TASK_IN] <
+                2 * single->training.plan->cost.copied_bytes[TASK_IN]);
+    const trainrt_trace *trace = trainrt_trainer_trace(grouped);
+    int casts = 0;
+    for (int32_t id = 0; id < trace->tensor_count; id++) {
+        casts += text_equal(trace->tensors[id].name, "u0.cast");
+    }
+    assert_int_equal(casts, 1);
+    assert_int_equal(count_nodes(&grouped->training, "linear_backward_weight"), 2 * BLOCKS * 8);
+    assert_int_equal(count_nodes(&grouped->training, "accumulate"), 0);
+    assert_int_equal(trainrt_trainer_tensor_count(grouped),
+                     trainrt_trainer_tensor_count(single)); /* no sums */
+    trainrt_trainer_destroy(single);
+    trainrt_trainer_destroy(grouped);
+    trainrt_graph_destroy(g);
+}
+
+static double sum_program_seconds(const trainrt_trainer *trainer)
+{
+    double seconds = 0;
+    int64_t runs = 0;
+    trainrt_program_report program = {.size = sizeof program};
+    for (int32_t i = 0; trainrt_trainer_program(trainer, i, &program, NULL) == TRAINRT_OK; i++) {
+        seconds += (double)program.runs * program.plan->cost.seconds;
+        runs += program.runs;
+    }
+    assert_int_equal(runs * describe(trainer).group_size, trainer->update_size);
+    return seconds;
+}
+
+static void the_trainer_groups_only_where_that_gains(void **state)
+{
+    (void)state;
+    if (TEST_DEVICES[1] == NULL) {
+        skip(); /* on ref, compute hides every copy */
+    }
+    trainrt_graph *g = residual_network(0);
+    recipe how = residual_recipe(8, true);
+    how.device = (trainrt_device_options){.name = "cpu", .threads = 1, .link_bytes_per_s = 2e8};
+    trainrt_trainer *roomy = new_trainer(g, how);
+    assert_true(describe(roomy).group_size == 1 && !describe(roomy).updates_late);
+
+    how.planning.budget_share = 0.2;
+    trainrt_trainer *tight = new_trainer(g, how);
+    assert_true(describe(tight).group_size > 1);
+    assert_true(describe(tight).unconstrained_bytes == describe(roomy).unconstrained_bytes);
+    assert_true(fabs(sum_program_seconds(tight) / describe(tight).update_seconds - 1) < 1e-12);
+    recipe one_by_one = how;
+    one_by_one.trainer.micro_batches = 0;
+    one_by_one.trainer.accumulates = 1;
+    trainrt_trainer *plain = new_trainer(g, one_by_one);
+    assert_true(describe(tight).update_seconds <
+                plain->training.plan->cost.seconds + 7 * describe(plain).accumulation_seconds);
+
+    history expected = plain_history(g, how);
+    assert_same_history(tight, 8, &expected);
+    how.planning = (trainrt_plan_options){.budget_bytes = 0};
+    how.planning.budget_bytes = smallest_budget(g, how);
+    assert_ok(try_trainer(g, how, &tight, &error));
+    trainrt_trainer_destroy(tight);
+    trainrt_trainer_destroy(roomy);
+    trainrt_trainer_destroy(plain);
+    trainrt_graph_destroy(g);
+}
+
+static void a_limit_on_writes_is_met_by_the_whole_update(void **state)
+{
+    (void)state;
+    if (TEST_DEVICES[1] == NULL) {
+        skip();
+    }
+    trainrt_graph *g = residual_network(0);
+    recipe how = residual_recipe(8, true);
+    how.device = (trainrt_device_options){.name = "cpu", .threads = 1};
+    how.planning.budget_share = 0.2;
+    trainrt_trainer *trainer = NULL;
+    /* Enough to write the weights, the moments and the sums once, but not the sums eight times. */
+    how.planning.disk_write_bytes = 5 * (int64_t)sizeof(float) * BLOCKS * 4 * WIDTH * WIDTH;
+    assert_ok(try_trainer(g, how, &trainer, &error));
+    int64_t written_bytes = 0;
+    trainrt_program_report program = {.size = sizeof program};
+    for (int32_t i = 0; trainrt_trainer_program(trainer, i, &program, NULL) == TRAINRT_OK; i++) {
+        written_bytes += program.runs * program.plan->cost.copied_bytes[TASK_OUT];
+    }
+    assert_in_range(written_bytes, 1, how.planning.disk_write_bytes);
+    trainrt_trainer_destroy(trainer);
+    how.planning.disk_write_bytes /= 10;
+    assert_fails(try_trainer(g, how, &trainer, &error), TRAINRT_DOES_NOT_FIT, "limit on writes");
+    trainrt_graph_destroy(g);
+}
+
+/* Each use of the state comes while an update waits. */
+static void a_late_update_comes_before_any_use_of_the_state(void **state)
+{
+    (void)state;
+    trainrt_graph *g = residual_network(0);
+    recipe how = residual_recipe(2, true);
+    trainrt_trainer *prompt = new_trainer(g, how);
+    trainrt_trainer *late = trainer_in_form(g, how, (update_form){.group_size = 1, .is_late = true}, 0.1);
+    test_path path = scratch_path("late.ckpt");
+    const float weights[WIDTH] = {1};
+    enum { READ, WRITE, SAVE, LOAD, USE_COUNT };
+    for (int use = 0; use < USE_COUNT; use++) {
+        assert_true(update(late, 2) == update(prompt, 2));
+        assert_true(late->late.is_pending);
+        if (use == WRITE) {
+            assert_ok(trainrt_trainer_write(late, "u0", 0, weights, sizeof weights, &error));
+            assert_ok(trainrt_trainer_write(prompt, "u0", 0, weights, sizeof weights, &error));
+        } else if (use == SAVE) {
+            assert_ok(trainrt_trainer_save(late, path.text, NULL, &error));
+            assert_ok(trainrt_trainer_load(prompt, path.text, &error));
+        } else if (use == LOAD) {
+            assert_ok(trainrt_trainer_load(late, path.text, &error));
+            assert_ok(trainrt_trainer_load(prompt, path.text, &error));
+        }
+        assert_tensors_agree(late, prompt, 0);
+    }
+    trainrt_trainer_destroy(prompt);
+    trainrt_trainer_destroy(late);
+    trainrt_graph_destroy(g);
+}
+
+/* The rules hold in the plain form too, so that no budget decides what a caller may do. */
+static void calls_out_of_turn_are_refused(void **state)
+{
+    (void)state;
+    trainrt_graph *g = residual_network(0);
+    trainrt_trainer *trainer = new_trainer(g, residual_recipe(2, false));
+    float value;
+    feed(trainer, 0);
+    assert_fails(trainrt_trainer_step(trainer, NULL, &error), TRAINRT_INVALID, "only 0 came before");
+    assert_ok(trainrt_trainer_accumulate(trainer, 0.5, &error));
+    assert_fails(trainrt_trainer_accumulate(trainer, 0.1, &error), TRAINRT_INVALID,
+                 "the last of an update's 2");
+    assert_fails(trainrt_trainer_evaluate(trainer, &error), TRAINRT_INVALID, "`micro_batches`");
+    assert_fails(trainrt_trainer_read(trainer, "u0", 0, &value, sizeof value, &error), TRAINRT_INVALID,
+                 "`micro_batches`");
+    assert_fails(trainrt_trainer_read(trainer, "loss", 0, &value, sizeof value, &error), TRAINRT_INVALID,
+                 "exists only after");
+    step(trainer);
+    assert_ok(trainrt_trainer_read(trainer, "u0", 0, &value, sizeof value, &error));
+    assert_fails(trainrt_trainer_read(trainer, "loss", 0, &value, sizeof value, &error), TRAINRT_INVALID,
+                 "exists only after");
+    trainrt_trainer_destroy(trainer);
+    assert_fails(try_trainer(g, residual_recipe(-1, false), &trainer, &error), TRAINRT_INVALID, "negative");
+    trainrt_graph_destroy(g);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_form_gives_the_same_bits),
+        cmocka_unit_test(adapters_and_narrow_moments_give_the_same_bits),
+        cmocka_unit_test(shared_statistics_keep_their_order),
+        cmocka_unit_test(a_group_fetches_and_casts_weights_once),
+        cmocka_unit_test(the_trainer_groups_only_where_that_gains),
+        cmocka_unit_test(a_limit_on_writes_is_met_by_the_whole_update),
+        cmocka_unit_test(a_late_update_comes_before_any_use_of_the_state),
+        cmocka_unit_test(calls_out_of_turn_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
