@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "runtime/trainer/base.h"
 
 /* Without --save-every: this often, unless saving would then take more than its share of the time. */
 #define SAVE_INTERVAL_SECONDS 300
@@ -185,6 +186,8 @@ trainrt_status checkpoints_save(checkpoint_manager *self, const job_state *job, 
         evaluations_are_equal(&position->initial_validation, &earlier.initial_validation)) {
         return TRAINRT_OK;
     }
+    /* Later saves do not read the base, so that time must not put them off. */
+    TRY(base_take_checksums(job->trainer, error));
     double start_seconds = clock_seconds();
     files_tally present;
     TRY(checkpoints_make_room(self, self->needs.checkpoint_bytes, error));

@@ -194,6 +194,16 @@ bool trainer_has_frozen_weights(const trainrt_trainer *trainer)
     return false;
 }
 
+trainrt_status base_take_checksums(trainrt_trainer *trainer, trainrt_error *error)
+{
+    TRY(trainer_open(trainer, error));
+    for (int32_t i = 0; i < trainer_graph(trainer)->named_count; i++) {
+        uint64_t checksum;
+        TRY(trainer->records[i].is_in_base ? tensors_checksum(trainer, i, &checksum, error) : TRAINRT_OK);
+    }
+    return TRAINRT_OK;
+}
+
 /* A tensor in a file joins the base when it is bound. */
 static void add_to_base(trainrt_trainer *trainer, int32_t index)
 {

@@ -9,6 +9,7 @@
 #include "base/dtype.h"
 #include "base/nf4.h"
 #include "base/size.h"
+#include "runtime/checkpoint/container.h"
 #include "tests/runtime/support.h"
 #include "trainrt_dlpack.h"
 #include "trainrt_files.h"
@@ -374,6 +375,59 @@ static void saved_weights_are_compared_with_a_file_and_other_dtypes_are_refused(
     trainrt_trainer_destroy(narrow);
 }
 
+/* Version 1 differs from a checkpoint of f32 tensors without a base only in that it names no dtypes. */
+static test_path save_as_version_1(trainrt_trainer *trainer)
+{
+    static char data[LAYERS * sizeof(stored_weight) + 8 * KIB];
+    test_path path = save(trainer);
+    checkpoint_reader *reader;
+    assert_ok(checkpoint_reader_create(path.text, &reader, &error));
+    checkpoint_contents contents = *checkpoint_reader_contents(reader);
+    assert_in_range(contents.data_bytes, 1, sizeof data);
+    assert_ok(checkpoint_reader_read(reader, data, contents.data_bytes, &error));
+    char index[512];
+    int64_t bytes = 0;
+    for (int64_t at = 0; at < contents.index_bytes; at++) {
+        at += strncmp(contents.index + at, "f32 ", 4) == 0 ? 4 : 0;
+        index[bytes++] = contents.index[at];
+    }
+    contents = (checkpoint_contents){1, contents.steps, "", index, bytes, contents.data_bytes};
+    checkpoint_writer *writer;
+    assert_ok(checkpoint_writer_create(path.text, &contents, &writer, &error));
+    assert_ok(checkpoint_writer_append(writer, data, contents.data_bytes, &error));
+    assert_ok(checkpoint_writer_commit(writer, &error));
+    checkpoint_writer_destroy(writer);
+    checkpoint_reader_destroy(reader);
+    return path;
+}
+
+static void the_widened_weights_of_version_1_are_compared_with_narrow_ones(void **state)
+{
+    (void)state;
+    test_path weights = write_weights("weights", TRAINRT_BF16);
+    trainrt_trainer *narrow = bound_trainer(weights.text, TRAINRT_BF16, (recipe){0});
+    trainrt_trainer *wide = trainer_of(TRAINRT_F32, false, (recipe){.trainer.seed = 1});
+    float values[FEATURES * FEATURES];
+    for (int i = 0; i < LAYERS; i++) {
+        stored_weight weight = read_weight(narrow, FROZEN[i], TRAINRT_BF16);
+        dtype_of(TRAINRT_BF16)->to_f32(weight.bytes, values, COUNT_OF(values));
+        assert_ok(trainrt_trainer_write(wide, FROZEN[i], 0, values, sizeof values, &error));
+    }
+    assert_ok(trainrt_trainer_load(narrow, save_as_version_1(wide).text, &error));
+    floats loaded = read_floats(narrow, "t1");
+    floats saved = read_floats(wide, "t1");
+    assert_true(relative_distance(loaded, saved) == 0);
+    free(loaded.values);
+    free(saved.values);
+
+    values[COUNT_OF(values) - 1] = nextafterf(values[COUNT_OF(values) - 1], 1);
+    assert_ok(trainrt_trainer_write(wide, "third", 0, values, sizeof values, &error));
+    assert_fails(trainrt_trainer_load(narrow, save_as_version_1(wide).text, &error), TRAINRT_INVALID,
+                 "the frozen weight third");
+    trainrt_trainer_destroy(narrow);
+    trainrt_trainer_destroy(wide);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -385,6 +439,7 @@ int main(void)
         cmocka_unit_test(a_checkpoint_leaves_out_files_and_refuses_one_changed_bit_of_them),
         cmocka_unit_test(a_frozen_weight_is_saved_unless_it_is_in_the_base),
         cmocka_unit_test(saved_weights_are_compared_with_a_file_and_other_dtypes_are_refused),
+        cmocka_unit_test(the_widened_weights_of_version_1_are_compared_with_narrow_ones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
