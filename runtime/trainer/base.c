@@ -134,8 +134,6 @@ trainrt_status trainrt_trainer_bind(trainrt_trainer *trainer, const char *name, 
     return status;
 }
 
-/* ---- Starting ---- */
-
 trainrt_status base_check_bound(const trainrt_trainer *trainer, trainrt_error *error)
 {
     const step_graph *g = trainer_graph(trainer);
@@ -150,39 +148,7 @@ trainrt_status base_check_bound(const trainrt_trainer *trainer, trainrt_error *e
     return TRAINRT_OK;
 }
 
-static trainrt_status copy_slice(const trainrt_trainer *trainer, int32_t id, char *piece,
-                                 trainrt_error *error)
-{
-    tensor_access access = trainer_tensors(trainer);
-    int64_t total_bytes = tensor_bytes(trainer_graph(trainer)->tensors[id]);
-    for (int64_t offset = 0; offset < total_bytes; offset += STATE_PIECE_BYTES) {
-        int64_t bytes = size_min(total_bytes - offset, STATE_PIECE_BYTES);
-        TRY(file_tensors_read(access.target->files, file_tensor_at(id) + offset, piece, bytes, error));
-        TRY(location_write(access.target, access.locations[id], offset, piece, bytes, error));
-    }
-    return TRAINRT_OK;
-}
-
-trainrt_status base_copy_files(const trainrt_trainer *trainer, trainrt_error *error)
-{
-    const device *target = trainer->device;
-    if (target->facts.reads_in_place || target->files == NULL) {
-        return TRAINRT_OK;
-    }
-    const step_graph *g = trainer_graph(trainer);
-    char *piece = memory_allocate_aligned(STATE_PIECE_BYTES, (size_t)target->facts.alignment);
-    trainrt_status status = piece != NULL ? TRAINRT_OK : FAIL_OUT_OF_MEMORY(error);
-    for (int32_t i = 0; i < g->named_count; i++) {
-        slice_list slices = tensor_is_in_file(g->named[i]) ? g->named[i]->slices : (slice_list){0};
-        for (int32_t j = 0; j < slices.count && status == TRAINRT_OK; j++) {
-            status = copy_slice(trainer, slices.items[j].tensor, piece, error);
-        }
-    }
-    memory_free(piece);
-    return status;
-}
-
-/* ---- Weights that the caller supplies ---- */
+/* ---- The base as a whole ---- */
 
 bool trainer_has_frozen_weights(const trainrt_trainer *trainer)
 {

@@ -12,7 +12,5 @@ trainrt_status base_take_checksums(trainrt_trainer *trainer, trainrt_error *erro
 
 /* Refuses a trainer with an `in_file` parameter that has no file. */
 trainrt_status base_check_bound(const trainrt_trainer *trainer, trainrt_error *error);
-/* A device without a disk cannot read in place, so it gets a copy of each file's tensors once it has room. */
-trainrt_status base_copy_files(const trainrt_trainer *trainer, trainrt_error *error);
 
 #endif

@@ -42,7 +42,6 @@ static trainrt_status start(trainrt_trainer *trainer, bool initializes, trainrt_
         trainer_tell_progress(trainer, "start", 0, 1);
         trainrt_error cause;
         TRY(trainer_break_on(trainer, trainer_allocate(trainer, &cause), &cause, error));
-        TRY(trainer_break_on(trainer, base_copy_files(trainer, &cause), &cause, error));
     }
     TRY(initializes ? initialize_all(trainer, error) : TRAINRT_OK);
     if (allocates) {
