@@ -81,8 +81,7 @@ static void initialize_as(trainrt_dtype dtype, void *stored)
     assert_ok(ref->methods->allocate_arena(ref, bytes, &error));
     assert_ok(ref->methods->resize(ref, TIER_HOST, bytes, 0, &error));
     tensor_access access = {ref, locations};
-    step_graph graph = {.named = (named_tensor *[]){&weight}, .named_count = 1};
-    assert_ok(state_initialize(access, &graph, KEY, &error));
+    assert_ok(state_initialize(access, &weight, 0, KEY, &error));
     assert_ok(state_read(access, &weight, 0, stored, bytes, &error));
     device_destroy(ref);
 }

@@ -4,6 +4,7 @@
 
 #include "base/size.h"
 #include "runtime/devices/builtin.h"
+#include "runtime/trainer/tensors.h"
 #include "tests/runtime/support.h"
 
 static const trainrt_setting CLIPPED[] = {{"lr", 0.01}, {"clip", 0.5}};
@@ -96,8 +97,8 @@ static bool shows_without_wait(trainrt_trainer *trainer, device_task *task, int 
     task->waits.on[queue] = NO_TASK;
     bool shows = false;
     for (uint64_t order = 0; order < 12 && !shows; order++) {
-        assert_ok(state_initialize(trainer_tensors(trainer), trainer->training.compiled.graph, trainer->seed,
-                                   &error));
+        /* The next write and the step then initialize every tensor again. */
+        memset(trainer->records, 0, (size_t)trainrt_trainer_tensor_count(trainer) * sizeof(tensor_record));
         trainer->steps = 0;
         trainer->timed_steps = 0; /* so that the plan stays */
         ref_device_scramble(trainer->device, order);
