@@ -188,7 +188,9 @@ trainrt_status trainrt_plan_describe(const trainrt_plan *plan, trainrt_plan_repo
                                 .decision_count = plan->choice_count,
                                 .disk_peak_bytes = plan->cost.peak_bytes[TIER_DISK],
                                 .read_bytes = plan->cost.copied_bytes[TASK_READ],
-                                .write_bytes = plan->cost.copied_bytes[TASK_WRITE], .host_budget_bytes = plan->allowed_bytes[TIER_HOST], .disk_budget_bytes = plan->allowed_bytes[TIER_DISK]};
+                                .write_bytes = plan->cost.copied_bytes[TASK_WRITE],
+                                .host_budget_bytes = plan->allowed_bytes[TIER_HOST],
+                                .disk_budget_bytes = plan->allowed_bytes[TIER_DISK]};
     return growable_write(report, &full, sizeof full, "trainrt_plan_report", error);
 }
 
