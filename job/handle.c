@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "job/options/rules.h"
+#include "job/run/disk_writes.h"
 #include "job/store/export.h"
 
 static trainrt_status call_in_c_locale(trainrt_job *handle, handle_action *action, void *argument,
@@ -133,7 +134,13 @@ trainrt_status handle_plan(trainrt_job *handle, trainrt_error *error)
                     command_name(handle->command));
     }
     TRY(handle_open(handle, error));
-    return handle->state->trainer ? TRAINRT_OK : handle_fail_on(handle, job_plan(handle->state, error));
+    job_state *job = handle->state;
+    if (job->trainer) {
+        return TRAINRT_OK;
+    }
+    return handle_fail_on(handle, handle->command == COMMAND_TRAIN
+                                      ? disk_writes_plan(job, run_stored_steps(&handle->run), NULL, error)
+                                      : job_plan(job, error));
 }
 
 trainrt_status handle_train(trainrt_job *handle, const char **exported_to, trainrt_error *error)

@@ -7,7 +7,7 @@
 #include "base/json/event_fields.h"
 #include "trainrt_job.h"
 
-#define MOST_FIELDS 64
+#define MOST_FIELDS 80
 
 /* It borrows its strings and arrays. With a count of zero it is empty. */
 struct trainrt_fields {

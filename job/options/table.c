@@ -36,6 +36,7 @@ static const option_section question = {"The largest that fits", .excluded_by = 
                                         .needs = "--largest"};
 static const option_section sweep = {"Sweep", .excluded_by = "--trace"};
 static const option_section memory = {.title = "Memory"};
+static const option_section wear = {"Memory", .excluded_by = "--trace"};
 static const option_section planner = {"Planner", .excluded_by = "--plan"};
 static const option_section report = {"Report", .needs = "--report"};
 static const option_section files = {.title = "Files and output"};
@@ -158,7 +159,8 @@ static const option_row rows[] = {
     {"--cuda-graph", NULL, &device, WITH_DEVICE, &switch_type, FIELD(uses_cuda_graph),
      .help = "replay each step on a GPU as one CUDA graph, which pays when ops are small"},
     {"--swap-dir", "FOLDER", &device, WITH_DEVICE | IN_DATA, &text_type, FIELD(swap_folder),
-     .help = "for the swap file and unpacked data", .default_note = "$TMPDIR if on a disk, or /var/tmp"},
+     .help = "for the file of the slowest tier, and unpacked data",
+     .default_note = "$TMPDIR if on a disk, or /var/tmp"},
 
     {"--machine", "NAME|FILE", &machine, WITH_STUDY | VARIES, &text_type, FIELD(machine),
      .help = "estimate for one of those below, or for a machine file"},
@@ -179,10 +181,10 @@ static const option_row rows[] = {
      .help = "the hard limit: 2GiB, 500MB, or a share of the need", .default_note = "what is free",
      .synonyms = "memory max-memory memory-limit"},
     {"--host-budget", "SIZE|none", &memory, WITH_MODEL | VARIES, &host_limit_type, FIELD(host_budget_bytes),
-     .help = "the limit of the slow tier", .default_note = "what is free"},
+     .help = "the limit of a GPU's pinned memory, or of the cpu's swap file", .default_note = "what is free"},
     {"--disk-budget", "SIZE|none", &memory, WITH_MODEL | VARIES, &host_limit_type, FIELD(disk_budget_bytes),
-     .help = "the limit of a GPU's third tier", .default_note = "what is free"},
-    {"--disk-writes", "SIZE|none", &memory, WITH_TRAINING, &host_limit_type, FIELD(disk_write_bytes),
+     .help = "the limit of the file that a GPU's host spills to", .default_note = "what is free"},
+    {"--disk-writes", "SIZE|none", &wear, WITH_RUN, &host_limit_type, FIELD(disk_write_bytes),
      .help = "the most that the whole run may write to disk", .default_value = "50TB"},
     {"--link-speed", "SIZE/s", &memory, WITH_DEVICE | VARIES, &speed_type, FIELD(link_bytes_per_s),
      .help = "a cap on the speed of swapping; with --trace or --machine, its speed"},

@@ -8,8 +8,14 @@
 #include "base/clock.h"
 #include "base/size.h"
 #include "job/files/output_files.h"
+#include "job/run/disk_writes.h"
 
 #define DIVERGENCE_ADVICE "; try a lower --lr, a --warmup or --clip 1"
+
+int64_t run_stored_steps(const training_run *run)
+{
+    return run->manager ? run->manager->stored.newest.position.steps : 0;
+}
 
 /* ---- Telling ---- */
 
@@ -28,6 +34,7 @@ static trainrt_status tell_overview(training_run *run, trainrt_error *error)
         return TRAINRT_OK;
     }
     overview_tell(job, &run->facts, job->events);
+    TRY(job->purpose.validates ? disk_writes_tell(job, run_stored_steps(run), NULL, error) : TRAINRT_OK);
     if (job->purpose.validates && !options_is_set(job->options, "--lr")) {
         default_rate usual = job_default_rate(job);
         events_info(job->events, "rate     %g, the default for %s", usual.value, usual.suits);
@@ -200,16 +207,13 @@ static trainrt_status take_step(training_run *run, trainrt_step_report *step, tr
     if (is_timed && output_files_show_timeline(job->options)) {
         TRY(trainrt_trainer_time_next_step(job->trainer, error));
     }
-    trainrt_plan_report plan = {.size = sizeof plan};
     trainrt_trainer_report trainer = {.size = sizeof trainer};
-    TRY(trainrt_plan_describe(trainrt_trainer_plan(job->trainer), &plan, error));
     TRY(trainrt_trainer_describe(job->trainer, &trainer, error));
     if (trainer.profiled) {
         meter_run(&run->meter);
     }
     TRY(batches_update(job, run->position.steps, step, error));
-    record_step(run, step,
-                plan.predicted_seconds + (double)(job->micro_batches - 1) * trainer.accumulation_seconds);
+    record_step(run, step, trainer.update_seconds);
     TRY(report_step(run, step, error));
     if (!isfinite(step->loss)) {
         return FAIL(error, TRAINRT_DIVERGED, "the loss is not finite at step %" PRId64 DIVERGENCE_ADVICE,

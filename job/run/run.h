@@ -54,6 +54,8 @@ trainrt_status run_tell_resumable(const training_run *run, trainrt_error *error)
 /* Closes the meter. The rest can still be read. */
 void run_release(training_run *run);
 
+/* Those that the run had taken at the checkpoint from which it resumes, or 0. */
+int64_t run_stored_steps(const training_run *run);
 /* Whether the latest validation is of the present weights, after a step. */
 bool run_is_validated(const run_position *position);
 /* The fields of the event "validation". */

@@ -120,6 +120,11 @@ trainrt_status checkpoints_begin(checkpoint_manager *self, job_state *job, run_p
 
 /* ---- Saving ---- */
 
+double checkpoints_interval_seconds(double save_seconds)
+{
+    return fmax(SAVE_INTERVAL_SECONDS, save_seconds / SAVE_TIME_SHARE);
+}
+
 bool checkpoints_is_due(const checkpoint_manager *self, const job_options *options,
                         const run_position *position)
 {
@@ -204,7 +209,7 @@ trainrt_status checkpoints_save(checkpoint_manager *self, const job_state *job, 
     }
     self->saved = *position;
     double now = clock_seconds();
-    self->due_at_seconds = now + fmax(SAVE_INTERVAL_SECONDS, (now - start_seconds) / SAVE_TIME_SHARE);
+    self->due_at_seconds = now + checkpoints_interval_seconds(now - start_seconds);
     return position->steps == earlier.steps ? TRAINRT_OK
                                             : keep_only(self, position->steps, earlier.steps, error);
 }

@@ -34,6 +34,8 @@ trainrt_status checkpoints_check_room(checkpoint_manager *self, const job_state 
 trainrt_status checkpoints_begin(checkpoint_manager *self, job_state *job, run_position *position,
                                  trainrt_error *error);
 
+/* Without --save-every, the time from one checkpoint to the next, if saving one takes this long. */
+double checkpoints_interval_seconds(double save_seconds);
 /* Whether --save-every or the time since the last checkpoint calls for another. */
 bool checkpoints_is_due(const checkpoint_manager *self, const job_options *options,
                         const run_position *position);

@@ -27,6 +27,8 @@ def plan_options(
     policy: str,
     effort: str,
     overrides: Mapping[str, str] | None,
+    disk_budget: Size | None = None,
+    disk_writes: Size | None = None,
 ) -> _bindings.PlanOptions:
     actions = [
         (_handles.text(pattern), _handles.member("action", action, _bindings.Action))
@@ -34,6 +36,8 @@ def plan_options(
     ]
     options = _bindings.PlanOptions(
         host_budget_bytes=_handles.size("the host's budget", host_budget),
+        disk_budget_bytes=_handles.size("the disk's budget", disk_budget),
+        disk_write_bytes=_handles.size("the limit on writes", disk_writes),
         policy=_handles.text(policy),
         effort=_handles.text(effort),
         overrides=_handles.array(_bindings.Override, actions),
@@ -55,6 +59,7 @@ class TraceTensor:
     bytes: int
     kind: str
     constant: bool
+    in_file: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,24 +114,34 @@ class Trace(_handles.Lendable):
 
     def set_link_speed(self, bytes_per_s: float) -> None:
         """Gives the trace a link of this speed in both directions."""
+        self._change(lib.trainrt_trace_set_link_speed, bytes_per_s)
+
+    def set_disk_speed(self, read_bytes_per_s: float, write_bytes_per_s: float) -> None:
+        """Gives the trace a disk below its host. With both 0 it has none."""
+        self._change(lib.trainrt_trace_set_disk_speed, read_bytes_per_s, write_bytes_per_s)
+
+    def _change(self, function: Any, *arguments: Any) -> None:
         if self._lender is not None:
             raise InvalidError("a trainer's trace cannot be changed; save it and load a copy")
-        self._call(lib.trainrt_trace_set_link_speed, bytes_per_s)
+        self._call(function, *arguments)
 
     def plan(
         self,
         budget: Size | None = None,
         *,
         host_budget: Size | None = None,
+        disk_budget: Size | None = None,
+        disk_writes: Size | None = None,
         policy: str = "auto",
         effort: str = "normal",
         overrides: Mapping[str, str] | None = None,
     ) -> Plan:
         """Plans within `budget`: bytes, "2GiB", or a share of `unconstrained_bytes` such as "25%".
 
+        `disk_writes` is the most that one step may write to a disk.
         `overrides` maps shell patterns of tensors' names to "keep", "swap" or "recompute".
         """
-        options = plan_options(budget, host_budget, policy, effort, overrides)
+        options = plan_options(budget, host_budget, policy, effort, overrides, disk_budget, disk_writes)
         plan = Plan(self)
         with self._use() as pointer:
             plan._create(lib.trainrt_plan_create, lib.trainrt_plan_destroy, pointer, ctypes.byref(options))
@@ -149,8 +164,11 @@ class Plan(_handles.Lendable):
     budget_bytes: int = reported("budget_bytes")
     device_peak_bytes: int = reported("device_peak_bytes")
     host_peak_bytes: int = reported("host_peak_bytes")
-    out_bytes: int = reported("out_bytes", "In one step, as are `in_bytes` and `replays`.")
+    disk_peak_bytes: int = reported("disk_peak_bytes")
+    out_bytes: int = reported("out_bytes", "In one step, as are the other copies and `replays`.")
     in_bytes: int = reported("in_bytes")
+    read_bytes: int = reported("read_bytes", "From the disk to the host.")
+    write_bytes: int = reported("write_bytes")
     replays: int = reported("replays")
     predicted_seconds: float = reported("predicted_seconds")
     bound_seconds: float = reported("bound_seconds", "No plan with this order of ops is faster.")
@@ -191,7 +209,8 @@ class TraceBuilder(_handles.Handle):
     """Builds a trace. Tensors and ops are numbered from 0, and the ops are added in an order that works.
 
     `link_bytes_per_s` is the speed of copies to and from the host, which inputs and swapping need. A pair
-    gives the speeds out and in.
+    gives the speeds out and in. `disk_bytes_per_s` adds a disk below the host, and a pair gives its speeds of
+    reading and writing. The rest is as in trainrt_trace_options.
     """
 
     def __init__(
@@ -202,9 +221,13 @@ class TraceBuilder(_handles.Handle):
         latency_seconds: float = 0,
         duplex: bool = True,
         alignment: int = 256,
+        disk_bytes_per_s: float | tuple[float, float] = 0,
+        host_is_disk: bool = False,
+        compute_seconds_per_byte: float = 0,
     ) -> None:
         super().__init__()
         speeds = link_bytes_per_s if isinstance(link_bytes_per_s, tuple) else (link_bytes_per_s,) * 2
+        disk_speeds = disk_bytes_per_s if isinstance(disk_bytes_per_s, tuple) else (disk_bytes_per_s,) * 2
         options = _bindings.TraceOptions(
             name=_handles.text(name),
             alignment=_handles.whole(alignment),
@@ -212,6 +235,10 @@ class TraceBuilder(_handles.Handle):
             in_bytes_per_s=speeds[1],
             latency_seconds=latency_seconds,
             half_duplex=not duplex,
+            disk_read_bytes_per_s=disk_speeds[0],
+            disk_write_bytes_per_s=disk_speeds[1],
+            host_is_disk=bool(host_is_disk),
+            compute_seconds_per_byte=compute_seconds_per_byte,
         )
         self._create(
             lib.trainrt_trace_builder_create, lib.trainrt_trace_builder_destroy, ctypes.byref(options)
@@ -224,13 +251,25 @@ class TraceBuilder(_handles.Handle):
                 call(lib.trainrt_trace_builder_finish, pointer, ctypes.byref(ctypes.c_void_p()))
         return index
 
-    def tensor(self, name: str, size_bytes: int, kind: str = "activation", *, constant: bool = False) -> int:
-        """Its kind is "parameter", "optimizer", "buffer", "input", "activation", "gradient" or "output"."""
+    def tensor(
+        self,
+        name: str,
+        size_bytes: int,
+        kind: str = "activation",
+        *,
+        constant: bool = False,
+        in_file: bool = False,
+    ) -> int:
+        """Its kind is "parameter", "optimizer", "buffer", "input", "activation", "gradient" or "output".
+
+        `in_file` marks constant state that is read in place from a file, and takes no room in the slowest tier.
+        """
         entry = _bindings.TensorEntry(
             name=_handles.text(name),
             bytes=_handles.whole(size_bytes),
             kind=_handles.member("kind", kind, _bindings.Kind),
             constant=bool(constant),
+            in_file=bool(in_file),
         )
         return self._add(lib.trainrt_trace_builder_tensor, entry)
 

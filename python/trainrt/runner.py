@@ -19,15 +19,19 @@ class Place(NamedTuple):
 
 
 class Home(NamedTuple):
-    """Where a tensor lies between steps, or None. Constant state can have both, and needs both filled."""
+    """Where a tensor lies between steps, or None. State can have several, and needs all filled."""
 
     arena_at: int | None
     host_at: int | None
+    disk_at: int | None = None
 
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """As trainrt_task. Its kind is "run", "out" or "in", and `waits` has the numbers of tasks to await."""
+    """As trainrt_task. Its kind is "run", "out", "in", "write" or "read".
+
+    `waits` has the numbers of tasks to await.
+    """
 
     number: int
     kind: str
@@ -42,6 +46,7 @@ class Task:
     is_replay: bool
     waits: list[int]
     queue: int
+    disk_at: int
 
 
 def _convert(task: Growable) -> Task:
@@ -59,9 +64,9 @@ def _convert(task: Growable) -> Task:
 
 
 class Runner(_handles.Handle):
-    """Provide an arena of `arena_bytes` and a host of `host_bytes`. Put state and inputs where `home` says.
+    """Provide an arena of `arena_bytes`, a host of `host_bytes` and a disk of `disk_bytes`, which may be 0.
 
-    A step is then `tasks` done in order, or one call of `execute`.
+    Put state and inputs where `home` says. A step is then `tasks` done in order, or one call of `execute`.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -71,6 +76,7 @@ class Runner(_handles.Handle):
         report = self._ask(lib.trainrt_runner_describe, _bindings.RunnerReport())
         self.arena_bytes: int = report.arena_bytes
         self.host_bytes: int = report.host_bytes
+        self.disk_bytes: int = report.disk_bytes
         self.tasks = [
             _convert(self._ask(lib.trainrt_runner_task, _bindings.Task(), i))
             for i in range(report.task_count)
@@ -81,7 +87,8 @@ class Runner(_handles.Handle):
             for i in range(plan.trace._report().tensor_count)
         )
         self._homes = [
-            Home(*(at if at >= 0 else None for at in (each.arena_at, each.host_at))) for each in homes
+            Home(*(at if at >= 0 else None for at in (each.arena_at, each.host_at, each.disk_at)))
+            for each in homes
         ]
 
     def home(self, tensor: int) -> Home:
@@ -93,7 +100,7 @@ class Runner(_handles.Handle):
     def execute(self, handler: Callable[[Task], object], *, overlap: bool = False) -> None:
         """Passes each task of a step to `handler`.
 
-        With `overlap`, copies come on two other threads while ops run. Ctrl-C is raised after the step.
+        With `overlap`, copies come on other threads while ops run. Ctrl-C is raised after the step.
         """
         tasks = list(self.tasks)
         causes: list[BaseException] = []

@@ -87,6 +87,7 @@ class TrainerView(_handles.Lendable):
     budget_bytes: int = reported("budget_bytes")
     arena_bytes: int = reported("arena_bytes", "No more than the budget.")
     host_bytes: int = reported("host_bytes", "Of the slow tier.")
+    update_seconds: float = reported("update_seconds", "Predicted for an update with all its micro-batches.")
 
     def _report(self) -> Growable:
         return self._ask(lib.trainrt_trainer_describe, _bindings.TrainerReport())
@@ -149,7 +150,8 @@ class Trainer(TrainerView):
 
     `budget` is bytes, "2GiB", a share of the need such as "25%", or "none"; by default it is what is free.
     Further keywords are the optimizer's settings: `lr`, `weight_decay`, `clip`, and `momentum` for "sgd" or
-    `beta1`, `beta2` and `epsilon` for "adamw". The rest is as in trainrt_trainer_options and in `Trace.plan`.
+    `beta1`, `beta2` and `epsilon` for "adamw" and "adamw-8bit".
+    The rest is as in trainrt_trainer_options and in `Trace.plan`.
     With `machine`, a name or file as for `trainrt plan --machine`, it only plans.
     Notes and warnings go to the logger "trainrt". Ctrl-C during a step is raised when the step has ended.
     """
@@ -165,8 +167,10 @@ class Trainer(TrainerView):
         total_steps: int = 0,
         seed: int = 0,
         dtype: str = "f32",
+        state_dtype: str = "f32",
         evaluates: bool = False,
         accumulates: bool = False,
+        micro_batches: int = 0,
         evaluates_only: bool = False,
         device: str = "auto",
         threads: int = 0,
@@ -175,6 +179,8 @@ class Trainer(TrainerView):
         swap_folder: PathLike | None = None,
         link_bytes_per_s: float = 0,
         host_budget: Size | None = None,
+        disk_budget: Size | None = None,
+        disk_writes: Size | None = None,
         slice_limit: Size | None = None,
         policy: str = "auto",
         effort: str = "normal",
@@ -196,7 +202,9 @@ class Trainer(TrainerView):
         )
         self._options = _bindings.TrainerOptions(
             device=ctypes.pointer(device_options),
-            planning=ctypes.pointer(plan_options(budget, host_budget, policy, effort, overrides)),
+            planning=ctypes.pointer(
+                plan_options(budget, host_budget, policy, effort, overrides, disk_budget, disk_writes)
+            ),
             plan_path=_handles.text(plan_path),
             optimizer=_handles.text(optimizer),
             optimizer_settings=_handles.settings(optimizer_settings),
@@ -206,6 +214,8 @@ class Trainer(TrainerView):
             total_steps=_handles.whole(total_steps),
             seed=seed,
             dtype=_handles.member("dtype", dtype, _bindings.Dtype),
+            state_dtype=_handles.member("state_dtype", state_dtype, _bindings.Dtype),
+            micro_batches=_handles.whole(micro_batches),
             evaluates=bool(evaluates),
             slice_limit_bytes=_handles.size("the slice limit", slice_limit),
             accumulates=bool(accumulates),

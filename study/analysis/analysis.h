@@ -12,15 +12,17 @@ typedef struct {
     const job_state *job; /* NULL for a trace from a file */
     const trainrt_trace *trace;
     overview facts;
-    trainrt_study *study;
+    trainrt_study *study; /* it and `totals` are of the program that updates the weights, as `trace` is */
     trainrt_study_report totals;
+    trainrt_study_report update;    /* the sums of the FLOPs and predicted times over a whole update */
     trainrt_machine_report machine; /* all zero without a machine's figures */
 
     const char *basis; /* of the times: "estimated", "profiled" or "trace" */
-    const char *limit; /* "compute", "replays", "link" or "stalls" */
+    const char *limit; /* "compute", "replays", "link", "disk", "copying" or "stalls" */
     char verdict[320]; /* the same for people */
     double slowdown;
     double samples;          /* of an update */
+    double tokens;           /* of an update, with their padding */
     double flops;            /* of an update */
     double peak_flops_per_s; /* of the machine */
     double estimated_joules; /* of an update */

@@ -48,13 +48,10 @@ static trainrt_status judge(search *self, const job_state *job, attempt *made, t
 {
     overview facts;
     TRY(overview_of_job(job, &facts, error));
-    const trainrt_plan_report *plan = &facts.plan;
-    /* Even a step that fits waits for its inputs, which must not count against it. */
-    bool just_fits =
-        plan->out_bytes == 0 && plan->replays == 0 && facts.trace.unconstrained_bytes <= plan->budget_bytes;
     made->op_count = facts.trace.op_count;
-    made->slowdown = plan->predicted_seconds / facts.trace.compute_seconds;
-    made->is_good = just_fits || made->slowdown <= self->most_slowdown;
+    made->slowdown = facts.update.predicted_seconds / facts.compute_seconds;
+    /* Even a step that fits waits for its inputs, which must not count against it. */
+    made->is_good = overview_fits_as_it_is(&facts) || made->slowdown <= self->most_slowdown;
     if (self->varied == &self->options.sequence) {
         lower_ceiling(self, model_describe(&job->network).longest_sequence,
                       "the model has no more positions");

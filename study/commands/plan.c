@@ -4,6 +4,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "job/files/output_files.h"
+#include "job/run/disk_writes.h"
 #include "study/analysis/largest.h"
 #include "study/analysis/traces.h"
 #include "study/commands/commands.h"
@@ -61,6 +62,10 @@ static trainrt_status report(const analysis *found, const trainrt_plan *plan, co
         events_info(found->events, "largest  %s", largest->account);
     }
     overview_tell(found->job, &found->facts, found->events);
+    trainrt_fields conclusions = {.count = 0};
+    if (found->job && disk_writes_knows_length(found->job)) {
+        TRY(disk_writes_tell(found->job, 0, &conclusions, error));
+    }
     analysis_tell(found);
     TRY(analysis_tell_peak(found, error));
     if (found->job && !options->machine) {
@@ -68,7 +73,6 @@ static trainrt_status report(const analysis *found, const trainrt_plan *plan, co
     }
     TRY(exports_save_views(found, NULL, error));
     trainrt_fields fields = {.count = 0};
-    trainrt_fields conclusions = {.count = 0};
     overview_add_fields(&found->facts, &fields);
     analysis_add_fields(found, &conclusions);
     fields_add_known(&fields, &conclusions);
@@ -96,21 +100,29 @@ static trainrt_status plan_trace(const job_options *options, event_sink *events,
     return status;
 }
 
+/* --disk-writes is for a whole run, so it binds only a plan for a run of known length. */
+static trainrt_status plan_job(job_state *job, bool *writes_too_much, trainrt_error *error)
+{
+    return disk_writes_knows_length(job) ? disk_writes_plan(job, 0, writes_too_much, error)
+                                         : job_plan(job, error);
+}
+
 /* Nothing runs, so a want of room for swapping on this machine is worth a warning and not a refusal. */
 static trainrt_status create_job(trainrt_job *handle, trainrt_error *error)
 {
     job_options *options = &handle->options;
-    job_destroy(
-        handle->state); /* one that was opened for its batches has no machine, and maybe another batch */
-    trainrt_status status = machines_create_job(options, (job_purpose){.validates = true}, &handle->events,
-                                                &handle->state, error);
-    if (status != TRAINRT_DOES_NOT_FIT || error->working_budget_bytes > 0 ||
-        options->host_budget_bytes != 0 || options->machine || !handle->state->graph) {
+    /* One that was opened for its batches has no machine, and maybe another batch. */
+    job_destroy(handle->state);
+    TRY(machines_open_job(options, (job_purpose){.validates = true}, &handle->events, &handle->state, error));
+    bool writes_too_much = false;
+    trainrt_status status = plan_job(handle->state, &writes_too_much, error);
+    if (status != TRAINRT_DOES_NOT_FIT || writes_too_much || error->working_budget_bytes > 0 ||
+        options->host_budget_bytes != 0 || options->disk_budget_bytes != 0 || options->machine) {
         return status;
     }
     trainrt_error shortage = *error;
     options->host_budget_bytes = TRAINRT_UNLIMITED;
-    TRY(job_plan(handle->state, error));
+    TRY(plan_job(handle->state, NULL, error));
     events_warning(&handle->events, "this plan needs more room for swapping than is free here (%s)",
                    shortage.message);
     return TRAINRT_OK;

@@ -120,14 +120,23 @@ static void tell_step_and_link(const training_run *run)
     event_sink *events = run->job->events;
     events_result(events, "%s", "");
     events_result(events, "step     %s of compute; with replays and waits %s predicted, and %s measured",
-                  format_seconds(facts->trace.compute_seconds).text,
-                  format_seconds(overview_step_seconds(facts)).text, format_seconds(run->step_seconds).text);
-    if (facts->plan.out_bytes > 0 && facts->trace.out_bytes_per_s > 0) {
+                  format_seconds(facts->compute_seconds).text,
+                  format_seconds(facts->update.predicted_seconds).text,
+                  format_seconds(run->step_seconds).text);
+    if (facts->update.out_bytes > 0 && facts->trace.out_bytes_per_s > 0) {
         events_result(events, "link     busy for %s out, at %sB/s, and for %s in, at %sB/s",
-                      format_seconds((double)facts->plan.out_bytes / facts->trace.out_bytes_per_s).text,
+                      format_seconds((double)facts->update.out_bytes / facts->trace.out_bytes_per_s).text,
                       format_quantity(facts->trace.out_bytes_per_s).text,
-                      format_seconds((double)facts->plan.in_bytes / facts->trace.in_bytes_per_s).text,
+                      format_seconds((double)facts->update.in_bytes / facts->trace.in_bytes_per_s).text,
                       format_quantity(facts->trace.in_bytes_per_s).text);
+    }
+    if (facts->update.read_bytes > 0) {
+        events_result(
+            events, "disk     busy for %s reading, at %sB/s, and for %s writing, at %sB/s",
+            format_seconds((double)facts->update.read_bytes / facts->trace.disk_read_bytes_per_s).text,
+            format_quantity(facts->trace.disk_read_bytes_per_s).text,
+            format_seconds((double)facts->update.write_bytes / facts->trace.disk_write_bytes_per_s).text,
+            format_quantity(facts->trace.disk_write_bytes_per_s).text);
     }
 }
 

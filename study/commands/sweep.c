@@ -16,7 +16,7 @@
 #include "study/sweep/axes.h"
 #include "study/sweep/point.h"
 
-#define FIGURES_FORMAT "%10s %10s %10s %10s %8s %8s %11s %9s %6s %9s  %s"
+#define FIGURES_FORMAT "%10s %10s %10s %10s %10s %8s %8s %11s %9s %6s %9s  %s"
 
 typedef struct {
     const job_options *options;
@@ -76,8 +76,8 @@ static void tell_header(sweep *self)
             LINE_APPEND(line, "%-*s  ", self->widths[i], each->name);
         }
     }
-    events_info(self->events, "%s" FIGURES_FORMAT, line.text, "needs", "peak", "host", "copies", "replays",
-                "slowdown", "step", "samples/s", "FLOPs", "J/sample", "limit");
+    events_info(self->events, "%s" FIGURES_FORMAT, line.text, "needs", "peak", "host", "disk", "copies",
+                "replays", "slowdown", "step", "samples/s", "FLOPs", "J/sample", "limit");
 }
 
 static short_text or_dash(double number, short_text text)
@@ -94,7 +94,7 @@ static void append_figures(event_line *line, const point *found)
     double joules = found->joules / found->samples;
     LINE_APPEND(*line, FIGURES_FORMAT, size_format(found->unconstrained_bytes).text,
                 size_format(found->plan.device_peak_bytes).text,
-                size_format(found->plan.host_peak_bytes).text,
+                size_format(found->plan.host_peak_bytes).text, size_format(found->plan.disk_peak_bytes).text,
                 size_format(found->plan.out_bytes + found->plan.in_bytes).text, replays.text,
                 or_dash(found->slowdown, slowdown).text, format_seconds(found->step_seconds).text,
                 or_dash(found->samples, format_quantity(found->samples / found->step_seconds)).text,

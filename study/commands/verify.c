@@ -28,7 +28,7 @@ static trainrt_status restart_within(job_state *job, int64_t budget_bytes, train
 /* Halfway down to the smallest budget, or halfway up to what is free, whichever is further. */
 static int64_t other_budget_bytes(const overview *first, int64_t free_bytes)
 {
-    int64_t peak_bytes = first->plan.device_peak_bytes;
+    int64_t peak_bytes = first->update.device_peak_bytes;
     int64_t below_bytes = peak_bytes - first->trace.largest_op_bytes;
     int64_t above_bytes = size_min(free_bytes - peak_bytes, peak_bytes);
     return below_bytes >= above_bytes ? peak_bytes - below_bytes / 2 : peak_bytes + above_bytes / 2;
@@ -41,7 +41,7 @@ static trainrt_status restart_for_reference(job_state *job, const overview *firs
     TRY(restart_within(job, 0, error));
     TRY(overview_of_job(job, &facts, error));
     int64_t free_bytes = facts.trainer.budget_bytes;
-    if (free_bytes >= facts.trace.unconstrained_bytes) {
+    if (free_bytes >= facts.need_bytes) {
         TRY(restart_within(job, TRAINRT_UNLIMITED, error));
         trainrt_status status = trainrt_trainer_start(job->trainer, error);
         if (status != TRAINRT_OUT_OF_MEMORY && status != TRAINRT_DOES_NOT_FIT) {
@@ -53,10 +53,11 @@ static trainrt_status restart_for_reference(job_state *job, const overview *firs
 
 static bool has_same_plan(const training_run *a, const training_run *b)
 {
-    const trainrt_plan_report *first = &a->facts.plan;
-    const trainrt_plan_report *second = &b->facts.plan;
+    const trainrt_plan_report *first = &a->facts.update;
+    const trainrt_plan_report *second = &b->facts.update;
     return first->device_peak_bytes == second->device_peak_bytes && first->out_bytes == second->out_bytes &&
-           first->in_bytes == second->in_bytes && first->replays == second->replays;
+           first->in_bytes == second->in_bytes && first->read_bytes == second->read_bytes &&
+           first->replays == second->replays;
 }
 
 static trainrt_status compare(const training_run *budgeted, const training_run *reference,
@@ -126,8 +127,7 @@ static trainrt_status halve_budget(job_state *job, trainrt_error *error)
     overview facts;
     TRY(overview_of_job(job, &facts, error));
     trainrt_plan_options planning = job_plan_options(job->options);
-    planning.budget_bytes =
-        size_min(size_divide_up(facts.trace.unconstrained_bytes, 2), facts.trainer.budget_bytes);
+    planning.budget_bytes = size_min(size_divide_up(facts.need_bytes, 2), facts.trainer.budget_bytes);
     trainrt_status status = job_restart(job, &planning, error);
     if (status == TRAINRT_DOES_NOT_FIT && error->working_budget_bytes > 0) {
         planning.budget_bytes = error->working_budget_bytes;

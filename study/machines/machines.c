@@ -129,14 +129,20 @@ trainrt_status machines_open(const job_options *options, event_sink *events, tra
     return status;
 }
 
-trainrt_status machines_create_job(const job_options *options, job_purpose purpose, event_sink *events,
-                                   job_state **job, trainrt_error *error)
+trainrt_status machines_open_job(const job_options *options, job_purpose purpose, event_sink *events,
+                                 job_state **job, trainrt_error *error)
 {
     TRY(job_open_model(options, purpose, events, job, error));
     if (!options->trains_points) {
         model_plan_as_folder(&(*job)->network);
     }
     TRY(machines_open(options, events, &(*job)->machine, error));
-    TRY(job_open_data(*job, error));
+    return job_open_data(*job, error);
+}
+
+trainrt_status machines_create_job(const job_options *options, job_purpose purpose, event_sink *events,
+                                   job_state **job, trainrt_error *error)
+{
+    TRY(machines_open_job(options, purpose, events, job, error));
     return job_plan(*job, error);
 }

@@ -14,5 +14,8 @@ trainrt_status machines_create_job(const job_options *options, job_purpose purpo
                                    job_state **job, trainrt_error *error);
 /* Keeps it in the user's cache, for --machine this. It returns false, after a warning, if it cannot. */
 bool machines_remember(const job_options *options, const trainrt_machine *machine, event_sink *events);
+/* The same, but not yet planned. */
+trainrt_status machines_open_job(const job_options *options, job_purpose purpose, event_sink *events,
+                                 job_state **job, trainrt_error *error);
 
 #endif

@@ -46,12 +46,22 @@ static void choose_budgets(comparison *self)
     }
 }
 
+/* Without a disk below it, the host is limited only if the user says so. */
+static int64_t host_budget_bytes(const analysis *subject)
+{
+    const overview *facts = &subject->facts;
+    return facts->trace.disk_read_bytes_per_s > 0 && facts->plan.host_budget_bytes > 0
+               ? facts->plan.host_budget_bytes
+               : subject->options->host_budget_bytes;
+}
+
 static void plan_curve(const comparison *self, policy_curve *curve)
 {
     for (; curve->count < self->budget_count && !events_is_stopped(self->subject->events); curve->count++) {
         trainrt_plan_options planning = {.size = sizeof planning,
                                          .budget_bytes = self->budgets_bytes[curve->count],
-                                         .host_budget_bytes = self->subject->options->host_budget_bytes,
+                                         .host_budget_bytes = host_budget_bytes(self->subject),
+                                         .disk_budget_bytes = self->subject->options->disk_budget_bytes,
                                          .policy = curve->policy,
                                          .effort = "low"};
         trainrt_plan *plan;

@@ -21,6 +21,9 @@ static trainrt_status make_tensor(const void *source, int64_t index, trainrt_fie
     fields_add_integer(made, "copies_in", tensor.copies_in);
     fields_add_integer(made, "replays", tensor.replays);
     fields_add_text(made, "reason", tensor.reason);
+    fields_add_text(made, "tier", tensor.tier);
+    fields_add_integer(made, "reads", tensor.reads);
+    fields_add_integer(made, "writes", tensor.writes);
     return TRAINRT_OK;
 }
 
@@ -64,6 +67,7 @@ static trainrt_status make_span(const void *source, int64_t index, trainrt_field
     fields_add_integer(made, "queue", span.queue);
     fields_add_integer(made, "index", span.index);
     fields_add_integer(made, "is_replay", span.is_replay);
+    fields_add_integer(made, "is_write", span.is_write);
     fields_add_integer(made, "awaited", span.awaited);
     fields_add_number(made, "start", span.start_seconds);
     fields_add_number(made, "end", span.end_seconds);

@@ -19,6 +19,7 @@ static void describe_job(const analysis *self, trainrt_fields *facts)
     fields_add_integer(facts, "parameters", self->facts.trainer.parameter_count);
     fields_add_integer(facts, "batch", job->batch_size);
     fields_add_integer(facts, "micro_batches", job->micro_batches);
+    fields_add_integer(facts, "group_size", self->facts.trainer.group_size);
     fields_add_integer(facts, "sequence", layout->kind == DATA_TOKENS ? layout->sequence : 0);
     fields_add_integer(facts, "image_height", layout->height);
     fields_add_integer(facts, "image_width", layout->width);
@@ -28,10 +29,15 @@ static void describe_job(const analysis *self, trainrt_fields *facts)
     fields_add_number(facts, "peak_bytes_per_s", self->machine.size ? self->machine.memory_bytes_per_s : NAN);
 }
 
+static double limit_or_nan(int64_t budget_bytes)
+{
+    return budget_bytes > 0 && budget_bytes != TRAINRT_UNLIMITED ? (double)budget_bytes : NAN;
+}
+
 static void describe_plan(const analysis *self, trainrt_fields *facts)
 {
     const trainrt_trace_report *trace = &self->facts.trace;
-    const trainrt_plan_report *plan = &self->facts.plan;
+    const trainrt_plan_report *update = &self->facts.update;
 
     fields_add_text(facts, "policy", self->options->plan_path ? "" : self->options->policy);
     fields_add_text(facts, "basis", self->basis);
@@ -43,16 +49,29 @@ static void describe_plan(const analysis *self, trainrt_fields *facts)
                                  : self->options->budget.bytes == TRAINRT_UNLIMITED);
     fields_add_integer(facts, "unconstrained_bytes", trace->unconstrained_bytes);
     fields_add_integer(facts, "largest_op_bytes", trace->largest_op_bytes);
-    fields_add_integer(facts, "device_peak_bytes", plan->device_peak_bytes);
-    fields_add_integer(facts, "host_peak_bytes", plan->host_peak_bytes);
-    fields_add_integer(facts, "out_bytes", plan->out_bytes);
-    fields_add_integer(facts, "in_bytes", plan->in_bytes);
-    fields_add_integer(facts, "replays", plan->replays);
+    fields_add_integer(facts, "need_bytes", self->facts.need_bytes);
+    fields_add_integer(facts, "device_peak_bytes", update->device_peak_bytes);
+    fields_add_integer(facts, "host_peak_bytes", update->host_peak_bytes);
+    fields_add_integer(facts, "disk_peak_bytes", update->disk_peak_bytes);
+    fields_add_number(facts, "host_budget_bytes", limit_or_nan(update->host_budget_bytes));
+    fields_add_number(facts, "disk_budget_bytes", limit_or_nan(update->disk_budget_bytes));
+    fields_add_integer(facts, "host_is_disk", trace->host_is_disk);
+    fields_add_integer(facts, "in_file_bytes", trace->in_file_bytes);
+    fields_add_integer(facts, "out_bytes", update->out_bytes);
+    fields_add_integer(facts, "in_bytes", update->in_bytes);
+    fields_add_integer(facts, "read_bytes", update->read_bytes);
+    fields_add_integer(facts, "write_bytes", update->write_bytes);
+    fields_add_integer(facts, "replays", update->replays);
     fields_add_number(facts, "link_bytes_per_s", trace->in_bytes_per_s);
+    fields_add_number(facts, "update_compute_seconds", self->facts.compute_seconds);
+    fields_add_number(facts, "update_seconds", update->predicted_seconds);
+    fields_add_number(facts, "bound_seconds", update->bound_seconds);
+    /* The charts show one program of the update, as do these. */
     fields_add_number(facts, "compute_seconds", trace->compute_seconds);
-    fields_add_number(facts, "seconds", plan->predicted_seconds);
-    fields_add_number(facts, "update_seconds", overview_step_seconds(&self->facts));
-    fields_add_number(facts, "bound_seconds", plan->bound_seconds);
+    fields_add_number(facts, "seconds", self->facts.plan.predicted_seconds);
+    fields_add_integer(facts, "program_out_bytes", self->facts.plan.out_bytes);
+    fields_add_integer(facts, "program_in_bytes", self->facts.plan.in_bytes);
+    fields_add_integer(facts, "program_replays", self->facts.plan.replays);
     fields_add_number(facts, "timed_seconds", self->totals.measured_seconds);
     analysis_add_fields(self, facts);
 }

@@ -13,7 +13,8 @@ enum { PREDICTED_PROCESS = 1, MEASURED_PROCESS = 2, WORKSPACE = TRAINRT_OUTPUT +
 
 static const char *const queue_names[] = {[TRAINRT_QUEUE_COMPUTE] = "compute",
                                           [TRAINRT_QUEUE_OUT] = "copies out",
-                                          [TRAINRT_QUEUE_IN] = "copies in"};
+                                          [TRAINRT_QUEUE_IN] = "copies in",
+                                          [TRAINRT_QUEUE_DISK] = "disk"};
 
 /* Viewers count in nanoseconds, and drop a slice that overlaps its neighbour by rounding. */
 static double microseconds(double seconds)
@@ -51,11 +52,12 @@ static void close_with_name(json_writer *writer, const char *name)
     close_event(writer, &arguments);
 }
 
-static void name_tracks(json_writer *writer, int process, const char *name)
+static void name_tracks(json_writer *writer, const analysis *self, int process, const char *name)
 {
     open_event(writer, "M", process, "process_name");
     close_with_name(writer, name);
-    for (size_t queue = 0; queue < COUNT_OF(queue_names); queue++) {
+    size_t count = self->totals.disk_seconds > 0 ? COUNT_OF(queue_names) : TRAINRT_QUEUE_DISK;
+    for (size_t queue = 0; queue < count; queue++) {
         open_event(writer, "M", process, "thread_name");
         json_write_integer(writer, "tid", thread_of(process, (int64_t)queue));
         close_with_name(writer, queue_names[queue]);
@@ -86,8 +88,10 @@ static trainrt_status describe_span(const analysis *self, const trainrt_span *sp
 static trainrt_status write_spans(json_writer *writer, const analysis *self, int process,
                                   trainrt_error *error)
 {
-    static const char *const categories[] = {
-        [TRAINRT_QUEUE_COMPUTE] = "run", [TRAINRT_QUEUE_OUT] = "out", [TRAINRT_QUEUE_IN] = "in"};
+    static const char *const categories[] = {[TRAINRT_QUEUE_COMPUTE] = "run",
+                                             [TRAINRT_QUEUE_OUT] = "out",
+                                             [TRAINRT_QUEUE_IN] = "in",
+                                             [TRAINRT_QUEUE_DISK] = "read"};
     for (int64_t index = 0; index < self->totals.span_count; index++) {
         trainrt_span span = {.size = sizeof span};
         const char *name;
@@ -101,7 +105,8 @@ static trainrt_status write_spans(json_writer *writer, const analysis *self, int
         json_write_integer(writer, "tid", thread_of(process, span.queue));
         json_write_fixed(writer, "ts", start, 3);
         json_write_fixed(writer, "dur", end - start, 3);
-        json_write_string(writer, "cat", span.is_replay ? "replay" : categories[span.queue]);
+        json_write_string(writer, "cat",
+                          span.is_replay ? "replay" : (span.is_write ? "write" : categories[span.queue]));
         close_event(writer, &details);
     }
     return TRAINRT_OK;
@@ -172,12 +177,12 @@ trainrt_status timeline_write(FILE *stream, const void *source, trainrt_error *e
     json_write_open(&writer, NULL, '{');
     json_write_string(&writer, "displayTimeUnit", "ms");
     json_write_open(&writer, "traceEvents", '[');
-    name_tracks(&writer, PREDICTED_PROCESS,
+    name_tracks(&writer, self, PREDICTED_PROCESS,
                 text_equal(self->basis, "estimated") ? "predicted, from estimated times" : "predicted");
     TRY(write_spans(&writer, self, PREDICTED_PROCESS, error));
     TRY(write_memory(&writer, self, error));
     if (self->totals.measured_seconds > 0) {
-        name_tracks(&writer, MEASURED_PROCESS, "measured");
+        name_tracks(&writer, self, MEASURED_PROCESS, "measured");
         TRY(write_spans(&writer, self, MEASURED_PROCESS, error));
     }
     json_write_break(&writer);

@@ -16,12 +16,13 @@ static void take_figures(point *self, const analysis *found, const training_run 
     const overview *facts = &found->facts;
     *self = (point){.basis = run ? "measured" : found->basis,
                     .limit = found->limit,
-                    .plan = facts->plan,
+                    .plan = facts->update,
                     .parameters = facts->trainer.parameter_count,
-                    .unconstrained_bytes = facts->trace.unconstrained_bytes,
-                    .compute_seconds = facts->trace.compute_seconds,
-                    .predicted_seconds = overview_step_seconds(facts),
+                    .unconstrained_bytes = facts->need_bytes,
+                    .compute_seconds = facts->compute_seconds,
+                    .predicted_seconds = facts->update.predicted_seconds,
                     .samples = found->samples,
+                    .tokens = found->tokens,
                     .flops = found->flops,
                     .joules = run ? meter_joules_per_step(&run->meter) : found->estimated_joules};
     self->plan.budget_bytes = overview_budget_bytes(facts);
@@ -120,8 +121,11 @@ void point_add_fields(const point *self, trainrt_fields *made)
     add_count(made, "budget_bytes", self->plan.budget_bytes, fits);
     add_count(made, "device_peak_bytes", self->plan.device_peak_bytes, fits);
     add_count(made, "host_peak_bytes", self->plan.host_peak_bytes, fits);
+    add_count(made, "disk_peak_bytes", self->plan.disk_peak_bytes, fits);
     add_count(made, "out_bytes", self->plan.out_bytes, fits);
     add_count(made, "in_bytes", self->plan.in_bytes, fits);
+    add_count(made, "read_bytes", self->plan.read_bytes, fits);
+    add_count(made, "write_bytes", self->plan.write_bytes, fits);
     add_count(made, "replays", self->plan.replays, fits);
     fields_add_number(made, "step_seconds", known * self->step_seconds);
     fields_add_number(made, "predicted_step_seconds", known * self->predicted_seconds);
@@ -130,6 +134,7 @@ void point_add_fields(const point *self, trainrt_fields *made)
     fields_add_number(made, "slowdown", known * self->slowdown);
     fields_add_text(made, "limit", self->limit);
     fields_add_number(made, "samples_per_s", fits ? self->samples / self->step_seconds : NAN);
+    fields_add_number(made, "tokens_per_s", fits ? self->tokens / self->step_seconds : NAN);
     fields_add_number(made, "flops", known * self->flops);
     fields_add_number(made, "flop_utilization", known * self->flop_utilization);
     fields_add_number(made, "joules_per_step", known * self->joules);

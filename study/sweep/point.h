@@ -23,6 +23,7 @@ typedef struct {
     double step_seconds; /* this and the figures below are measured or predicted, as `basis` says */
     double slowdown;
     double samples;
+    double tokens;
     double flops;
     double flop_utilization;
     double joules;

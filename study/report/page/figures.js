@@ -17,7 +17,13 @@ function policiesCard(step) {
     }
     const series = [...groupBy(step.curves, (plan) => plan.policy)].map(([label, plans], index) =>
         ({ label, color: seriesColor(index), joined: true, points: plans.map(pointOf) }));
-    const own = { ...facts, budget_bytes: Math.min(facts.budget_bytes, facts.unconstrained_bytes) };
+    const own = {
+        budget_bytes: Math.min(facts.budget_bytes, facts.unconstrained_bytes),
+        seconds: facts.seconds,
+        out_bytes: facts.program_out_bytes,
+        in_bytes: facts.program_in_bytes,
+        replays: facts.program_replays,
+    };
     series.push({ label: "this plan", color: "text", ringed: true, points: [pointOf(own)] });
     const points = series.flatMap((each) => each.points);
     const plot = new Plot({

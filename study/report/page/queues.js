@@ -1,14 +1,21 @@
-// The three queues, with the stalls of compute: as predicted, and for a run also as measured.
+// The queues, with the stalls of compute: as predicted, and for a run also as measured.
 
-const QUEUE_NAMES = ["compute", "copies out", "copies in"];
+const QUEUE_NAMES = ["compute", "copies out", "copies in", "disk"];
 const LANE_PIXELS = 30;
 const LANE_GAP_PIXELS = 6;
 
 function colorOfSpan(step, span) {
     if (span.queue !== COMPUTE) {
-        return "swap";
+        return span.is_write ? "write" : "swap";
     }
     return span.is_replay ? "recompute" : step.subjectOf(span).phase;
+}
+
+function nameOfCopy(span) {
+    if (span.queue === DISK) {
+        return span.is_write ? "write" : "read";
+    }
+    return span.queue === IN ? "copy in" : "copy out";
 }
 
 /** A lane's items are in order of time. Each has a `start`, an `end` and a `color`, and a `span` unless it is a stall. */
@@ -32,15 +39,16 @@ function laneOf(step, queue, isMeasured) {
 
 class QueueChart extends Chart {
     constructor(step, isMeasured) {
-        const marks = QUEUE_NAMES.map((name, queue) => [QUEUE_NAMES.length - queue - 0.5, name]);
+        const count = step.queues.length;
+        const marks = step.queues.map((_, queue) => [count - queue - 0.5, QUEUE_NAMES[queue]]);
         super({
             x: isMeasured ? step.measuredTime : step.time,
-            y: new Axis(0, QUEUE_NAMES.length, { marks }),
-            height: QUEUE_NAMES.length * LANE_PIXELS + 32,
-            label: `The three queues, as ${isMeasured ? "measured" : "predicted"}`,
+            y: new Axis(0, count, { marks }),
+            height: count * LANE_PIXELS + 32,
+            label: `The queues, as ${isMeasured ? "measured" : "predicted"}`,
         });
         Object.assign(this, { step, isMeasured });
-        this.lanes = [COMPUTE, OUT, IN].map((queue) => laneOf(step, queue, isMeasured));
+        this.lanes = step.queues.map((_, queue) => laneOf(step, queue, isMeasured));
     }
 
     boxOf(item, queue) {
@@ -93,6 +101,9 @@ class QueueChart extends Chart {
         if (awaited && !this.isMeasured) {
             const name = this.step.subjectOf(awaited).name;
             note += awaited.queue === IN ? `, until ${name} is in` : `, until ${name} is out of the way`;
+            if (this.step.spans[awaited.awaited]?.queue === DISK) {
+                note += ", which waits for the disk";
+            }
         }
         return { title: "Compute waits", rows: [["for", formatSeconds(item.end - item.start)]], note };
     }
@@ -105,7 +116,7 @@ class QueueChart extends Chart {
             title: subject.name,
             rows: [
                 isRun ? [span.is_replay ? "replay" : subject.phase, subject.class, color]
-                    : [span.queue === IN ? "copy in" : "copy out", formatBytes(subject.bytes), color],
+                    : [nameOfCopy(span), formatBytes(subject.bytes), color],
                 ["starts at", formatSeconds(start, 4)],
                 ["takes", formatSeconds(end - start)],
                 this.isMeasured && ["predicted", formatSeconds(span.end - span.start)],

@@ -19,7 +19,7 @@ function reportSubtitle(step) {
     const { facts } = step;
     const sample = facts.sequence > 0 ? `${formatCount(facts.sequence)} tokens`
         : `${facts.image_height} × ${facts.image_width} pixels`;
-    const batches = facts.micro_batches > 1 ? `the last of ${facts.micro_batches} batches` : "a batch";
+    const batches = facts.micro_batches > 1 ? `${facts.micro_batches} batches` : "a batch";
     const job = !facts.device ? [] : [
         `${formatQuantity(facts.parameters)} parameters`,
         `${batches} of ${formatCount(facts.batch)}, each ${sample}`,
@@ -36,7 +36,7 @@ function headline(step) {
     const means = [["swap", "swapping"], ["recompute", "recomputing"]]
         .filter(([decision]) => decided.has(decision))
         .map(([decision, verb]) => element(`mark.${decision}`, `${verb} ${formatBytes(sum(decided.get(decision), (tensor) => tensor.bytes))}`));
-    const need = ["A step needs ", strong(formatBytes(facts.unconstrained_bytes))];
+    const need = ["A step needs ", strong(formatBytes(facts.need_bytes))];
     const room = strong(formatBytes(facts.budget_bytes));
     if (means.length === 0) {
         const fit = facts.is_unlimited ? [", and there is no budget."] : [", and fits in ", room, " as it is."];
@@ -61,21 +61,33 @@ function energyTile(facts) {
     return facts.meter ? tile("Energy", NO_VALUE, facts.meter === "none" ? "there is no meter" : "the run was too short") : null;
 }
 
+function tierTiles(facts) {
+    const outOf = (budget) => (budget ? `of ${formatBytes(budget)}; ` : "");
+    const usesDisk = facts.read_bytes > 0 || facts.write_bytes > 0;
+    return [
+        tile(facts.host_is_disk ? "In the swap file" : "On the host", formatBytes(facts.host_peak_bytes),
+            `${outOf(facts.host_budget_bytes)}${formatBytes(facts.out_bytes)} out, ${formatBytes(facts.in_bytes)} in`),
+        usesDisk ? tile("On the disk", formatBytes(facts.disk_peak_bytes),
+            `${outOf(facts.disk_budget_bytes)}${formatBytes(facts.read_bytes)} read, ${formatBytes(facts.write_bytes)} written`) : null,
+        facts.in_file_bytes > 0 ? tile("In the model's files", formatBytes(facts.in_file_bytes), "frozen, and read in place") : null,
+    ];
+}
+
 function tiles(step) {
     const { facts } = step;
     const predicted = step.isEstimated ? "estimated" : "predicted";
-    const bound = facts.micro_batches > 1 ? null : facts.bound_seconds;
+    const bound = facts.bound_seconds;
+    const speed = facts.estimated_tokens_per_s ? `${formatQuantity(facts.estimated_tokens_per_s)} tokens`
+        : `${formatQuantity(facts.batch * facts.micro_batches / facts.update_seconds)} samples`;
     return element("div.tiles",
         tile("Peak in the arena", formatBytes(facts.device_peak_bytes), `${formatBytes(facts.largest_op_bytes)} at the least`),
-        tile("On the host", formatBytes(facts.host_peak_bytes),
-            `${formatBytes(facts.out_bytes)} out, ${formatBytes(facts.in_bytes)} in`),
+        tierTiles(facts),
         facts.step_seconds > 0
             ? tile("Step, measured", formatSeconds(facts.step_seconds), `${formatSeconds(facts.update_seconds)} ${predicted}`)
             : tile(`Step, ${predicted}`, formatSeconds(facts.update_seconds), bound ? `the bound is ${formatSeconds(bound)}` : ""),
         tile(`Slowdown, ${predicted}`, formatFactor(facts.slowdown), `${counted(facts.replays, "op")} replayed`),
         facts.flop_utilization
-            ? tile("Of peak FLOP/s, estimated", formatShare(facts.flop_utilization),
-                `${formatQuantity(facts.batch * facts.micro_batches / facts.update_seconds)} samples a second`) : null,
+            ? tile("Of peak FLOP/s, estimated", formatShare(facts.flop_utilization), `${speed} a second`) : null,
         energyTile(facts));
 }
 
@@ -99,9 +111,10 @@ function needCard(step) {
 function timeCard(step) {
     const { facts } = step;
     const parts = [
-        { label: "compute", color: "backward", amount: facts.compute_seconds },
+        { label: "compute", color: "backward", amount: facts.update_compute_seconds },
         { label: "replays", color: "recompute", amount: facts.replay_seconds },
-        { label: "waits for copies", color: "stall", amount: facts.stall_seconds },
+        { label: "waits for copies", color: "stall", amount: facts.stall_seconds - facts.disk_stall_seconds },
+        { label: "waits for the disk", color: "write", amount: facts.disk_stall_seconds },
     ];
     const marker = facts.bound_seconds > 0
         ? { amount: facts.bound_seconds, label: `no plan beats ${formatSeconds(facts.bound_seconds)}` } : null;
@@ -123,7 +136,7 @@ function stepCard(step, arena) {
     const queues = new QueueChart(step, false);
     const colors = new Set(queues.lanes.flat().map((item) => item.color));
     const queueKeys = [["forward", "forward"], ["backward", "backward"], ["update", "update"], ["other", "op"],
-        ["recompute", "replay"], ["stall", "stall"], ["swap", "copy"]]
+        ["recompute", "replay"], ["stall", "stall"], ["swap", "copy"], ["write", "write to disk"]]
         .filter(([color]) => colors.has(color)).map(([color, label]) => ({ color, label }));
 
     const measuredTitle = `Queues, measured${step.measuredTime === step.time ? "" : ", on a longer scale"}`;
@@ -131,7 +144,10 @@ function stepCard(step, arena) {
         button("−", "Zoom out", () => step.time.zoom(0.5)),
         button("+", "Zoom in", () => step.time.zoom(2)),
         button("Reset", "Show the whole step", () => arena.reset()));
-    return card("step", "One step", null, tools,
+    const { micro_batches, group_size } = step.facts;
+    const note = micro_batches > group_size
+        ? `The charts show the part of it that changes the weights, with ${group_size} of its ${micro_batches} batches.` : null;
+    return card("step", "One step", note, tools,
         panel("memory", "Memory", memory, legend(kindKeys),
             switcher([["planned", "As planned"], ["needed", "Without a budget"]], (view) => memory.show(view))),
         panel("arena", "Arena, by address", arena, legend(decisionKeys)),
@@ -168,16 +184,17 @@ function tensorTable(step, onPick) {
     const nameAndLayer = ({ name, layer }) => [name, name.startsWith(layer) ? null : element("div.note", layer)];
     return new DataTable({
         records: step.tensors,
-        searchedKeys: ["name", "layer", "kind", "decision"],
+        searchedKeys: ["name", "layer", "kind", "decision", "tier"],
         noun: "tensor",
         sortKey: "bytes",
-        filters: ["kind", "decision"],
+        filters: ["kind", "decision", "tier"],
         onPick,
         columns: [
             { key: "name", label: "Name", style: "name", render: nameAndLayer },
             { key: "kind", label: "Kind", render: (tensor) => [swatch(tensor.kind), tensor.kind] },
             { key: "bytes", label: "Size", format: formatBytes },
             { key: "decision", label: "Decision", render: (tensor) => [swatch(tensor.decision), tensor.decision] },
+            { key: "tier", label: "Waits\u00a0in" },
             { key: "copies_in", label: "Copies\u00a0in", format: blankIfZero },
             { key: "replays", label: "Replays", format: blankIfZero },
             { key: "reason", label: "Reason", style: "prose", render: (tensor) => tensor.reason || silenceOn(step) },

@@ -11,7 +11,7 @@ const KINDS = new Map([
     ["workspace", "workspace"],
 ]);
 const DECISIONS = new Map([["keep", "kept"], ["swap", "swapped"], ["recompute", "recomputed"]]);
-const [COMPUTE, OUT, IN] = [0, 1, 2];
+const [COMPUTE, OUT, IN, DISK] = [0, 1, 2, 3];
 
 class Step {
     constructor(data) {
@@ -26,7 +26,8 @@ class Step {
         for (const tensor of this.tensors.filter(({ kind }) => ["activation", "gradient", "output"].includes(kind))) {
             tensor.layer ||= this.ops[tensor.first_op]?.name ?? "";
         }
-        this.queues = [COMPUTE, OUT, IN].map((queue) => this.spans.filter((span) => span.queue === queue));
+        this.queues = [COMPUTE, OUT, IN, DISK].map((queue) => this.spans.filter((span) => span.queue === queue))
+            .filter((spans, queue) => queue !== DISK || spans.length > 0);
         this.isEstimated = this.facts.basis === "estimated";
         this.isTimed = this.facts.timed_seconds > 0;
         // A measured step that is far longer would squeeze the plan into a corner, so it gets an axis of its own.

@@ -7,10 +7,14 @@ const METRICS = [
     { key: "slowdown", label: "Slowdown", format: formatFactor, log: true },
     { key: "step_seconds", label: "Step time", format: formatSeconds, log: true },
     { key: "samples_per_s", label: "Samples a second", format: formatQuantity, log: true, isBetterHigh: true },
+    { key: "tokens_per_s", label: "Tokens a second", format: formatQuantity, log: true, isBetterHigh: true },
     { key: "flop_utilization", label: "FLOP utilisation", format: formatShare, isBetterHigh: true },
     { key: "unconstrained_bytes", label: "Memory needed", format: formatBytes, log: true, binary: true },
     { key: "device_peak_bytes", label: "Peak in the arena", format: formatBytes, log: true, binary: true },
     { key: "host_peak_bytes", label: "Host memory", format: formatBytes, binary: true },
+    { key: "disk_peak_bytes", label: "On the disk", format: formatBytes, binary: true, needsDisk: true },
+    { key: "read_bytes", label: "Read in a step", format: formatBytes, binary: true, needsDisk: true },
+    { key: "write_bytes", label: "Written in a step", format: formatBytes, binary: true, needsDisk: true },
     { key: "copied_bytes", label: "Copied in a step", format: formatBytes, binary: true },
     { key: "replays", label: "Replays", format: formatCount },
     { key: "joules_per_sample", label: "Energy a sample", format: formatJoules },
@@ -44,7 +48,8 @@ class Sweep {
             ({ key, label: key.replaceAll("_", " "), values: [...new Set(this.points.map((point) => point[key]))] }));
         this.fixed = all.filter((axis) => axis.values.length === 1);
         this.varied = all.filter((axis) => axis.values.length > 1);
-        this.metrics = METRICS.filter(({ key }) => this.points.some((point) => point[key] !== null));
+        this.metrics = METRICS.filter(({ key, needsDisk }) =>
+            this.points.some((point) => (needsDisk ? point[key] > 0 : point[key] !== null)));
     }
 
     axis(key) {
