@@ -197,6 +197,15 @@ class Pages(unittest.TestCase):
         self.one("#tensors tbody tr").click()
         self.assertGreater(self.share("arena", "text"), unmarked)
 
+    def test_a_plan_of_three_tiers_shows_the_disk(self):
+        trace = chain_trace([f"t{index}" for index in range(12)])
+        trace["link"] |= {"disk_read_bytes_per_s": 1e4, "disk_write_bytes_per_s": 1e4}
+        self.show_trace(trace, "--budget 4096 --host-budget 4096 --policy swap")
+        self.assertIn("On the disk", " ".join(self.texts(".tile")))
+        self.assertIn("Limited by the disk", self.one("#time .note").text)
+        self.assertGreater(self.share("queues", "write"), 0)
+        self.assertIn("disk", self.texts("#tensors td"))
+
     def test_names_stay_text(self):
         self.show_trace(chain_trace(HOSTILE_NAMES), "--budget 4096 --save-tensors tensors.csv")
         self.assertEqual(self.one("h1").text, HOSTILE_NAMES[0])

@@ -16,6 +16,7 @@ static void examine_plan(const trainrt_trace *trace, const trainrt_plan *plan, t
     PROMISE_OK(trainrt_plan_describe(plan, &report, error));
     PROMISE(report.device_peak_bytes <= report.budget_bytes && isfinite(report.predicted_seconds));
     PROMISE(report.in_bytes >= 0 && report.out_bytes >= 0 && report.host_peak_bytes >= 0);
+    PROMISE(report.read_bytes >= 0 && report.write_bytes >= 0 && report.disk_peak_bytes >= 0);
     for (int64_t i = 0; i < report.decision_count; i++) {
         trainrt_decision decision = {.size = sizeof decision};
         PROMISE_OK(trainrt_plan_decision(plan, trace, i, &decision, error));
@@ -27,7 +28,8 @@ static void examine_plan(const trainrt_trace *trace, const trainrt_plan *plan, t
     remove(SAVED_FILE);
 }
 
-/* The options name a policy, and "tight" asks for the smallest budget. */
+/* The options name a policy, "tight" asks for the smallest budget, and "small-host" for a host of that size.
+ */
 static trainrt_status plan_trace(const bundle *files, const trainrt_trace *trace, trainrt_error *error)
 {
     trainrt_trace_report report = {.size = sizeof report};
@@ -38,6 +40,7 @@ static trainrt_status plan_trace(const bundle *files, const trainrt_trace *trace
     int64_t room = size_max(report.unconstrained_bytes - report.largest_op_bytes, 0);
     trainrt_plan_options options = {.size = sizeof options, .effort = "low"};
     options.budget_bytes = report.largest_op_bytes + (bundle_has_option(files, "tight") ? 0 : room / 4 * 3);
+    options.host_budget_bytes = bundle_has_option(files, "small-host") ? report.largest_op_bytes : 0;
     for (int32_t i = 0; trainrt_policy_name(i); i++) {
         options.policy =
             bundle_has_option(files, trainrt_policy_name(i)) ? trainrt_policy_name(i) : options.policy;

@@ -1,6 +1,7 @@
 /* What planner.h promises, on seeded random traces. The planner checks each plan
  * itself before returning it. */
 #include <math.h>
+#include <string.h>
 
 #include "base/size.h"
 #include "tests/planner/traces.h"
@@ -127,6 +128,95 @@ static void more_memory_costs_no_time(void **state)
     trace_destroy(trace);
 }
 
+static void give_disk(trainrt_trace *trace, double share_of_link)
+{
+    trace->link.bytes_per_s[TASK_READ] = share_of_link * trace->link.bytes_per_s[TASK_IN];
+    trace->link.bytes_per_s[TASK_WRITE] = share_of_link * trace->link.bytes_per_s[TASK_OUT] / 2;
+}
+
+static void no_plan_beats_its_bound_on_three_tiers_or_where_copies_take_compute(void **state)
+{
+    (void)state;
+    int32_t bound_by_disk = 0;
+    for (uint64_t seed = 0; seed < 60; seed++) {
+        trainrt_trace *trace = seed % 4 ? random_trace(seed, 25) : training_trace(seed, 5);
+        planner_request request = request_for("auto", budget_between(trace, (double)(seed % 3) / 8));
+        request.effort = EFFORT_LOW;
+        for (int32_t tensor = 0; tensor < trace->tensor_count; tensor++) {
+            trace->tensors[tensor].in_file = trace->tensors[tensor].constant && seed % 2;
+        }
+        if (seed % 5 == 0) {
+            trace->link.compute_seconds_per_byte = 0.5 / trace->link.bytes_per_s[TASK_IN];
+        } else {
+            give_disk(trace, 0.02);
+            request.budget_bytes[TIER_HOST] = needs_of(trace).largest_op_bytes;
+            request.budget_bytes[TIER_DISK] = TRAINRT_UNLIMITED;
+        }
+        trainrt_plan *plan;
+        if (planner_run(trace, &request, &plan, NULL) == TRAINRT_OK) {
+            double bound_seconds = plan->bound_seconds;
+            assert_true(bound_seconds <= plan->cost.seconds);
+            plan->allowed_bytes[TIER_HOST] = TRAINRT_UNLIMITED;
+            assert_ok(planner_refresh_bound(trace, plan, &error));
+            bound_by_disk += bound_seconds > plan->bound_seconds;
+            plan_destroy(plan);
+        }
+        trace_destroy(trace);
+    }
+    assert_true(bound_by_disk >= 5);
+}
+
+/* Ten weights of 100 bytes are used in order, and then in the opposite order. The disk reads 1 byte a second
+ * and writes half a byte, and all else takes next to no time. */
+static trainrt_trace *two_passes(bool are_trained)
+{
+    trainrt_trace *trace;
+    assert_ok(trace_create("two passes", 1, &trace, &error));
+    trace->link =
+        (trace_link){.present = true, .duplex = true, .bytes_per_s = {[TASK_OUT] = 1e6, [TASK_IN] = 1e6}};
+    give_disk(trace, 1e-6);
+    for (int32_t i = 0; i < 10; i++) {
+        trace_tensor weight = {.name = "w", .bytes = 100, .constant = !are_trained, .in_file = !are_trained};
+        assert_ok(trace_add_tensor(trace, &weight, &error));
+    }
+    assert_ok(trace_add_tensor(trace, &(trace_tensor){.name = "order", .kind = TRAINRT_BUFFER}, &error));
+    for (int32_t i = 0; i < 20; i++) {
+        int32_t used[] = {10, i < 10 ? i : 19 - i};
+        bool changes = are_trained && i >= 10;
+        trace_op op = {.name = "op",
+                       .seconds = 1e-3,
+                       .reads = {used + 1, !changes},
+                       .updates = {used, 1 + changes},
+                       .once = true};
+        assert_ok(trace_add_op(trace, &op, &error));
+    }
+    return trace;
+}
+
+/* The device and the host hold four weights, so each pass reads six, and six that are trained are written. */
+static void the_bound_and_the_reasons_know_what_fits_in_no_memory(void **state)
+{
+    (void)state;
+    for (int are_trained = 0; are_trained < 2; are_trained++) {
+        trainrt_trace *trace = two_passes(are_trained);
+        planner_request request = {.budget_bytes = {200, 200, TRAINRT_UNLIMITED}, .effort = EFFORT_LOW};
+        trainrt_plan *plan = plan_for(trace, request);
+        assert_true(fabs(plan->bound_seconds - (are_trained ? 2400 : 1200)) < 1e-3);
+        assert_true(plan->bound_seconds <= plan->cost.seconds);
+        int64_t explained_bytes = 0;
+        for (int32_t i = 0; i < plan->choice_count; i++) {
+            const char *reason = plan_choice_reason(plan, i);
+            if (strstr(reason, are_trained ? "on the disk" : "in its own file")) {
+                assert_contains(reason, "s of the disk; the host has no room for it");
+                explained_bytes += 100;
+            }
+        }
+        assert_true(explained_bytes >= 1000 && explained_bytes <= plan->cost.copied_bytes[TASK_READ]);
+        plan_destroy(plan);
+        trace_destroy(trace);
+    }
+}
+
 static void assert_same_places(const plan_place *a, const plan_place *b, int32_t count)
 {
     for (int32_t i = 0; i < count; i++) {
@@ -176,6 +266,8 @@ int main(void)
         cmocka_unit_test(the_host_budget_holds_and_replays_make_up_for_it),
         cmocka_unit_test(a_fast_link_is_used_no_more_than_needed),
         cmocka_unit_test(more_memory_costs_no_time),
+        cmocka_unit_test(no_plan_beats_its_bound_on_three_tiers_or_where_copies_take_compute),
+        cmocka_unit_test(the_bound_and_the_reasons_know_what_fits_in_no_memory),
         cmocka_unit_test(a_second_program_follows_the_layout_of_the_first),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
