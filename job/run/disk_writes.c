@@ -35,7 +35,7 @@ static double total_bytes(const run_writes *writes)
 
 static short_text bytes_text(double bytes)
 {
-    return bytes >= 1 ? format_with_unit(bytes, "B") : (short_text){"nothing"};
+    return format_with_unit(bytes, "B");
 }
 
 bool disk_writes_knows_length(const job_state *job)
@@ -116,23 +116,23 @@ static void append_cures(const job_state *job, const run_writes *writes, char *c
 static trainrt_status refuse(const job_state *job, const run_writes *writes, const char *leanest,
                              trainrt_error *error)
 {
-    char parts[256] = "";
-    char cures[256] = "";
-    text_append(parts, sizeof parts, "%s by swapping in %.0f step%s",
-                bytes_text(total_bytes(writes) - writes->saving_bytes).text, writes->steps,
-                writes->steps == 1 ? "" : "s");
+    event_line line = {""};
+    LINE_APPEND(line, "the run would write %s to disk in %.0f step%s", bytes_text(total_bytes(writes)).text,
+                writes->steps, writes->steps == 1 ? "" : "s");
     if (writes->checkpoints > 0) {
-        text_append(parts, sizeof parts, ", and %s in %.0f checkpoint%s and the export",
+        LINE_APPEND(line, ", with %s in %.0f checkpoint%s and the export",
                     bytes_text(writes->saving_bytes).text, writes->checkpoints,
                     writes->checkpoints == 1 ? "" : "s");
     }
+    LINE_APPEND(line, "; that wears a disk, so --disk-writes allows %s",
+                bytes_text((double)job->options->disk_write_bytes).text);
+    if (leanest[0]) {
+        LINE_APPEND(line, ". Replays cannot save enough (%.200s)", leanest);
+    }
+    char cures[256] = "";
     append_cures(job, writes, cures, sizeof cures);
-    return FAIL(
-        error, TRAINRT_DOES_NOT_FIT,
-        "the run would write %s to disk (%s), which wears it, and --disk-writes allows %s%s%.300s. To "
-        "write less, try %s; or else raise --disk-writes, or make it none",
-        bytes_text(total_bytes(writes)).text, parts, bytes_text((double)job->options->disk_write_bytes).text,
-        leanest[0] ? "; " : "", leanest, cures);
+    return FAIL(error, TRAINRT_DOES_NOT_FIT, "%s. Raise that limit or make it none, or write less with: %s",
+                line.text, cures);
 }
 
 /* To the planner 0 means no limit, and one byte allows no write either. */

@@ -83,6 +83,7 @@ trainrt_status overview_of_job(const job_state *job, overview *facts, trainrt_er
     TRY(add_programs(job->trainer, facts, error));
     snprintf(facts->device, sizeof facts->device, "%s", facts->trainer.device);
     facts->micro_batches = job->micro_batches;
+    facts->need_bytes = facts->trainer.unconstrained_bytes;
     facts->machine.size = job->machine ? sizeof facts->machine : 0;
     return job->machine ? trainrt_machine_describe(job->machine, &facts->machine, error) : TRAINRT_OK;
 }

@@ -262,7 +262,7 @@ class TraceBuilder(_handles.Handle):
     ) -> int:
         """Its kind is "parameter", "optimizer", "buffer", "input", "activation", "gradient" or "output".
 
-        `in_file` marks constant state that is read in place from a file, and takes no room in the slowest tier.
+        `in_file` marks constant state whose home in the slowest tier is a file of its own.
         """
         entry = _bindings.TensorEntry(
             name=_handles.text(name),

@@ -199,7 +199,7 @@ class Pages(unittest.TestCase):
 
     def test_a_plan_of_three_tiers_shows_the_disk(self):
         trace = chain_trace([f"t{index}" for index in range(12)])
-        trace["link"] |= {"disk_read_bytes_per_s": 1e4, "disk_write_bytes_per_s": 1e4}
+        trace["link"] |= {"disk_read_bytes_per_s": 100, "disk_write_bytes_per_s": 100}
         self.show_trace(trace, "--budget 4096 --host-budget 4096 --policy swap")
         self.assertIn("On the disk", " ".join(self.texts(".tile")))
         self.assertIn("Limited by the disk", self.one("#time .note").text)

@@ -121,15 +121,16 @@ static void checkpoints_count_and_a_resume_counts_the_steps_that_remain(void **s
     program_release(&second);
 }
 
-/* Beside a fast disk, swapping activations is quicker than replaying. */
+/* With slow ops and a fast disk, swapping activations is quicker than replaying. */
 static void replays_keep_a_run_within_its_limit(void **state)
 {
     (void)state;
-    scratch_text("fast.json",
-                 "{\"format\": \"trainrt-machine\", \"version\": 1, \"like\": \"rtx4090\", \"latency_s\": 0,"
-                 " \"disk_read_bytes_per_s\": 2e10, \"disk_write_bytes_per_s\": 2e10}");
+    scratch_text(
+        "fast.json",
+        "{\"format\": \"trainrt-machine\", \"version\": 1, \"like\": \"rtx4090\", \"launch_seconds\": 1e-3,"
+        " \"disk_read_bytes_per_s\": 2e10, \"disk_write_bytes_per_s\": 2e10}");
 #define WIDE                                                                                                 \
-    TINY_GPT " --batch 64 --machine fast.json --effort low --budget 50%% --host-budget 256KiB --steps 1000 "
+    TINY_GPT " --batch 64 --machine fast.json --effort low --budget 30%% --host-budget 1MiB --steps 1000 "
     program free_plan = program_run_well("plan " WIDE);
     double limit_bytes = summary_number(&free_plan, "run_disk_write_bytes") / 2;
     program limited = program_run_well("plan " WIDE "--disk-writes %.0f", limit_bytes);

@@ -197,6 +197,44 @@ def test_notes_go_to_the_logger(caplog):
     assert "a custom op has no kernel for a GPU" in caplog.text
 
 
+def test_a_runner_carries_state_through_a_disk():
+    builder = trainrt.TraceBuilder(link_bytes_per_s=1e9, disk_bytes_per_s=(2e8, 1e8))
+    frozen = builder.tensor("frozen", 256, "parameter", constant=True, in_file=True)
+    sums = [builder.tensor(f"sum{index}", 256, "buffer") for index in range(6)]
+    for each in sums:
+        builder.op("add", 1e-6, reads=[frozen], updates=[each])
+    trace = builder.finish()
+    assert trace.tensors[frozen].in_file
+    with pytest.raises(trainrt.DoesNotFitError, match="limit on writes"):
+        trace.plan(512, host_budget=512, disk_writes=1)
+    plan = trace.plan(512, host_budget=512)
+    assert plan.write_bytes >= 512 and plan.read_bytes >= 512 and 512 <= plan.disk_peak_bytes <= 6 * 256
+
+    runner = trainrt.Runner(plan)
+    tiers = [np.zeros(size, np.uint8) for size in (runner.arena_bytes, runner.host_bytes, runner.disk_bytes)]
+    ends = {"out": (0, 1), "in": (1, 0), "write": (1, 2), "read": (2, 1)}
+
+    def homes(tensor):
+        return [tier[at : at + 256] for tier, at in zip(tiers, runner.home(tensor)) if at is not None]
+
+    def do(task):
+        if task.kind == "run":
+            tiers[0][task.updates[0].at :][:256] += tiers[0][task.reads[0].at :][:256]
+        else:
+            offsets = (task.arena_at, task.host_at, task.disk_at)
+            source, target = (tiers[tier][offsets[tier] :][:256] for tier in ends[task.kind])
+            target[:] = source
+
+    for tensor in [frozen, *sums]:
+        for home in homes(tensor):
+            home[:] = 10 + tensor
+    runner.execute(do)
+    runner.execute(do, overlap=True)
+    assert [{int(value) for home in homes(each) for value in home} for each in sums] == [
+        {30 + each} for each in sums
+    ]
+
+
 @pytest.mark.parametrize("overlap", [False, True])
 def test_the_planner_alone(overlap, tmp_path):
     builder = trainrt.TraceBuilder(link_bytes_per_s=1e9)
@@ -211,7 +249,7 @@ def test_the_planner_alone(overlap, tmp_path):
     runner.execute(lambda task: (seen.append(task), runner.home(x)), overlap=overlap)
     assert seen == runner.tasks and [task.kind for task in seen] == ["in", "run"]
     assert (seen[1].reads, seen[1].writes, seen[1].waits) == ([(x, 0)], [(y, 0)], [0])
-    assert (runner.home(x), runner.home(y)) == ((None, 0), (0, None))
+    assert (runner.home(x), runner.home(y)) == ((None, 0, None), (0, None, None))
     with pytest.raises(trainrt.Error, match="x: the task's handler failed") as caught:
         runner.execute(fail, overlap=overlap)
     assert isinstance(caught.value.__cause__, KeyError)
