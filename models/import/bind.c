@@ -36,5 +36,6 @@ trainrt_status model_bind(const model *self, trainrt_trainer *trainer, trainrt_e
         }
     }
     memory_free(tensors.items);
-    return status;
+    /* From here on the trainer watches the files. */
+    return status == TRAINRT_OK ? weight_files_check_unchanged(opened_of(self)->weights, error) : status;
 }

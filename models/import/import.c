@@ -213,6 +213,7 @@ static trainrt_status load_all(const model *self, const inventory *tensors, load
             TRY(load_tensor(self, from, &tensors->items[i], error));
         }
     }
+    TRY(opened->weights ? weight_files_check_unchanged(opened->weights, error) : TRAINRT_OK);
     opened->weights_hash = XXH3_64bits_digest(from->hash);
     opened->has_weights_hash = true;
     return TRAINRT_OK;

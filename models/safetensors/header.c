@@ -69,6 +69,7 @@ static trainrt_status read_header(int descriptor, const char *path, safetensors_
     }
     int64_t bytes;
     TRY(read_length(descriptor, path, &bytes, error));
+    header->file = file;
     header->data_offset_bytes = HEADER_LENGTH_BYTES + bytes;
     header->data_bytes = file.st_size - header->data_offset_bytes;
     char *text = NEW_ARRAY(char, bytes);

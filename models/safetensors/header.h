@@ -13,6 +13,7 @@ typedef struct {
     json_t *entries; /* by name; for json_decref */
     int64_t data_offset_bytes;
     int64_t data_bytes;
+    struct stat file; /* as it was when the header was read */
 } safetensors_header;
 
 trainrt_status safetensors_read_header(const char *path, safetensors_header *header, trainrt_error *error);

@@ -86,14 +86,16 @@ static trainrt_status add_tensor(weight_files *files, const safetensors_header *
 
 static trainrt_status add_file(weight_files *files, const char *path, selection wanted, trainrt_error *error)
 {
-    char *copy =
-        RESERVE(files->paths, files->path_capacity, files->path_count + 1) ? text_duplicate(path) : NULL;
+    bool has_room = RESERVE(files->paths, files->path_capacity, files->path_count + 1) &&
+                    RESERVE(files->listed_files, files->listed_capacity, files->path_count + 1);
+    char *copy = has_room ? text_duplicate(path) : NULL;
     if (!copy) {
         return FAIL_OUT_OF_MEMORY(error);
     }
     files->paths[files->path_count++] = copy;
     safetensors_header header;
     trainrt_status status = safetensors_read_header(path, &header, error);
+    files->listed_files[files->path_count - 1] = header.file;
     for (void *at = json_object_iter(header.entries); at && status == TRAINRT_OK;
          at = json_object_iter_next(header.entries, at)) {
         const char *name = json_object_iter_key(at);
@@ -191,6 +193,20 @@ trainrt_status weight_files_create(const char *folder, weight_files **files, tra
     return status;
 }
 
+trainrt_status weight_files_check_unchanged(const weight_files *files, trainrt_error *error)
+{
+    for (int32_t i = 0; i < files->path_count; i++) {
+        const struct stat *then = &files->listed_files[i];
+        struct stat now;
+        if (stat(files->paths[i], &now) != 0 || now.st_size != then->st_size ||
+            now.st_mtim.tv_sec != then->st_mtim.tv_sec || now.st_mtim.tv_nsec != then->st_mtim.tv_nsec) {
+            return FAIL(error, TRAINRT_IO_ERROR, "%s has changed since the model was opened; start again",
+                        files->paths[i]);
+        }
+    }
+    return TRAINRT_OK;
+}
+
 void weight_files_destroy(weight_files *files)
 {
     if (!files) {
@@ -205,5 +221,6 @@ void weight_files_destroy(weight_files *files)
     }
     memory_free(files->tensors);
     memory_free(files->paths);
+    memory_free(files->listed_files);
     memory_free(files);
 }

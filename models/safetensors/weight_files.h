@@ -2,6 +2,8 @@
 #ifndef MODELS_SAFETENSORS_WEIGHT_FILES_H
 #define MODELS_SAFETENSORS_WEIGHT_FILES_H
 
+#include <sys/stat.h>
+
 #include "base/dtype.h"
 #include "trainrt.h"
 
@@ -28,6 +30,8 @@ typedef struct {
     char **paths;
     int32_t path_count;
     int32_t path_capacity;
+    struct stat *listed_files; /* for each path, the file that its tensors were listed from */
+    int32_t listed_capacity;
     char base_quantization[16]; /* what the file that was added last has under that key; "" for nothing */
 } weight_files;
 
@@ -35,6 +39,8 @@ typedef struct {
 trainrt_status weight_files_create(const char *folder, weight_files **files, trainrt_error *error);
 /* Adds all tensors of another file. */
 trainrt_status weight_files_add(weight_files *files, const char *path, trainrt_error *error);
+/* Fails if a file was changed or replaced since it was listed, as its tensors may then lie elsewhere. */
+trainrt_status weight_files_check_unchanged(const weight_files *files, trainrt_error *error);
 void weight_files_destroy(weight_files *files);
 
 /* NULL if there is none of that name. */

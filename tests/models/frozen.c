@@ -1,5 +1,6 @@
 /* Tests of frozen weights: that they keep their dtype, stay in their files, and are exported as they came. */
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -209,6 +210,22 @@ static void narrow_state_is_imported_and_exported(void **state)
     model_close(&network);
 }
 
+/* Preparing the data may take long, and comes between the two. */
+static void a_file_that_is_replaced_between_opening_and_loading_is_an_error(void **state)
+{
+    (void)state;
+    test_path folder = saved_model("llama-7b", TINY_LANGUAGE_MODEL);
+    test_path other = saved_model("llama-7b", TINY_LANGUAGE_MODEL " inner=100");
+    model network = with_lora(folder);
+    trainrt_trainer *trainer = trainer_on(&network, "ref");
+    assert_int_equal(
+        rename(path_in(other, SINGLE_WEIGHT_FILE).text, path_in(folder, SINGLE_WEIGHT_FILE).text), 0);
+    assert_fails(model_load(&network, trainer, &error), TRAINRT_IO_ERROR,
+                 "has changed since the model was opened");
+    trainrt_trainer_destroy(trainer);
+    model_close(&network);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -217,6 +234,7 @@ int main(void)
         cmocka_unit_test(a_configuration_is_planned_as_its_folder_and_still_trains),
         cmocka_unit_test(an_export_copies_what_was_not_trained),
         cmocka_unit_test(narrow_state_is_imported_and_exported),
+        cmocka_unit_test(a_file_that_is_replaced_between_opening_and_loading_is_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
