@@ -39,7 +39,7 @@ SHAPES = {
     },
 }
 DEVIATION = 0.02
-POOL_ELEMENTS = 1 << 24
+POOL_ELEMENTS = 1 << 21
 RUN_ELEMENTS = 1_000_003  # a prime, so that runs do not line up with rows
 SHARD_BYTES = 5_000_000_000
 PROFILED_STEPS = 2
@@ -144,8 +144,14 @@ class Run:
     seconds_to_first_step: float
     step_seconds: float  # the least after the profiled steps
     losses: list[float]
-    peak_rss_bytes: int
+    peak_rss_bytes: int  # no less than this script's own, which a child inherits
     written_bytes: int
+    bytes_written_by_first_step: int  # from the start to that step's end
+
+
+def written_bytes_of(process_id: int) -> int:
+    fields = dict(line.split(": ") for line in Path(f"/proc/{process_id}/io").read_text().splitlines())
+    return int(fields["write_bytes"])
 
 
 def train(command: list[str]) -> Run:
@@ -156,13 +162,21 @@ def train(command: list[str]) -> Run:
         for line in process.stdout:
             event = json.loads(line)
             if event["event"] == "step":
-                steps.append({**event, "began": time.monotonic() - start - event["seconds"]})
+                began = time.monotonic() - start - event["seconds"]
+                steps.append({**event, "began": began, "written": written_bytes_of(process.pid)})
         _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
         sys.exit(f"{' '.join(command)} failed")
     step_seconds = min(step["seconds"] for step in steps[PROFILED_STEPS:])
     losses = [step["loss"] for step in steps]
-    return Run(steps[0]["began"], step_seconds, losses, usage.ru_maxrss * 1024, usage.ru_oublock * 512)
+    return Run(
+        steps[0]["began"],
+        step_seconds,
+        losses,
+        usage.ru_maxrss * 1024,
+        usage.ru_oublock * 512,
+        steps[0]["written"],
+    )
 
 
 def measure_ceiling(dtype: str) -> float:
@@ -195,7 +209,7 @@ def main() -> None:
         for flag in ("budget", "batch", "seq", "dtype", "steps"):
             command += [f"--{flag}", str(getattr(options, flag))]
         run = train(command + further_flags)
-        checkpoint_bytes = max(path.stat().st_size for path in Path(scratch).rglob("*.checkpoint"))
+        checkpoint_bytes = max(path.stat().st_size for path in Path(scratch).glob("run/checkpoints/*"))
         adapter_bytes = sum(path.stat().st_size for path in Path(scratch).rglob("*.safetensors"))
 
     rate = step_flops(shape, options.batch, options.seq) / run.step_seconds
@@ -207,6 +221,7 @@ def main() -> None:
     print(f"losses           {', '.join(f'{loss:.4f}' for loss in run.losses)}")
     print(f"peak RSS         {run.peak_rss_bytes / MIB:.0f} MiB")
     print(f"written to disk  {run.written_bytes / MIB:.0f} MiB, with the checkpoint and the adapter")
+    print(f"                 {run.bytes_written_by_first_step / MIB:.0f} MiB by the end of the first step")
     print(
         f"checkpoint       {checkpoint_bytes / MIB:.1f} MiB, for an adapter of {adapter_bytes / MIB:.1f} MiB"
     )
