@@ -16,7 +16,12 @@ LIBRARY = ctypes.CDLL(_library.installed_path("library"))
 # Without these the call goes on with defaults.
 OPTIONAL = ("_options *", "trainrt_step_report *", "trainrt_error *")
 # The headers allow NULL for these too, by function and index of the parameter.
-ALLOWED = {"trainrt_device_check": [2], "trainrt_job_create": [1, 2], "trainrt_fields_at": [0]}
+ALLOWED = {
+    "trainrt_device_check": [2],
+    "trainrt_job_create": [1, 2],
+    "trainrt_fields_at": [0],
+    "trainrt_trainer_add_to_base": [1],
+}
 # For the functions that refuse any other text before they look at the next argument.
 TEXTS = {"trainrt_job_create": b"plan", "trainrt_job_set": b"model", "trainrt_job_read_batch": b"train"}
 
