@@ -264,6 +264,8 @@ static void llama_8b_lora(bench *b)
         frozen_linear(b, rows, WIDTH, INNER, TRAINRT_BF16);
         frozen_linear(b, rows, INNER, WIDTH, TRAINRT_BF16);
     }
+    frozen_linear(b, 1, WIDTH, INNER, TRAINRT_BF16); /* hardly more than the packing */
+    frozen_linear(b, 1, WIDTH, INNER, TRAINRT_NF4);
     frozen_linear(b, TOKENS, WIDTH, INNER, TRAINRT_F16);
     frozen_linear(b, TOKENS, WIDTH, INNER, TRAINRT_NF4);
     linear(b, TOKENS, WIDTH, RANK);

@@ -15,10 +15,20 @@
 /* Keeps one timing of much the same work from outvoting all its noisy neighbours. */
 #define NEAREST_DISTANCE_SQUARED 0.05
 
+/* Widening and packing a stored weight takes a processor about as long as multiplying so many rows by it. */
+#define WIDENING_ROWS 16
+
+static double widening_flops(const graph_node *node)
+{
+    const tensor_type *inputs = node->signature.inputs;
+    bool widens = node->op->op_class == OP_CLASS_MATMUL && inputs[1].dtype != inputs[0].dtype;
+    return widens ? 2.0 * WIDENING_ROWS * (double)type_elements(&inputs[1]) : 0;
+}
+
 op_work work_of_node(const graph_node *node)
 {
     const op_signature *signature = &node->signature;
-    op_work work = {.flops = node->op->flops != NULL ? node->op->flops(signature) : 0,
+    op_work work = {.flops = node->op->flops != NULL ? node->op->flops(signature) + widening_flops(node) : 0,
                     .is_bf16 = signature->input_count > 0 && signature->inputs[0].dtype == TRAINRT_BF16};
     for (int32_t i = 0; i < signature->input_count; i++) {
         int passes = op_role(node->op->input_roles, i) == ROLE_UPDATED ? 2 : 1;

@@ -93,6 +93,10 @@ KERNEL embedding_backward_kernel(matrix_shape shape, int64_t row_warps, lookup t
     int64_t column = ((warp - row * row_warps) * WARP_THREADS + lane) * PACK;
     bool has_columns = column < shape.columns;
     occurrences span = of_rows[row];
+    bool is_looked_up = span.first <= span.last;
+    if (!is_looked_up && base == dtable) {
+        return;
+    }
     pack sums = {};
     for (int64_t start = span.first; start <= span.last; start += WARP_THREADS) {
         bool matches = start + lane <= span.last && tokens.table_row(start + lane) == row;
@@ -103,7 +107,9 @@ KERNEL embedding_backward_kernel(matrix_shape shape, int64_t row_warps, lookup t
     }
     if (has_columns) {
         place where = Layout::locate(shape, row, column);
-        Layout::f32::store(dtable, where, sums + Layout::f32::load_or_zero(base, where));
+        pack earlier = Layout::f32::load_or_zero(base, where);
+        /* Adding zeros would change a -0, which a row that is skipped in place keeps. */
+        Layout::f32::store(dtable, where, is_looked_up ? sums + earlier : earlier);
     }
 }
 
