@@ -20,6 +20,7 @@ trainrt_test(cli_files SOURCES files.c LIBRARIES test_program)
 trainrt_test(cli_plan SOURCES plan.c LIBRARIES test_program)
 trainrt_test(cli_disk SOURCES disk.c LIBRARIES test_program)
 trainrt_test(cli_same_bits SOURCES same_bits.c LIBRARIES test_program)
+trainrt_test(cli_dtypes SOURCES dtypes.c LIBRARIES test_program)
 trainrt_test(cli_event SOURCES event.c ${PROJECT_SOURCE_DIR}/job/events/fields.c
              LIBRARIES test_program trainrt_cli_output)
 trainrt_test(cli_studies SOURCES studies.c LIBRARIES test_program)

@@ -186,6 +186,8 @@ static void a_resume_that_would_change_the_result_is_refused_by_name(void **stat
                                            {"--warmup 1", "--warmup was"},
                                            {"--schedule cosine", "--schedule was"},
                                            {"--dtype bf16", "--dtype was f32"},
+                                           {"--state-dtype bf16", "--state-dtype was f32"},
+                                           {"--optimizer adamw-8bit", "--optimizer was adamw"},
                                            {"--slice-limit none", "--slice-limit was"},
                                            {"--lora 2", "--lora was 0"},
                                            {"--freeze '*.bias'", "--freeze was not given"},

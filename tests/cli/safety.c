@@ -126,8 +126,10 @@ static void a_resume_is_refused_after_any_weight_has_changed(void **state)
     assert_exits(0, "1/1", "train --model large" ON_ROWS "--steps 1 --lora 2 --out adapter");
     assert_exits(0, "1/1", "train --model adapter" ON_ROWS "--steps 1 --out further");
     assert_shell("cp -r large moved && %s && ! cmp -s large/model.safetensors moved/model.safetensors", edit);
-    assert_exits(2, "--model was", "train --model large" ON_ROWS "--steps 2 --lora 2 --out adapter --resume");
-    assert_exits(2, "--model was", "train --model adapter" ON_ROWS "--steps 2 --out further --resume");
+    assert_exits(2, "the frozen weight wte.weight had other values",
+                 "train --model large" ON_ROWS "--steps 2 --lora 2 --out adapter --resume");
+    assert_exits(2, "the frozen weight wte.weight had other values",
+                 "train --model adapter" ON_ROWS "--steps 2 --out further --resume");
     assert_exits(0, "2/2", "train --model moved" ON_ROWS "--steps 2 --lora 2 --out adapter --resume");
 }
 

@@ -75,7 +75,7 @@ static void a_stopped_run_of_release_0_1_resumes_by_its_own_command(void **state
     assert_shell("head -c 2000 0.1/lora/checkpoints/step-0000000004.ckpt >note && "
                  "for words in 'files with the hash' 2024-07-26T00:00:00 'began_in_first_release.: true'; do "
                  "grep -aq \"$words\" note || exit 1; done");
-    assert_shell("cd 0.1/bf16_lora/checkpoints && grep -aq 'base [a-z0-9]* 128x8' step-0000000004.ckpt");
+    assert_shell("cd 0.1/bf16_lora/checkpoints && grep -aq 'base bf16 128x8' step-0000000004.ckpt");
 }
 
 static void a_finished_run_of_release_0_1_keeps_its_model_and_validates_again(void **state)
