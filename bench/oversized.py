@@ -1,6 +1,6 @@
 """Trains LoRA on a model that is several times the budget, and reports what that costs.
 
-It makes a folder of random bf16 weights in the shape of Llama 3 8B (15 GiB), unless the folder has them already.
+It makes a folder of random bf16 weights in the shape of Llama 3 8B (15 GiB), unless that is there already.
 It needs NumPy, and PyTorch for the ceiling. Further flags, such as --quantize nf4, go to `trainrt train`.
 """
 
@@ -78,7 +78,7 @@ def as_bf16(values: Any) -> Any:
 
 
 def write_shard(path: Path, tensors: Tensors, random: Any) -> None:
-    """Drawing billions of numbers would take minutes, so each matrix is made of runs from one pool of them."""
+    """Drawing billions of numbers would take minutes, so each matrix is made of runs from one pool."""
     pool = as_bf16(random.normal(0, DEVIATION, POOL_ELEMENTS))
     header: dict[str, Any] = {"__metadata__": {"format": "pt"}}
     end = 0

@@ -70,8 +70,13 @@ static void mend_checkpoint(int descriptor, text_span file)
 static void write_content(int descriptor, const char *name, text_span content)
 {
     if (text_ends_with(name, ".safetensors") && span_begins_with(content, span_of_text("{"))) {
-        put(descriptor, &content.bytes, sizeof content.bytes, 0);
-        put(descriptor, content.start, content.bytes, sizeof content.bytes);
+        int64_t header_bytes = (int64_t)strnlen(content.start, (size_t)content.bytes);
+        put(descriptor, &header_bytes, sizeof header_bytes, 0);
+        put(descriptor, content.start, header_bytes, sizeof header_bytes);
+        if (header_bytes < content.bytes) {
+            put(descriptor, content.start + header_bytes + 1, content.bytes - header_bytes - 1,
+                (int64_t)sizeof header_bytes + header_bytes);
+        }
         put(descriptor, "", 1, content.bytes + SAFETENSORS_DATA_BYTES);
         return;
     }

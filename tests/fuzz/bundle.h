@@ -17,7 +17,8 @@ typedef struct {
 } bundle;
 
 /* Writes the files into the working folder, but none whose name could lead out of it. Lengths and checksums
- * are set right, so that a mutation gets past them: a safetensors file is given as its header alone. */
+ * are set right, so that a mutation gets past them: a safetensors file is given as its header alone, or with
+ * a zero byte and its data after that. */
 bundle bundle_unpack(text_span input);
 void bundle_remove(const bundle *files);
 

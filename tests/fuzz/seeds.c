@@ -26,12 +26,19 @@ static trainrt_status pack_entry(const char *path, void *context, trainrt_error 
     packing *seed = context;
     byte_list content = read_whole_file(path);
     text_span kept = span_of_list(&content);
+    text_span data = span_of_text("");
     if (text_ends_with(path, ".safetensors")) {
         memcpy(&kept.bytes, kept.start, sizeof kept.bytes);
         kept.start += sizeof kept.bytes;
+        /* The description of a 4-bit weight lies in the data. */
+        if (memmem(kept.start, (size_t)kept.bytes, BYTES_OF("quant_state"))) {
+            data =
+                (text_span){kept.start + kept.bytes, content.count - (int64_t)sizeof kept.bytes - kept.bytes};
+        }
     }
     const text_span parts[] = {span_of_text(BUNDLE_MARK), span_of_text(path + seed->folder_bytes + 1),
-                               span_of_text("\n"), kept};
+                               span_of_text("\n"),        kept,
+                               {"", data.bytes > 0},      data};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         TRY(byte_list_append(&seed->text, parts[i], error));
     }
