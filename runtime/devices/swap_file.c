@@ -13,15 +13,13 @@
 #include "base/text.h"
 #include "runtime/devices/checksums.h"
 
-/* 8 MiB of checksums: one for each block of 4 GiB, or for each 256 KiB of 256 GiB. */
-#define MOST_CHECKSUMS (INT64_C(1) << 20)
-
 struct swap_file {
     char *folder;
     nameless_file opened;
     bool direct;
     int64_t bytes;
     checksum_table checksums;
+    int64_t most_checksums;
     io_workers *readers;
     io_workers *writers;
     pthread_mutex_t
@@ -59,14 +57,16 @@ static trainrt_status set_up(swap_file *file, const char *folder, bool direct, t
     return io_workers_create(&file->writers, error);
 }
 
-trainrt_status swap_file_create(const char *folder, bool direct, swap_file **file, trainrt_error *error)
+trainrt_status swap_file_create(const char *folder, swap_file_options options, swap_file **file,
+                                trainrt_error *error)
 {
     swap_file *made = NEW(swap_file);
     if (made == NULL) {
         return FAIL_OUT_OF_MEMORY(error);
     }
     pthread_mutex_init(&made->shared_granules, NULL);
-    trainrt_status status = set_up(made, folder, direct, error);
+    made->most_checksums = options.most_checksums;
+    trainrt_status status = set_up(made, folder, options.direct, error);
     if (status != TRAINRT_OK) {
         swap_file_destroy(made);
         return status;
@@ -130,7 +130,7 @@ trainrt_status swap_file_resize(swap_file *file, int64_t bytes, trainrt_error *e
         TRY(clear_cut_granule(file, bytes, error));
     }
     checksum_table resized;
-    if (!checksums_resize(&file->checksums, bytes, MOST_CHECKSUMS, &resized)) {
+    if (!checksums_resize(&file->checksums, bytes, file->most_checksums, &resized)) {
         return FAIL_OUT_OF_MEMORY(error);
     }
     int cause = set_length(file, bytes);

@@ -8,9 +8,18 @@
 
 typedef struct swap_file swap_file;
 
-/* With `direct` it uses direct I/O, if the file system has that. Otherwise pages are written through, and
- * dropped from the page cache as they pass. */
-trainrt_status swap_file_create(const char *folder, bool direct, swap_file **file, trainrt_error *error);
+/* These take 8 MiB: one for each block of a file of 4 GiB, or for each 256 KiB of one of 256 GiB. */
+enum { USUAL_CHECKSUM_COUNT = 1 << 20 };
+
+typedef struct {
+    /* Use direct I/O, if the file system has that. Otherwise pages are written through, and dropped from the
+     * page cache as they pass. */
+    bool direct;
+    int64_t most_checksums;
+} swap_file_options;
+
+trainrt_status swap_file_create(const char *folder, swap_file_options options, swap_file **file,
+                                trainrt_error *error);
 void swap_file_destroy(swap_file *file);
 
 /* Reserves the disk's blocks, so that it cannot fill in mid-step. */

@@ -69,7 +69,7 @@ trainrt_status tier_memory_choose_disk(tier_memory *self, const trainrt_device_o
 
 static trainrt_status create_file(tier_memory *self, trainrt_error *error)
 {
-    TRY(swap_file_create(self->folder, true, &self->file, error));
+    TRY(swap_file_create(self->folder, (swap_file_options){true, USUAL_CHECKSUM_COUNT}, &self->file, error));
     if (self->folder_is_in_ram) {
         char message[512];
         snprintf(message, sizeof message,

@@ -54,6 +54,7 @@ add_dependencies(test_cuda_device trainrt_cuda trainrt_cuda_emulated_gate)
 target_compile_definitions(test_cuda_device PRIVATE REAL_GATE="$<TARGET_FILE:trainrt_cuda>"
   REAL_BACK_END="$<TARGET_FILE:trainrt_cuda_back_end>" EMULATED_GATE="$<TARGET_FILE:trainrt_cuda_emulated_gate>")
 cuda_test(trainer_faults cuda_test_support test_life trainrt_runtime)
+cuda_test(tiers cuda_test_support test_tiered test_faulty_program trainrt_runtime)
 cuda_test(check cuda_test_support test_program trainrt_library)
 foreach(name engines models)
   cuda_test(${name} cuda_test_support trainrt_models trainrt_library)

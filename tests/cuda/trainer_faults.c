@@ -17,6 +17,7 @@ static int live_without_faults(void **state)
     assert_ok(life_run(&lived, &error));
     call_count = emulator_look().calls;
     life_end(&lived);
+    require(lived.has_spilled, "the life lacks its third tier");
     right = lived.result;
     return 0;
 }

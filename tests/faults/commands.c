@@ -160,6 +160,16 @@ static void resuming_and_exporting_again_survives(void **state)
                   12, 20);
 }
 
+/* The base is the one that the test above has trained, and is read in place. */
+static void three_tiers_survive(void **state)
+{
+    (void)state;
+    const char *arguments =
+        TUNING " --device ref --effort low --policy swap --host-budget 6KiB --disk-budget 1MiB "
+               "--swap-dir swap --steps 3 --save-every 1 --out out --resume";
+    sweep_command((command){arguments, .resumes = true}, 4, 24);
+}
+
 #define REPLACING                                                                                            \
     "train " TEXT_MODEL " --device ref --data text.jsonl --tokenizer words --batch 1 --out out --json"
 
@@ -232,6 +242,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(training_on_images_survives),
         cmocka_unit_test(resuming_and_exporting_again_survives),
+        cmocka_unit_test(three_tiers_survive),
         cmocka_unit_test(overwriting_leaves_one_run_or_the_other),
         cmocka_unit_test(profiling_survives),
         cmocka_unit_test(planning_survives),

@@ -4,9 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/size.h"
 #include "base/text.h"
 
-enum { ROWS = 8, WIDTH = 32, CLASSES = 4, LAYERS = 3 };
+enum { ROWS = 8, WIDTH = 32, CLASSES = 4, LAYERS = 3, HOST_BYTES = 32 * 1024 };
 
 static trainrt_status build(life *self, trainrt_error *error)
 {
@@ -31,7 +32,11 @@ static trainrt_status create(life *self, trainrt_error *error)
     trainrt_override swap_all = {"*", TRAINRT_SWAP};
     recipe how = {.trainer = {.accumulates = 1, .evaluates = 1, .measures_link = 1},
                   .device = {.name = self->device, .threads = 1, .swap_folder = self->folder.text},
-                  .planning = {.budget_share = 0.6, .overrides = &swap_all, .override_count = 1}};
+                  .planning = {.budget_share = 0.6,
+                               .host_budget_bytes = self->host_budget_bytes,
+                               .disk_budget_bytes = MIB,
+                               .overrides = &swap_all,
+                               .override_count = 1}};
     TRY(try_trainer(self->graph, how, &self->trainer, error));
     self->trainer->planning.request.override_count = 0;
     return TRAINRT_OK;
@@ -64,6 +69,7 @@ static trainrt_status update(life *self, trainrt_error *error)
     TRY(trainrt_trainer_step(self->trainer, &report, error));
     self->result.losses[report.step - 1] = report.loss;
     self->has_replanned |= report.replanned;
+    self->has_spilled |= self->trainer->training.plan->cost.copied_bytes[TASK_WRITE] > 0;
     return TRAINRT_OK;
 }
 
@@ -109,8 +115,10 @@ static trainrt_status (*const STAGES[])(life *, trainrt_error *) = {
 
 life life_begin(const char *device_name)
 {
-    life self = {
-        .device = device_name, .folder = scratch_path("life"), .checkpoint = scratch_path("life/state.ckpt")};
+    life self = {.device = device_name,
+                 .host_budget_bytes = text_equal(device_name, "cpu") ? 0 : HOST_BYTES,
+                 .folder = scratch_path("life"),
+                 .checkpoint = scratch_path("life/state.ckpt")};
     assert_int_equal(mkdir(self.folder.text, 0700), 0);
     return self;
 }

@@ -13,12 +13,14 @@ typedef struct {
 
 typedef struct {
     const char *device;
-    test_path folder; /* for the swap file and the checkpoint */
+    int64_t host_budget_bytes; /* small enough that a device with a third tier uses it */
+    test_path folder;          /* for the swap file and the checkpoint */
     test_path checkpoint;
     size_t stage; /* the next */
     trainrt_graph *graph;
     trainrt_trainer *trainer;
     bool has_replanned;
+    bool has_spilled; /* to the third tier */
     life_result result;
 } life;
 

@@ -44,6 +44,7 @@ static void try_life(void *context, fault_board *board, complaint *wrong)
     injector_use(NULL);
     if (board->wanted.effect == FAULT_NONE) {
         require(lived.has_replanned, "the life lacks a change of plan");
+        require(lived.has_spilled == (lived.host_budget_bytes > 0), "the life lacks its third tier");
         self->right = lived.result;
     }
     if (!life_results_equal(&lived.result, &self->right)) {
@@ -63,7 +64,7 @@ static void sweep_life(const char *device_name, int memory_samples, int file_sam
 static void a_trainer_on_ref_survives(void **state)
 {
     (void)state;
-    sweep_life("ref", 14, 4);
+    sweep_life("ref", 14, 12);
 }
 
 #ifdef TRAINRT_WITH_CPU

@@ -2,7 +2,6 @@
 #include <semaphore.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -13,7 +12,7 @@
 #include "base/text.h"
 #include "runtime/devices/queue_threads.h"
 #include "runtime/devices/swap_file.h"
-#include "tests/runtime/support.h"
+#include "tests/runtime/tiered.h"
 
 #define FILE_BYTES (3 * MIB)
 
@@ -39,19 +38,6 @@ static void check_ranges(swap_file *file)
     free(expected);
 }
 
-static int64_t cached_bytes(int descriptor)
-{
-    unsigned char present[FILE_BYTES / DISK_BLOCK_BYTES] = {0};
-    void *pages = mmap(NULL, FILE_BYTES, PROT_READ, MAP_SHARED, descriptor, 0);
-    require(pages != MAP_FAILED && mincore(pages, FILE_BYTES, present) == 0, "cannot map the swap file");
-    munmap(pages, FILE_BYTES);
-    int64_t bytes = 0;
-    for (size_t i = 0; i < COUNT_OF(present); i++) {
-        bytes += (present[i] & 1) * sysconf(_SC_PAGESIZE);
-    }
-    return bytes;
-}
-
 static void the_swap_file_holds_any_range_outside_the_cache(void **state)
 {
     (void)state;
@@ -61,13 +47,14 @@ static void the_swap_file_holds_any_range_outside_the_cache(void **state)
         int descriptor = dup(STDERR_FILENO); /* the lowest that is free, which the file will get */
         close(descriptor);
         swap_file *file;
-        assert_ok(swap_file_create(file_scratch_folder(), direct, &file, &error));
+        assert_ok(swap_file_create(file_scratch_folder(), (swap_file_options){direct, USUAL_CHECKSUM_COUNT},
+                                   &file, &error));
         assert_ok(swap_file_resize(file, FILE_BYTES, &error));
         check_ranges(file);
         struct stat status;
         assert_true(fstat(descriptor, &status) == 0 && status.st_size == 2 * FILE_BYTES &&
                     status.st_nlink == 0);
-        assert_true(folder.in_ram || cached_bytes(descriptor) < FILE_BYTES / 4);
+        assert_true(folder.in_ram || cached_bytes(descriptor, FILE_BYTES) < FILE_BYTES / 4);
         swap_file_destroy(file);
     }
 }
@@ -82,7 +69,8 @@ static void a_swap_file_that_cannot_be_had_is_an_error(void **state)
                  "Not a directory");
 
     swap_file *file;
-    assert_ok(swap_file_create(scratch_path("").text, true, &file, &error));
+    assert_ok(swap_file_create(scratch_path("").text, (swap_file_options){true, USUAL_CHECKSUM_COUNT}, &file,
+                               &error));
     struct rlimit before;
     getrlimit(RLIMIT_FSIZE, &before);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){MIB, before.rlim_max});
@@ -204,6 +192,21 @@ static void queues_overlap_and_stop_at_a_failure(void **state)
     queue_threads_destroy(made);
 }
 
+/* One copy lies across two runs and the gap between them, and one in the other direction within the second.
+ */
+static void runs_are_relieved_of_what_copies_took(void **state)
+{
+    (void)state;
+    device_task tasks[] = {{.kind = TASK_IN, .timed = {8, 16}, .taken_seconds = 2},
+                           {.kind = TASK_RUN, .timed = {0, 10}, .taken_seconds = 9},
+                           {.kind = TASK_RUN, .timed = {12, 20}},
+                           {.kind = TASK_OUT, .timed = {13, 14}, .taken_seconds = 0.25},
+                           {.kind = TASK_RUN, .timed = {20, 21}}};
+    double seconds[] = {8, 10, 8, 1, 1};
+    task_list_discount_copies(&(task_list){tasks, COUNT_OF(tasks)}, seconds);
+    assert_memory_equal(seconds, ((double[]){8, 9.5, 6.75, 1, 1}), sizeof seconds);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -213,6 +216,7 @@ int main(void)
         cmocka_unit_test(a_folder_in_ram_offers_no_more_than_the_free_ram),
         cmocka_unit_test(free_disk_is_counted_in_fragments),
         cmocka_unit_test(queues_overlap_and_stop_at_a_failure),
+        cmocka_unit_test(runs_are_relieved_of_what_copies_took),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

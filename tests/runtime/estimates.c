@@ -4,6 +4,7 @@
 
 #include "base/size.h"
 #include "base/text.h"
+#include "runtime/estimate/machine.h"
 #include "tests/runtime/support.h"
 #include "trainrt_study.h"
 
@@ -108,12 +109,52 @@ static void a_calibrated_machine_survives_its_file(void **state)
     trainrt_graph_destroy(g);
 }
 
+static device_facts facts_of(const char *text)
+{
+    trainrt_machine *written = load(text);
+    trainrt_machine *machine = NULL;
+    assert_ok(trainrt_machine_save(written, scratch_path("saved.json").text, &error));
+    assert_ok(trainrt_machine_load(scratch_path("saved.json").text, &machine, &error));
+    device *stand_in = NULL;
+    assert_ok(machine_open_device(machine, &(trainrt_device_options){0}, &stand_in, &error));
+    device_facts facts = stand_in->facts;
+    device_destroy(stand_in);
+    trainrt_machine_destroy(written);
+    trainrt_machine_destroy(machine);
+    return facts;
+}
+
+#define WITH_DISK LIKE_V100 "\"disk_read_bytes_per_s\": 3e9, \"disk_write_bytes_per_s\": 2e9, "
+
+static void a_machine_file_gives_the_host_and_the_disk(void **state)
+{
+    (void)state;
+    device_facts bare = facts_of(LIKE_V100 "\"name\": \"bare\"}");
+    assert_true(bare.tiers[TIER_HOST].free_bytes == TRAINRT_UNLIMITED && !link_has_disk(&bare.link) &&
+                !bare.reads_in_place);
+
+    device_facts roomy = facts_of(
+        WITH_DISK "\"host_bytes\": \"8GiB\", \"disk_bytes\": 5e11, \"host_memory_bytes_per_s\": 27e9}");
+    assert_int_equal(roomy.tiers[TIER_HOST].free_bytes, 8 * GIB);
+    assert_int_equal(roomy.tiers[TIER_DISK].free_bytes, INT64_C(500000000000));
+    assert_true(roomy.reads_in_place && !roomy.link.host_is_disk);
+    assert_memory_equal(roomy.link.bytes_per_s, ((double[]){0, 12e9, 12e9, 2e9, 3e9}),
+                        sizeof roomy.link.bytes_per_s);
+
+    device_facts starved = facts_of(WITH_DISK "\"host_memory_bytes_per_s\": 13e9}");
+    assert_memory_equal(starved.link.bytes_per_s, ((double[]){0, 5e9, 5e9, 2e9, 3e9}),
+                        sizeof starved.link.bytes_per_s);
+}
+
 static void a_bad_machine_file_is_refused_with_the_cause(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
         {HEAD "\"name\": \"bare\"}", "memory_bytes"},
         {HEAD "\"memory_bytes\": 8e9}", "f32_flops_per_s"},
+        {LIKE_V100 "\"disk_bytes\": 1e12}", "a disk needs both"},
+        {WITH_DISK "\"device\": \"cpu\"}", "no third tier"},
+        {LIKE_V100 "\"host_bytes\": 64}", "\"host_bytes\" is 64 bytes"},
         {HEAD "\"like\": \"v200\"}", "no built-in machine"},
         {LIKE_V100 "\"memory_gb\": 24}", "no field \"memory_gb\""},
         {LIKE_V100 "\"memory_bytes\": 24}", "write it like 24e9"},
@@ -225,6 +266,7 @@ int main(void)
         cmocka_unit_test(an_estimate_is_the_roofline_at_the_clock),
         cmocka_unit_test(the_nearest_timing_of_the_kernel_decides),
         cmocka_unit_test(a_calibrated_machine_survives_its_file),
+        cmocka_unit_test(a_machine_file_gives_the_host_and_the_disk),
         cmocka_unit_test(a_bad_machine_file_is_refused_with_the_cause),
         cmocka_unit_test(a_study_accounts_for_every_byte_and_second),
     };

@@ -1,5 +1,7 @@
 /* State survives a move between any two layouts, even with no spare byte. */
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/size.h"
 #include "tests/runtime/support.h"
@@ -9,11 +11,12 @@ enum { MOST_TENSORS = 24, UNIT_BYTES = 4096 };
 typedef struct {
     trainrt_trace trace;
     trace_tensor tensors[MOST_TENSORS];
-    int64_t arena_bytes;
-    int64_t host_bytes;
+    memory_tier slowest;
+    int64_t tier_bytes[TIER_COUNT]; /* the slowest tier grows to what the layouts need */
 } scene;
 
-/* Packs the tensors without gaps, in a random order: into the arena as far as it goes, and then the host. */
+/* Packs the tensors without gaps, in a random order, each into the fastest tier that still has room. Some get
+ * copies in slower tiers too. */
 static void draw_layout(scene *s, random_stream *random, bool shuffled, tensor_location *locations)
 {
     int32_t count = s->trace.tensor_count;
@@ -23,18 +26,26 @@ static void draw_layout(scene *s, random_stream *random, bool shuffled, tensor_l
         order[i] = order[j];
         order[j] = i;
     }
-    int64_t arena_at = UNIT_BYTES * random_below(random, 2);
-    int64_t host_at = UNIT_BYTES * random_below(random, 2);
+    int64_t ends[TIER_COUNT];
+    for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+        ends[tier] = UNIT_BYTES * random_below(random, 2);
+    }
     for (int32_t i = 0; i < count; i++) {
         const trace_tensor *tensor = &s->tensors[order[i]];
-        bool resident = arena_at + tensor->bytes <= s->arena_bytes;
-        bool hosted = !resident || tensor->constant;
-        locations[order[i]] = location_in(TIER_DEVICE, resident ? arena_at : NO_OFFSET);
-        locations[order[i]].at[TIER_HOST] = hosted ? host_at : NO_OFFSET;
-        arena_at += resident ? tensor->bytes : 0;
-        host_at += hosted ? tensor->bytes : 0;
+        tensor_location *location = &locations[order[i]];
+        *location = location_in(s->slowest, tensor->in_file ? file_tensor_at(order[i]) : NO_OFFSET);
+        bool is_placed = false;
+        for (memory_tier tier = 0; tier <= s->slowest; tier++) {
+            bool has_room =
+                tier == s->slowest ? !tensor->in_file : ends[tier] + tensor->bytes <= s->tier_bytes[tier];
+            if (has_room && (!is_placed || random_below(random, 4) == 0)) {
+                location->at[tier] = ends[tier];
+                ends[tier] += tensor->bytes;
+                is_placed = true;
+            }
+        }
     }
-    s->host_bytes = size_max(s->host_bytes, host_at);
+    s->tier_bytes[s->slowest] = size_max(s->tier_bytes[s->slowest], ends[s->slowest]);
 }
 
 static uint64_t *pattern(int32_t tensor, int64_t bytes)
@@ -57,16 +68,41 @@ static void check_copy(device *target, tensor_location location, int32_t tensor,
     free(found);
 }
 
-static void check_migration(uint64_t seed, const char *device_name)
+/* Each tensor that is read in place has a file of its own. */
+static void give_values(device *target, const scene *s, const tensor_location *locations)
+{
+    for (int32_t i = 0; i < s->trace.tensor_count; i++) {
+        int64_t bytes = s->tensors[i].bytes;
+        uint64_t *words = pattern(i, bytes);
+        if (s->tensors[i].in_file) {
+            test_path path = scratch_file("tensor", words, (size_t)bytes);
+            file_extent extent = {0, bytes, open(path.text, O_RDONLY | O_CLOEXEC), path.text, 0};
+            assert_int_equal(unlink(path.text), 0);
+            assert_ok(file_tensors_add(&target->files, i, &extent, 1, &error));
+            close(extent.descriptor);
+            assert_fails(location_write(target, locations[i], 0, words, 1, &error), TRAINRT_INVALID,
+                         "cannot be written");
+        } else {
+            assert_ok(location_write(target, locations[i], 0, words, bytes, &error));
+        }
+        free(words);
+    }
+    assert_ok(layout_load_files(target, &s->trace, locations, s->trace.tensor_count, &error));
+}
+
+static void check_migration(uint64_t seed, const char *device_name, memory_tier slowest, bool has_files)
 {
     random_stream random = random_start(seed);
-    scene s = {.trace = {.tensor_count = 2 + (int32_t)random_below(&random, MOST_TENSORS - 1)}};
+    scene s = {.trace = {.tensor_count = 2 + (int32_t)random_below(&random, MOST_TENSORS - 1)},
+               .slowest = slowest};
     s.trace.tensors = s.tensors;
     for (int32_t i = 0; i < s.trace.tensor_count; i++) {
         int64_t most_units = seed % 8 == 0 && i < 3 ? 1500 : 9; /* some span several chunks */
         s.tensors[i].bytes = UNIT_BYTES * (1 + random_below(&random, most_units));
-        s.tensors[i].constant = random_below(&random, 5) == 0;
-        s.arena_bytes += s.tensors[i].bytes / 2;
+        s.tensors[i].in_file = has_files && random_below(&random, 5) == 0;
+        for (memory_tier tier = 0; tier < slowest; tier++) {
+            s.tier_bytes[tier] += s.tensors[i].bytes / (slowest + 1);
+        }
     }
     tensor_location from[MOST_TENSORS];
     tensor_location to[MOST_TENSORS];
@@ -75,18 +111,16 @@ static void check_migration(uint64_t seed, const char *device_name)
 
     device *target;
     assert_ok(device_open(&(trainrt_device_options){.name = device_name}, &target, &error));
-    assert_ok(target->methods->allocate_arena(target, s.arena_bytes, &error));
-    assert_ok(target->methods->resize(target, TIER_HOST, s.host_bytes, 3 * UNIT_BYTES, &error));
-    for (int32_t i = 0; i < s.trace.tensor_count; i++) {
-        uint64_t *words = pattern(i, s.tensors[i].bytes);
-        assert_ok(location_write(target, from[i], 0, words, s.tensors[i].bytes, &error));
-        free(words);
-    }
+    assert_ok(target->methods->allocate_arena(target, s.tier_bytes[TIER_DEVICE], &error));
+    assert_ok(target->methods->resize(target, TIER_HOST, s.tier_bytes[TIER_HOST], 3 * UNIT_BYTES, &error));
+    assert_ok(target->methods->resize(target, TIER_DISK, s.tier_bytes[TIER_DISK], 0, &error));
+    give_values(target, &s, from);
     assert_ok(layout_migrate(target, &s.trace, from, to, s.trace.tensor_count, &error));
     for (int32_t i = 0; i < s.trace.tensor_count; i++) {
-        check_copy(target, to[i], i, s.tensors[i].bytes);
-        if (to[i].at[TIER_HOST] != NO_OFFSET) {
-            check_copy(target, location_in(TIER_HOST, to[i].at[TIER_HOST]), i, s.tensors[i].bytes);
+        for (memory_tier tier = 0; tier < TIER_COUNT; tier++) {
+            if (to[i].at[tier] != NO_OFFSET) {
+                check_copy(target, location_in(tier, to[i].at[tier]), i, s.tensors[i].bytes);
+            }
         }
     }
     device_destroy(target);
@@ -95,10 +129,14 @@ static void check_migration(uint64_t seed, const char *device_name)
 static void tensors_survive_any_move(void **state)
 {
     (void)state;
-    for (int index = 0; TEST_DEVICES[index] != NULL; index++) {
-        for (uint64_t seed = 0; seed < (index == 0 ? 200U : 10U); seed++) {
-            check_migration(seed, TEST_DEVICES[index]);
-        }
+    for (uint64_t seed = 0; seed < 200; seed++) {
+        check_migration(seed, "ref", TIER_HOST, false);
+    }
+    for (uint64_t seed = 1; seed <= 30; seed++) {
+        check_migration(seed, "ref", TIER_DISK, true);
+    }
+    for (uint64_t seed = 0; seed < 10 && TEST_DEVICES[1] != NULL; seed++) {
+        check_migration(seed, "cpu", TIER_HOST, true);
     }
 }
 

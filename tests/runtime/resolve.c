@@ -2,6 +2,7 @@
 #include "runtime/execute/resolve.h"
 
 #include "base/size.h"
+#include "runtime/devices/file_tensors.h"
 #include "tests/support/testing.h"
 
 /* Every tensor and the workspace fill one slot. */
@@ -129,12 +130,36 @@ static void an_input_that_is_written_over_is_named(void **state)
     resolved_plan_release(&resolved);
 }
 
+static void a_tensor_in_a_file_takes_no_room(void **state)
+{
+    (void)state;
+    trace_tensor frozen[] = {
+        {.name = "frozen", .bytes = SLOT, .kind = TRAINRT_PARAMETER, .constant = true, .in_file = true}};
+    trainrt_trace trace = {
+        .link = {.present = true, .bytes_per_s[TASK_READ] = 1}, .tensors = frozen, .tensor_count = 1};
+    plan_task tasks[] = {{.kind = TASK_READ, .at = SLOT}, {.kind = TASK_IN}};
+    trainrt_plan plan = {.layout = {.places[TIER_DISK] = &(plan_place){0, 5 * SLOT}, .counts[TIER_DISK] = 1},
+                         .tasks = tasks,
+                         .task_count = COUNT_OF(tasks)};
+    for (file_tensor_source source = FILES_IN_PLACE; source <= FILES_LOADED; source++) {
+        resolved_plan resolved = {0};
+        assert_ok(plan_resolve(&trace, &plan, source, &resolved, &error));
+        bool is_in_place = source == FILES_IN_PLACE;
+        assert_int_equal(resolved.list.tasks[0].at[TIER_DISK], is_in_place ? file_tensor_at(0) : 5 * SLOT);
+        assert_int_equal(resolved.extent_bytes[TIER_DISK], is_in_place ? 0 : 6 * SLOT);
+        assert_int_equal(resolved.extent_bytes[TIER_HOST], 2 * SLOT);
+        assert_int_equal(resolved.list.tasks[1].waits.on[QUEUE_DISK], 0);
+        resolved_plan_release(&resolved);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tasks_get_their_offsets_waits_and_dead_bytes),
         cmocka_unit_test(an_output_that_gave_way_is_found_on_the_host),
         cmocka_unit_test(an_input_that_is_written_over_is_named),
+        cmocka_unit_test(a_tensor_in_a_file_takes_no_room),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
