@@ -1,5 +1,6 @@
-/* Reads the whole blocks round each chunk of an extent by direct I/O, and then hashes and copies it a piece
- * at a time, while that piece is in the processor's cache. */
+/* Direct I/O reads whole blocks, but an extent starts anywhere. So the blocks round each chunk are read, and
+ * the chunk is then moved to its place and hashed a piece at a time, while that piece is in the processor's
+ * cache. */
 #include "runtime/devices/file_tensors.h"
 
 #include <fcntl.h>
@@ -7,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -54,16 +56,22 @@ static trainrt_status fail_to_read(const char *path, int cause, trainrt_error *e
     return FAIL(error, TRAINRT_IO_ERROR, "cannot read the weights in %s: %s", path, strerror(cause));
 }
 
-/* Reads at least `needed` of `bytes`, whose last block may pass the end of the file. Returns 0 or an errno
- * value. */
-static int read_blocks(int descriptor, char *buffer, int64_t needed, int64_t bytes, int64_t offset)
+/* Fills `first` and then `second`, up to at least `needed` bytes: the last block may pass the end of the
+ * file. Returns 0 or an errno value. */
+static int read_blocks(int descriptor, struct iovec first, struct iovec second, int64_t needed,
+                       int64_t offset)
 {
+    struct iovec parts[] = {first, second};
     for (int64_t done = 0; done < needed;) {
-        ssize_t moved = pread(descriptor, buffer + done, (size_t)(bytes - done), offset + done);
-        if (moved > 0) {
-            done += moved;
-        } else if (moved == 0 || errno != EINTR) {
+        ssize_t moved = preadv(descriptor, parts, COUNT_OF(parts), offset + done);
+        if (moved == 0 || (moved < 0 && errno != EINTR)) {
             return moved == 0 ? ENODATA : errno;
+        }
+        for (size_t i = 0; i < COUNT_OF(parts) && moved > 0; i++) {
+            int64_t filled = size_min(moved, (int64_t)parts[i].iov_len);
+            parts[i] = (struct iovec){(char *)parts[i].iov_base + filled, parts[i].iov_len - (size_t)filled};
+            moved -= filled;
+            done += filled;
         }
     }
     return 0;
@@ -79,7 +87,7 @@ static int open_direct(int theirs)
     snprintf(path, sizeof path, "/proc/self/fd/%d", theirs);
     int descriptor = open(path, O_RDONLY | O_DIRECT | O_CLOEXEC);
     _Alignas(DISK_BLOCK_BYTES) char block[DISK_BLOCK_BYTES];
-    if (descriptor >= 0 && read_blocks(descriptor, block, 1, sizeof block, 0) == EINVAL) {
+    if (descriptor >= 0 && file_read_at(descriptor, block, sizeof block, 0) == EINVAL) {
         close(descriptor);
         return -1;
     }
@@ -224,10 +232,10 @@ typedef struct {
     char *data;
 } extent_read;
 
-static trainrt_status take_piece(const extent_read *read, int64_t start, const char *piece,
-                                 trainrt_error *error)
+/* `start` is the piece's offset in the extent. */
+static trainrt_status verify_piece(const extent_read *read, int64_t start, const char *piece, int64_t bytes,
+                                   trainrt_error *error)
 {
-    int64_t bytes = size_min(PIECE_BYTES, read->extent->bytes - start);
     uint64_t *known = &read->extent->hashes[start / PIECE_BYTES];
     uint64_t hash = XXH3_64bits(piece, (size_t)bytes) | 1;
     if (*known != 0 && *known != hash) {
@@ -237,9 +245,70 @@ static trainrt_status take_piece(const extent_read *read, int64_t start, const c
                     size_format(bytes).text, read->extent->offset + start, read->file->path);
     }
     *known = hash;
-    int64_t begin = size_max(start, read->begin);
-    int64_t end = size_min(start + bytes, read->end);
-    memcpy(read->data + (begin - read->begin), piece + (begin - start), (size_t)(end - begin));
+    return TRAINRT_OK;
+}
+
+/* Whole pieces of an extent, and the bytes of their first block that come before them. */
+typedef struct {
+    int64_t begin;
+    int64_t end;
+    int64_t skip;
+} piece_range;
+
+/* Reads the blocks round the pieces: the first `first_bytes` to `first`, and the rest to `buffer`. */
+static trainrt_status fetch(const extent_read *read, piece_range range, char *first, int64_t first_bytes,
+                            char *buffer, trainrt_error *error)
+{
+    int64_t offset = read->extent->offset + range.begin - range.skip;
+    int64_t needed = range.skip + range.end - range.begin;
+    int64_t rest_bytes = size_round_up(needed, DISK_BLOCK_BYTES) - first_bytes;
+    int cause = read_blocks(read->file->descriptor, (struct iovec){first, (size_t)first_bytes},
+                            (struct iovec){buffer, (size_t)rest_bytes}, needed, offset);
+    if (!read->file->direct) {
+        /* From the file's start, since the cache keeps a large page that a range covers only in part. */
+        posix_fadvise(read->file->descriptor, 0, offset + IO_BUFFER_BYTES, POSIX_FADV_DONTNEED);
+    }
+    return cause == 0 ? TRAINRT_OK : fail_to_read(read->file->path, cause, error);
+}
+
+static trainrt_status read_through_buffer(const extent_read *read, piece_range range, char *buffer,
+                                          trainrt_error *error)
+{
+    TRY(fetch(read, range, buffer, 0, buffer, error));
+    for (int64_t start = range.begin; start < range.end; start += PIECE_BYTES) {
+        const char *piece = buffer + range.skip + (start - range.begin);
+        int64_t bytes = size_min(PIECE_BYTES, range.end - start);
+        TRY(verify_piece(read, start, piece, bytes, error));
+        int64_t begin = size_max(start, read->begin);
+        int64_t end = size_min(start + bytes, read->end);
+        memcpy(read->data + (begin - read->begin), piece + (begin - start), (size_t)(end - begin));
+    }
+    return TRAINRT_OK;
+}
+
+/* As many blocks as fit go straight to the destination, where the bytes then move down into place. That
+ * passes over the memory once where a copy from the buffer would twice. */
+static trainrt_status read_and_shift(const extent_read *read, piece_range range, char *buffer,
+                                     trainrt_error *error)
+{
+    char *data = read->data + (range.begin - read->begin);
+    int64_t total_bytes = range.end - range.begin;
+    int64_t lead = size_min((int64_t)(-(uintptr_t)data % DISK_BLOCK_BYTES), total_bytes);
+    int64_t direct_bytes = (total_bytes - lead) / DISK_BLOCK_BYTES * DISK_BLOCK_BYTES;
+    TRY(fetch(read, range, direct_bytes > 0 ? data + lead : buffer, direct_bytes, buffer, error));
+    for (int64_t done = 0; done < total_bytes; done += PIECE_BYTES) {
+        int64_t bytes = size_min(PIECE_BYTES, total_bytes - done);
+        int64_t from = range.skip + done;
+        int64_t shifted = size_min(size_max(direct_bytes - from, 0), bytes);
+        if (shifted > 0) {
+            memmove(data + done, data + lead + from, (size_t)shifted);
+        }
+        if (shifted < bytes) {
+            memcpy(data + done + shifted, buffer + (from + shifted - direct_bytes),
+                   (size_t)(bytes - shifted));
+        }
+        TRY(verify_piece(read, range.begin + done, data + done, bytes, error));
+    }
     return TRAINRT_OK;
 }
 
@@ -249,22 +318,10 @@ static trainrt_status read_chunk(const void *transfer, int64_t chunk, char *buff
     int64_t begin = size_max(chunk * IO_CHUNK_BYTES, read->begin / PIECE_BYTES * PIECE_BYTES);
     int64_t end = size_min(size_min((chunk + 1) * IO_CHUNK_BYTES, size_round_up(read->end, PIECE_BYTES)),
                            read->extent->bytes);
-    int64_t skip = (read->extent->offset + begin) % DISK_BLOCK_BYTES;
-    int64_t offset = read->extent->offset + begin - skip;
-    int64_t needed = skip + end - begin;
-    int cause =
-        read_blocks(read->file->descriptor, buffer, needed, size_round_up(needed, DISK_BLOCK_BYTES), offset);
-    if (!read->file->direct) {
-        /* From the file's start, since the cache keeps a large page that a range covers only in part. */
-        posix_fadvise(read->file->descriptor, 0, offset + IO_BUFFER_BYTES, POSIX_FADV_DONTNEED);
-    }
-    if (cause != 0) {
-        return fail_to_read(read->file->path, cause, error);
-    }
-    for (int64_t start = begin; start < end; start += PIECE_BYTES) {
-        TRY(take_piece(read, start, buffer + skip + (start - begin), error));
-    }
-    return TRAINRT_OK;
+    piece_range range = {begin, end, (read->extent->offset + begin) % DISK_BLOCK_BYTES};
+    bool wants_whole_pieces = begin >= read->begin && end <= read->end;
+    return wants_whole_pieces ? read_and_shift(read, range, buffer, error)
+                              : read_through_buffer(read, range, buffer, error);
 }
 
 /* The file is checked afterwards, since bytes that are read for the first time have no hash to meet. A change

@@ -148,26 +148,42 @@ static void training_on_images_survives(void **state)
 #define TUNING                                                                                               \
     "train --model base --data text.jsonl --batch 1 --accumulate 2 --lora 2 --lr 1e-2 --budget 70% --json"
 
+static void train_base(void)
+{
+    assert_exits(0, "1/1",
+                 "train " TEXT_MODEL
+                 " --device ref --data text.jsonl --tokenizer words --steps 1 --out base --overwrite");
+}
+
 static void resuming_and_exporting_again_survives(void **state)
 {
     (void)state;
-    assert_exits(0, "1/1",
-                 "train " TEXT_MODEL
-                 " --device ref --data text.jsonl --tokenizer words --steps 1 --out base");
+    train_base();
     assert_exits(0, "2/2", "%s --steps 2 --save-every 1 --out begun", TUNING DEVICE PLANNING);
     sweep_command((command){TUNING DEVICE PLANNING " --steps 3 --out out --resume --merge-lora", "begun",
                             .resumes = true},
                   12, 20);
 }
 
-/* The base is the one that the test above has trained, and is read in place. */
+#define SPILLING                                                                                             \
+    TUNING " --device ref --effort low --policy swap --host-budget 6KiB --disk-budget 1MiB --swap-dir swap "
+
+/* The base is read in place. */
 static void three_tiers_survive(void **state)
 {
     (void)state;
-    const char *arguments =
-        TUNING " --device ref --effort low --policy swap --host-budget 6KiB --disk-budget 1MiB "
-               "--swap-dir swap --steps 3 --save-every 1 --out out --resume";
-    sweep_command((command){arguments, .resumes = true}, 4, 24);
+    train_base();
+    assert_exits(0, "1/1", "%s --steps 1 --out none --save-plan spilling.json", SPILLING);
+    assert_shell("grep -q '\"write\"' spilling.json");
+    const char *arguments = SPILLING "--steps 3 --save-every 1 --out out --resume";
+    assert_shell("rm -rf out");
+    const fault_board *board = board_prepare((fault){.effect = FAULT_HALTING});
+    program halting = program_run_faulty(arguments);
+    assert_true(halting.status == 0 && board->strikes > 0);
+    command job = {arguments, .resumes = true};
+    sweep((sweep_options){try_command, &job, 4, 24, .can_be_killed = true});
+    assert_string_equal(state_hash_of(&halting), job.state_hash);
+    program_release(&halting);
 }
 
 #define REPLACING                                                                                            \

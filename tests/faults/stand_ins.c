@@ -192,6 +192,29 @@ STAND_IN(ssize_t, pread64, (int file, void *data, size_t bytes, off_t at))
     return moved;
 }
 
+/* As in <sys/uio.h>, which would declare the function with another name. */
+typedef struct {
+    void *data;
+    size_t bytes;
+} io_vector;
+
+/* A short read fills some of the first part that has room. */
+STAND_IN(ssize_t, preadv64, (int file, const io_vector *parts, int count, off_t at))
+{
+    bool is_struck = injector_strikes(CALL_READ_AT, CALLER);
+    if ((is_struck && injector_effect(CALLER) != FAULT_CORRUPTING) || is_interrupted(CALLER)) {
+        return -1;
+    }
+    io_vector first = parts[parts[0].bytes == 0 && count > 1 ? 1 : 0];
+    size_t bytes = shorten(first.bytes, CALLER);
+    ssize_t moved = bytes < first.bytes ? next_pread64()(file, first.data, bytes, at)
+                                        : next_preadv64()(file, parts, count, at);
+    if (is_struck && moved > 1) {
+        ((unsigned char *)first.data)[1] ^= 0x80;
+    }
+    return moved;
+}
+
 STAND_IN(ssize_t, pwrite64, (int file, const void *data, size_t bytes, off_t at))
 {
     bool is_struck = injector_strikes(CALL_WRITE_AT, CALLER);

@@ -12,7 +12,7 @@
 #define FILE_BYTES (2 * IO_CHUNK_BYTES + 5 * DISK_BLOCK_BYTES)
 
 static _Alignas(DISK_BLOCK_BYTES) char expected[FILE_BYTES];
-static _Alignas(DISK_BLOCK_BYTES) char found[FILE_BYTES];
+static _Alignas(DISK_BLOCK_BYTES) char found[FILE_BYTES + 2 * DISK_BLOCK_BYTES];
 
 static void fill(char *data, int64_t bytes, random_stream *random)
 {
@@ -134,11 +134,13 @@ static void any_range_of_a_tensor_is_read_outside_the_cache(void **state)
     int descriptor = write_tensor(&set);
     random_stream random = random_start(4);
     for (int round = 0; round < 30; round++) {
-        range read = round == 20 ? (range){0, FILE_BYTES}
-                                 : draw_range(&random, round % 3 == 0 ? 2 * SECOND_AT : FILE_BYTES);
-        memset(found, 1, (size_t)read.bytes);
-        assert_ok(file_tensors_read(set, file_tensor_at(TENSOR) + read.at, found, read.bytes, &error));
-        assert_true(memcmp(found, expected + read.at, (size_t)read.bytes) == 0);
+        range read = round % 10 == 9 ? (range){0, FILE_BYTES}
+                                     : draw_range(&random, round % 3 == 0 ? 2 * SECOND_AT : FILE_BYTES);
+        char *data = found + 1 + random_below(&random, DISK_BLOCK_BYTES);
+        memset(data - 1, 1, (size_t)read.bytes + 2);
+        assert_ok(file_tensors_read(set, file_tensor_at(TENSOR) + read.at, data, read.bytes, &error));
+        assert_true(memcmp(data, expected + read.at, (size_t)read.bytes) == 0);
+        assert_true(data[-1] == 1 && data[read.bytes] == 1);
     }
     swap_folder_facts folder;
     assert_ok(swap_folder_inspect(scratch_path("").text, &folder, &error));
