@@ -54,7 +54,7 @@ static void a_faulty_device_fails_every_part(void **state)
     assert_ok(trainrt_device_check(&options, keep_failure, &list, &error));
     assert_string_equal(
         list.failed,
-        "op, op, op, op, ops_f32, op, op, op, op, ops_bf16, copies, same_bits_f32, same_bits_bf16");
+        "op, op, op, op, ops_f32, op, op, op, op, ops_bf16, copies, disk, same_bits_f32, same_bits_bf16");
     assert_contains(list.first_reason, "cannot create an event");
     assert_emulator_clean();
 }

@@ -10,7 +10,7 @@
     "out "                                                                                                   \
     "--resume --json"
 
-/* The emulator runs host functions on the main thread, whose other reads at an offset are few. */
+/* All that background threads read and write is the swap file. */
 static void a_run_that_dies_on_its_disk_resumes_to_the_same_bits(void **state)
 {
     (void)state;
@@ -19,8 +19,8 @@ static void a_run_that_dies_on_its_disk_resumes_to_the_same_bits(void **state)
     const fault_board *board = board_prepare((fault){.effect = FAULT_NONE});
     program sound = program_run_faulty(TRAIN);
     assert_status(&sound, 0);
-    call_place read = {CALL_READ_AT, false, board->counts[CALL_READ_AT][0] * 3 / 4};
-    call_place write = {CALL_WRITE_AT, false, board->counts[CALL_WRITE_AT][0] * 3 / 4};
+    call_place read = {CALL_READ_AT, true, board->counts[CALL_READ_AT][1] * 3 / 4};
+    call_place write = {CALL_WRITE_AT, true, board->counts[CALL_WRITE_AT][1] * 3 / 4};
     const struct {
         fault wanted;
         int status;

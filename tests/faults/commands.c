@@ -166,7 +166,8 @@ static void resuming_and_exporting_again_survives(void **state)
 }
 
 #define SPILLING                                                                                             \
-    TUNING " --device ref --effort low --policy swap --host-budget 6KiB --disk-budget 1MiB --swap-dir swap "
+    TUNING " --lora 8 --budget 50% --device ref --effort low --policy swap --host-budget 6KiB "              \
+           "--disk-budget 1MiB --swap-dir swap "
 
 /* The base is read in place. */
 static void three_tiers_survive(void **state)

@@ -119,8 +119,9 @@ static trainrt_trainer *start_on_three_tiers(const tiered_device *how, const var
         (kind->state == TRAINRT_F32 && !text_equal(kind->optimizer, "adamw-8bit") ? 56 : 36) * KIB +
         (int64_t)(seed % 2) * 12 * KIB;
     trainrt_trainer *trainer = start_trainer(how, kind, host_bytes, (int64_t)(seed % 2) * 4 * KIB);
+    /* Weights in 4 bits are so small that a plan may find room for them on the host. */
     require(copies(trainer, TASK_WRITE, false) && copies(trainer, TASK_READ, false) &&
-                copies(trainer, TASK_READ, true),
+                (copies(trainer, TASK_READ, true) || kind->stored == TRAINRT_NF4),
             "the plan for %s weights leaves out a kind of copy", dtype_name(kind->stored));
     assert_true(trainer->tier_bytes[TIER_HOST] <= host_bytes);
     how->scramble(trainer, seed);

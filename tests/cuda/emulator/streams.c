@@ -1,5 +1,6 @@
 /* Streams and events. Work runs as late as it can, when the host waits for it, and in a seeded order that
  * respects only each stream's own order and its waits for events. */
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "tests/cuda/emulator/streams.h"
@@ -93,13 +94,22 @@ typedef struct {
     void *argument;
 } host_call;
 
-/* A host function reaches no device memory, and may make no call of the runtime's. */
-static void run_host_call(void *argument)
+static void *call_on_own_thread(void *argument)
 {
     const host_call *call = argument;
+    call->function(call->argument);
+    return NULL;
+}
+
+/* A host function runs on another thread, reaches no device memory, and may make no call of the runtime's. */
+static void run_host_call(void *argument)
+{
     int64_t earlier_calls = emulator()->report.calls;
     set_device_memory_open(false);
-    call->function(call->argument);
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, call_on_own_thread, argument) != 0 || pthread_join(thread, NULL) != 0) {
+        violation("there is no thread for a host function");
+    }
     set_device_memory_open(true);
     if (emulator()->report.calls != earlier_calls) {
         violation("a host function calls CUDA");
