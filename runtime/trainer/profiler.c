@@ -65,6 +65,22 @@ static int64_t swapped_bytes(const trainrt_trace *trace, const plan_task *task)
     return swaps ? trace->tensors[task->index].bytes : 0;
 }
 
+/* Only the last step counts: the first write to each block of a file is slower than later ones. */
+static copy_totals time_copies(trainrt_trace *trace, const trainrt_plan *plan, const double *task_seconds)
+{
+    const double *last_seconds = task_seconds + (int64_t)(PROFILED_STEPS - 1) * plan->task_count;
+    copy_totals totals = {0};
+    for (int32_t i = 0; i < plan->task_count; i++) {
+        const plan_task *task = &plan->tasks[i];
+        if (swapped_bytes(trace, task) > SMALL_COPY_BYTES) {
+            count_copy(&totals, task->kind, swapped_bytes(trace, task), last_seconds[i],
+                       trace->link.latency_s);
+        }
+    }
+    set_speeds(&trace->link, &totals);
+    return totals;
+}
+
 double *profiler_allocate_times(const trainrt_plan *plan)
 {
     return NEW_ARRAY(double, (int64_t)PROFILED_STEPS * plan->task_count);
@@ -104,21 +120,12 @@ trainrt_status profiler_apply(compiled_program *program, const trainrt_plan *pla
     memory_free(samples);
     memory_free(medians);
 
-    /* Only the last step counts: the first write to each block of a file is slower than later ones. */
-    copy_totals totals = {0};
-    for (int64_t i = time_count - plan->task_count; i < time_count; i++) {
-        const plan_task *task = &plan->tasks[i % plan->task_count];
-        if (swapped_bytes(trace, task) > SMALL_COPY_BYTES) {
-            count_copy(&totals, task->kind, swapped_bytes(trace, task), task_seconds[i],
-                       trace->link.latency_s);
-        }
-    }
-    set_speeds(&trace->link, &totals);
+    copy_totals totals = time_copies(trace, plan, task_seconds);
     *link_measured = totals.bytes[TASK_OUT] > 0 && totals.bytes[TASK_IN] > 0;
     return TRAINRT_OK;
 }
 
-void profiler_measure_copy_cost(const task_list *timed, trace_link *link)
+static void measure_copy_cost(const task_list *timed, trace_link *link)
 {
     double bytes = 0;
     double seconds = 0;
@@ -132,6 +139,13 @@ void profiler_measure_copy_cost(const task_list *timed, trace_link *link)
     if (seconds > 0) {
         link->compute_seconds_per_byte = seconds / bytes;
     }
+}
+
+void profiler_measure_copies(trainrt_trace *trace, const trainrt_plan *plan, const task_list *timed,
+                             const double *task_seconds)
+{
+    time_copies(trace, plan, task_seconds);
+    measure_copy_cost(timed, &trace->link);
 }
 
 /* Copies the first `bytes` of the tier above `tier` to free room at `at`, and back. */
@@ -157,7 +171,7 @@ static trainrt_status probe(device *target, memory_tier tier, int64_t at, int64_
         count_copy(&totals, out, bytes, seconds[OUT], link->latency_s);
         count_copy(&totals, back, bytes, seconds[BACK], link->latency_s);
         set_speeds(link, &totals);
-        profiler_measure_copy_cost(&list, link);
+        measure_copy_cost(&list, link);
     }
     return status;
 }

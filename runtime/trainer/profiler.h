@@ -14,8 +14,10 @@ double *profiler_allocate_times(const trainrt_plan *plan);
 trainrt_status profiler_apply(compiled_program *program, const trainrt_plan *plan, const double *task_seconds,
                               bool *link_measured, trainrt_error *error);
 
-/* Sets what the link takes from compute, from a list that the device has timed. */
-void profiler_measure_copy_cost(const task_list *timed, trace_link *link);
+/* Sets the speeds of the kinds of copy that the plan has, which say more than a probe does, and what they
+ * take from compute. `timed` is the plan's list as the device last timed it. */
+void profiler_measure_copies(trainrt_trace *trace, const trainrt_plan *plan, const task_list *timed,
+                             const double *task_seconds);
 
 /* Times the link by copying the arena's first `bytes` to free room on the host and back. */
 trainrt_status profiler_probe_link(device *target, int64_t host_at, int64_t bytes, trace_link *link,
@@ -24,9 +26,6 @@ trainrt_status profiler_probe_link(device *target, int64_t host_at, int64_t byte
 /* Likewise the disk, with the host's first `bytes`. */
 trainrt_status profiler_probe_disk(device *target, int64_t disk_at, int64_t bytes, trace_link *link,
                                    trainrt_error *error);
-
-/* Does that in spare room of a started trainer's. Without such room the link's estimates stay. */
-trainrt_status trainer_probe_disk(trainrt_trainer *trainer, trace_link *link, trainrt_error *error);
 
 /* Watches for steps that are far from their predicted time. It begins as all zero. */
 typedef struct {

@@ -50,6 +50,12 @@ static trainrt_status take_measurements(trainrt_trainer *trainer, trainrt_error 
     if (!link_measured && (trainer->measures_link || might_swap)) {
         TRY(probe_link(trainer, error));
     }
+    trace_link *link = &program->compiled.trace->link;
+    if (trainer->measures_link && program->plan->cost.copied_bytes[TASK_WRITE] == 0) {
+        TRY(trainer_probe_disk(trainer, link, error));
+    }
+    profiler_measure_copies(program->compiled.trace, program->plan, &program->executor->resolved.list,
+                            trainer->task_seconds);
     trainer->profiled = true;
     TRY(plan_simulate(program->compiled.trace, program->plan, &program->plan->cost, error));
     return trainer->plan_is_from_file ? TRAINRT_OK

@@ -98,10 +98,12 @@ static inline bool plan_is_constrained(const trainrt_plan *plan)
     return plan->cost.copied_bytes[TASK_OUT] > 0 || plan->cost.replays > 0;
 }
 
+/* Weights that are read in place can stream in with no copy out. */
 static inline bool update_is_constrained(const trainrt_trainer *trainer)
 {
     const trainrt_plan *accumulation = trainer->accumulation.plan;
     return plan_is_constrained(trainer->training.plan) ||
+           trainer->training.plan->cost.copied_bytes[TASK_IN] > trainer->input_bytes ||
            (accumulation != NULL && plan_is_constrained(accumulation));
 }
 
@@ -143,6 +145,8 @@ trainrt_status trainer_allocate(trainrt_trainer *trainer, trainrt_error *error);
 /* For any tier but the arena. A failure changes nothing. */
 trainrt_status trainer_resize_tier(trainrt_trainer *trainer, memory_tier tier, int64_t bytes,
                                    trainrt_error *error);
+/* Sets the link's speeds of the disk by a copy to spare room there. Without such room the estimates stay. */
+trainrt_status trainer_probe_disk(trainrt_trainer *trainer, trace_link *link, trainrt_error *error);
 /* Makes `*plan` the program's, and hands back the one that it had. The state stays where it is, and the
  * outputs readable, until the next switch. After a failure the program keeps its plan. */
 trainrt_status trainer_adopt_plan(trainrt_trainer *trainer, trainer_program *program, trainrt_plan **plan,

@@ -39,7 +39,8 @@ static int note_target(struct dl_phdr_info *object, size_t bytes, void *context)
     (void)context;
     static const char *const names[] = {"/libz.",    "/libjansson.", "/libxxhash.",  "/libpng",
                                         "/libjpeg.", "/libpcre2",    "/libutf8proc."};
-    bool is_ours = object->dlpi_name[0] == '\0' || strstr(object->dlpi_name, "/libtrainrt.");
+    bool is_ours = object->dlpi_name[0] == '\0' || strstr(object->dlpi_name, "/libtrainrt.") ||
+                   strstr(object->dlpi_name, "/libtrainrt-cuda");
     bool is_target = is_ours;
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         is_target |= strstr(object->dlpi_name, names[i]) != NULL;
@@ -85,6 +86,11 @@ __attribute__((constructor)) static void find_board(void)
             abort();
         }
         close(descriptor);
+        /* The emulated GPU would be loaded too late to be among the targets. */
+        const char *module = getenv("TRAINRT_CUDA_MODULE");
+        if (module && !dlopen(module, RTLD_NOW | RTLD_LOCAL)) {
+            abort();
+        }
         injector_use(shared);
     }
 }

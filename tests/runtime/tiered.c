@@ -24,13 +24,14 @@ typedef struct {
     trainrt_dtype state;
     const char *optimizer;
     bool accumulates;
+    int64_t host_bytes; /* too few for its state */
 } variant;
 
 static const variant VARIANTS[] = {
-    {TRAINRT_F32, TRAINRT_F32, TRAINRT_F32, "adamw", false},
-    {TRAINRT_BF16, TRAINRT_BF16, TRAINRT_BF16, "adamw", true},
-    {TRAINRT_F16, TRAINRT_F32, TRAINRT_BF16, "sgd", false},
-    {TRAINRT_NF4, TRAINRT_BF16, TRAINRT_F32, "adamw-8bit", true},
+    {TRAINRT_F32, TRAINRT_F32, TRAINRT_F32, "adamw", false, 56 * KIB},
+    {TRAINRT_BF16, TRAINRT_BF16, TRAINRT_BF16, "adamw", true, 36 * KIB},
+    {TRAINRT_F16, TRAINRT_F32, TRAINRT_BF16, "sgd", false, 36 * KIB},
+    {TRAINRT_NF4, TRAINRT_BF16, TRAINRT_F32, "adamw-8bit", true, 36 * KIB},
 };
 
 static trainrt_graph *new_network(trainrt_dtype stored, bool in_file)
@@ -115,10 +116,9 @@ static bool copies(const trainrt_trainer *trainer, task_kind kind, bool from_a_w
 
 static trainrt_trainer *start_on_three_tiers(const tiered_device *how, const variant *kind, uint64_t seed)
 {
-    int64_t host_bytes =
-        (kind->state == TRAINRT_F32 && !text_equal(kind->optimizer, "adamw-8bit") ? 56 : 36) * KIB +
-        (int64_t)(seed % 2) * 12 * KIB;
-    trainrt_trainer *trainer = start_trainer(how, kind, host_bytes, (int64_t)(seed % 2) * 4 * KIB);
+    bool is_roomier = seed % 2 == 1;
+    int64_t host_bytes = kind->host_bytes + (is_roomier ? 12 * KIB : 0);
+    trainrt_trainer *trainer = start_trainer(how, kind, host_bytes, is_roomier ? 4 * KIB : 0);
     /* Weights in 4 bits are so small that a plan may find room for them on the host. */
     require(copies(trainer, TASK_WRITE, false) && copies(trainer, TASK_READ, false) &&
                 (copies(trainer, TASK_READ, true) || kind->stored == TRAINRT_NF4),
