@@ -13,7 +13,7 @@ extern "C" {
 /* ---- Machines ----
  *
  * A machine is a device's figures without the device. A trainer whose options name one is built and planned
- * for it, with its memory as the default budget and an unlimited host, and cannot be started. */
+ * for it, with its memory, its host and its disk as the default budgets, and cannot be started. */
 
 typedef struct trainrt_machine trainrt_machine;
 

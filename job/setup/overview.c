@@ -133,7 +133,13 @@ static int64_t count_trained_parameters(const trainrt_trainer *trainer)
     int64_t count = 0;
     trainrt_tensor_report tensor = {.size = sizeof tensor};
     for (int32_t index = 0; trainrt_trainer_tensor(trainer, index, &tensor, NULL) == TRAINRT_OK; index++) {
-        if (tensor.kind == TRAINRT_OPTIMIZER && !text_ends_with(tensor.name, ".exp_avg_sq")) {
+        if (tensor.kind != TRAINRT_OPTIMIZER || text_ends_with(tensor.name, ".exp_avg_sq")) {
+            continue;
+        }
+        /* Moments in 8 bits do not have their parameter's count of elements. */
+        char name[512] = "";
+        text_append(name, sizeof name, "%.*s", (int)(strrchr(tensor.name, '.') - tensor.name), tensor.name);
+        if (trainrt_trainer_find(trainer, name, &tensor, NULL) == TRAINRT_OK) {
             count += dtype_stored_elements(tensor.dtype, tensor.bytes);
         }
     }

@@ -79,6 +79,16 @@ def _as_array(data: Any, tensor: TensorReport) -> NDArray[Any]:
     return converted
 
 
+def _bfloat16_bits(data: Any, tensor: TensorReport) -> NDArray[np.uint16]:
+    """Ties round to the even neighbour, and a NaN stays one."""
+    array = _as_array(data, dataclasses.replace(tensor, dtype="float32"))
+    if array.shape != tensor.shape:
+        raise InvalidError(f'"{tensor.name}" has the shape {tensor.shape}, and the array {array.shape}')
+    bits = np.ascontiguousarray(array).view(np.uint32)
+    rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    return np.ascontiguousarray(np.where(np.isnan(array), 0x7FC0, rounded), np.uint16)
+
+
 class TrainerView(_handles.Lendable):
     """What can be read of a trainer. A `Run` lends its trainer as one of these."""
 
@@ -127,8 +137,15 @@ class TrainerView(_handles.Lendable):
         )
 
     def read(self, name: str) -> NDArray[Any]:
-        """A copy of a tensor. Other frameworks take it with their `from_dlpack`."""
+        """A copy of a tensor. Other frameworks take it with their `from_dlpack`.
+
+        NumPy has no bfloat16, so such a tensor comes as float32, with the same values.
+        """
         tensor = self._find(name)
+        if tensor.dtype == "bfloat16":
+            bits = np.empty(tensor.shape, np.uint16)
+            self._call(lib.trainrt_trainer_read, _handles.text(name), 0, bits.ctypes.data, bits.nbytes)
+            return (bits.astype(np.uint32) << 16).view(np.float32)
         array = np.empty(tensor.shape, tensor.dtype)
         self.read_into(name, array)
         return array
@@ -237,8 +254,16 @@ class Trainer(TrainerView):
             )
 
     def write(self, name: str, data: Any) -> None:
-        """Copies in an array of the tensor's shape: NumPy's, or any on the host that has `__dlpack__`."""
-        with _dlpack.borrow(_as_array(data, self._find(name))) as tensor:
+        """Copies in an array of the tensor's shape: NumPy's, or any on the host that has `__dlpack__`.
+
+        For a tensor of bfloat16, the values are rounded to the nearest.
+        """
+        found = self._find(name)
+        if found.dtype == "bfloat16":
+            bits = _bfloat16_bits(data, found)
+            self._call(lib.trainrt_trainer_write, _handles.text(name), 0, bits.ctypes.data, bits.nbytes)
+            return
+        with _dlpack.borrow(_as_array(data, found)) as tensor:
             self._call(lib.trainrt_trainer_write_dlpack, _handles.text(name), tensor)
 
     def _feed(self, inputs: Mapping[str, Any] | None, more: Mapping[str, Any]) -> None:

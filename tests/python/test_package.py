@@ -197,6 +197,19 @@ def test_notes_go_to_the_logger(caplog):
     assert "a custom op has no kernel for a GPU" in caplog.text
 
 
+def test_bfloat16_state_is_read_and_written_as_float32():
+    graph = trainrt.Graph()
+    weight = graph.parameter("w", (2, 2))
+    logits = graph.apply("linear", graph.input("x", (1, 2)), weight)
+    graph.loss(graph.apply("cross_entropy", logits, graph.input("y", 1, "int32")))
+    trainer = trainrt.Trainer(graph, device="ref", state_dtype="bf16", micro_batches=1)
+    trainer.write("w", np.array([[1 + 2**-8, -3], [1 + 3 * 2**-8, np.nan]]).T)
+    assert trainer.tensors["w"].dtype == "bfloat16"
+    np.testing.assert_array_equal(trainer.read("w"), [[1, 1 + 2**-6], [-3, np.nan]])
+    with pytest.raises(trainrt.InvalidError, match="shape"):
+        trainer.write("w", np.zeros(4))
+
+
 def test_a_runner_carries_state_through_a_disk():
     builder = trainrt.TraceBuilder(link_bytes_per_s=1e9, disk_bytes_per_s=(2e8, 1e8))
     frozen = builder.tensor("frozen", 256, "parameter", constant=True, in_file=True)
