@@ -36,5 +36,6 @@ endfunction()
 add_mock(nvml nvidia-ml)
 add_mock(cuda cuda)
 target_link_libraries(test_mock_cuda PUBLIC test_mock_nvml)
-trainrt_test(cli_meter SOURCES meter.c LIBRARIES trainrt_study trainrt_job trainrt_library test_mock_cuda)
+trainrt_test(cli_meter SOURCES meter.c
+             LIBRARIES trainrt_study trainrt_job trainrt_check trainrt_runtime test_mock_cuda)
 target_link_options(test_cli_meter PRIVATE LINKER:--no-as-needed)

@@ -140,10 +140,10 @@ static trainrt_status build_with(const trainrt_op_entry *op, trainrt_error *erro
 {
     trainrt_trace_builder *builder;
     TRY(trainrt_trace_builder_create(NULL, &builder, error));
-    trainrt_trace_builder_tensor(builder,
-                                 &(trainrt_tensor_entry){sizeof(trainrt_tensor_entry), "w", 4, 0, 0});
     trainrt_trace_builder_tensor(
-        builder, &(trainrt_tensor_entry){sizeof(trainrt_tensor_entry), "y", 4, TRAINRT_ACTIVATION, 0});
+        builder, &(trainrt_tensor_entry){sizeof(trainrt_tensor_entry), "w", 4, .kind = TRAINRT_PARAMETER});
+    trainrt_trace_builder_tensor(
+        builder, &(trainrt_tensor_entry){sizeof(trainrt_tensor_entry), "y", 4, .kind = TRAINRT_ACTIVATION});
     trainrt_trace_builder_op(builder, op);
     trainrt_trace *trace = NULL;
     trainrt_status status = trainrt_trace_builder_finish(builder, &trace, error);

@@ -17,8 +17,8 @@ enum { LAYERS = 8 };
 static int32_t add_tensor(trainrt_trace_builder *builder, const char *name, int64_t bytes, trainrt_kind kind,
                           bool constant)
 {
-    return trainrt_trace_builder_tensor(
-        builder, &(trainrt_tensor_entry){sizeof(trainrt_tensor_entry), name, bytes, kind, constant});
+    return trainrt_trace_builder_tensor(builder, &(trainrt_tensor_entry){sizeof(trainrt_tensor_entry), name,
+                                                                         bytes, kind, .constant = constant});
 }
 
 /* It reads two tensors and makes one. */
