@@ -26,6 +26,7 @@ static planner_request request_with(const char *policy, int64_t device_bytes, in
     planner_request request = request_for(policy, device_bytes);
     request.budget_bytes[TIER_HOST] = host_bytes;
     request.budget_bytes[TIER_DISK] = disk_bytes;
+    request.effort = EFFORT_LOW;
     return request;
 }
 
@@ -58,7 +59,6 @@ static void any_graph_plans_from_the_least_host_that_a_refusal_names(void **stat
         }
         planner_request request =
             request_with(policies[seed % 4], needs_of(trace).largest_op_bytes, 0, TRAINRT_UNLIMITED);
-        request.effort = EFFORT_LOW;
         for (int32_t doublings = 0; doublings < 3; doublings++) {
             request.budget_bytes[TIER_HOST] *= 2;
             trainrt_plan *plan;
@@ -180,7 +180,8 @@ static void a_limit_on_writes_is_obeyed_where_replays_can(void **state)
     (void)state;
     trainrt_trace *trace = trace_with_fast_link();
     trace->link.host_is_disk = true;
-    planner_request request = request_for("auto", needs_of(trace).unconstrained_bytes / 4);
+    planner_request request =
+        request_with("auto", needs_of(trace).unconstrained_bytes / 4, TRAINRT_UNLIMITED, 0);
     trainrt_plan *free = plan_for(trace, request);
     request.most_written_bytes = written_by(trace, free) / 2;
     assert_true(request.most_written_bytes > 0);
@@ -196,7 +197,7 @@ static void a_limit_on_writes_is_obeyed_where_replays_can(void **state)
     plan_destroy(programs[0].plan);
     plan_destroy(programs[1].plan);
 
-    request = request_for("auto", needs_of(trace).largest_op_bytes);
+    request.budget_bytes[TIER_DEVICE] = needs_of(trace).largest_op_bytes;
     request.most_written_bytes = 1;
     assert_fails(planner_run(trace, &request, &plan, &error), TRAINRT_DOES_NOT_FIT, "limit on writes");
     assert_fails(planner_run_update(programs, 2, &request, &error), TRAINRT_DOES_NOT_FIT, "limit on writes");
@@ -229,7 +230,6 @@ static void the_programs_of_an_update_share_a_layout_on_all_tiers(void **state)
         }
         int64_t op_bytes = needs_of(trace).largest_op_bytes;
         planner_request request = request_with("auto", 3 * op_bytes / 2, 3 * op_bytes, TRAINRT_UNLIMITED);
-        request.effort = EFFORT_LOW;
         planned_program programs[] = {{trace, 1, NULL}, {trace, 2, NULL}};
         assert_ok(planner_run_update(programs, 2, &request, &error));
         const plan_layout *first = &programs[0].plan->layout;
