@@ -1,6 +1,7 @@
 /* Plans a few forms with low effort, and compares the predicted times of a whole update. A larger group
- * fetches the weights less often but holds more activations, so the search climbs from size to size while
- * that gains. */
+ * fetches the weights less often and hides more of a late update, but has more activations to swap or replay.
+ * So the time may rise with the size and then fall again, and the search goes on until little is left to
+ * gain. */
 #include "runtime/trainer/grouping.h"
 
 #include <math.h>
@@ -23,8 +24,7 @@ enum {
      * tasks must be small beside it. */
     MOST_OPS = 1 << 17,
     MOST_OPS_BESIDE_BUDGET = 1 << 14,
-    MOST_PLANNED_OPS = 1 << 18, /* of all the forms that are tried, which bounds the time */
-    MOST_TRIED_FORMS = 8,
+    MOST_PLANNED_OPS = 5 << 16, /* of all the forms that are tried, which bounds the time */
 };
 
 typedef struct {
@@ -40,8 +40,6 @@ typedef struct {
     int64_t micro_batch_ops;
     int64_t budget_bytes;
     candidate best; /* the plain form without plans, until one fits */
-    update_form tried[MOST_TRIED_FORMS];
-    int32_t tried_count;
     int64_t planned_ops;
 } form_search;
 
@@ -177,22 +175,11 @@ static bool is_size(const form_search *search, int64_t size)
                          count_ops(search, size) <= (is_beside_budget ? MOST_OPS_BESIDE_BUDGET : MOST_OPS));
 }
 
-/* The largest size of a group that is at most `most`, or else 1. */
-static int64_t size_within(const form_search *search, int64_t most)
+static int64_t largest_size(const form_search *search)
 {
-    int64_t size = size_min(size_min(most, search->plain.micro_batches), MOST_OPS / search->micro_batch_ops);
-    while (size > 1 && !is_size(search, size)) {
+    int64_t size = size_max(size_min(search->plain.micro_batches, MOST_OPS / search->micro_batch_ops), 1);
+    while (!is_size(search, size)) {
         size--;
-    }
-    return size_max(size, 1);
-}
-
-/* The smallest that is at least `least`, or else the largest of all. */
-static int64_t size_from(const form_search *search, double least)
-{
-    int64_t size = size_within(search, INT64_MAX);
-    while (size > 1 && (double)size_within(search, size - 1) >= least) {
-        size = size_within(search, size - 1);
     }
     return size;
 }
@@ -213,27 +200,16 @@ static bool leaves_room_to_gain(const form_search *search)
     return cost.seconds > cost.compute_seconds * (1 + TOLERATED_LOSS) || cost.written_bytes > 0;
 }
 
-static bool is_new(const form_search *search, update_form form)
+/* Makes the form the best one if it is that. It is not tried if that would leave no time to plan
+ * `reserved_ops` more. */
+static trainrt_status try_form(form_search *search, update_form form, int64_t reserved_ops,
+                               trainrt_error *error)
 {
-    for (int32_t i = 0; i < search->tried_count; i++) {
-        if (search->tried[i].group_size == form.group_size && search->tried[i].is_late == form.is_late) {
-            return false;
-        }
-    }
-    return true;
-}
-
-/* Makes the form the best one if it is that, and if it is worth trying at all. */
-static trainrt_status try_form(form_search *search, int64_t size, bool is_late, trainrt_error *error)
-{
-    update_form form = {.group_size = size, .is_late = is_late};
-    int64_t planned_ops = search->planned_ops + count_ops(search, size);
-    if (!leaves_room_to_gain(search) || !is_new(search, form) || search->tried_count == MOST_TRIED_FORMS ||
-        planned_ops > MOST_PLANNED_OPS) {
+    int64_t ops = count_ops(search, form.group_size);
+    if (!leaves_room_to_gain(search) || search->planned_ops + ops + reserved_ops > MOST_PLANNED_OPS) {
         return TRAINRT_OK;
     }
-    search->tried[search->tried_count++] = form;
-    search->planned_ops = planned_ops;
+    search->planned_ops += ops;
     candidate next;
     trainrt_status status = compile_candidate(search, form, &next, NULL);
     status = status == TRAINRT_OK ? plan_roughly(search, &next) : status;
@@ -246,49 +222,42 @@ static trainrt_status try_form(form_search *search, int64_t size, bool is_late, 
     return unless_out_of_memory(status, error);
 }
 
-/* Whether the copies of an update that waits for the norm take long enough to be worth hiding. */
-static bool may_gain_by_lateness(const form_search *search)
+/* Whether fetching the state so many times in an update takes long enough to matter. */
+static bool do_copies_matter(const form_search *search, bool counts_constant_state, int64_t times)
 {
     const trainrt_trace *trace = search->best.training.compiled.trace;
-    if (search->plain.optimizer.settings.clip == 0 || !trace->link.present) {
-        return false;
+    if (!has_plan(search) || !trace->link.present) {
+        return trace->link.present;
     }
     double bytes = 0;
     for (int32_t id = 0; id < trace->tensor_count; id++) {
         const trace_tensor *tensor = &trace->tensors[id];
-        bytes += kind_is_state(tensor->kind) && !tensor->constant ? (double)tensor->bytes : 0;
+        bool counts = kind_is_state(tensor->kind) && (counts_constant_state || !tensor->constant);
+        bytes += counts ? (double)tensor->bytes : 0;
     }
-    return !has_plan(search) || bytes / trace->link.bytes_per_s[TASK_IN] >
-                                    TOLERATED_LOSS / 2 * cost_of(&search->best).compute_seconds;
+    double seconds = (double)times * bytes / trace->link.bytes_per_s[TASK_IN];
+    update_cost cost = cost_of(&search->best);
+    return seconds > TOLERATED_LOSS / 2 * cost.compute_seconds || writes_too_much(search, cost);
 }
 
-/* A group of n divides the weights' copies by n at best, so the first size to try is the factor by which the
- * plain form misses its compute. Where that form does not fit, the largest group is the likeliest to, since
- * the whole of a prompt update keeps no sums. */
+/* Sizes at least double, up to the largest. They are tried late if that may gain, and only the best is then
+ * tried promptly too. The exception is a prompt update in one group: it keeps no sums, and so may fit where
+ * nothing else does. */
 static trainrt_status search_forms(form_search *search, trainrt_error *error)
 {
-    search->tried[search->tried_count++] = search->plain.form;
     search->planned_ops = count_ops(search, 1);
     TRY(unless_out_of_memory(plan_roughly(search, &search->best), error));
-    bool may_be_late = may_gain_by_lateness(search);
-    bool is_late = may_be_late && has_plan(search);
-    int64_t size = size_within(search, INT64_MAX);
-    if (has_plan(search)) {
-        update_cost plain = cost_of(&search->best);
-        size = size_from(search, fmax(plain.seconds / plain.compute_seconds, 2));
-    }
-    const update_form *best = &search->best.options.form;
-    for (; size > 1 && best->group_size == 1; size = size_within(search, size / 2)) {
-        TRY(try_form(search, size, is_late, error));
-    }
-    for (size = 1; size != best->group_size;) {
-        size = best->group_size;
-        TRY(try_form(search, size_from(search, 2 * (double)size), best->is_late, error));
-        if (size == best->group_size && size > 2) {
-            TRY(try_form(search, size_within(search, size / 2), best->is_late, error));
+    bool is_late = search->plain.optimizer.settings.clip > 0 && do_copies_matter(search, false, 1);
+    int64_t largest = do_copies_matter(search, true, search->plain.micro_batches) ? largest_size(search) : 1;
+    for (int64_t size = is_late ? 1 : 2, tried = 0; size <= largest; size++) {
+        if (is_size(search, size) && (size >= 2 * tried || size == largest)) {
+            int64_t reserved_ops = size < largest ? count_ops(search, largest) : 0;
+            TRY(try_form(search, (update_form){.group_size = size, .is_late = is_late}, reserved_ops, error));
+            tried = size;
         }
     }
-    return may_be_late && has_plan(search) ? try_form(search, size, !best->is_late, error) : TRAINRT_OK;
+    int64_t size = has_plan(search) ? search->best.options.form.group_size : largest;
+    return is_late && size > 1 ? try_form(search, (update_form){.group_size = size}, 0, error) : TRAINRT_OK;
 }
 
 /* Plans the winner as the user asked. More effort is not sure to find a better plan, or any. */
@@ -383,7 +352,7 @@ static trainrt_status find_saved_form(trainrt_trainer *trainer, const trainrt_gr
 {
     form_search search = begin_search(trainer, graph, (*plan)->budget_bytes[TIER_DEVICE]);
     bool clips = trainer->optimizer.settings.clip > 0;
-    int64_t largest = size_within(&search, INT64_MAX);
+    int64_t largest = largest_size(&search);
     trainrt_status status = TRAINRT_OK;
     for (int64_t size = 1; size <= largest; size++) {
         for (int is_late = size == 1;
