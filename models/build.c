@@ -51,7 +51,8 @@ static bool trains_quantized_weight(const model *self, const model_tensor *tenso
 static trainrt_status check_quantization(const model *self, const inventory *tensors, trainrt_error *error)
 {
     const opened_model *opened = opened_of(self);
-    bool is_configured = quantization_is_configured(opened->config);
+    bool is_transformer = self->family->keys & KEY_HEADS;
+    bool is_configured = is_transformer && quantization_is_configured(opened->config);
     bool is_quantized = inventory_is_quantized(tensors);
     bool trains_quantized = is_configured && !opened->weights && !is_quantized;
     for (int32_t i = 0; i < tensors->count; i++) {
@@ -67,7 +68,7 @@ static trainrt_status check_quantization(const model *self, const inventory *ten
     if (!opened->quantizes || is_quantized) {
         return TRAINRT_OK;
     }
-    if (!(self->family->keys & KEY_HEADS)) {
+    if (!is_transformer) {
         return FAIL(error, TRAINRT_INVALID,
                     "--quantize is for a transformer's linear layers, and %s is no transformer", self->name);
     }

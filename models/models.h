@@ -152,6 +152,7 @@ typedef struct {
     bool has_weights;      /* model_load has something to load, so the channels of an image are fixed */
     bool fixes_image_size; /* the weights suit only the image size in `settings` */
     int64_t lora_rank;     /* 0 without LoRA */
+    bool is_planned_as_folder; /* model_plan_as_folder changed it */
 } model_report;
 
 model_report model_describe(const model *self);

@@ -76,6 +76,7 @@ model_report model_describe(const model *self)
         .has_weights = opened->weights != NULL,
         .fixes_image_size = opened->weights && self->family->fixes_image_size,
         .lora_rank = opened->lora_rank,
+        .is_planned_as_folder = opened->is_planned_as_folder,
     };
     if (model_reads_tokens(self)) {
         int64_t context = self->settings.context;

@@ -35,15 +35,15 @@ static void narrow_weights_train_an_adapter_as_their_wide_copies_do(void **state
     static const struct {
         const char *name;
         const char *assignments;
-        trainrt_dtype dtype;
         const char *weight;
+        trainrt_dtype dtype;
         bool is_in_file;
     } cases[] = {
-        {"llama-1b", TINY_LANGUAGE_MODEL, TRAINRT_BF16, QUERY, true},
-        {"llama-7b", TINY_LANGUAGE_MODEL, TRAINRT_F16, "lm_head.weight", true},
-        {"gpt2", TINY_LANGUAGE_MODEL, TRAINRT_F16, "h.0.attn.c_attn.weight", false},
-        {"bert-base", TINY_LANGUAGE_MODEL, TRAINRT_BF16, "embeddings.token_type_embeddings.weight", true},
-        {"vit-base", TINY_VIT, TRAINRT_BF16, "embeddings.patch_embeddings.projection.weight", false},
+        {"llama-1b", TINY_LANGUAGE_MODEL, QUERY, TRAINRT_BF16, true},
+        {"llama-7b", TINY_LANGUAGE_MODEL, "lm_head.weight", TRAINRT_F16, true},
+        {"gpt2", TINY_LANGUAGE_MODEL, "h.0.attn.c_attn.weight", TRAINRT_F16, false},
+        {"bert-base", TINY_LANGUAGE_MODEL, "embeddings.token_type_embeddings.weight", TRAINRT_BF16, true},
+        {"vit-base", TINY_VIT, "embeddings.patch_embeddings.projection.weight", TRAINRT_BF16, false},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         test_path folder = saved_as(cases[i].name, cases[i].assignments, cases[i].dtype);
