@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/words/quantities.h"
 #include "job/options/rules.h"
+#include "job/setup/advice.h"
 #include "job/setup/overview.h"
 #include "job/store/checkpoint_manager.h"
 #include "runtime/trainer/disk_wear.h"
@@ -189,6 +190,9 @@ trainrt_status disk_writes_plan(job_state *job, int64_t taken_steps, bool *is_ov
     bool is_over = false;
     bool has_limit = job->options->disk_write_bytes != TRAINRT_UNLIMITED && taken_steps < job->steps;
     trainrt_status status = has_limit ? plan_run(job, taken_steps, &is_over, error) : job_plan(job, error);
+    if (has_limit && !is_over && status == TRAINRT_DOES_NOT_FIT) {
+        advice_append(job, error);
+    }
     if (is_over) {
         trainrt_trainer_destroy(job->trainer);
         job->trainer = NULL;

@@ -13,10 +13,12 @@
 #include "job/files/output_files.h"
 #include "job/options/defaults.h"
 #include "job/options/rules.h"
+#include "job/setup/advice.h"
 #include "job/setup/batches.h"
 #include "job/setup/sources.h"
 #include "runtime/trainer/base.h"
 #include "runtime/trainer/start.h"
+#include "runtime/trainer/trainer.h"
 #include "trainrt_files.h"
 
 trainrt_plan_options job_plan_options(const job_options *options)
@@ -166,8 +168,17 @@ job_options job_resolved_options(const job_state *job)
     return resolved;
 }
 
-static trainrt_status create_trainer(job_state *job, const trainrt_plan_options *planning,
-                                     const char *plan_path, trainrt_error *error)
+enum { MOST_OPTIMIZER_SETTINGS = 4 };
+
+/* A trainer's options, with room for what they point to. */
+typedef struct {
+    trainrt_trainer_options trainer;
+    trainrt_device_options device;
+    trainrt_setting settings[MOST_OPTIMIZER_SETTINGS];
+} trainer_request;
+
+static void request_trainer(const job_state *job, const trainrt_plan_options *planning, const char *plan_path,
+                            trainer_request *request)
 {
     const job_options resolved = job_resolved_options(job);
     const job_options *options = &resolved;
@@ -175,28 +186,27 @@ static trainrt_status create_trainer(job_state *job, const trainrt_plan_options 
     const struct {
         trainrt_setting setting;
         bool applies;
-    } candidates[] = {
+    } candidates[MOST_OPTIMIZER_SETTINGS] = {
         {{"lr", options->learning_rate}, true},
         {{"weight_decay", options->weight_decay}, true},
         {{"clip", options->clip}, true},
         {{"momentum", options->momentum}, uses_sgd(options) || options_is_set(options, "--momentum")},
     };
-    trainrt_setting settings[COUNT_OF(candidates)];
     int32_t setting_count = 0;
     for (size_t i = 0; i < COUNT_OF(candidates); i++) {
         if (candidates[i].applies) {
-            settings[setting_count++] = candidates[i].setting;
+            request->settings[setting_count++] = candidates[i].setting;
         }
     }
-    trainrt_device_options device = job_device_options(options, job->events);
-    device.log = job->purpose.is_quiet ? events_log_warnings : events_log;
-    trainrt_trainer_options wanted = {
-        .size = sizeof wanted,
-        .device = &device,
+    request->device = job_device_options(options, job->events);
+    request->device.log = job->purpose.is_quiet ? events_log_warnings : events_log;
+    request->trainer = (trainrt_trainer_options){
+        .size = sizeof request->trainer,
+        .device = &request->device,
         .planning = planning,
         .plan_path = plan_path,
         .optimizer = options->optimizer,
-        .optimizer_settings = settings,
+        .optimizer_settings = request->settings,
         .optimizer_setting_count = setting_count,
         .schedule = options->schedule,
         .warmup_steps = options->warmup_steps,
@@ -214,8 +224,15 @@ static trainrt_status create_trainer(job_state *job, const trainrt_plan_options 
                          (options->report_path && !options->trains_points),
         .machine = job->machine,
     };
+}
+
+static trainrt_status create_trainer(job_state *job, const trainrt_plan_options *planning,
+                                     const char *plan_path, trainrt_error *error)
+{
+    trainer_request request;
+    request_trainer(job, planning, plan_path, &request);
     job->is_unlimited = planning->budget_bytes == TRAINRT_UNLIMITED;
-    TRY(trainrt_trainer_create(job->graph, &wanted, &job->trainer, error));
+    TRY(trainrt_trainer_create(job->graph, &request.trainer, &job->trainer, error));
     return model_bind(&job->network, job->trainer, error);
 }
 
@@ -261,7 +278,19 @@ trainrt_status job_open_data(job_state *job, trainrt_error *error)
 trainrt_status job_plan(job_state *job, trainrt_error *error)
 {
     trainrt_plan_options planning = job_plan_options(job->options);
-    return create_trainer(job, &planning, job->options->plan_path, error);
+    trainrt_status status = create_trainer(job, &planning, job->options->plan_path, error);
+    if (status == TRAINRT_DOES_NOT_FIT) {
+        advice_append(job, error);
+    }
+    return status;
+}
+
+trainrt_status job_check_fit(const job_state *job, trainrt_error *error)
+{
+    trainrt_plan_options planning = job_plan_options(job->options);
+    trainer_request request;
+    request_trainer(job, &planning, NULL, &request);
+    return trainer_check_fit(job->graph, &request.trainer, error);
 }
 
 trainrt_status job_create(const job_options *options, job_purpose purpose, event_sink *events,

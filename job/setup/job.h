@@ -47,7 +47,9 @@ trainrt_status job_open_model(const job_options *options, job_purpose purpose, e
                               job_state **job, trainrt_error *error);
 trainrt_status job_open_data(job_state *job, trainrt_error *error);
 trainrt_status job_plan(job_state *job, trainrt_error *error);
-/* All three at once, for the real device. */
+/* Whether job_plan would find plans, which is much quicker to tell. */
+trainrt_status job_check_fit(const job_state *job, trainrt_error *error);
+/* The first three at once, for the real device. */
 trainrt_status job_create(const job_options *options, job_purpose purpose, event_sink *events,
                           job_state **job, trainrt_error *error);
 void job_destroy(job_state *job);
