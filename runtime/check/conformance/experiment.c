@@ -60,8 +60,8 @@ void experiment_fill(const experiment_tensor *tensor, random_stream *stream, voi
                                   .learning_rate = 0.25F,
                                   .first_correction = 0.271F,
                                   .second_correction = 0.143F,
-                                  .keeps_sums = tensor->mean != 0,
-                                  .skips_update = tensor->deviation != 0};
+                                  .keeps_sums = (int16_t)(tensor->mean != 0),
+                                  .skips_update = (int16_t)(tensor->deviation != 0)};
         memcpy(bytes, &controls, sizeof controls);
         return;
     }
