@@ -107,21 +107,35 @@ value dropout(module at, value x, double probability)
                                SETTINGS({"probability", probability}));
 }
 
+static value product(module at, value x, value weight, value bias, value residual)
+{
+    return trainrt_graph_apply(at.graph, "linear", at.path, INPUTS(x, weight, bias, residual), NO_SETTINGS);
+}
+
 static value adapter_product(module at, value x, int64_t features, initializer first, value residual)
 {
     state_description description = {
         .shape = matrix(features, features_of(at, x)), .first = first, .role = ROLE_ADAPTER};
-    value weight = declare(at, "weight", description);
-    return trainrt_graph_apply(at.graph, "linear", at.path, INPUTS(x, weight, 0, residual), NO_SETTINGS);
+    return product(at, x, declare(at, "weight", description), 0, residual);
 }
 
-/* LoRA (Hu et al., 2021): y + scale * B A x. B starts at zero, so training starts from the base model. */
-static value adapt(module at, value x, value y, adapter_settings adapter)
+/* LoRA (Hu et al., 2021): scale * B A x + residual. B starts at zero, so training starts from the base model.
+ */
+static value adapt(module at, value x, int64_t features, value residual, adapter_settings adapter)
 {
     x = dropout(child(at, "lora_dropout"), x, adapter.dropout);
     x = adapter_product(child(at, "lora_A"), x, adapter.rank, by_fan_in(features_of(at, x)), 0);
     x = scale(child(at, "lora_scale"), x, adapter.scale);
-    return adapter_product(child(at, "lora_B"), x, features_of(at, y), zeros, y);
+    return adapter_product(child(at, "lora_B"), x, features, zeros, residual);
+}
+
+/* An adapter's thin products wait for memory, while the weight's has time to read what it adds to. So of the
+ * two, the adapter should write first. But backward runs in the other order, where the same holds for the
+ * gradient of x. Forward decides if the result is at least as wide as x. It gains nothing if B must read a
+ * residual anyway, and backward loses more if dropout's gradient, which adds to nothing, comes last. */
+static bool adapter_goes_first(int64_t inputs, linear_options options, adapter_settings adapter)
+{
+    return options.features >= inputs && options.residual == 0 && adapter.dropout == 0;
 }
 
 value linear(module at, value x, linear_options options)
@@ -141,9 +155,11 @@ value linear(module at, value x, linear_options options)
     }
     value weight = declare(at, "weight", description);
     value bias = options.lacks_bias ? 0 : parameter(at, "bias", vector(options.features), options.bias);
-    value y = trainrt_graph_apply(at.graph, "linear", at.path, INPUTS(x, weight, bias, options.residual),
-                                  NO_SETTINGS);
-    return adapter.rank > 0 ? adapt(at, x, y, adapter) : y;
+    if (adapter.rank > 0 && adapter_goes_first(inputs, options, adapter)) {
+        return product(at, x, weight, bias, adapt(at, x, options.features, 0, adapter));
+    }
+    value y = product(at, x, weight, bias, options.residual);
+    return adapter.rank > 0 ? adapt(at, x, options.features, y, adapter) : y;
 }
 
 value default_linear(module at, value x, int64_t features)
