@@ -68,7 +68,10 @@ enum {
     WORK_SKYLINE_NODE = 6,
     WORK_SKYLINE_STRETCH = 60,
     WORK_INSERT = 40,
-    WORK_TWO_FIRST_FIT_BLOCKS = 3,
+    WORK_SWEEP_BLOCK = 3, /* passing a live block */
+    WORK_SWEEP_HOLE = 40,
+    WORK_TAKE_RANGE = 20, /* adding a block to one node of first fit's tree */
+    WORK_HOLE_STEP = 3,
     WORK_REPAIR = 100, /* placing one block again */
     WORK_REPAIR_BLOCK = 3,
     WORK_REPAIR_NEIGHBOUR = 20,

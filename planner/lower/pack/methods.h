@@ -10,12 +10,13 @@
 
 /* A job as the methods take it. Time is cut into sections, as few as still show which blocks are live
  * together, and empty blocks are left out. A block is free unless it is fixed, and plain if it is free and
- * does not wrap. The skyline and the exact search move only plain blocks, and build on top of the others. */
+ * does not wrap. The skyline, the sweep and the exact search move only plain blocks. */
 typedef struct {
-    pack_block *blocks; /* first the plain ones, by start; then those that wrap; then the fixed */
-    int32_t *origins;   /* each free block's index in the job */
-    double *fullness;   /* by free block: the highest load while it is live, as a share of `least_bytes` */
-    int64_t *floors;    /* by section: the top of the blocks that are not plain */
+    pack_block *blocks;    /* first the plain ones, by start; then those that wrap; then the fixed */
+    int32_t *origins;      /* each free block's index in the job */
+    double *fullness;      /* by free block: the highest load while it is live, as a share of `least_bytes` */
+    int64_t *floors;       /* by section: the top of the blocks that are not plain */
+    int32_t *first_blocks; /* by section, and one more: the first plain block that starts there or later */
     int32_t plain_count;
     int32_t free_count;
     int32_t block_count;
@@ -64,8 +65,13 @@ static inline bool is_live_with(const placed_block *placed, const pack_block *bl
            ((uint32_t)(placed->start - block->start) < (uint32_t)(block->end - block->start));
 }
 
-/* Puts each block in `order` at the lowest offset where it fits. */
-void first_fit_pack(packing *packed, const ranked *order, placed_list *placed);
+/* Puts each block in `order` at the lowest offset where it fits. Returns false if memory is short. */
+bool first_fit_pack(packing *packed, const ranked *order);
+
+/* Goes through time and puts each block under the ceiling if it can. `order` and `scratch` have room for all
+ * blocks. Its work grows with the number of blocks that are live together, and sweep_work estimates it. */
+void sweep_pack(packing *packed, int64_t ceiling_bytes, bool backwards, ranked *order, placed_block *scratch);
+double sweep_work(const packing *packed);
 
 /* Moves the blocks of a packing until all lie within the capacity. If it returns false, they may overlap. */
 typedef struct repairer repairer;

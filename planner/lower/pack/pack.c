@@ -1,7 +1,7 @@
-/* Packing tries harder methods until the blocks fit or the work is spent: a few greedy orders; the best
- * of them again and again, with the blocks that stuck out moved forward; repair; and on small problems an
- * exact search. Most blocks of a training step are tiny, so these methods see only the others, and the
- * tiny ones fill the holes afterwards. */
+/* Packing tries harder methods until the blocks fit or the work is spent: a few greedy passes; the best
+ * of them again and again, with the blocks that stuck out moved forward, or under other ceilings; repair; and
+ * on small problems an exact search. Most blocks of a training step are tiny, so these methods see only the
+ * others, and the tiny ones fill the holes afterwards. */
 #include <math.h>
 
 #include "base/size.h"
@@ -31,18 +31,23 @@ enum { MOST_LARGE_BLOCKS = 500 };
  * in TINY_DIVISOR is tiny. */
 enum { FEWEST_BLOCKS_TO_SPLIT = 60, TINY_DIVISOR = 4 };
 
-/* A greedy method places blocks by falling priority: a weighted sum of the logarithms of a block's
- * lifetime and size, and of how full memory gets while it is live. */
+/* With less work than this for each block, there is only the skyline, which is the quickest pass. */
+enum { LEAST_WORK_PER_BLOCK = 1000 };
+
+typedef enum { FIRST_FIT, SKYLINE, SWEEP_FORWARDS, SWEEP_BACKWARDS } placing;
+
+/* A greedy method that is no sweep places blocks by falling priority: a weighted sum of the logarithms of a
+ * block's lifetime and size, and of how full memory gets while it is live. */
 typedef struct {
-    bool by_skyline;
+    placing how;
     double length_weight;
     double size_weight;
     double fullness_weight;
 } greedy_method;
 
 static const greedy_method methods[] = {
-    {false, 0.3, 1, 10},  {true, 1, 0.5, 10}, {false, 0.01, 1, 0},
-    {true, 1, 0.01, 200}, {false, 1, 1, 200}, {true, 1, 1, 0},
+    {FIRST_FIT, 0.3, 1, 10}, {.how = SWEEP_BACKWARDS}, {SKYLINE, 1, 0.5, 10},  {.how = SWEEP_FORWARDS},
+    {FIRST_FIT, 0.01, 1, 0}, {SKYLINE, 1, 0.01, 200},  {FIRST_FIT, 1, 1, 200}, {SKYLINE, 1, 1, 0},
 };
 enum { METHOD_COUNT = sizeof methods / sizeof methods[0] };
 
@@ -52,9 +57,9 @@ typedef struct {
     array_pool pool;
     double *priorities;
     ranked *order;
-    int64_t *stacked_at; /* of the blocks that wrap, as the job gave it */
-    int64_t *changes;    /* scratch, by section */
-    placed_list placed;
+    int64_t *stacked_at;  /* of the blocks that wrap, as the job gave it */
+    int64_t *changes;     /* scratch, by section */
+    placed_block *placed; /* scratch */
     skyline *builder;
     int64_t goal_bytes;
     random_stream random;
@@ -110,24 +115,56 @@ static void set_priorities(packer *self, const greedy_method *method)
 static int64_t pack_once(packer *self, const greedy_method *method)
 {
     packing *packed = &self->packed;
-    int32_t count = method->by_skyline ? packed->plain_count : packed->free_count;
+    int32_t count = method->how == SKYLINE ? packed->plain_count : packed->free_count;
     for (int32_t i = 0; i < count; i++) {
         self->order[i] = (ranked){-self->priorities[i], i};
     }
     ranking_sort(self->order, count);
     packed->work += WORK_GREEDY + WORK_GREEDY_BLOCK * (int64_t)packed->block_count;
-    if (method->by_skyline) {
+    if (method->how == SKYLINE) {
         stack_wrapping_blocks(self);
         skyline_pack(self->builder, self->order);
-    } else {
-        first_fit_pack(packed, self->order, &self->placed);
+    } else if (!first_fit_pack(packed, self->order)) {
+        self->pool.failed = true;
+        return INT64_MAX;
     }
     return keep_if_lower(self);
 }
 
+static bool is_sweep(const greedy_method *method)
+{
+    return method->how == SWEEP_FORWARDS || method->how == SWEEP_BACKWARDS;
+}
+
+/* If the blocks do not fit, first fit in the order of their offsets lets each fall as far as it can. */
+static int64_t sweep_once(packer *self, const greedy_method *method, int64_t ceiling_bytes)
+{
+    packing *packed = &self->packed;
+    stack_wrapping_blocks(self);
+    packed->work += WORK_GREEDY + WORK_GREEDY_BLOCK * (int64_t)packed->block_count;
+    sweep_pack(packed, ceiling_bytes - ceiling_bytes % self->job->alignment, method->how == SWEEP_BACKWARDS,
+               self->order, self->placed);
+    int64_t height = keep_if_lower(self);
+    if (height <= self->goal_bytes) {
+        return height;
+    }
+    for (int32_t i = 0; i < packed->free_count; i++) {
+        self->priorities[i] = -(double)packed->blocks[i].at;
+    }
+    return pack_once(self, &methods[0]);
+}
+
 static bool affords_first_fit(const packer *self)
 {
-    return (int64_t)self->packed.block_count * self->packed.block_count / 2 <= self->job->work_limit;
+    int64_t count = self->packed.block_count;
+    return count * size_min(count / 2, LEAST_WORK_PER_BLOCK) <= self->job->work_limit;
+}
+
+static bool affords(const packer *self, const greedy_method *method)
+{
+    return method->how == SKYLINE ||
+           (affords_first_fit(self) &&
+            (!is_sweep(method) || sweep_work(&self->packed) <= (double)self->job->work_limit));
 }
 
 static void try_each_method(packer *self)
@@ -138,9 +175,11 @@ static void try_each_method(packer *self)
     for (int32_t i = 0; i < METHOD_COUNT && (best_height == INT64_MAX || !is_done(self, job->work_limit));
          i++) {
         int32_t index = (first + i) % METHOD_COUNT;
-        if (methods[index].by_skyline || affords_first_fit(self)) {
-            set_priorities(self, &methods[index]);
-            int64_t height = pack_once(self, &methods[index]);
+        const greedy_method *method = &methods[index];
+        if (!self->pool.failed && affords(self, method)) {
+            set_priorities(self, method);
+            int64_t height =
+                is_sweep(method) ? sweep_once(self, method, self->goal_bytes) : pack_once(self, method);
             job->method = height < best_height ? index : job->method;
             best_height = size_min(height, best_height);
         }
@@ -157,6 +196,16 @@ static void promote_overflow(packer *self, int64_t work_limit)
             self->priorities[i] +=
                 block->at + block->bytes > self->goal_bytes ? random_unit(&self->random) : 0;
         }
+    }
+}
+
+/* A sweep that fails makes matters worse for itself, so one under a higher ceiling often ends lower. */
+static void vary_ceiling(packer *self, int64_t work_limit)
+{
+    while (!is_done(self, work_limit)) {
+        int64_t over_bytes = self->job->height_bytes - self->goal_bytes;
+        sweep_once(self, &methods[self->job->method],
+                   self->goal_bytes + random_below(&self->random, over_bytes));
     }
 }
 
@@ -268,7 +317,12 @@ static void search(packer *self)
     bool exactly = suits_exact_search(self);
     int64_t inexact_work = share_of_work(self, exactly ? SHARE_BEFORE_EXACT : 1);
     try_each_method(self);
-    promote_overflow(self, (int64_t)(GREEDY_SHARE * (double)inexact_work));
+    int64_t greedy_work = (int64_t)(GREEDY_SHARE * (double)inexact_work);
+    if (is_sweep(&methods[self->job->method])) {
+        vary_ceiling(self, greedy_work);
+    } else {
+        promote_overflow(self, greedy_work);
+    }
     if (!exactly && !is_done(self, work_limit) && affords_first_fit(self)) {
         int32_t count = 0;
         load_under(self, LARGE_BLOCK * (double)self->goal_bytes, &count);
@@ -297,7 +351,7 @@ static bool prepare(packer *self)
     self->order = TAKE(pool, ranked, packed->free_count);
     self->stacked_at = TAKE(pool, int64_t, packed->free_count);
     self->changes = TAKE(pool, int64_t, packed->section_count + 1);
-    self->placed.blocks = TAKE(pool, placed_block, packed->block_count);
+    self->placed = TAKE(pool, placed_block, packed->block_count);
     self->builder = skyline_create(packed, pool);
     for (int32_t i = 0; !pool->failed && i < packed->free_count; i++) {
         self->stacked_at[i] = packed->blocks[i].at;

@@ -19,6 +19,7 @@ struct repairer {
     placed_block *by_top;
     int32_t neighbour_count;
     double *weights;
+    ranked *by_offset;
     ranked_heap waiting;
 };
 
@@ -31,6 +32,7 @@ repairer *repairer_create(packing *packed, random_stream *random, array_pool *po
         .neighbours = TAKE(pool, placed_block, packed->block_count + 1),
         .by_top = TAKE(pool, placed_block, packed->block_count),
         .weights = TAKE(pool, double, packed->block_count),
+        .by_offset = TAKE(pool, ranked, packed->block_count),
         .waiting.entries = TAKE(pool, ranked, packed->block_count),
     };
     repairer *self = TAKE(pool, repairer, 1);
@@ -132,6 +134,12 @@ bool repair_packing(repairer *self, int64_t capacity_bytes, int64_t work_limit)
     packing *packed = self->packed;
     self->placed.count = self->waiting.count = 0;
     for (int32_t i = 0; i < packed->block_count; i++) {
+        self->by_offset[i] = (ranked){(double)packed->blocks[i].at, i};
+    }
+    ranking_sort(self->by_offset, packed->block_count); /* so that each is inserted at the list's end */
+    packed->work += WORK_GREEDY_BLOCK * (int64_t)packed->block_count;
+    for (int32_t rank = 0; rank < packed->block_count; rank++) {
+        int32_t i = self->by_offset[rank].id;
         const pack_block *block = &packed->blocks[i];
         self->weights[i] = i < packed->free_count ? (double)block->bytes * sections_of(packed, block) : 0;
         if (i < packed->free_count && block->at + block->bytes > capacity_bytes) {

@@ -1,4 +1,6 @@
-/* A job in the form that the packing methods take. */
+/* A job in the form that the packing methods take, and their lists of placed blocks. */
+#include <string.h>
+
 #include "base/size.h"
 #include "planner/lower/pack/methods.h"
 
@@ -163,10 +165,36 @@ bool packing_prepare(packing *packed, const pack_job *job, array_pool *pool)
     int32_t count = packed->section_count + 1;
     int64_t *scratch = TAKE(pool, int64_t, 4 * (int64_t)count);
     packed->floors = TAKE(pool, int64_t, count);
+    packed->first_blocks = TAKE(pool, int32_t, count);
     if (pool->failed) {
         return false;
+    }
+    for (int32_t section = 0, block = 0; section < count; section++) {
+        while (block < packed->plain_count && packed->blocks[block].start < section) {
+            block++;
+        }
+        packed->first_blocks[section] = block;
     }
     measure_loads(packed, scratch, scratch + count);
     find_floors(packed, scratch + 2 * count, scratch + 3 * count);
     return true;
+}
+
+void placed_insert(packing *packed, placed_list *placed, int32_t index)
+{
+    const pack_block *block = &packed->blocks[index];
+    int32_t low = 0;
+    for (int32_t high = placed->count; low < high;) {
+        int32_t middle = low + (high - low) / 2;
+        if (placed->blocks[middle].at <= block->at) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    memmove(&placed->blocks[low + 1], &placed->blocks[low],
+            (size_t)(placed->count - low) * sizeof(placed_block));
+    placed->blocks[low] =
+        (placed_block){block->at, block->at + block->bytes, block->start, block->end, index};
+    packed->work += WORK_INSERT + (placed->count++ - low) / 2;
 }

@@ -1,5 +1,4 @@
-/* Two greedy ways to pack blocks in a given order. The skyline takes n log n time but never fills a hole
- * that it has built over; first fit does, in n squared. */
+/* Packing on a skyline, which takes n log n time but never fills a hole that it has built over. */
 #include <string.h>
 
 #include "base/size.h"
@@ -24,7 +23,6 @@ struct skyline {
     packing *packed;
     waiting_node *tree;
     int32_t leaf_count;
-    int32_t *first_blocks; /* by section: the first block that starts there or later */
     stretch *stretches;
     ranked_heap lowest;
 };
@@ -36,19 +34,12 @@ skyline *skyline_create(packing *packed, array_pool *pool)
         made.leaf_count *= 2;
     }
     made.tree = TAKE(pool, waiting_node, 2 * made.leaf_count);
-    made.first_blocks = TAKE(pool, int32_t, packed->section_count + 1);
     made.stretches = TAKE(pool, stretch, packed->section_count + 1);
     made.lowest.entries =
         TAKE(pool, ranked, 2 * (int64_t)packed->section_count + 4 * packed->plain_count + 4);
     skyline *self = TAKE(pool, skyline, 1);
     if (pool->failed) {
         return NULL;
-    }
-    for (int32_t section = 0, block = 0; section <= packed->section_count; section++) {
-        while (block < packed->plain_count && packed->blocks[block].start < section) {
-            block++;
-        }
-        made.first_blocks[section] = block;
     }
     *self = made;
     return self;
@@ -79,8 +70,8 @@ static int32_t best_under(skyline *self, int32_t node, int32_t end, int32_t best
 static int32_t best_within(skyline *self, int32_t start, int32_t end)
 {
     int32_t best = ABSENT;
-    int32_t low = self->leaf_count + self->first_blocks[start];
-    int32_t high = self->leaf_count + self->first_blocks[end];
+    int32_t low = self->leaf_count + self->packed->first_blocks[start];
+    int32_t high = self->leaf_count + self->packed->first_blocks[end];
     for (; low < high; low /= 2, high /= 2) {
         best = low % 2 ? best_under(self, low++, end, best) : best;
         best = high % 2 ? best_under(self, --high, end, best) : best;
@@ -172,44 +163,5 @@ void skyline_pack(skyline *self, const ranked *order)
         int64_t before = entry.id > 0 ? self->stretches[ground.before].height : INT64_MAX;
         int64_t after = ground.end < packed->section_count ? self->stretches[ground.end].height : INT64_MAX;
         set_stretch(self, entry.id, ground.end, size_min(before, after));
-    }
-}
-
-void placed_insert(packing *packed, placed_list *placed, int32_t index)
-{
-    const pack_block *block = &packed->blocks[index];
-    int32_t low = 0;
-    for (int32_t high = placed->count; low < high;) {
-        int32_t middle = low + (high - low) / 2;
-        if (placed->blocks[middle].at <= block->at) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    memmove(&placed->blocks[low + 1], &placed->blocks[low],
-            (size_t)(placed->count - low) * sizeof(placed_block));
-    placed->blocks[low] =
-        (placed_block){block->at, block->at + block->bytes, block->start, block->end, index};
-    packed->work += WORK_INSERT + (placed->count++ - low) / 2;
-}
-
-void first_fit_pack(packing *packed, const ranked *order, placed_list *placed)
-{
-    placed->count = 0;
-    for (int32_t i = packed->free_count; i < packed->block_count; i++) {
-        placed_insert(packed, placed, i);
-    }
-    for (int32_t rank = 0; rank < packed->free_count; rank++) {
-        pack_block block = packed->blocks[order[rank].id];
-        int64_t at = 0;
-        const placed_block *other = placed->blocks;
-        for (const placed_block *past = other + placed->count; other < past && other->at < at + block.bytes;
-             other++) {
-            at = size_max(at, other->top & -(int64_t)is_live_with(other, &block));
-        }
-        packed->blocks[order[rank].id].at = at;
-        packed->work += WORK_TWO_FIRST_FIT_BLOCKS * (other - placed->blocks) / 2;
-        placed_insert(packed, placed, order[rank].id);
     }
 }
