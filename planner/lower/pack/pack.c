@@ -33,6 +33,8 @@ enum { FEWEST_BLOCKS_TO_SPLIT = 60, TINY_DIVISOR = 4 };
 
 /* With less work than this for each block, there is only the skyline, which is the quickest pass. */
 enum { LEAST_WORK_PER_BLOCK = 1000 };
+/* Fewer blocks than this make no stream, and their work is better spent on the exact search. */
+enum { FEWEST_BLOCKS_TO_SWEEP = 100 };
 
 typedef enum { FIRST_FIT, SKYLINE, SWEEP_FORWARDS, SWEEP_BACKWARDS } placing;
 
@@ -160,11 +162,13 @@ static bool affords_first_fit(const packer *self)
     return count * size_min(count / 2, LEAST_WORK_PER_BLOCK) <= self->job->work_limit;
 }
 
-static bool affords(const packer *self, const greedy_method *method)
+static bool suits(const packer *self, const greedy_method *method)
 {
-    return method->how == SKYLINE ||
-           (affords_first_fit(self) &&
-            (!is_sweep(method) || sweep_work(&self->packed) <= (double)self->job->work_limit));
+    if (is_sweep(method) && (self->packed.plain_count < FEWEST_BLOCKS_TO_SWEEP ||
+                             sweep_work(&self->packed) > (double)self->job->work_limit)) {
+        return false;
+    }
+    return method->how == SKYLINE || affords_first_fit(self);
 }
 
 static void try_each_method(packer *self)
@@ -176,7 +180,7 @@ static void try_each_method(packer *self)
          i++) {
         int32_t index = (first + i) % METHOD_COUNT;
         const greedy_method *method = &methods[index];
-        if (!self->pool.failed && affords(self, method)) {
+        if (!self->pool.failed && suits(self, method)) {
             set_priorities(self, method);
             int64_t height =
                 is_sweep(method) ? sweep_once(self, method, self->goal_bytes) : pack_once(self, method);
