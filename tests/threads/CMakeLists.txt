@@ -1,7 +1,8 @@
 # scripts/test-threads builds the target thread_tests under ThreadSanitizer, and runs the tests named threads_*.
 trainrt_test(threads_loader SOURCES loader.c LIBRARIES test_samples)
 trainrt_test(threads_queues SOURCES queues.c LIBRARIES trainrt_runtime)
-add_custom_target(thread_tests DEPENDS test_threads_loader test_threads_queues)
+trainrt_test(threads_swap_file SOURCES swap_file.c LIBRARIES trainrt_devices)
+add_custom_target(thread_tests DEPENDS test_threads_loader test_threads_queues test_threads_swap_file)
 
 if(TRAINRT_CPU)
   trainrt_test(threads_trainer SOURCES trainer.c LIBRARIES runtime_test_support trainrt_runtime)
