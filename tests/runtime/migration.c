@@ -35,7 +35,7 @@ static void draw_layout(scene *s, random_stream *random, bool shuffled, tensor_l
         tensor_location *location = &locations[order[i]];
         *location = location_in(s->slowest, tensor->in_file ? file_tensor_at(order[i]) : NO_OFFSET);
         bool is_placed = false;
-        for (memory_tier tier = 0; tier <= s->slowest; tier++) {
+        for (memory_tier tier = 0; tier < TIER_COUNT && tier <= s->slowest; tier++) {
             bool has_room =
                 tier == s->slowest ? !tensor->in_file : ends[tier] + tensor->bytes <= s->tier_bytes[tier];
             if (has_room && (!is_placed || random_below(random, 4) == 0)) {

@@ -22,16 +22,16 @@ typedef struct {
     trainrt_dtype stored;
     trainrt_dtype computed;
     trainrt_dtype state;
-    const char *optimizer;
     bool accumulates;
+    const char *optimizer;
     int64_t host_bytes; /* too few for its state */
 } variant;
 
 static const variant VARIANTS[] = {
-    {TRAINRT_F32, TRAINRT_F32, TRAINRT_F32, "adamw", false, 56 * KIB},
-    {TRAINRT_BF16, TRAINRT_BF16, TRAINRT_BF16, "adamw", true, 36 * KIB},
-    {TRAINRT_F16, TRAINRT_F32, TRAINRT_BF16, "sgd", false, 36 * KIB},
-    {TRAINRT_NF4, TRAINRT_BF16, TRAINRT_F32, "adamw-8bit", true, 36 * KIB},
+    {TRAINRT_F32, TRAINRT_F32, TRAINRT_F32, false, "adamw", 56 * KIB},
+    {TRAINRT_BF16, TRAINRT_BF16, TRAINRT_BF16, true, "adamw", 36 * KIB},
+    {TRAINRT_F16, TRAINRT_F32, TRAINRT_BF16, false, "sgd", 36 * KIB},
+    {TRAINRT_NF4, TRAINRT_BF16, TRAINRT_F32, true, "adamw-8bit", 36 * KIB},
 };
 
 static trainrt_graph *new_network(trainrt_dtype stored, bool in_file)
