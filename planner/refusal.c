@@ -69,12 +69,12 @@ static trial_result try_budgets(budget_search *search, budget_pair budgets)
     return (trial_result){.works = true};
 }
 
-/* The solver with the greatest solver_least_budget. */
+/* The solver with the greatest problem_least_budget. */
 static const plan_solver *neediest_solver(const budget_search *search)
 {
     const plan_solver *neediest = search->refused;
     for (int32_t i = 0; i < search->companion_count; i++) {
-        if (solver_least_budget(&search->companions[i]) > solver_least_budget(neediest)) {
+        if (problem_least_budget(&search->companions[i].problem) > problem_least_budget(&neediest->problem)) {
             neediest = &search->companions[i];
         }
     }
@@ -99,7 +99,7 @@ static int64_t budget_for_plain_plans(budget_search *search)
     for (int32_t i = 0; (solver = solver_at(search, i)) != NULL; i++) {
         int64_t bytes;
         search->out_of_memory |= !solver_measure_plain_plan(solver, &bytes);
-        most_bytes = size_max(most_bytes, size_max(bytes, solver_least_budget(solver)));
+        most_bytes = size_max(most_bytes, size_max(bytes, problem_least_budget(&solver->problem)));
     }
     return most_bytes;
 }
@@ -114,7 +114,7 @@ static bool works_exactly_and_as_printed(budget_search *search, int64_t device_b
  * plain plans. Where it is the host that is short, no failure hints at how far to go, so it bisects. */
 static int64_t find_device_budget(budget_search *search, int64_t guess_bytes, int64_t host_bytes)
 {
-    int64_t least_bytes = solver_least_budget(neediest_solver(search));
+    int64_t least_bytes = problem_least_budget(&neediest_solver(search)->problem);
     if (all_swap_freely(search) && works_exactly_and_as_printed(search, least_bytes, host_bytes)) {
         return least_bytes;
     }
@@ -195,10 +195,10 @@ static void describe_cause(const budget_search *search, int64_t budget_bytes, ch
     if (budget_bytes < op_bytes) {
         text_append(cause, capacity, "%.200s needs %s", problem->trace->ops[problem->largest_op].name,
                     size_format(op_bytes).text);
-    } else if (budget_bytes < solver_least_budget(neediest)) {
+    } else if (budget_bytes < problem_least_budget(&neediest->problem)) {
         text_append(cause, capacity, "with the state that must stay on the device%s, it takes at least %s",
                     problem->request->override_count ? " under these overrides" : "",
-                    size_format(solver_least_budget(neediest)).text);
+                    size_format(problem_least_budget(&neediest->problem)).text);
     } else if (refused->problem.request->override_count) {
         text_append(cause, capacity, "no plan found in it obeys the overrides");
     } else {
@@ -211,7 +211,8 @@ static trainrt_status refuse_device_budget(const budget_search *search, budget_p
                                            int64_t working_bytes, const char *cause, trainrt_error *error)
 {
     bool swaps_freely = all_swap_freely(search);
-    bool is_smallest = swaps_freely && working_bytes == solver_least_budget(neediest_solver(search));
+    bool is_smallest =
+        swaps_freely && working_bytes == problem_least_budget(&neediest_solver(search)->problem);
     char condition[64] = "";
     if (swaps_freely && !is_smallest && given.host_bytes != TRAINRT_UNLIMITED) {
         text_append(condition, sizeof condition, "with %s on the host, ", size_format(given.host_bytes).text);

@@ -60,39 +60,6 @@ void solver_release(plan_solver *solver)
     problem_release(&solver->problem);
 }
 
-/* The bytes of the state that may not leave the device, plus the most that any op needs beside it. */
-static int64_t least_with_fixed_state(const planning_problem *problem)
-{
-    int64_t state_bytes = 0;
-    for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
-        const tensor_facts *facts = &problem->tensors[tensor];
-        state_bytes += facts->residency == RESIDENCY_DEVICE && !facts->may_swap ? facts->bytes : 0;
-    }
-    int64_t most_bytes = 0;
-    for (int32_t op = 0; op < problem->op_count; op++) {
-        int64_t bytes = problem->ops[op].least_bytes;
-        for (int32_t i = 0; i < problem->ops[op].operand_count; i++) {
-            const tensor_facts *facts = &problem->tensors[problem->ops[op].operands[i].tensor];
-            bytes -= facts->residency == RESIDENCY_DEVICE && !facts->may_swap ? facts->bytes : 0;
-        }
-        most_bytes = size_max(most_bytes, bytes);
-    }
-    return state_bytes + most_bytes;
-}
-
-int64_t solver_least_budget(const plan_solver *solver)
-{
-    const planning_problem *problem = &solver->problem;
-    int64_t bytes = size_max(problem->ops[problem->largest_op].least_bytes, least_with_fixed_state(problem));
-    for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
-        const tensor_facts *facts = &problem->tensors[tensor];
-        bytes = facts->fixed.at[TIER_DEVICE] == NO_OFFSET
-                    ? bytes
-                    : size_max(bytes, facts->fixed.at[TIER_DEVICE] + facts->bytes);
-    }
-    return bytes;
-}
-
 /* Every op once, in the trace's order, with nothing swapped or replayed but by an override. It does not
  * depend on the budget, so it fits in every budget from the one that it returns. */
 static int64_t offer_plain_plan(plan_selector *selector, bool even_if_hopeless)
@@ -146,7 +113,7 @@ plan_selector solver_find_best_plan(const plan_solver *solver)
 {
     const planning_problem *problem = &solver->problem;
     plan_selector selector = selector_start(problem, problem->request->effort);
-    if (problem->budget_bytes[TIER_DEVICE] < solver_least_budget(solver)) {
+    if (problem->budget_bytes[TIER_DEVICE] < problem_least_budget(problem)) {
         return selector;
     }
     offer_plain_plan(&selector, false);
@@ -163,7 +130,7 @@ plan_selector solver_find_any_plan(const plan_solver *solver)
 {
     const planning_problem *problem = &solver->problem;
     plan_selector selector = selector_start(problem, problem->request->effort);
-    if (problem->may_swap && problem->budget_bytes[TIER_DEVICE] >= solver_least_budget(solver)) {
+    if (problem->may_swap && problem->budget_bytes[TIER_DEVICE] >= problem_least_budget(problem)) {
         offer_fallback_plan(&selector);
     }
     return selector.best || selector.out_of_memory ? selector : solver_find_best_plan(solver);

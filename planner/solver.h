@@ -15,9 +15,6 @@ trainrt_status solver_prepare(plan_solver *solver, const trainrt_trace *trace, c
                               trainrt_error *error);
 void solver_release(plan_solver *solver);
 
-/* No smaller device budget can work: this one just holds the largest op beside the state
- * that may not leave. */
-int64_t solver_least_budget(const plan_solver *solver);
 /* The budget from which there is no need to swap or replay, but by an override. False if memory is short. */
 bool solver_measure_plain_plan(const plan_solver *solver, int64_t *bytes);
 

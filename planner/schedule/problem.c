@@ -264,6 +264,38 @@ trainrt_status problem_prepare(planning_problem *problem, const trainrt_trace *t
     return request->state_layout ? follow_layout(problem, request->state_layout, error) : TRAINRT_OK;
 }
 
+/* The bytes of the state that may not leave the device, plus the most that any op needs beside it. */
+static int64_t least_with_fixed_state(const planning_problem *problem)
+{
+    int64_t state_bytes = 0;
+    for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
+        const tensor_facts *facts = &problem->tensors[tensor];
+        state_bytes += facts->residency == RESIDENCY_DEVICE && !facts->may_swap ? facts->bytes : 0;
+    }
+    int64_t most_bytes = 0;
+    for (int32_t op = 0; op < problem->op_count; op++) {
+        int64_t bytes = problem->ops[op].least_bytes;
+        for (int32_t i = 0; i < problem->ops[op].operand_count; i++) {
+            const tensor_facts *facts = &problem->tensors[problem->ops[op].operands[i].tensor];
+            bytes -= facts->residency == RESIDENCY_DEVICE && !facts->may_swap ? facts->bytes : 0;
+        }
+        most_bytes = size_max(most_bytes, bytes);
+    }
+    return state_bytes + most_bytes;
+}
+
+int64_t problem_least_budget(const planning_problem *problem)
+{
+    int64_t bytes = size_max(problem->ops[problem->largest_op].least_bytes, least_with_fixed_state(problem));
+    for (int32_t tensor = 0; tensor < problem->tensor_count; tensor++) {
+        const tensor_facts *facts = &problem->tensors[tensor];
+        bytes = facts->fixed.at[TIER_DEVICE] == NO_OFFSET
+                    ? bytes
+                    : size_max(bytes, facts->fixed.at[TIER_DEVICE] + facts->bytes);
+    }
+    return bytes;
+}
+
 void problem_release(planning_problem *problem)
 {
     pool_release(&problem->pool);

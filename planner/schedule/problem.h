@@ -85,6 +85,10 @@ trainrt_status problem_prepare(planning_problem *problem, const trainrt_trace *t
 void problem_set_budgets(planning_problem *problem, const int64_t budget_bytes[TIER_COUNT]);
 void problem_release(planning_problem *problem);
 
+/* No smaller device budget can work: this one just holds the largest op beside the state
+ * that may not leave. */
+int64_t problem_least_budget(const planning_problem *problem);
+
 /* Of the operands whose place a created one may take, the one that saves most; or NONE. */
 int32_t problem_best_partner(const planning_problem *problem, const op_facts *op, int32_t created);
 

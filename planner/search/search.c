@@ -372,7 +372,7 @@ static bool must_spill(const planning_problem *problem)
            bytes - problem->budget_bytes[TIER_DEVICE] > problem->budget_bytes[TIER_HOST];
 }
 
-static void policy_search(plan_selector *selector)
+static void search_once(plan_selector *selector)
 {
     const planning_problem *problem = selector->problem;
     search self = {
@@ -404,6 +404,45 @@ static void policy_search(plan_selector *selector)
     annealer_destroy(self.annealing);
     schedule_release(&self.current.schedule);
     schedule_release(&self.best.schedule);
+}
+
+/* Searches again with no copies out of activations, nor of state unless `stores_state`. */
+static void search_without_stores(plan_selector *selector, bool stores_state)
+{
+    const planning_problem *whole = selector->problem;
+    planning_problem problem;
+    selector->out_of_memory |=
+        problem_prepare(&problem, whole->trace, whole->request, ALLOW_BOTH, NULL) != TRAINRT_OK;
+    problem_set_budgets(&problem, whole->budget_bytes);
+    for (int32_t tensor = 0; !selector->out_of_memory && tensor < problem.tensor_count; tensor++) {
+        tensor_facts *facts = &problem.tensors[tensor];
+        if (!facts->has_host_copy && facts->residency != RESIDENCY_HOST &&
+            !(facts->is_state && stores_state)) {
+            facts->may_swap = false;
+            facts->residency = facts->is_state ? RESIDENCY_DEVICE : facts->residency;
+        }
+    }
+    plan_selector own = selector_start(&problem, selector->effort);
+    if (!selector->out_of_memory && problem_least_budget(&problem) <= problem.budget_bytes[TIER_DEVICE]) {
+        search_once(&own);
+    }
+    selector_merge(selector, &own);
+    problem_release(&problem);
+}
+
+/* A price on writes leaves a few that are hard to get rid of. So a limit that is still unmet is tried by
+ * force. */
+static void policy_search(plan_selector *selector)
+{
+    const planning_problem *problem = selector->problem;
+    search_once(selector);
+    bool may_force = problem->may_swap && problem->may_replay && problem->request->override_count == 0;
+    if (may_force && !selector_obeys_write_limit(selector)) {
+        search_without_stores(selector, false);
+    }
+    if (may_force && !selector_obeys_write_limit(selector)) {
+        search_without_stores(selector, true);
+    }
 }
 
 const planning_policy *policy_at(int32_t index)

@@ -205,6 +205,28 @@ static void a_limit_on_writes_is_obeyed_where_replays_can(void **state)
     trace_destroy(trace);
 }
 
+static void what_replays_alone_can_fit_needs_no_writes(void **state)
+{
+    (void)state;
+    int32_t fitted_count = 0;
+    for (uint64_t seed = 0; seed < 8; seed++) {
+        trainrt_trace *trace = training_trace(seed, 12);
+        trace->link.host_is_disk = true;
+        planner_request request =
+            request_with("recompute", needs_of(trace).unconstrained_bytes * 2 / 5, TRAINRT_UNLIMITED, 0);
+        trainrt_plan *plan;
+        if (planner_run(trace, &request, &plan, NULL) == TRAINRT_OK) {
+            plan_destroy(plan);
+            request.policy = "auto";
+            request.most_written_bytes = 1;
+            plan_destroy(plan_for(trace, request));
+            fitted_count++;
+        }
+        trace_destroy(trace);
+    }
+    assert_true(fitted_count > 2);
+}
+
 static void copies_that_take_the_processor_are_avoided(void **state)
 {
     (void)state;
@@ -261,6 +283,7 @@ int main(void)
         cmocka_unit_test(tensors_in_their_own_files_take_nothing_of_a_host_that_is_a_disk),
         cmocka_unit_test(a_little_speed_is_given_up_to_write_much_less),
         cmocka_unit_test(a_limit_on_writes_is_obeyed_where_replays_can),
+        cmocka_unit_test(what_replays_alone_can_fit_needs_no_writes),
         cmocka_unit_test(copies_that_take_the_processor_are_avoided),
         cmocka_unit_test(the_programs_of_an_update_share_a_layout_on_all_tiers),
     };

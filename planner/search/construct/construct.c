@@ -26,6 +26,8 @@ enum { ROOM_REFINEMENTS = 2 };
 /* The share of the budget that is first left for the holes of the packing, and how often that is raised. */
 #define FIRST_WASTE_SHARE 0.02
 static const int32_t packing_counts[] = {[EFFORT_LOW] = 2, [EFFORT_NORMAL] = 4, [EFFORT_HIGH] = 8};
+/* Enough for the packer's methods that take n log n time. It stops as soon as the blocks fit. */
+enum { PACK_WORK_PER_USE = 3000 };
 /* A plan that is slower than its estimate by less than this share is not packed again. Not tuned. */
 #define CLOSE_ENOUGH_SHARE 0.003
 
@@ -223,7 +225,8 @@ static void lower_best(constructor *self)
     int64_t limit_bytes = self->limit_bytes;
     for (int32_t i = 0; i < packing_counts[self->selector->effort] && !self->selector->out_of_memory; i++) {
         make_schedule(self, self->best->numbers, limit_bytes);
-        lowering_options options = {.limit_bytes = limit_bytes};
+        lowering_options options = {.limit_bytes = limit_bytes,
+                                    .pack_work = PACK_WORK_PER_USE * (int64_t)self->schedule.use_count};
         lowering_result outcome = lower_packed(self->selector, &self->schedule, options);
         if (outcome.packed_bytes <= budget_bytes ||
             outcome.seconds <= (1 + CLOSE_ENOUGH_SHARE) * self->best->estimate.seconds) {
