@@ -138,14 +138,24 @@ static void check_every_form(const trainrt_graph *g, recipe how, double share)
 static void every_form_gives_the_same_bits(void **state)
 {
     (void)state;
-    const int64_t counts[] = {4, 1, 6, 2};
-    for (uint64_t seed = 0; seed < 12; seed++) {
+    const struct {
+        int64_t micro_batches;
+        bool clips;
+        trainrt_dtype dtype;
+        trainrt_dtype state_dtype;
+    } cases[] = {
+        {4, true, TRAINRT_F32, TRAINRT_F32},  {1, true, TRAINRT_BF16, TRAINRT_F32},
+        {6, false, TRAINRT_F32, TRAINRT_F32}, {2, true, TRAINRT_BF16, TRAINRT_BF16},
+        {1, true, TRAINRT_F32, TRAINRT_BF16}, {3, false, TRAINRT_BF16, TRAINRT_BF16},
+        {1, true, TRAINRT_F32, TRAINRT_F32},
+    };
+    for (uint64_t seed = 0; seed < COUNT_OF(cases); seed++) {
         trainrt_graph *g = random_network(seed);
-        recipe how = recipe_for(counts[seed % COUNT_OF(counts)], seed != 4 && seed != 7);
+        recipe how = recipe_for(cases[seed].micro_batches, cases[seed].clips);
         how.device.name = seed % 3 == 0 && TEST_DEVICES[1] != NULL ? TEST_DEVICES[1] : TEST_DEVICES[0];
         how.device.threads = 1;
-        how.trainer.dtype = seed % 5 == 0 ? TRAINRT_BF16 : TRAINRT_F32;
-        how.trainer.state_dtype = seed >= 8 ? TRAINRT_BF16 : TRAINRT_F32;
+        how.trainer.dtype = cases[seed].dtype;
+        how.trainer.state_dtype = cases[seed].state_dtype;
         check_every_form(g, how, 0.05 + 0.15 * (double)(seed % 3));
         trainrt_graph_destroy(g);
     }
@@ -358,6 +368,43 @@ static void a_late_update_comes_before_any_use_of_the_state(void **state)
     trainrt_graph_destroy(g);
 }
 
+/* The first step has no update to apply, so only the second times one. */
+static void all_programs_get_the_measured_times(void **state)
+{
+    (void)state;
+    trainrt_graph *g = residual_network(0);
+    trainrt_trainer *trainer =
+        trainer_in_form(g, residual_recipe(2, true), (update_form){.group_size = 1, .is_late = true}, 0.3);
+    for (int i = 0; i < PROFILED_STEPS; i++) {
+        update(trainer, 2);
+    }
+    const trainrt_plan *plan = trainer->training.plan;
+    int updates = 0;
+    for (int32_t i = 0; i < plan->task_count; i++) {
+        const plan_task *task = &plan->tasks[i];
+        if (task->kind == TASK_RUN &&
+            text_equal(trainer->training.compiled.graph->nodes[task->index]->op->name, "adamw")) {
+            assert_true(trainer->task_seconds[i] == trainer->task_seconds[plan->task_count + i]);
+            updates++;
+        }
+    }
+    assert_int_equal(updates, 2 * BLOCKS);
+
+    make_up_times(trainer, 0.25, 1e9);
+    bool replanned = false;
+    assert_ok(trainer_replan(trainer, &replanned, &error));
+    const compiled_program *others[] = {&trainer->accumulation.compiled, &trainer->finishing.compiled};
+    for (size_t i = 0; i < COUNT_OF(others); i++) {
+        for (int32_t op = 0; op < others[i]->trace->op_count; op++) {
+            bool is_measured =
+                others[i]->graph->nodes[op]->op != &OP_SQUARED_NORM; /* the first group has none */
+            assert_int_equal(others[i]->trace->ops[op].seconds == 0.25, is_measured);
+        }
+    }
+    trainrt_trainer_destroy(trainer);
+    trainrt_graph_destroy(g);
+}
+
 /* The rules hold in the plain form too, so that no budget decides what a caller may do. */
 static void calls_out_of_turn_are_refused(void **state)
 {
@@ -394,6 +441,7 @@ int main(void)
         cmocka_unit_test(the_trainer_groups_only_where_that_gains),
         cmocka_unit_test(a_limit_on_writes_is_met_by_the_whole_update),
         cmocka_unit_test(a_late_update_comes_before_any_use_of_the_state),
+        cmocka_unit_test(all_programs_get_the_measured_times),
         cmocka_unit_test(calls_out_of_turn_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
