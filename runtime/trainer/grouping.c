@@ -170,7 +170,8 @@ static int64_t count_ops(const form_search *search, int64_t size)
 
 static bool is_size(const form_search *search, int64_t size)
 {
-    bool is_beside_budget = search->trainer->device->facts.link.host_is_disk;
+    const trace_link *link = &search->trainer->device->facts.link;
+    bool is_beside_budget = link->host_is_disk || link->compute_seconds_per_byte > 0; /* on a cpu */
     return size == 1 || (search->plain.micro_batches % size == 0 &&
                          count_ops(search, size) <= (is_beside_budget ? MOST_OPS_BESIDE_BUDGET : MOST_OPS));
 }
@@ -314,15 +315,6 @@ trainrt_status grouping_choose(trainrt_trainer *trainer, const trainrt_graph *gr
 
 /* ---- Saved plans ---- */
 
-static int64_t count_planned_ops(const trainrt_plan *plan)
-{
-    int64_t count = 0;
-    for (int32_t i = 0; i < plan->task_count; i++) {
-        count = task_kind_copies(plan->tasks[i].kind) ? count : size_max(count, plan->tasks[i].index + 1);
-    }
-    return count;
-}
-
 /* Gives the plan to the form if that is the one that it was made for. */
 static trainrt_status try_saved_plan(form_search *search, update_form form, trainrt_plan **plan,
                                      trainrt_error *error)
@@ -330,10 +322,7 @@ static trainrt_status try_saved_plan(form_search *search, update_form form, trai
     candidate next;
     trainrt_status status = compile_candidate(search, form, &next, NULL);
     const trainrt_trace *trace = next.training.compiled.trace;
-    if (status == TRAINRT_OK) {
-        status =
-            trace->op_count == count_planned_ops(*plan) ? plan_check(trace, *plan, NULL) : TRAINRT_INVALID;
-    }
+    status = status == TRAINRT_OK ? plan_check(trace, *plan, NULL) : status;
     status = status == TRAINRT_OK ? plan_simulate(trace, *plan, &(*plan)->cost, NULL) : status;
     if (status != TRAINRT_OK) {
         release_candidate(&next);

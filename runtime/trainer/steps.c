@@ -30,7 +30,7 @@ static step_controls next_controls(const trainrt_trainer *trainer)
         .learning_rate = (float)next_learning_rate(trainer),
         .first_correction = (float)(1 - pow(settings->beta1, (double)step)),
         .second_correction = (float)(1 - pow(settings->beta2, (double)step)),
-        .keeps_sums = trainer->micro_batches.count > 0};
+        .keeps_sums = (int16_t)(trainer->micro_batches.count > 0)};
 }
 
 static trainrt_status write_tensor(const trainrt_trainer *trainer, int32_t tensor, const void *data,
@@ -92,7 +92,7 @@ static trainrt_status run_with_late_update(trainrt_trainer *trainer, trainer_pro
 {
     const group_tensors *group = program->compiled.graph->group;
     late_update late = trainer->late;
-    late.controls.skips_update = !late.is_pending;
+    late.controls.skips_update = (int16_t)!late.is_pending;
     trainer->late.is_pending = false;
     TRY(write_tensor(trainer, group->late_controls, &late.controls, sizeof late.controls, error));
     TRY(write_tensor(trainer, group->late_norm, &late.squared_norm, sizeof late.squared_norm, error));
