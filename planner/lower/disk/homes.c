@@ -76,16 +76,6 @@ static int64_t output_bytes(const divider *self)
     return bytes;
 }
 
-/* However large the host is, the ring has no use for more than all that could pass through it. */
-static int64_t movable_bytes(const divider *self)
-{
-    int64_t bytes = 0;
-    for (int32_t tensor = 0; tensor < self->problem->tensor_count; tensor++) {
-        bytes += self->problem->tensors[tensor].bytes;
-    }
-    return bytes;
-}
-
 static void rank_state(divider *self, double *seconds)
 {
     const planning_problem *problem = self->problem;
@@ -176,6 +166,24 @@ static void assign_offsets(divider *self)
     }
 }
 
+/* The ring has no use for more than all that streams in a step, and pinned memory is taken from the whole PC.
+ */
+static void shorten_ring(divider *self)
+{
+    host_division *result = &self->result;
+    int64_t kept_end = result->homes_end;
+    int64_t streamed_bytes = 0;
+    for (int32_t i = 0; i < self->traffic->copy_count; i++) {
+        const host_copy *copy = &self->traffic->copies[i];
+        int64_t at = division_kept_offset(result, copy);
+        int64_t bytes = self->problem->tensors[copy->tensor].bytes;
+        kept_end = at != NO_OFFSET ? size_max(kept_end, at + bytes) : kept_end;
+        streamed_bytes =
+            at == NO_OFFSET ? size_min(streamed_bytes + bytes, result->ring_end) : streamed_bytes;
+    }
+    result->ring_end = size_min(result->ring_end, kept_end + streamed_bytes);
+}
+
 host_division divide_host(const host_traffic *traffic, array_pool *pool, int64_t *work)
 {
     const planning_problem *problem = traffic->problem;
@@ -200,7 +208,6 @@ host_division divide_host(const host_traffic *traffic, array_pool *pool, int64_t
     if (self.result.least_bytes > budget_bytes) {
         return self.result;
     }
-    self.result.ring_end = size_min(self.result.ring_end, self.result.least_bytes + movable_bytes(&self));
     int64_t free_bytes = self.result.ring_end - (self.result.least_bytes - largest_bytes);
     int64_t ring_bytes = size_max(RING_TENSORS * largest_bytes, self.result.ring_end / LEAST_RING_DIVISOR);
     self.room_bytes =
@@ -213,6 +220,7 @@ host_division divide_host(const host_traffic *traffic, array_pool *pool, int64_t
     if (!pool->failed) {
         take_state(&self, 0);
         assign_offsets(&self);
+        shorten_ring(&self);
     }
     *work += WORK_SPILL_COPY * (int64_t)traffic->copy_count;
     return self.result;

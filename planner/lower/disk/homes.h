@@ -14,6 +14,12 @@ typedef struct {
         least_bytes; /* the host that this traffic needs. If that is over the budget, nothing else is set */
 } host_division;
 
+/* NO_OFFSET if the copy streams. */
+static inline int64_t division_kept_offset(const host_division *division, const host_copy *copy)
+{
+    return copy->stay == NONE ? division->home_offsets[copy->tensor] : division->stay_offsets[copy->stay];
+}
+
 /* The arrays come from `pool`, and the result is unusable if that fails. */
 host_division divide_host(const host_traffic *traffic, array_pool *pool, int64_t *work);
 

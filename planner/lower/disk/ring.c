@@ -33,13 +33,6 @@ static int64_t bytes_of(const ring *self, int32_t tensor)
     return self->traffic->problem->tensors[tensor].bytes;
 }
 
-/* NO_OFFSET if the copy streams. */
-static int64_t kept_offset(const ring *self, const host_copy *copy)
-{
-    return copy->stay == NONE ? self->division->home_offsets[copy->tensor]
-                              : self->division->stay_offsets[copy->stay];
-}
-
 static void find_floors(ring *self, array_pool *pool)
 {
     const host_traffic *traffic = self->traffic;
@@ -47,7 +40,7 @@ static void find_floors(ring *self, array_pool *pool)
     ranked_heap highest = {TAKE(pool, ranked, traffic->stay_count), 0};
     for (int32_t i = 0; !pool->failed && i < traffic->copy_count; i++) {
         const host_copy *copy = &traffic->copies[i];
-        int64_t at = kept_offset(self, copy);
+        int64_t at = division_kept_offset(self->division, copy);
         self->streamed[i + 1] = self->streamed[i] + (at == NO_OFFSET ? bytes_of(self, copy->tensor) : 0);
         if (copy->is_out && copy->stay != NONE && at != NO_OFFSET) {
             heap_push(&highest, -(double)(at + traffic->stays[copy->stay].bytes), copy->stay);
@@ -114,7 +107,7 @@ static int32_t claim(ring *self, int64_t at, int64_t bytes)
         int32_t owner = map->ranges[i].owner;
         const host_copy *first = &self->traffic->copies[owner];
         const cached_tensor *cached = &self->cached[first->tensor];
-        if (kept_offset(self, first) != NO_OFFSET) {
+        if (division_kept_offset(self->division, first) != NO_OFFSET) {
             owner = self->traffic->stays[first->stay].end - 1;
         } else if (cached->at != NO_OFFSET && cached->placed_by == owner) {
             owner = cached->last_copy;
@@ -182,7 +175,7 @@ disk_traffic stream_through_ring(const host_traffic *traffic, const host_divisio
     }
     for (; self.copy < traffic->copy_count; self.copy++) {
         const host_copy *copy = &traffic->copies[self.copy];
-        int64_t at = kept_offset(&self, copy);
+        int64_t at = division_kept_offset(division, copy);
         if (at != NO_OFFSET && copy->is_out && copy->stay != NONE) {
             claim(&self, at, bytes_of(&self, copy->tensor));
         }

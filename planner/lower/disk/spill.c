@@ -109,9 +109,10 @@ bool spill_to_disk(const planning_problem *problem, trainrt_plan *plan, int64_t 
         .problem = problem, .plan = plan, .disk_homes = TAKE(&pool, int64_t, problem->tensor_count)};
     self.traffic = traffic_of_plan(problem, plan, &pool);
     self.division = divide_host(&self.traffic, &pool, work);
-    plan->budget_bytes[TIER_HOST] = size_max(self.division.least_bytes, self.division.ring_end);
+    bool fits = self.division.least_bytes <= problem->budget_bytes[TIER_HOST];
+    plan->budget_bytes[TIER_HOST] = fits ? self.division.ring_end : self.division.least_bytes;
     bool done = !pool.failed;
-    if (done && self.division.least_bytes <= problem->budget_bytes[TIER_HOST]) {
+    if (done && fits) {
         self.disk = stream_through_ring(&self.traffic, &self.division, &pool);
         done = !pool.failed && lay_out(&self) && place_writes(&self, &pool, work) && merge_tasks(&self);
         plan->has_host_addresses = true;
