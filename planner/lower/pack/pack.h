@@ -28,7 +28,9 @@ typedef struct {
     int64_t work;
 } pack_job;
 
-/* Returns false if memory is short. */
+/* Returns false if memory is short. Each greedy pass takes about n log n time. With no work there is one,
+ * which can waste half of an arena that tensors stream through; 10,000 units a block pay for all kinds of
+ * pass. */
 bool pack_blocks(pack_job *job);
 
 #endif
