@@ -26,6 +26,7 @@ static recipe random_recipe(random_stream *random, const char *device_name)
 typedef struct {
     int64_t swapping;
     int64_t replaying;
+    int64_t spilling; /* to a third tier */
 } plan_counts;
 
 static const char *random_policy(random_stream *random)
@@ -36,6 +37,27 @@ static const char *random_policy(random_stream *random)
     }
     require(count > 0, "there are no policies");
     return trainrt_policy_name((int32_t)random_below(random, count));
+}
+
+/* Gives the host less than a plan with two tiers took. That may be too little for any plan. */
+static void check_spilling(const trainrt_graph *g, recipe how, const outcome *expected, random_stream *random,
+                           plan_counts *counts)
+{
+    how.planning.host_budget_bytes = how.planning.host_budget_bytes * (40 + random_below(random, 50)) / 100;
+    how.planning.disk_budget_bytes = 16 * MIB;
+    trainrt_trainer *trainer = NULL;
+    trainrt_error refusal;
+    if (try_trainer(g, how, &trainer, &refusal) != TRAINRT_OK) {
+        require(refusal.status == TRAINRT_DOES_NOT_FIT, "%s", refusal.message);
+        return;
+    }
+    ref_device_scramble(trainer->device, random_next(random));
+    counts->spilling += trainer->training.plan->cost.copied_bytes[TASK_WRITE] > 0;
+    outcome got = train_briefly(trainer);
+    require(outcomes_equal(&got, expected), "a network differs with %d bytes of host",
+            (int)how.planning.host_budget_bytes);
+    assert_true(trainer->tier_bytes[TIER_HOST] <= how.planning.host_budget_bytes);
+    trainrt_trainer_destroy(trainer);
 }
 
 /* The first trial is `auto` at the smallest budget. A policy that does not fit must name a budget in
@@ -70,7 +92,12 @@ static void check_network(uint64_t seed, const char *device_name, int trials, pl
         outcome got = train_briefly(trainer);
         require(outcomes_equal(&got, &expected), "network %d on %s differs under %s in %d bytes", (int)seed,
                 device_name, how.planning.policy, (int)how.planning.budget_bytes);
+        recipe spilling = how;
+        spilling.planning.host_budget_bytes = trainer->tier_bytes[TIER_HOST];
         trainrt_trainer_destroy(trainer);
+        if (device_name == TEST_DEVICES[0] && trial == (int)(seed % 2)) {
+            check_spilling(g, spilling, &expected, &random, counts);
+        }
     }
     trainrt_graph_destroy(g);
 }
@@ -86,6 +113,7 @@ static void budgets_and_orders_give_the_same_bits(void **state)
             check_network(seed, TEST_DEVICES[device_index], 5, &counts);
         }
         assert_true(counts.swapping > 0 && counts.replaying > 0);
+        assert_true(device_index > 0 || 4 * (uint64_t)counts.spilling > network_count);
     }
 }
 
