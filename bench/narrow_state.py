@@ -2,8 +2,8 @@
 
 usage: python bench/narrow_state.py BUILD [MODEL] [--data PATH] [--steps N] [--threads N]
 
-The text is Python's language reference, which comes with the interpreter. At the default rate most updates are
-far below half the gap between two bf16 weights, so rounding to the nearest would lose them.
+The text is Python's language reference, which comes with the interpreter. At the default rate most updates
+are far below half the gap between two bf16 weights, so rounding to the nearest would lose them.
 It fails if a run ends more than 1% above or below f32.
 """
 

@@ -7,12 +7,23 @@
 /* Rows are not whole blocks of moments, and neither is the first weight. */
 enum { BATCH = 4, FEATURES = 50, HIDDEN = 99, CLASSES = 7, MICRO_BATCHES = 4 };
 
-static const trainrt_trainer_options narrow_states[] = {
+static const struct {
+    const char *optimizer;
+    trainrt_dtype state_dtype, dtype;
+} narrow_states[] = {
     {.optimizer = "adamw", .state_dtype = TRAINRT_BF16},
     {.optimizer = "sgd", .state_dtype = TRAINRT_BF16, .dtype = TRAINRT_BF16},
     {.optimizer = "adamw-8bit"},
     {.optimizer = "adamw-8bit", .state_dtype = TRAINRT_BF16, .dtype = TRAINRT_BF16},
 };
+
+static recipe recipe_of(size_t index, const char *device_name)
+{
+    return (recipe){.trainer = {.optimizer = narrow_states[index].optimizer,
+                                .state_dtype = narrow_states[index].state_dtype,
+                                .dtype = narrow_states[index].dtype},
+                    .device = {.name = device_name, .threads = 2}};
+}
 
 /* The weights are "t1", with 8-bit moments, and "t3", which is too small for them. */
 static trainrt_graph *new_perceptron(void)
@@ -92,7 +103,7 @@ static void no_budget_or_resume_changes_a_bit(void **state)
     const trainrt_setting clip = {"clip", 0.5};
     for (const char *const *device_name = TEST_DEVICES; *device_name != NULL; device_name++) {
         for (size_t i = 0; i < 2 * COUNT_OF(narrow_states); i++) {
-            recipe roomy = {.trainer = narrow_states[i / 2], .device = {.name = *device_name}};
+            recipe roomy = recipe_of(i / 2, *device_name);
             roomy.trainer.optimizer_settings = &clip;
             roomy.trainer.optimizer_setting_count = 1;
             roomy.trainer.micro_batches = i % 2 == 0 ? 1 : MICRO_BATCHES;
@@ -117,7 +128,7 @@ static void no_slice_or_thread_count_changes_a_bit(void **state)
     trainrt_graph_loss(g, classify(g, parameter(g, SHAPE(701, 50), 1)));
     for (const char *const *device_name = TEST_DEVICES; *device_name != NULL; device_name++) {
         for (size_t i = 0; i < COUNT_OF(narrow_states); i++) {
-            recipe whole = {.trainer = narrow_states[i], .device = {.name = *device_name, .threads = 2}};
+            recipe whole = recipe_of(i, *device_name);
             whole.trainer.micro_batches = 2;
             recipe sliced = whole;
             sliced.device.threads = 1;

@@ -56,15 +56,15 @@ static float clip_factor(const op_call *call)
 
 /* What an update's kernel needs of its call. */
 typedef struct {
-    array gradient, weight;
     draw_source source;
+    array gradient, weight;
     float clip;
 } update;
 
 INLINE update update_of(const op_call *call)
 {
-    return (update){input_array(call, UPDATE_GRADIENT), input_array(call, UPDATE_WEIGHT),
-                    draw_source_of(call, UPDATE_CONTROLS, ROUNDING_UPDATE), clip_factor(call)};
+    return (update){draw_source_of(call, UPDATE_CONTROLS, ROUNDING_UPDATE),
+                    input_array(call, UPDATE_GRADIENT), input_array(call, UPDATE_WEIGHT), clip_factor(call)};
 }
 
 typedef struct {
