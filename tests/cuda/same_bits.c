@@ -1,6 +1,6 @@
 /* Random networks on the emulated GPU give the same bits under every budget and order of the streams. */
 #include "tests/cuda/support.h"
-#include "tests/runtime/support.h"
+#include "tests/runtime/forms.h"
 
 static const trainrt_setting CLIPPED[] = {{"lr", 0.002}, {"clip", 0.5}};
 
@@ -84,11 +84,29 @@ static void graphs_give_the_same_bits(void **state)
     }
 }
 
+/* Each program is launched as a CUDA graph several times, with a late update and without. */
+static void groups_and_late_updates_give_the_same_bits(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 1; seed <= 3; seed += 2) {
+        use_emulator_with_seed(seed);
+        trainrt_graph *g = random_network(seed);
+        recipe how = update_recipe(2, true);
+        how.device = (trainrt_device_options){.name = "cuda", .cuda_graph = 1};
+        how.trainer.dtype = TRAINRT_BF16;
+        how.trainer.state_dtype = seed == 1 ? TRAINRT_F32 : TRAINRT_BF16;
+        check_every_form(g, how, 0.2);
+        trainrt_graph_destroy(g);
+        assert_emulator_clean();
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(budgets_and_stream_orders_give_the_same_bits),
         cmocka_unit_test(graphs_give_the_same_bits),
+        cmocka_unit_test(groups_and_late_updates_give_the_same_bits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-add_library(runtime_test_support STATIC random_network.c support.c)
+add_library(runtime_test_support STATIC forms.c random_network.c support.c)
 target_link_libraries(runtime_test_support PUBLIC test_support trainrt_devices)
 
 foreach(name base estimates groups initializers migration misuse profiling resolve same_bits updates)

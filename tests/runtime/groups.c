@@ -1,138 +1,8 @@
 /* The form of an update, which is the size of its groups and its lateness, changes the time and no result. */
 #include <math.h>
-#include <string.h>
 
 #include "base/text.h"
-#include "runtime/trainer/grouping.h"
-#include "tests/runtime/support.h"
-
-enum { UPDATES = 5 };
-
-static const trainrt_setting CLIPPED[] = {{"lr", 0.01}, {"clip", 0.5}};
-
-static recipe recipe_for(int64_t micro_batches, bool clips)
-{
-    return (recipe){.trainer = {.micro_batches = micro_batches,
-                                .optimizer_settings = CLIPPED,
-                                .optimizer_setting_count = clips ? 2 : 1,
-                                .warmup_steps = UPDATES, /* each update has a rate of its own */
-                                .evaluates = 1,
-                                .slice_limit_bytes = 2048}};
-}
-
-static trainrt_trainer_report describe(const trainrt_trainer *trainer)
-{
-    trainrt_trainer_report report = {.size = sizeof report};
-    assert_ok(trainrt_trainer_describe(trainer, &report, &error));
-    return report;
-}
-
-/* A trainer takes the form of the plan that it is given. The budget is a share of the way from the least that
- * works to the peak of one micro-batch. */
-static trainrt_trainer *trainer_in_form(const trainrt_graph *g, recipe how, update_form form, double share)
-{
-    trainrt_trainer *plain = new_trainer(g, how);
-    int64_t least = plain->needs.largest_op_bytes + 8 * plain->device->facts.alignment;
-    int64_t budget = least + (int64_t)(share * (double)plain->needs.unconstrained_bytes);
-    program_options options = grouping_options(plain->program, form, budget);
-    compiled_program program = {0};
-    assert_ok(program_compile(g, &options, plain->device, &program, &error));
-    planner_request request = plain->planning.request;
-    request.budget_bytes[TIER_DEVICE] = budget;
-    trainrt_plan *plan;
-    assert_ok(planner_run(program.trace, &request, &plan, &error));
-    test_path path = scratch_path("form.json");
-    assert_ok(trainrt_plan_save(plan, path.text, &error));
-    plan_destroy(plan);
-    program_release(&program);
-    trainrt_trainer_destroy(plain);
-
-    how.trainer.plan_path = path.text;
-    trainrt_trainer *trainer = new_trainer(g, how);
-    assert_int_equal(describe(trainer).group_size, form.group_size);
-    assert_int_equal(describe(trainer).updates_late, form.is_late);
-    return trainer;
-}
-
-/* The shares differ, and the second micro-batch keeps the inputs of the first. */
-static double update(trainrt_trainer *trainer, int64_t micro_batches)
-{
-    for (int64_t i = 0; i < micro_batches; i++) {
-        if (i != 1) {
-            feed(trainer, (uint64_t)(100 * trainer->steps + i));
-        }
-        if (i + 1 < micro_batches) {
-            assert_ok(trainrt_trainer_accumulate(trainer, 0.03 * (double)(i + 1), &error));
-        }
-    }
-    return step(trainer);
-}
-
-typedef struct {
-    double losses[UPDATES];
-    float last_losses[UPDATES];
-    float evaluated_loss;
-    char hashes[2][TRAINRT_HASH_TEXT_BYTES];
-} history;
-
-/* Some updates follow each other at once, and after others the state is used. */
-static history train(trainrt_trainer *trainer, int64_t micro_batches)
-{
-    history result = {0};
-    for (int i = 0; i < UPDATES; i++) {
-        result.losses[i] = update(trainer, micro_batches);
-        assert_ok(trainrt_trainer_read(trainer, "loss", 0, &result.last_losses[i], sizeof(float), &error));
-        if (i == 2) {
-            assert_ok(trainrt_trainer_evaluate(trainer, &error));
-            assert_ok(trainrt_trainer_state_hash(trainer, result.hashes[0], &error));
-            assert_ok(
-                trainrt_trainer_read(trainer, "loss", 0, &result.evaluated_loss, sizeof(float), &error));
-        }
-    }
-    assert_ok(trainrt_trainer_state_hash(trainer, result.hashes[1], &error));
-    return result;
-}
-
-static void assert_same_history(trainrt_trainer *trainer, int64_t micro_batches, const history *expected)
-{
-    history got = train(trainer, micro_batches);
-    bool equal = got.evaluated_loss == expected->evaluated_loss &&
-                 memcmp(got.hashes, expected->hashes, sizeof got.hashes) == 0;
-    for (int i = 0; i < UPDATES; i++) {
-        equal =
-            equal && got.losses[i] == expected->losses[i] && got.last_losses[i] == expected->last_losses[i];
-    }
-    require(equal, "other bits on %s with %d micro-batches in groups of %d, %s", trainer->device->facts.name,
-            (int)micro_batches, (int)describe(trainer).group_size,
-            describe(trainer).updates_late ? "late" : "prompt");
-    trainrt_trainer_destroy(trainer);
-}
-
-/* By a trainer that runs each micro-batch at once, and has no budget. */
-static history plain_history(const trainrt_graph *g, recipe how)
-{
-    int64_t micro_batches = how.trainer.micro_batches;
-    how.trainer.accumulates = micro_batches > 1;
-    how.trainer.micro_batches = 0;
-    how.planning = (trainrt_plan_options){0};
-    trainrt_trainer *trainer = new_trainer(g, how);
-    history result = train(trainer, micro_batches);
-    trainrt_trainer_destroy(trainer);
-    return result;
-}
-
-static void check_every_form(const trainrt_graph *g, recipe how, double share)
-{
-    int64_t micro_batches = how.trainer.micro_batches;
-    int clips = how.trainer.optimizer_setting_count == 2;
-    history expected = plain_history(g, how);
-    for (int64_t size = 1; size <= micro_batches; size++) {
-        for (int is_late = 0; micro_batches % size == 0 && is_late <= clips; is_late++) {
-            update_form form = {.group_size = size, .is_late = is_late};
-            assert_same_history(trainer_in_form(g, how, form, share), micro_batches, &expected);
-        }
-    }
-}
+#include "tests/runtime/forms.h"
 
 /* These networks have dropout, batch norm, tied and frozen weights, and a loss in chunks. */
 static void every_form_gives_the_same_bits(void **state)
@@ -151,7 +21,7 @@ static void every_form_gives_the_same_bits(void **state)
     };
     for (uint64_t seed = 0; seed < COUNT_OF(cases); seed++) {
         trainrt_graph *g = random_network(seed);
-        recipe how = recipe_for(cases[seed].micro_batches, cases[seed].clips);
+        recipe how = update_recipe(cases[seed].micro_batches, cases[seed].clips);
         how.device.name = seed % 3 == 0 && TEST_DEVICES[1] != NULL ? TEST_DEVICES[1] : TEST_DEVICES[0];
         how.device.threads = 1;
         how.trainer.dtype = cases[seed].dtype;
@@ -191,7 +61,7 @@ static trainrt_graph *residual_network(int64_t rank)
 
 static recipe residual_recipe(int64_t micro_batches, bool clips)
 {
-    recipe how = recipe_for(micro_batches, clips);
+    recipe how = update_recipe(micro_batches, clips);
     how.trainer.slice_limit_bytes = 0;
     return how;
 }
@@ -272,7 +142,7 @@ static double sum_program_seconds(const trainrt_trainer *trainer)
         seconds += (double)program.runs * program.plan->cost.seconds;
         runs += program.runs;
     }
-    assert_int_equal(runs * describe(trainer).group_size, trainer->update_size);
+    assert_int_equal(runs * describe_trainer(trainer).group_size, trainer->update_size);
     return seconds;
 }
 
@@ -286,19 +156,19 @@ static void the_trainer_groups_only_where_that_gains(void **state)
     recipe how = residual_recipe(8, true);
     how.device = (trainrt_device_options){.name = "cpu", .threads = 1, .link_bytes_per_s = 2e8};
     trainrt_trainer *roomy = new_trainer(g, how);
-    assert_true(describe(roomy).group_size == 1 && !describe(roomy).updates_late);
+    assert_true(describe_trainer(roomy).group_size == 1 && !describe_trainer(roomy).updates_late);
 
     how.planning.budget_share = 0.2;
     trainrt_trainer *tight = new_trainer(g, how);
-    assert_true(describe(tight).group_size > 1);
-    assert_true(describe(tight).unconstrained_bytes == describe(roomy).unconstrained_bytes);
-    assert_true(fabs(sum_program_seconds(tight) / describe(tight).update_seconds - 1) < 1e-12);
+    assert_true(describe_trainer(tight).group_size > 1);
+    assert_true(describe_trainer(tight).unconstrained_bytes == describe_trainer(roomy).unconstrained_bytes);
+    assert_true(fabs(sum_program_seconds(tight) / describe_trainer(tight).update_seconds - 1) < 1e-12);
     recipe one_by_one = how;
     one_by_one.trainer.micro_batches = 0;
     one_by_one.trainer.accumulates = 1;
     trainrt_trainer *plain = new_trainer(g, one_by_one);
-    assert_true(describe(tight).update_seconds <
-                plain->training.plan->cost.seconds + 7 * describe(plain).accumulation_seconds);
+    assert_true(describe_trainer(tight).update_seconds <
+                plain->training.plan->cost.seconds + 7 * describe_trainer(plain).accumulation_seconds);
 
     history expected = plain_history(g, how);
     assert_same_history(tight, 8, &expected);
@@ -349,7 +219,7 @@ static void a_late_update_comes_before_any_use_of_the_state(void **state)
     const float weights[WIDTH] = {1};
     enum { READ, WRITE, SAVE, LOAD, USE_COUNT };
     for (int use = 0; use < USE_COUNT; use++) {
-        assert_true(update(late, 2) == update(prompt, 2));
+        assert_true(take_update(late, 2) == take_update(prompt, 2));
         assert_true(late->late.is_pending);
         if (use == WRITE) {
             assert_ok(trainrt_trainer_write(late, "u0", 0, weights, sizeof weights, &error));
@@ -376,7 +246,7 @@ static void all_programs_get_the_measured_times(void **state)
     trainrt_trainer *trainer =
         trainer_in_form(g, residual_recipe(2, true), (update_form){.group_size = 1, .is_late = true}, 0.3);
     for (int i = 0; i < PROFILED_STEPS; i++) {
-        update(trainer, 2);
+        take_update(trainer, 2);
     }
     const trainrt_plan *plan = trainer->training.plan;
     int updates = 0;

@@ -205,14 +205,16 @@ static void run_graph(void *argument)
             }
         }
     }
+    /* A CUDA graph runs the same job at every launch. */
+    for (int i = 0; i < job->tensor_count; i++) {
+        free(job->tensors[i].values);
+        job->tensors[i].values = NULL;
+    }
 }
 
 static void discard(void *argument)
 {
     execution *job = argument;
-    for (int i = 0; i < job->tensor_count; i++) {
-        free(job->tensors[i].values);
-    }
     record_release(job->plan);
     free(job);
 }
