@@ -31,9 +31,7 @@ typedef struct {
 struct planner_request {
     int64_t budget_bytes[TIER_COUNT]; /* each may be TRAINRT_UNLIMITED */
     const char *policy;               /* NULL means "auto" */
-    planner_effort effort;
-    int64_t most_written_bytes; /* to a disk, by one step; 0 for no limit */
-    bool may_exceed_writes;     /* if no plan obeys that limit, the one that writes least is no failure */
+    int64_t most_written_bytes;       /* to a disk, by one step; 0 for no limit */
     /* If not NULL, state must lie exactly here between steps, so that two programs can share it. It lists
      * state only. The plan's inputs still begin at host offset 0, where the layout leaves room for them. */
     const plan_layout *state_layout;
@@ -47,8 +45,10 @@ struct planner_request {
     /* The budgets that a refusal names work for these too. */
     const planner_companion *companions;
     int32_t companion_count;
-    bool names_no_budgets; /* a refusal then skips its slow search for budgets that work */
-    bool takes_any_plan;   /* the first that is found will do, however slow, and it has no bound or reasons */
+    planner_effort effort;
+    bool may_exceed_writes; /* if no plan obeys the limit on writes, the leanest is no failure */
+    bool names_no_budgets;  /* a refusal then skips its slow search for budgets that work */
+    bool takes_any_plan; /* the first that is found will do, however slow, and it has no bound or reasons */
 };
 
 /* For help texts. */

@@ -97,6 +97,27 @@ static void the_disk_is_used_only_when_needed_and_then_works_ahead(void **state)
     trace_destroy(trace);
 }
 
+static void large_tensors_meet_the_disk_on_whole_blocks(void **state)
+{
+    (void)state;
+    enum { BLOCK_BYTES = 4096 };
+    trainrt_trace *trace = with_disk(training_trace(2, 12), 1);
+    int64_t op_bytes = needs_of(trace).largest_op_bytes;
+    trainrt_plan *plan =
+        plan_for(trace, request_with("swap", 2 * op_bytes, 3 * op_bytes + 256, TRAINRT_UNLIMITED));
+    int32_t large_count = 0;
+    for (int32_t i = 0; i < plan->task_count; i++) {
+        const plan_task *task = &plan->tasks[i];
+        if (task_kind_queue(task->kind) == QUEUE_DISK && trace->tensors[task->index].bytes >= MIB) {
+            assert_int_equal(task->at % BLOCK_BYTES, 0);
+            large_count++;
+        }
+    }
+    assert_true(large_count > 10);
+    plan_destroy(plan);
+    trace_destroy(trace);
+}
+
 static void a_refusal_names_a_disk_that_works_or_without_one_a_host(void **state)
 {
     (void)state;
@@ -279,6 +300,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_graph_plans_from_the_least_host_that_a_refusal_names),
         cmocka_unit_test(the_disk_is_used_only_when_needed_and_then_works_ahead),
+        cmocka_unit_test(large_tensors_meet_the_disk_on_whole_blocks),
         cmocka_unit_test(a_refusal_names_a_disk_that_works_or_without_one_a_host),
         cmocka_unit_test(tensors_in_their_own_files_take_nothing_of_a_host_that_is_a_disk),
         cmocka_unit_test(a_little_speed_is_given_up_to_write_much_less),

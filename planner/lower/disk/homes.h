@@ -14,6 +14,15 @@ typedef struct {
         least_bytes; /* the host that this traffic needs. If that is over the budget, nothing else is set */
 } host_division;
 
+/* A large tensor is put at a multiple of this, in the ring and on the disk, so that direct I/O can move it
+ * without a copy through a buffer. */
+static inline int64_t disk_alignment(const planning_problem *problem, int64_t bytes)
+{
+    enum { BLOCK_BYTES = 4096, LARGE_BYTES = 64 * BLOCK_BYTES };
+    int64_t alignment = problem->trace->alignment;
+    return bytes >= LARGE_BYTES && BLOCK_BYTES % alignment == 0 ? BLOCK_BYTES : alignment;
+}
+
 /* NO_OFFSET if the copy streams. */
 static inline int64_t division_kept_offset(const host_division *division, const host_copy *copy)
 {

@@ -79,10 +79,12 @@ static int64_t next_in_ring(ring *self, int64_t bytes)
     int64_t half_turn_bytes = (ring_end - levels_highest(&self->floors, self->copy, self->copy + 1)) / 2;
     int32_t first = first_copy_past(self, self->streamed[self->copy] - half_turn_bytes);
     int32_t past = first_copy_past(self, self->streamed[self->copy + 1] + half_turn_bytes);
-    if (self->cursor - bytes < levels_highest(&self->floors, first, past)) {
-        self->cursor = ring_end;
+    int64_t floor = levels_highest(&self->floors, first, past);
+    int64_t alignment = disk_alignment(self->traffic->problem, bytes);
+    self->cursor = (self->cursor - bytes < floor + alignment ? ring_end : self->cursor) - bytes;
+    if (self->cursor - self->cursor % alignment >= floor) {
+        self->cursor -= self->cursor % alignment;
     }
-    self->cursor -= bytes;
     return self->cursor;
 }
 

@@ -35,7 +35,7 @@ static bool lay_out(spiller *self)
         if (host_at != NO_OFFSET) {
             layout->places[TIER_HOST][layout->counts[TIER_HOST]++] = (plan_place){tensor, host_at};
         } else if (self->traffic.has_home[tensor] && *disk_at == NO_OFFSET && !facts->in_file) {
-            *disk_at = top;
+            *disk_at = size_round_up(top, disk_alignment(problem, facts->bytes));
         }
         if (*disk_at != NO_OFFSET) {
             layout->places[TIER_DISK][layout->counts[TIER_DISK]++] = (plan_place){tensor, *disk_at};
@@ -59,20 +59,27 @@ static bool place_writes(spiller *self, array_pool *pool, int64_t *work)
             job.blocks[job.block_count++].start = task->before;
         }
     }
+    for (int32_t i = 0; i < job.block_count; i++) {
+        job.alignment = size_max(job.alignment, disk_alignment(self->problem, job.blocks[i].bytes));
+    }
+    for (int32_t i = 0; i < job.block_count; i++) {
+        job.blocks[i].bytes = size_round_up(job.blocks[i].bytes, job.alignment);
+    }
     if (pool->failed || !pack_blocks(&job)) {
         return false;
     }
+    int64_t *top = &self->plan->budget_bytes[TIER_DISK];
+    *top = size_round_up(*top, job.alignment);
     *work += job.work;
     const pack_block *next = job.blocks;
     for (int32_t i = 0; i < self->disk.task_count; i++) {
         disk_task *task = &self->disk.tasks[i];
         if (task->kind == TASK_WRITE) {
             bool has_home = self->traffic.copies[task->after].stay == NONE;
-            task->at =
-                has_home ? self->disk_homes[task->tensor] : self->plan->budget_bytes[TIER_DISK] + next++->at;
+            task->at = has_home ? self->disk_homes[task->tensor] : *top + next++->at;
         }
     }
-    self->plan->budget_bytes[TIER_DISK] += job.height_bytes;
+    *top += job.height_bytes;
     return true;
 }
 
