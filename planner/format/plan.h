@@ -73,8 +73,8 @@ typedef struct trainrt_plan {
     plan_cost cost;
     /* The request's budgets. Below the device, the plan's own are only the parts of them that it uses. */
     int64_t allowed_bytes[TIER_COUNT];
-    double bound_seconds;     /* no plan with this order of first runs is faster */
-    plan_choice *choices;     /* in the order in which the tensors are needed, those that keep last */
+    double bound_seconds; /* no plan with this order of first runs is faster */
+    plan_choice *choices; /* in the order in which the tensors are needed, those that keep last */
     int32_t choice_count;
     int32_t choice_capacity;
     char *names; /* that the choices' figures refer to, each with a zero at its end */
