@@ -98,7 +98,8 @@ static trainrt_status write_indexed(const exporter *export, int32_t shard_count,
     return status;
 }
 
-/* A weight that is still what its file holds keeps that file's dtype, and so its bytes. */
+/* A weight that is still what its file holds keeps that file's dtype, and so its bytes. Any other frozen
+ * one is f32, since rounding a merged weight to 16 bits would lose much of what its adapter learnt. */
 static const dtype_traits *exported_type(const exporter *export, const model_tensor *tensor)
 {
     const model *self = export->source.network;
@@ -108,8 +109,10 @@ static const dtype_traits *exported_type(const exporter *export, const model_ten
         tensor->is_frozen && !is_merged && tensor->dtype != TRAINRT_NF4 && tensor->role != ROLE_TOKEN_ROWS;
     const stored_tensor *stored =
         is_unchanged && is_loaded(self, tensor) ? find_stored(self, tensor->name.text) : NULL;
-    return stored && !stored->nf4 && !export->options.converts_all ? stored->type
-                                                                   : dtype_of(export->options.dtype);
+    if (export->options.converts_all || !tensor->is_frozen) {
+        return dtype_of(export->options.dtype);
+    }
+    return stored && !stored->nf4 ? stored->type : dtype_of(TRAINRT_F32);
 }
 
 /* transformers converts every weight to the configuration's dtype, so that must hold them all. */
@@ -211,6 +214,15 @@ static trainrt_status write_adapter(const exporter *export, trainrt_error *error
     return adapter_write_config(self, &export->tensors, export->folder, error);
 }
 
+/* A folder that is gone would otherwise pass for one without a tokenizer. It may be NULL. */
+static trainrt_status check_still_there(const char *folder, trainrt_error *error)
+{
+    return folder == NULL || path_is_folder(folder)
+               ? TRAINRT_OK
+               : FAIL(error, TRAINRT_IO_ERROR, "%s is no longer there, and the export needs its files",
+                      folder);
+}
+
 static trainrt_status write_folder(const exporter *export, trainrt_error *error)
 {
     const model *self = export->source.network;
@@ -220,9 +232,11 @@ static trainrt_status write_folder(const exporter *export, trainrt_error *error)
         model_say(self, TRAINRT_NOTE, "%s has no stored weights for an adapter to go with, so LoRA is merged",
                   self->name);
     }
+    const char *tokenizer_folder = options->tokenizer_folder ? options->tokenizer_folder : opened->folder;
+    TRY(check_still_there(opened->folder, error));
+    TRY(check_still_there(tokenizer_folder, error));
     TRY(export->source.is_adapter ? write_adapter(export, error) : write_whole_model(export, error));
     TRY(generation_export(self, export->folder, export->source.is_adapter, error));
-    const char *tokenizer_folder = options->tokenizer_folder ? options->tokenizer_folder : opened->folder;
     TRY(companions_copy(tokenizer_folder, COMPANIONS_OF_TOKENIZER, export->folder, error));
     return companions_copy(opened->folder, COMPANIONS_OF_PROCESSOR, export->folder, error);
 }

@@ -161,6 +161,32 @@ static void a_model_that_changes_ends_its_run_and_is_refused_at_the_resume(void 
     }
 }
 
+static void a_merge_is_not_narrowed_by_narrow_state(void **state)
+{
+    (void)state;
+    assert_exits(
+        0, "1/1",
+        "train --model bf16 --lora 2 --state-dtype bf16 --merge-lora --steps 1 --out merged" ON_ROWS ON_REF);
+    assert_shell("grep -aq 'q_proj.weight\": *{\"dtype\": *\"F32' merged/model.safetensors");
+}
+
+static void an_export_does_not_go_on_without_a_folder_that_has_moved(void **state)
+{
+    (void)state;
+    const char *job = "train --lora 2 --out orphan" ON_ROWS ON_REF;
+    assert_shell("cp -r bf16 moving");
+    /* Its events are not read, so it cannot end before the folder has moved. */
+    program run = program_start("%s --model moving --steps 1500 --json", job);
+    await_steps(&run, 1);
+    assert_shell("mv moving moved");
+    program_wait(&run);
+    assert_status(&run, 1);
+    assert_contains(run.messages, "moving is no longer there");
+    assert_exits(0, "resume", "%s --model moved --steps 1500 --resume", job);
+    assert_shell("test -f orphan/adapter_model.safetensors");
+    program_release(&run);
+}
+
 #define SAME_BITS(flags)                                                                                     \
     {                                                                                                        \
 #flags, same_bits, NULL, NULL, flags ON_ROWS                                                         \
@@ -179,6 +205,8 @@ int main(void)
         SAME_BITS("--model bf16 --state-dtype bf16 --freeze '*.mlp'" ON_CPU),
         SAME_BITS("--model bf16 --optimizer adamw-8bit --clip 0.1" ON_REF SLICED),
         SAME_BITS("--model bf16 --optimizer adamw-8bit --state-dtype bf16 --accumulate 3" ON_CPU SLICED),
+        cmocka_unit_test(a_merge_is_not_narrowed_by_narrow_state),
+        cmocka_unit_test(an_export_does_not_go_on_without_a_folder_that_has_moved),
         cmocka_unit_test(a_lora_run_writes_none_of_its_base),
         cmocka_unit_test(a_model_that_changes_ends_its_run_and_is_refused_at_the_resume),
     };
