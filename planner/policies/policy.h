@@ -45,6 +45,7 @@ typedef struct {
     const planning_problem *problem;
     trace_class *classes;  /* by op; without any convolution, matrix products count as such */
     int32_t forward_count; /* the ops before this one are the forward pass */
+    const int32_t *order;  /* of the ops, for schedule_with_drops; NULL for the trace's */
     bool *saved;           /* by tensor: not state, used in the forward pass and read after it */
     bool *marks; /* this and the next are scratch for the policy: by tensor, and all false at first */
     bool *other_marks;
@@ -59,7 +60,7 @@ bool is_made_forward(const network_labels *labels, int32_t tensor);
 
 /* ---- rewrite.c: rules applied to a schedule ---- */
 
-/* The trace's order, with each `dropped` tensor made again when it is first needed after the forward pass, or
+/* The labels' order, with each `dropped` tensor made again when it is first needed after the forward pass, or
  * with `every_time` for each op that needs it. One that cannot be made again by then is kept. */
 void schedule_with_drops(run_schedule *schedule, const network_labels *labels, const bool *dropped,
                          bool every_time);

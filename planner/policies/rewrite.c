@@ -77,7 +77,8 @@ void schedule_with_drops(run_schedule *schedule, const network_labels *labels, c
         .made_for = TAKE(&pool, int32_t, problem->tensor_count),
     };
     schedule_open(schedule, problem);
-    for (int32_t op = 0; !pool.failed && op < problem->op_count; op++) {
+    for (int32_t place = 0; !pool.failed && place < problem->op_count; place++) {
+        int32_t op = labels->order ? labels->order[place] : place;
         if (op >= labels->forward_count) {
             self.turn = every_time ? op + 1 : 1;
             provide_operands(&self, op, NONE, 0);

@@ -88,8 +88,15 @@ enum {
     LARGEST_HOST_CUT_DIVISOR = 8,
 };
 
-/* A trace with more ops than this is annealed only at high effort, or if construction finds no plan. */
-enum { MOST_ANNEALED_OPS = 8000 };
+/* A trace of up to the first many ops is always annealed. One of up to the second is at normal effort too,
+ * unless its constructed plan uses the disk, of which annealing knows nothing, or loses less than this share.
+ */
+enum { SMALL_OP_COUNT = 8000, MOST_ANNEALED_OPS = 60000 };
+#define TOLERATED_LOSS 0.02
+/* The constructed schedule is annealed with this share of an attempt's work, from this share of the full
+ * temperature. Measured: a heat of 0.1 is as good on the whole. The share is not tuned. */
+#define CONSTRUCTED_SHARE 0.5
+#define CONSTRUCTED_HEAT 0.5
 /* To spare a disk, the annealer first pays this share of the selector's price on writes, so that it stays
  * near the fastest plan. While the limit on writes is not met, it tries again at a higher price. Not tuned.
  */
@@ -361,6 +368,19 @@ static void anneal_for_speed(search *self)
     }
 }
 
+/* A second, shorter attempt. The constructed schedule is regular, which a random start seldom becomes. */
+static void anneal_constructed(search *self, const constructor *construction, double work)
+{
+    int64_t first_work = self->selector->work;
+    self->work = work;
+    self->least_cut_bytes = 0;
+    self->best_seconds = HUGE_VAL;
+    schedule_copy(&self->current.schedule, constructed_schedule(construction, &self->current.limit_bytes));
+    self->selector->out_of_memory |= self->current.schedule.failed;
+    run_round(self, MAIN_SHARE, CONSTRUCTED_HEAT);
+    run_short_rounds(self, first_work);
+}
+
 /* Whether the state alone is more than device and host hold, and there is a disk for the rest. */
 static bool must_spill(const planning_problem *problem)
 {
@@ -370,6 +390,16 @@ static bool must_spill(const planning_problem *problem)
     }
     return link_has_disk(&problem->trace->link) &&
            bytes - problem->budget_bytes[TIER_DEVICE] > problem->budget_bytes[TIER_HOST];
+}
+
+static bool is_worth_annealing(const search *self, const trainrt_plan *constructed)
+{
+    const planning_problem *problem = self->problem;
+    if (constructed == NULL || problem->op_count <= SMALL_OP_COUNT || self->selector->effort == EFFORT_HIGH) {
+        return true;
+    }
+    return self->selector->effort == EFFORT_NORMAL && problem->op_count <= MOST_ANNEALED_OPS &&
+           !self->spills && constructed->cost.seconds > (1 + TOLERATED_LOSS) * problem->compute_seconds;
 }
 
 static void search_once(plan_selector *selector)
@@ -388,8 +418,11 @@ static void search_once(plan_selector *selector)
         construct_plan(construction, &constructed);
     }
     self.spills = construction ? constructed.best && plan_uses_disk(constructed.best) : must_spill(problem);
-    if (!constructed.best || problem->op_count <= MOST_ANNEALED_OPS || selector->effort == EFFORT_HIGH) {
+    if (is_worth_annealing(&self, constructed.best)) {
         anneal_for_speed(&self);
+        if (constructed.best && selector->effort != EFFORT_LOW && problem->op_count <= SMALL_OP_COUNT) {
+            anneal_constructed(&self, construction, CONSTRUCTED_SHARE * self.work);
+        }
     }
     selector_merge(selector, &constructed);
     if (problem->may_replay && selector_spare_disk(selector)) {

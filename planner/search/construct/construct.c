@@ -1,5 +1,5 @@
-/* The price is first tried in large steps. Then each number in turn is moved either way, in steps that
- * shrink. */
+/* The price is first tried in large steps, in the better of two orders of the ops. Then each number in turn
+ * is moved either way, in steps that shrink. */
 #include "planner/search/construct/construct.h"
 
 #include <math.h>
@@ -35,6 +35,7 @@ typedef struct {
     double price;
     double kept_share; /* of the most state that could stay on the device */
     double room_share; /* of the limit */
+    bool is_eager;     /* ops that free memory run as early as they can */
 } trial_numbers;
 
 typedef struct {
@@ -48,11 +49,12 @@ struct constructor {
     plan_selector *selector;
     replay_chooser chooser;
     state_ranking state;
-    run_schedule replayed; /* without swaps, for `replayed_price` */
+    run_schedule replayed; /* without swaps, for `replayed_for` */
     run_schedule schedule;
-    double replayed_price;
+    trial_numbers replayed_for;
     growing_timer timer;
     int64_t limit_bytes;
+    int64_t lowered_limit_bytes;
     trial trials[MOST_TRIALS];
     int32_t trial_count;
     const trial *best;
@@ -69,7 +71,7 @@ constructor *constructor_create(const planning_problem *problem)
     self->problem = problem;
     self->chooser = replays_prepare(problem, &self->pool);
     self->state = rank_state_for_device(problem, &self->pool);
-    self->replayed_price = -1;
+    self->replayed_for.price = -1;
     self->limit_bytes = (int64_t)((1 - FIRST_WASTE_SHARE) * (double)problem->budget_bytes[TIER_DEVICE]);
     if (self->pool.failed) {
         constructor_destroy(self);
@@ -92,9 +94,10 @@ void constructor_destroy(constructor *self)
 static void make_schedule(constructor *self, trial_numbers numbers, int64_t limit_bytes)
 {
     const planning_problem *problem = self->problem;
-    if (numbers.price != self->replayed_price) {
-        schedule_with_replays(&self->chooser, numbers.price, &self->replayed, &self->selector->work);
-        self->replayed_price = numbers.price;
+    if (numbers.price != self->replayed_for.price || numbers.is_eager != self->replayed_for.is_eager) {
+        schedule_with_replays(&self->chooser, numbers.price, numbers.is_eager, &self->replayed,
+                              &self->selector->work);
+        self->replayed_for = numbers;
     }
     schedule_copy(&self->schedule, &self->replayed);
     if (problem->may_swap) {
@@ -133,7 +136,8 @@ static bool is_better(const constructor *self, const trial *a, const trial *b)
 
 static bool are_equal(trial_numbers a, trial_numbers b)
 {
-    return a.price == b.price && a.kept_share == b.kept_share && a.room_share == b.room_share;
+    return a.price == b.price && a.kept_share == b.kept_share && a.room_share == b.room_share &&
+           a.is_eager == b.is_eager;
 }
 
 /* Judges a trial, unless it was judged before, and makes it the best if it is. */
@@ -225,6 +229,7 @@ static void lower_best(constructor *self)
     int64_t limit_bytes = self->limit_bytes;
     for (int32_t i = 0; i < packing_counts[self->selector->effort] && !self->selector->out_of_memory; i++) {
         make_schedule(self, self->best->numbers, limit_bytes);
+        self->lowered_limit_bytes = limit_bytes;
         lowering_options options = {.limit_bytes = limit_bytes,
                                     .pack_work = PACK_WORK_PER_USE * (int64_t)self->schedule.use_count};
         lowering_result outcome = lower_packed(self->selector, &self->schedule, options);
@@ -248,6 +253,11 @@ void construct_plan(constructor *self, plan_selector *selector)
                            .room_share =
                                fmin(fmax(ROOM_OPS * op_share, LEAST_ROOM_SHARE), MOST_ROOM_SHARE / 2)};
     scan_prices(self, first);
+    trial_numbers eager = self->best->numbers;
+    eager.is_eager = first.is_eager = true;
+    if (try_numbers(self, eager) == self->best) {
+        scan_prices(self, first);
+    }
     for (int32_t i = 1; i <= refinement_counts[selector->effort]; i++) {
         double step = ldexp(1, -i);
         refine(self, move_price, step);
@@ -260,4 +270,10 @@ void construct_plan(constructor *self, plan_selector *selector)
         lower_best(self);
         self->lowered = self->best;
     }
+}
+
+const run_schedule *constructed_schedule(const constructor *self, int64_t *limit_bytes)
+{
+    *limit_bytes = self->lowered_limit_bytes;
+    return &self->schedule;
 }

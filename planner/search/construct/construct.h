@@ -18,4 +18,7 @@ void constructor_destroy(constructor *self);
  * the disk. */
 void construct_plan(constructor *self, plan_selector *selector);
 
+/* The schedule that was lowered last, and the limit on bytes that it was made for. */
+const run_schedule *constructed_schedule(const constructor *self, int64_t *limit_bytes);
+
 #endif

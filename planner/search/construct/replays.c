@@ -8,6 +8,7 @@
 
 #include "base/ranking.h"
 #include "planner/policies/policy.h"
+#include "planner/search/order.h"
 
 /* The price rises by this factor from the first op of the forward pass to the last. So equal layers do not
  * all change at one price. The later ones are replayed first, since the link has least time to take their
@@ -42,6 +43,19 @@ static int32_t count_forward_ops(const planning_problem *problem, array_pool *po
     }
     schedule_release(&plain);
     return (int32_t)size_min(peak_run, problem->op_count);
+}
+
+static int32_t *list_eager_order(const planning_problem *problem, array_pool *pool)
+{
+    int32_t *order = TAKE(pool, int32_t, problem->op_count);
+    run_schedule eager = {0};
+    schedule_eagerly(&eager, problem);
+    pool->failed |= eager.failed;
+    for (int32_t place = 0; !pool->failed && place < problem->op_count; place++) {
+        order[place] = eager.runs[place + 1].op;
+    }
+    schedule_release(&eager);
+    return order;
 }
 
 static bool makes_only_droppable(const planning_problem *problem, const op_facts *op)
@@ -104,6 +118,7 @@ replay_chooser replays_prepare(const planning_problem *problem, array_pool *pool
 {
     replay_chooser self = {.problem = problem,
                            .forward_count = count_forward_ops(problem, pool),
+                           .eager_order = list_eager_order(problem, pool),
                            .weights = TAKE(pool, double, problem->tensor_count),
                            .needed_late = TAKE(pool, bool, problem->tensor_count),
                            .dropped = TAKE(pool, bool, problem->tensor_count)};
@@ -154,7 +169,8 @@ static void add_edges_of_op(replay_chooser *self, int32_t op, double price)
     }
 }
 
-void schedule_with_replays(replay_chooser *chooser, double price, run_schedule *schedule, int64_t *work)
+void schedule_with_replays(replay_chooser *chooser, double price, bool is_eager, run_schedule *schedule,
+                           int64_t *work)
 {
     const planning_problem *problem = chooser->problem;
     network_clear(&chooser->network);
@@ -171,6 +187,8 @@ void schedule_with_replays(replay_chooser *chooser, double price, run_schedule *
             }
         }
     }
-    network_labels labels = {.problem = problem, .forward_count = chooser->forward_count};
+    network_labels labels = {.problem = problem,
+                             .forward_count = chooser->forward_count,
+                             .order = is_eager ? chooser->eager_order : NULL};
     schedule_with_drops(schedule, &labels, chooser->dropped, false);
 }

@@ -13,16 +13,18 @@ typedef struct {
     double least_price;
     double most_price;
 
-    double *weights;   /* by tensor: the factor on its price; 0 if it cannot be dropped */
-    bool *needed_late; /* by tensor */
-    bool *dropped;     /* by tensor */
+    int32_t *eager_order; /* of the ops, as in schedule_eagerly */
+    double *weights;      /* by tensor: the factor on its price; 0 if it cannot be dropped */
+    bool *needed_late;    /* by tensor */
+    bool *dropped;        /* by tensor */
     flow_network network;
 } replay_chooser;
 
 /* Its arrays come from `pool`, and it is unusable if that fails. */
 replay_chooser replays_prepare(const planning_problem *problem, array_pool *pool);
-/* The trace's order, with the replays for which the sum of their time and of the saved bytes' price is least.
- */
-void schedule_with_replays(replay_chooser *chooser, double price, run_schedule *schedule, int64_t *work);
+/* The trace's order or the eager one, with the replays for which the sum of their time and of the saved
+ * bytes' price is least. */
+void schedule_with_replays(replay_chooser *chooser, double price, bool is_eager, run_schedule *schedule,
+                           int64_t *work);
 
 #endif
