@@ -19,12 +19,16 @@
 #define USUAL_WRITE_BYTES_PER_S 1e9
 /* A plan that writes less is slower, so its run has more checkpoints and leaves less again. */
 #define MOST_PLANS 4
+/* A run that only saves is told what it will write from this much on. */
+#define NOTABLE_BYTES 1e11
+/* From this share of the limit on, the plan may have been slowed to obey it. */
+#define NEAR_LIMIT_SHARE 0.5
 
 /* Of the steps that remain. They are doubles, since a run can be too long to count in bytes. */
 typedef struct {
     double steps;
     double update_bytes;   /* of one */
-    double swapping_bytes; /* beside the updates: to fill the swap file, and in validations */
+    double swapping_bytes; /* beside the updates: to fill the swap file, and for validations and saves */
     double checkpoints;
     double saving_bytes; /* of the checkpoints and the export */
 } run_writes;
@@ -57,8 +61,8 @@ static double count_checkpoints(const job_state *job, const overview *facts, int
     const trainrt_trace_report *trace = &facts->trace;
     double speed = trace->host_is_disk ? trace->out_bytes_per_s : trace->disk_write_bytes_per_s;
     double save_seconds = (double)checkpoint_bytes / (speed > 0 ? speed : USUAL_WRITE_BYTES_PER_S);
-    double steps_between =
-        fmax(checkpoints_interval_seconds(save_seconds) / facts->update.predicted_seconds, 1);
+    double steps_between = fmax(checkpoints_interval_seconds(save_seconds) / facts->update.predicted_seconds,
+                                (double)checkpoints_least_interval_steps(job, checkpoint_bytes));
     return ceil((double)(job->steps - taken_steps) / steps_between);
 }
 
@@ -79,9 +83,9 @@ static trainrt_status measure(const job_state *job, int64_t taken_steps, run_wri
     int64_t interval_steps = job->options->validation_interval_steps;
     double validations = 2 + (interval_steps > 0 ? floor(writes->steps / (double)interval_steps) : 0);
     double evaluations = validations * (double)job->validation_batches + writes->checkpoints;
-    writes->swapping_bytes =
-        (double)(facts.trace.host_is_disk ? facts.update.host_peak_bytes : facts.update.disk_peak_bytes) +
-        evaluations * (double)trainer_evaluation_written_bytes(job->trainer);
+    trainer_writes others = trainer_other_writes(job->trainer);
+    writes->swapping_bytes = (double)others.filling_bytes + evaluations * (double)others.evaluation_bytes +
+                             (validations + writes->checkpoints) * (double)others.finishing_bytes;
     return TRAINRT_OK;
 }
 
@@ -99,7 +103,7 @@ static void append_cures(const job_state *job, const run_writes *writes, char *c
     if (writes->update_bytes > 0) {
         text_append_item(cures, capacity, "more --accumulate for the same data");
     }
-    if (writes->checkpoints > 1) {
+    if (writes->checkpoints > 1 && options->save_interval_steps > 0) {
         text_append_item(cures, capacity, "a longer --save-every");
     }
     if (!has_adapter && options->state_dtype == TRAINRT_F32) {
@@ -211,7 +215,7 @@ trainrt_status disk_writes_tell(const job_state *job, int64_t taken_steps, train
     if (fields) {
         fields_add_number(fields, "run_disk_write_bytes", round(total_bytes(&writes)));
     }
-    if (writes.update_bytes == 0) {
+    if (writes.update_bytes == 0 && total_bytes(&writes) < NOTABLE_BYTES) {
         return TRAINRT_OK;
     }
     event_line line = {""};
@@ -223,6 +227,9 @@ trainrt_status disk_writes_tell(const job_state *job, int64_t taken_steps, train
     if (job->options->disk_write_bytes != TRAINRT_UNLIMITED) {
         LINE_APPEND(line, "; --disk-writes allows %s",
                     bytes_text((double)job->options->disk_write_bytes).text);
+    }
+    if (total_bytes(&writes) > NEAR_LIMIT_SHARE * (double)job->options->disk_write_bytes) {
+        LINE_APPEND(line, ", and a higher limit may allow a faster plan");
     }
     events_info(job->events, "%s", line.text);
     return TRAINRT_OK;

@@ -12,6 +12,7 @@
 /* Without --save-every: this often, unless saving would then take more than its share of the time. */
 #define SAVE_INTERVAL_SECONDS 300
 #define SAVE_TIME_SHARE 0.05
+#define SAVE_WRITES_SHARE 0.25
 
 typedef struct {
     char text[48];
@@ -70,6 +71,7 @@ trainrt_status checkpoints_check_room(checkpoint_manager *self, const job_state 
     const char *folder = self->folder.checkpoints.text;
     TRY(out_folder_remove_drafts(&self->folder, error));
     TRY(disk_room_measure(job, &self->needs, error));
+    self->least_interval_steps = checkpoints_least_interval_steps(job, self->needs.checkpoint_bytes);
     int64_t taken_steps = self->stored.newest.position.steps;
     int64_t free_bytes = disk_room_free_bytes(folder);
     if (taken_steps == job->steps) {
@@ -125,11 +127,22 @@ double checkpoints_interval_seconds(double save_seconds)
     return fmax(SAVE_INTERVAL_SECONDS, save_seconds / SAVE_TIME_SHARE);
 }
 
+int64_t checkpoints_least_interval_steps(const job_state *job, int64_t checkpoint_bytes)
+{
+    double most_count =
+        SAVE_WRITES_SHARE * (double)job->options->disk_write_bytes / (double)size_max(checkpoint_bytes, 1);
+    return most_count >= (double)job->steps ? 1
+                                            : size_divide_up(job->steps, size_max((int64_t)most_count, 1));
+}
+
 bool checkpoints_is_due(const checkpoint_manager *self, const job_options *options,
                         const run_position *position)
 {
-    return options->save_interval_steps ? position->steps % options->save_interval_steps == 0
-                                        : !self->saves_only_once && clock_seconds() >= self->due_at_seconds;
+    if (options->save_interval_steps) {
+        return position->steps % options->save_interval_steps == 0;
+    }
+    return !self->saves_only_once && clock_seconds() >= self->due_at_seconds &&
+           position->steps - self->saved.steps >= self->least_interval_steps;
 }
 
 static trainrt_status write_checkpoint(const checkpoint_manager *self, const job_state *job,

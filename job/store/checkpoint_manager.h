@@ -16,6 +16,7 @@ typedef struct {
     bool saves_only_once; /* the disk cannot hold a second checkpoint beside the first */
     run_position saved;   /* in the newest good checkpoint; all zero without one */
     double due_at_seconds;
+    int64_t least_interval_steps;
 } checkpoint_manager;
 
 /* These come in this order. Release the manager after a failure too. */
@@ -36,6 +37,9 @@ trainrt_status checkpoints_begin(checkpoint_manager *self, job_state *job, run_p
 
 /* Without --save-every, the time from one checkpoint to the next, if saving one takes this long. */
 double checkpoints_interval_seconds(double save_seconds);
+/* Without --save-every, the fewest steps from one to the next, so that they take only a share of
+ * --disk-writes. */
+int64_t checkpoints_least_interval_steps(const job_state *job, int64_t checkpoint_bytes);
 /* Whether --save-every or the time since the last checkpoint calls for another. */
 bool checkpoints_is_due(const checkpoint_manager *self, const job_options *options,
                         const run_position *position);

@@ -105,10 +105,7 @@ static void add_cost(const trainer_program *program, int64_t runs, update_cost *
     for (int32_t op = 0; op < trace->op_count; op++) {
         cost->compute_seconds += (double)runs * trace->ops[op].seconds;
     }
-    for (task_kind kind = 0; kind < TASK_KIND_COUNT; kind++) {
-        bool wears = link_wears_disk(&trace->link, kind);
-        cost->written_bytes += wears ? (double)runs * (double)program->plan->cost.copied_bytes[kind] : 0;
-    }
+    cost->written_bytes += (double)runs * (double)plan_written_bytes(&trace->link, &program->plan->cost);
 }
 
 static update_cost cost_of(const candidate *self)

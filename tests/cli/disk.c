@@ -121,6 +121,24 @@ static void checkpoints_count_and_a_resume_counts_the_steps_that_remain(void **s
     program_release(&second);
 }
 
+static void checkpoints_by_the_clock_are_spaced_to_suit_the_limit(void **state)
+{
+    (void)state;
+#define LONG_RUN "plan " TINY_GPT " --device ref --out spaced --steps 2000000000 --disk-writes "
+    program unlimited = program_run_well(LONG_RUN "none");
+    double limit_bytes = round(summary_number(&unlimited, "run_disk_write_bytes") / 10);
+    program limited = program_run_well(LONG_RUN "%.0f", limit_bytes);
+    assert_true(summary_number(&limited, "run_disk_write_bytes") < limit_bytes / 3);
+    program_release(&unlimited);
+    program_release(&limited);
+}
+
+static void a_job_that_fits_in_ram_needs_no_writes(void **state)
+{
+    (void)state;
+    assert_exits(0, "2/2", "train " TINY_GPT " --device cpu --steps 2 --disk-writes 0 --out none");
+}
+
 /* With slow ops and a fast disk, swapping activations is quicker than replaying. */
 static void replays_keep_a_run_within_its_limit(void **state)
 {
@@ -148,6 +166,8 @@ int main(void)
         cmocka_unit_test(the_figures_are_of_all_the_batches_of_an_update),
         cmocka_unit_test(a_run_that_would_write_too_much_is_refused_at_the_start),
         cmocka_unit_test(checkpoints_count_and_a_resume_counts_the_steps_that_remain),
+        cmocka_unit_test(checkpoints_by_the_clock_are_spaced_to_suit_the_limit),
+        cmocka_unit_test(a_job_that_fits_in_ram_needs_no_writes),
         cmocka_unit_test(replays_keep_a_run_within_its_limit),
     };
     return cmocka_run_group_tests(tests, write_machine, NULL);
