@@ -8,8 +8,9 @@
 #include "base/random.h"
 #include "ops/graph/signature.h"
 
-/* rotary_table: () -> [S, D]: for each position, the cosines and then the sines of
- *   rotary_angle(settings, position, pair, D / 2). */
+/* rotary_table: positions? [S] i32 -> [S, D]: for each position, the cosines and then the sines of
+ *   rotary_angle(settings, position, pair, D / 2). Positions may be any numbers. If they are absent, they are
+ *   0 to S - 1. The signature always counts the input. */
 typedef struct {
     double theta;
     double factor;
@@ -33,12 +34,20 @@ SHARED_INLINE float rotary_angle(rotary_scaling scaling, int64_t position, int64
     return (float)position * (float)(frequency * (unscaled + (1 - unscaled) / scaling.factor));
 }
 
-/* rotary: x [R, H D] T, table [S, D] -> y T. Row r has the position (`first_row` + r) % S. In each head,
- *   elements i and i + D / 2 are a point that turns by the angle times `direction`. y may replace x. */
+/* rotary: x [R, H D] T, table [S, D] -> y T. Row r uses the table's row (`first_row` + r) % S, or with
+ *   `has_own_table`, where S is R, its row r. In each head, elements i and i + D / 2 are a point that turns
+ * by the angle times `direction`. y may replace x. */
 enum { ROTARY_X, ROTARY_TABLE };
 
 typedef struct {
     double direction; /* 1, or -1 for backward */
+    int64_t has_own_table;
 } rotation_settings;
+
+/* Row r of a call of rotary uses the table's row (this + r) % S. */
+static inline int64_t rotary_first_table_row(const op_signature *signature)
+{
+    return SETTINGS_OF(rotation_settings, signature)->has_own_table != 0 ? 0 : signature->position.first_row;
+}
 
 #endif
