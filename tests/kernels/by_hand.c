@@ -11,7 +11,7 @@
 #include "ops/layers/product.h"
 #include "tests/support/testing.h"
 
-enum { MOST_OPERANDS = 8, MOST_VALUES = 16 };
+enum { MOST_OPERANDS = 9, MOST_VALUES = 16 };
 
 typedef struct {
     tensor_type type;
@@ -149,15 +149,15 @@ static void norms(void **state)
     assert_values(variance, 9.5);
 }
 
-/* With a width of 4, the second query's scores are 0 and log(3), so it weighs the values 1 to 3. */
+/* With a scale of 1/2, the second query's scores are 0 and log(3), so it weighs the values 1 to 3. */
 static void attention_is_scaled_and_causal(void **state)
 {
     (void)state;
     float qkv[2][3][4] = {{{5}, {0}, {4, 8}}, {{2}, {logf(3)}, {8, 0, 4}}};
     tensor y = FLOATS(SHAPE(1, 2, 4), 0);
     tensor lse = FLOATS(SHAPE(1, 1, 2), 0);
-    run("attention", OP_SETTINGS(attention_settings, .heads = 1, .key_heads = 1, .causal = 1),
-        LIST({SHAPE(1, 2, 12), qkv}, NONE), LIST(y, lse));
+    run("attention", OP_SETTINGS(attention_settings, .heads = 1, .key_heads = 1, .causal = 1, .scale = 0.5),
+        LIST({SHAPE(1, 2, 12), qkv}, NONE, NONE, NONE, NONE, NONE, NONE), LIST(y, lse));
     assert_values(y, 4, 8, 0, 0, 7, 2, 3, 0);
     assert_values(lse, 0, log(4));
 }

@@ -5,12 +5,14 @@
 REF_KERNEL(rotary_table)
 {
     ref_tensor table = ref_output(call, 0);
+    ref_tensor positions = ref_input(call, 0);
     int64_t pairs = table.columns / 2;
-    for (int64_t position = 0; position < table.rows; position++) {
+    for (int64_t row = 0; row < table.rows; row++) {
+        int64_t position = positions.data != NULL ? (int64_t)ref_get(&positions, row) : row;
         for (int64_t pair = 0; pair < pairs; pair++) {
             double angle = rotary_angle(*SETTINGS_OF(rotary_scaling, call->signature), position, pair, pairs);
-            ref_put(&table, position * table.columns + pair, cos(angle));
-            ref_put(&table, position * table.columns + pairs + pair, sin(angle));
+            ref_put(&table, row * table.columns + pair, cos(angle));
+            ref_put(&table, row * table.columns + pairs + pair, sin(angle));
         }
     }
 }
@@ -26,7 +28,7 @@ REF_KERNEL(rotary)
     int64_t pairs = table.columns / 2;
     for (int64_t start = 0; start < x.elements; start += table.columns) {
         int64_t table_at =
-            (call->signature->position.first_row + start / x.columns) % table.rows * table.columns;
+            (rotary_first_table_row(call->signature) + start / x.columns) % table.rows * table.columns;
         for (int64_t pair = 0; pair < pairs; pair++) {
             double cosine = ref_get(&table, table_at + pair);
             double sine = ref_get(&table, table_at + pairs + pair) * settings->direction;

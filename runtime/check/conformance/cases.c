@@ -184,6 +184,43 @@ static const case_row attention_rows[] = {
      SETTINGS(attention_settings, HEADS(3), .causal = 1, .probability = 0.1),
      .position = {.first_row = 5, .stream = 9},
      .note = "causal, dropout, a slice"},
+    {.dims = {2, 128, 64, 128},
+     SETTINGS(attention_settings, .heads = 2, .key_heads = 1, .causal = 1),
+     .note = "separate, causal"},
+    {.dims = {2, 19, 12, 107},
+     SETTINGS(attention_settings, HEADS(2), .scale = 0.4),
+     .note = "more keys, a scale"},
+    {.dims = {2, 1, 16, 99},
+     SETTINGS(attention_settings, HEADS(2), .causal = 1, .offset = 70),
+     .note = "one query"},
+    {.dims = {1, 45, 8, 150},
+     SETTINGS(attention_settings, HEADS(2), .causal = 1, .sliding_window = 30, .offset = 105),
+     .note = "an offset, a window"},
+    {.dims = {1, 70, 16, 70},
+     SETTINGS(attention_settings, HEADS(2), .causal = 1, .soft_cap = 1.5),
+     .note = "a soft cap"},
+    {.dims = {2, 260, 16, 260, 50},
+     SETTINGS(attention_settings, .heads = 2, .key_heads = 1, .causal = 1),
+     .note = "causal documents"},
+    {.dims = {2, 110, 8, 0, 9},
+     SETTINGS(attention_settings, HEADS(2), .probability = 0.2),
+     .note = "documents, dropout"},
+    {.dims = {2, 37, 8, 210, ANY_RANGES}, SETTINGS(attention_settings, HEADS(1)), .note = "any ranges"},
+};
+
+static const case_row attention_tile_rows[] = {
+    {.dims = {1, 64, 64, 128}, SETTINGS(attention_settings, .heads = 2, .key_heads = 1), .note = "a tile"},
+    {.dims = {1, 40, 16, 130},
+     SETTINGS(attention_settings, .heads = 4, .key_heads = 2, .causal = 1, .offset = 40),
+     .note = "a tile on the diagonal"},
+    {.dims = {1, 110, 8, 30},
+     SETTINGS(attention_settings, HEADS(1), .causal = 1, .sliding_window = 20, .offset = -35),
+     .note = "a tile that some queries do not reach"},
+    {.dims = {1, 21, 6, 50, ANY_RANGES},
+     SETTINGS(attention_settings, HEADS(2), .soft_cap = 2, .probability = 0.3, .first_query = 42,
+              .first_key = 13, .sample_queries = 100),
+     .position = {.first_row = 3, .stream = 5},
+     .note = "a tile with ranges, a soft cap and dropout"},
 };
 
 static const case_row loss_rows[] = {
@@ -223,9 +260,10 @@ typedef struct {
     }
 
 static const group groups[] = {
-    GROUP(elementwise), GROUP(concat),     GROUP(linear),     GROUP(convolution), GROUP(window_pool),
-    GROUP(global_pool), GROUP(layer_norm), GROUP(batch_norm), GROUP(embedding),   GROUP(attention),
-    GROUP(loss),        GROUP(optimizer),  GROUP(function),   GROUP(rotary),      GROUP(stored),
+    GROUP(elementwise), GROUP(concat),      GROUP(linear),     GROUP(convolution),
+    GROUP(window_pool), GROUP(global_pool), GROUP(layer_norm), GROUP(batch_norm),
+    GROUP(embedding),   GROUP(attention),   GROUP(loss),       GROUP(optimizer),
+    GROUP(function),    GROUP(rotary),      GROUP(stored),     GROUP(attention_tile),
 };
 
 /* The answers to a recipe's choices: all no, all yes, and mixtures where it has several. */

@@ -22,7 +22,9 @@ typedef struct {
 
 static tolerance tolerance_of(const experiment *e, const experiment_tensor *tensor)
 {
-    bool rounded = tensor->type.dtype == TRAINRT_BF16;
+    /* A tile of attention has f32 results even if its products are in bf16. */
+    bool rounded = tensor->type.dtype == TRAINRT_BF16 ||
+                   (tensor->judgement == JUDGE_CHAINED && e->dtype == TRAINRT_BF16);
     double share = F32_SHARE * fmax(e->row->slack, 1);
     double of_element = rounded ? BF16_SHARE + share : share;
     switch (tensor->judgement) {

@@ -49,6 +49,24 @@ static void fill_nf4(const experiment_tensor *tensor, random_stream *stream, uin
     }
 }
 
+/* Each query may see its own document. Every third document is padding, which sees nothing. */
+static void fill_documents(const experiment_tensor *tensor, random_stream *stream, int32_t *ranges)
+{
+    int64_t length = tensor->type.dims[1];
+    int64_t documents = 0;
+    int64_t first = 0;
+    int64_t end = 0;
+    for (int64_t row = 0; row < tensor->type.dims[0] * length; row++) {
+        if (row % length == 0 || row % length == end) {
+            first = row % length;
+            end = first + 1 + random_below(stream, 2 * (int64_t)tensor->mean);
+            documents++;
+        }
+        ranges[2 * row] = (int32_t)first;
+        ranges[2 * row + 1] = (int32_t)(documents % 3 == 2 ? first : end);
+    }
+}
+
 void experiment_fill(const experiment_tensor *tensor, random_stream *stream, void *bytes)
 {
     if (tensor->content == CONTENT_GIVEN) {
@@ -63,6 +81,10 @@ void experiment_fill(const experiment_tensor *tensor, random_stream *stream, voi
                                   .keeps_sums = (int16_t)(tensor->mean != 0),
                                   .skips_update = (int16_t)(tensor->deviation != 0)};
         memcpy(bytes, &controls, sizeof controls);
+        return;
+    }
+    if (tensor->content == CONTENT_DOCUMENTS) {
+        fill_documents(tensor, stream, bytes);
         return;
     }
     if (tensor->type.dtype == TRAINRT_NF4) {

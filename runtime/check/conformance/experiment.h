@@ -7,10 +7,10 @@
 #include "ops/kernels/kernel.h"
 
 enum {
-    MOST_TENSORS = 16,
+    MOST_TENSORS = 24,
     MOST_CALLS = 4,
-    MOST_INPUTS = 7,
-    MOST_OUTPUTS = 2,
+    MOST_INPUTS = 11,
+    MOST_OUTPUTS = 3,
     MOST_REPLACEMENTS = MOST_INPUTS,
     MOST_SETTINGS = 16
 };
@@ -20,14 +20,15 @@ typedef int32_t tensor_id;
 enum { ABSENT = 0 };
 
 typedef enum {
-    CONTENT_RESULT,   /* written by a call */
-    CONTENT_GIVEN,    /* a copy of `given` */
-    CONTENT_NORMAL,   /* normally distributed */
-    CONTENT_POSITIVE, /* the magnitudes of those */
-    CONTENT_WHOLE,    /* rounded to whole numbers, which makes ties */
-    CONTENT_AWKWARD,  /* with zeros, infinities, a NaN and halfway cases among them */
-    CONTENT_UNIFORM,  /* whole numbers, at most the deviation from the mean */
-    CONTENT_CONTROLS, /* which keep sums if the mean is not 0, and skip updates if the deviation is not */
+    CONTENT_RESULT,    /* written by a call */
+    CONTENT_GIVEN,     /* a copy of `given` */
+    CONTENT_NORMAL,    /* normally distributed */
+    CONTENT_POSITIVE,  /* the magnitudes of those */
+    CONTENT_WHOLE,     /* rounded to whole numbers, which makes ties */
+    CONTENT_AWKWARD,   /* with zeros, infinities, a NaN and halfway cases among them */
+    CONTENT_UNIFORM,   /* whole numbers, at most the deviation from the mean */
+    CONTENT_DOCUMENTS, /* attention's ranges: documents of about the mean length, some of them padding */
+    CONTENT_CONTROLS,  /* which keep sums if the mean is not 0, and skip updates if the deviation is not */
 } content;
 
 /* How a result is compared with the reference's. compare.c has the figures. */

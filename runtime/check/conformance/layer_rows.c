@@ -23,6 +23,8 @@ static const layer_row ROWS[] = {
     {"add", INPUTS(X(B, 2, C), X(B, 2, C))},
     {"attention", INPUTS(X(B, 5, 32)),
      SETTINGS({"heads", 2}, {"key_heads", 1}, {"causal", 1}, {"probability", 0.3})},
+    {"attention", INPUTS(X(B, 5, 16), X(B, 7, 8), X(B, 7, 8)),
+     SETTINGS({"heads", 4}, {"causal", 1}, {"sliding_window", 4}, {"scale", 0.7}, {"soft_cap", 2})},
     {"average_pool", INPUTS(X(B, 5, 4, C)), SETTINGS({"window", 3}, {"stride", 2}, {"padding", 1})},
     {"batch_norm", INPUTS(X(B, 4, C), X(C), X(C), ONES(C), ONES(C), X(B, 4, C)), SETTINGS({"relu", 1})},
     {"broadcast", INPUTS(X(4, C)), SETTINGS({"count", 3})},

@@ -20,8 +20,13 @@ extern recipe *const layer_norm_recipes[];  /* rows, columns */
 extern recipe *const batch_norm_recipes[];  /* rows, columns */
 extern recipe *const embedding_recipes[];   /* rows, the table's rows, columns */
 extern recipe *const rotary_recipes[];      /* rows, heads, head width, positions */
-extern recipe *const attention_recipes[];   /* sequences, length, head width */
 extern recipe *const loss_recipes[];        /* rows, this tile's classes, 1 to count no target */
 extern recipe *const optimizer_recipes[];   /* elements, whether an update is skipped */
+
+/* Samples, queries, head width, keys or 0 for a packed input, and the ranges: 0 for none, a document's mean
+ * length, or ANY_RANGES for random numbers. */
+enum { ANY_RANGES = -1 };
+extern recipe *const attention_recipes[];
+extern recipe *const attention_tile_recipes[];
 
 #endif

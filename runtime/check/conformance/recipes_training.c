@@ -1,11 +1,9 @@
-/* The operands of sequence ops, the loss and the optimizers. */
+/* The operands of embeddings, the loss and the optimizers. */
 #include "ops/compile/updates.h"
-#include "ops/layers/attention.h"
 #include "ops/layers/embedding.h"
-#include "ops/layers/rotary.h"
 #include "runtime/check/conformance/ingredients.h"
 
-/* ---- Sequences ---- */
+/* ---- Embeddings ---- */
 
 /* Some lie before the table's slice of the vocabulary, and some after it. */
 static tensor_id token_ids(experiment *e)
@@ -53,53 +51,6 @@ static void positions(experiment *e)
 }
 
 recipe *const embedding_recipes[] = {embedding, embedding_backward, redirect_ids, positions, NULL};
-
-static tensor_id tabulate_angles(experiment *e)
-{
-    tensor_id table = result(e, F32(DIM(3), DIM(2)), JUDGE_ROUNDED);
-    CALL("rotary_table", OUTPUTS(table));
-    return table;
-}
-
-static void rotary_table(experiment *e)
-{
-    e->f32_only = true;
-    tabulate_angles(e);
-}
-
-static void rotary(experiment *e)
-{
-    tensor_id table = tabulate_angles(e);
-    tensor_id y = result(e, T(DIM(0), DIM(1) * DIM(2)), JUDGE_ROUNDED);
-    tensor_id x = may_replace(e, y, noise(e, e->tensors[y].type));
-    CALL("rotary", INPUTS(x, table), OUTPUTS(y), WITH(rotation_settings, .direction = choose(e) ? -1 : 1));
-}
-
-recipe *const rotary_recipes[] = {rotary_table, rotary, NULL};
-
-static void attention(experiment *e)
-{
-    const attention_settings *settings = SETTINGS_OF(attention_settings, e->row);
-    int64_t all_heads = settings->heads + 2 * settings->key_heads;
-    tensor_id qkv = main_input(e, T(DIM(0), DIM(1), all_heads * DIM(2)), CONTENT_NORMAL);
-    tensor_id step = settings->probability > 0 ? controls(e) : ABSENT;
-    tensor_id y = result(e, T(DIM(0), DIM(1), settings->heads * DIM(2)), JUDGE_CHAINED);
-    tensor_id lse = result(e, F32(DIM(0), settings->heads, DIM(1)), JUDGE_ROUNDED);
-    CALL("attention", INPUTS(qkv, step), OUTPUTS(y, lse));
-}
-
-static void attention_backward(experiment *e)
-{
-    attention(e);
-    const experiment_call *forward = experiment_subject(e);
-    tensor_id qkv = forward->inputs[0];
-    tensor_id y = forward->outputs[0];
-    tensor_id dy = noise(e, e->tensors[y].type);
-    tensor_id dqkv = result(e, e->tensors[qkv].type, JUDGE_CHAINED);
-    CALL("attention_backward", INPUTS(dy, qkv, y, forward->outputs[1], forward->inputs[1]), OUTPUTS(dqkv));
-}
-
-recipe *const attention_recipes[] = {attention, attention_backward, NULL};
 
 /* ---- Loss ---- */
 
