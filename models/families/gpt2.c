@@ -23,7 +23,8 @@ static value project(module branch, value x, value residual, const model_setting
 static value attend(module at, value x, value residual, const model_settings *settings)
 {
     x = linear(child(at, "c_attn"), x, transposed(settings, 3 * settings->width));
-    return project(at, attention(at, x, (attention_reach){.is_causal = true}, settings), residual, settings);
+    return project(at, attention(at, x, 0, 0, (attention_reach){.is_causal = true}, settings), residual,
+                   settings);
 }
 
 static value feed_forward(module at, value x, value residual, const model_settings *settings)

@@ -42,7 +42,7 @@ static value attend(module at, value x, value residual, attention_reach reach, c
     }
     queries = rotate(child(at, "q_rotary"), queries, settings->heads, settings->rotary);
     keys = rotate(child(at, "k_rotary"), keys, key_heads, settings->rotary);
-    x = attention(at, concat(child(at, "qkv"), INPUTS(queries, keys, values)), reach, settings);
+    x = attention(at, queries, keys, values, reach, settings);
     linear_options output = projection(settings, settings->width, settings->has_output_bias);
     return join_branch(at, "o_proj", x, residual, output, 0);
 }

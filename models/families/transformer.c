@@ -49,10 +49,11 @@ value join_branch(module branch, const char *name, value x, value residual, line
     return add(child(branch, "residual"), residual, x);
 }
 
-value attention(module at, value queries_keys_values, attention_reach reach, const model_settings *settings)
+value attention(module at, value queries, value keys, value values, attention_reach reach,
+                const model_settings *settings)
 {
     return trainrt_graph_apply(
-        at.graph, "attention", at.path, INPUTS(queries_keys_values),
+        at.graph, "attention", at.path, INPUTS(queries, keys, values),
         SETTINGS({"heads", (double)settings->heads}, {"key_heads", (double)key_heads_of(settings)},
                  {"causal", reach.is_causal}, {"sliding_window", (double)reach.sliding_window},
                  {"probability", settings->attention_dropout}));
@@ -65,8 +66,7 @@ value encoder_attention(module at, value x, const char *const names[3], const mo
     value queries = linear(child(at, names[0]), x, options);
     value keys = linear(child(at, names[1]), x, options);
     value values = linear(child(at, names[2]), x, options);
-    value joined = concat(child(at, "qkv"), INPUTS(queries, keys, values));
-    return attention(at, joined, (attention_reach){.is_causal = false}, settings);
+    return attention(at, queries, keys, values, (attention_reach){.is_causal = false}, settings);
 }
 
 static const token_list *replaced_tokens(module at)

@@ -19,7 +19,9 @@ typedef struct {
     int64_t sliding_window;
 } attention_reach;
 
-value attention(module at, value queries_keys_values, attention_reach reach, const model_settings *settings);
+/* If `keys` and `values` are 0, `queries` holds all three side by side. */
+value attention(module at, value queries, value keys, value values, attention_reach reach,
+                const model_settings *settings);
 /* Attention in both directions, with three projections of the given names. */
 value encoder_attention(module at, value x, const char *const names[3], const model_settings *settings);
 
