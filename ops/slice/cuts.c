@@ -32,7 +32,7 @@ static int64_t power_of_two_within(int64_t value)
 
 /* Pieces are a power of two of samples, or a sample halved some times, so that the cuts of different nodes
  * nest and most slices pass from one to the next without a copy. */
-static int64_t rows_per_piece(cut_rule rule, int64_t all_rows, int64_t row_bytes)
+int64_t cuts_rows_per_piece(cut_rule rule, int64_t all_rows, int64_t row_bytes)
 {
     int64_t most_rows = size_max(rule.limit_bytes / size_max(row_bytes, 1), 1);
     if (all_rows <= most_rows) {
@@ -50,7 +50,7 @@ static int64_t rows_per_piece(cut_rule rule, int64_t all_rows, int64_t row_bytes
 
 row_cuts cuts_for_rows(step_graph *g, cut_rule rule, int64_t rows, int64_t row_bytes)
 {
-    int64_t step = rows_per_piece(rule, rows, row_bytes);
+    int64_t step = cuts_rows_per_piece(rule, rows, row_bytes);
     int64_t count = size_divide_up(rows, step);
     row_cuts cuts = {GRAPH_ARRAY(g, int64_t, count + 1), (int32_t)count};
     for (int32_t i = 0; i <= cuts.count; i++) {
@@ -76,7 +76,7 @@ static row_cuts inherited_cuts(const partition_table *table, cut_rule rule, tens
         cuts.bounds[i + 1] = cuts.bounds[i] + rows;
     }
     bool too_fine = cuts.bounds[1] * extent->row_bytes < extent->shared_bytes &&
-                    cuts.bounds[1] < rows_per_piece(rule, extent->rows, extent->row_bytes);
+                    cuts.bounds[1] < cuts_rows_per_piece(rule, extent->rows, extent->row_bytes);
     return too_fine ? (row_cuts){0} : cuts;
 }
 

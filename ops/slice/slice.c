@@ -1,15 +1,18 @@
 /* Copies a graph node by node, each in as many pieces as its largest row operand needs. An op's roles say all
- * that this needs to know of it. */
+ * that this needs to know of it. Only attention over a long sample has a way of its own. */
 #include "ops/slice/slice.h"
 
 #include "ops/compile/emit.h"
-#include "ops/slice/cuts.h"
+#include "ops/slice/order.h"
+#include "ops/slice/tiles.h"
 
 typedef struct {
     partition_table table;
     cut_rule rule;
     bool *tensor_needed;
     bool *node_needed;
+    int32_t *barriers; /* for order_by_rows; there are none unless attention is in tiles */
+    int32_t barrier_count;
 } slicer;
 
 /* ---- What is needed ---- */
@@ -198,6 +201,14 @@ static void lower_join(slicer *s, const graph_node *node)
     }
 }
 
+/* All rows meet at the keys: before forward's tiles can start, and after backward's have ended. */
+static void cut_into_tiles(slicer *s, const graph_node *node)
+{
+    int32_t first_node = s->table.sliced->node_count;
+    tiles_emit(&s->table, s->rule, node, s->tensor_needed);
+    s->barriers[s->barrier_count++] = node->phase == PHASE_FORWARD ? first_node : s->table.sliced->node_count;
+}
+
 static void slice_node(slicer *s, const graph_node *node)
 {
     step_graph *g = s->table.sliced;
@@ -209,6 +220,8 @@ static void slice_node(slicer *s, const graph_node *node)
         lower_join(s, node);
     } else if (node->op == &OP_COLUMNS) {
         lower_columns(s, node);
+    } else if (tiles_are_needed(s->rule, node)) {
+        cut_into_tiles(s, node);
     } else {
         cut_node(s, node);
     }
@@ -285,16 +298,33 @@ static int64_t batch_of(const step_graph *whole)
     return 1;
 }
 
+static int32_t last_forward_node(const step_graph *g)
+{
+    int32_t last = g->node_count - 1;
+    while (last > 0 && g->nodes[last]->phase != PHASE_FORWARD) {
+        last--;
+    }
+    return last;
+}
+
 void slice_graph(step_graph *whole, int64_t limit_bytes, step_graph *sliced)
 {
     slicer s = {.table = {whole, sliced, GRAPH_ARRAY(whole, partition *, whole->tensor_count)},
-                .rule = {limit_bytes, batch_of(whole)}};
+                .rule = {limit_bytes, batch_of(whole)},
+                .barriers = GRAPH_ARRAY(whole, int32_t, whole->node_count + 1)};
     mark_needed(&s);
     copy_given_tensors(&s);
+    int32_t last_forward = last_forward_node(whole);
     for (int32_t i = 0; i < whole->node_count; i++) {
         if (s.node_needed[i]) {
             slice_node(&s, whole->nodes[i]);
         }
+        if (i == last_forward && s.barrier_count > 0) {
+            s.barriers[s.barrier_count++] = sliced->node_count;
+        }
+    }
+    if (s.barrier_count > 0) {
+        order_by_rows(&s.table, s.barriers, s.barrier_count);
     }
     for (int32_t i = 0; i < whole->named_count; i++) {
         copy_named(&s, whole->named[i]);

@@ -1,7 +1,7 @@
 add_library(runtime_test_support STATIC random_network.c support.c)
 target_link_libraries(runtime_test_support PUBLIC test_support trainrt_devices)
 
-foreach(name base estimates groups initializers migration misuse profiling resolve same_bits updates)
+foreach(name attention base estimates groups initializers migration misuse profiling resolve same_bits updates)
   trainrt_test(runtime_${name} SOURCES ${name}.c LIBRARIES runtime_test_support trainrt_runtime)
 endforeach()
 
