@@ -2,10 +2,10 @@
  *
  * usage: bench_kernels [f32|bf16] [THREADS] [WORD]
  *
- * WORD keeps the lines that contain it. Products and attention are in GFLOP/s of the textbook algorithm, with
- * half counted if causal, and the rest in GB/s of operands. A figure is the best of several runs: by CPU time
- * on one thread, which a busy machine disturbs less, and by the clock on more. Runs take turns among copies
- * of the operands, so that large ones come from memory, as they do in a step. */
+ * WORD keeps the lines that contain it. Products and attention are in GFLOP/s of the textbook algorithm,
+ * where only the keys that a query sees count, and the rest in GB/s of operands. A figure is the best of
+ * several runs: by CPU time on one thread, which a busy machine disturbs less, and by the clock on more. Runs
+ * take turns among copies of the operands, so that large ones come from memory, as they do in a step. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,7 +23,7 @@
 #include "ops/layers/pool.h"
 #include "ops/layers/product.h"
 
-enum { MOST_OPERANDS = 8, RUNS = 7, ALIGNMENT = 4096 };
+enum { MOST_OPERANDS = 14, RUNS = 7, ALIGNMENT = 4096 };
 #define ARENA_BYTES (512 * MIB)
 #define ROTATION_BYTES (64 * MIB)
 
@@ -34,6 +34,7 @@ typedef struct {
     const char *word;
     const char *model;
     char *arena;
+    const int32_t *integers; /* what an i32 operand holds, or NULL for zeros */
 } bench;
 
 typedef struct {
@@ -60,9 +61,12 @@ static double seconds_now(const bench *b)
 }
 
 /* Small positive numbers, which are valid for every operand. */
-static void fill(const tensor_type *type, void *data)
+static void fill(const bench *b, const tensor_type *type, void *data)
 {
     memset(data, type->dtype == TRAINRT_I32 ? 0 : 0x3c, (size_t)type_bytes(type));
+    if (type->dtype == TRAINRT_I32 && b->integers != NULL) {
+        memcpy(data, b->integers, (size_t)type_bytes(type));
+    }
     if (type->dtype == TRAINRT_U8 && type_bytes(type) == sizeof(step_controls)) {
         ((step_controls *)data)->skips_update = 0;
     }
@@ -84,7 +88,7 @@ static double best_seconds(const bench *b, const problem *p)
         for (int32_t i = 0; i < p->input_count + p->output_count; i++) {
             if (type_is_present(&p->types[i])) {
                 operands[copies][i] = b->arena + at;
-                fill(&p->types[i], operands[copies][i]);
+                fill(b, &p->types[i], operands[copies][i]);
                 at += size_round_up(type_bytes(&p->types[i]), ALIGNMENT);
             }
         }
@@ -104,7 +108,7 @@ static double best_seconds(const bench *b, const problem *p)
 static void measure(const bench *b, const char *shape, problem p)
 {
     char title[128];
-    snprintf(title, sizeof title, "%-9s %-29s %-27s", b->model, p.op, shape);
+    snprintf(title, sizeof title, "%-9s %-29s %-31s", b->model, p.op, shape);
     if (strstr(title, b->word) == NULL) {
         return;
     }
@@ -172,18 +176,76 @@ static void convolution(const bench *b, int images, int side, int inputs, int ou
     measure(b, shape, (problem){"conv2d_backward_weight", 3, 1, {y, x, none, dweight}, settings, flops});
 }
 
-static void attention(const bench *b, int sequences, int length, int heads, int width)
+typedef struct {
+    int sequences, length;
+    int heads, key_heads, width;
+    int window;         /* or 0 */
+    bool is_packed;     /* queries, keys and values are one tensor */
+    bool has_documents; /* of 20 to 200 tokens, end to end in one sequence */
+} attention_shape;
+
+/* Each query's first key and the one after its last. The caller frees them. */
+static int32_t *document_ranges(int length)
+{
+    enum { SHORTEST = 20, LONGEST = 200, STEP = 67 }; /* the step visits every length in turn */
+    int32_t *ranges = calloc((size_t)length, 2 * sizeof *ranges);
+    if (ranges == NULL) {
+        perror("bench_kernels");
+        exit(1);
+    }
+    for (int query = 0, first = 0, end = 0, document = 0; query < length; query++) {
+        if (query == end) {
+            first = end;
+            end += SHORTEST + document++ * STEP % (LONGEST - SHORTEST + 1);
+        }
+        ranges[2 * query] = first;
+        ranges[2 * query + 1] = end;
+    }
+    return ranges;
+}
+
+static void causal_attention(const bench *b, attention_shape a)
 {
     char shape[64];
-    snprintf(shape, sizeof shape, "%d x %d, %d heads of %d", sequences, length, heads, width);
-    tensor_type qkv = T(sequences, length, 3 * heads * width);
-    tensor_type y = T(sequences, length, heads * width);
-    tensor_type lse = F32(sequences, heads, length);
-    op_settings causal = OP_SETTINGS(attention_settings, .heads = heads, .key_heads = heads, .causal = 1);
-    double product = (double)type_elements(&y) * length;
-    measure(b, shape, (problem){"attention", 2, 2, {qkv, none, y, lse}, causal, 2 * product});
-    measure(b, shape,
-            (problem){"attention_backward", 5, 1, {y, qkv, y, lse, none, qkv}, causal, 5 * product});
+    snprintf(shape, sizeof shape, "%d x %d, %d/%d x %d", a.sequences, a.length, a.heads, a.key_heads,
+             a.width);
+    if (a.window > 0 || a.has_documents) {
+        text_append(shape, sizeof shape, a.has_documents ? ", documents" : ", window %d", a.window);
+    }
+    attention_settings settings = {.heads = a.heads,
+                                   .key_heads = a.key_heads,
+                                   .causal = 1,
+                                   .sliding_window = a.window,
+                                   .scale = 1 / sqrt(a.width),
+                                   .sample_queries = a.length};
+    int32_t *documents = a.has_documents ? document_ranges(a.length) : NULL;
+    double product = 0;
+    for (int query = 0; query < a.length; query++) {
+        key_range seen =
+            attention_keys_seen(&settings, query, a.length, a.has_documents ? documents + 2 * query : NULL);
+        product += 2.0 * (double)(seen.end - seen.first) * a.sequences * a.heads * a.width;
+    }
+    tensor_type y = T(a.sequences, a.length, a.heads * a.width);
+    tensor_type q = a.is_packed ? T(a.sequences, a.length, (a.heads + 2 * a.key_heads) * a.width) : y;
+    tensor_type k = a.is_packed ? none : T(a.sequences, a.length, a.key_heads * a.width);
+    tensor_type ranges = a.has_documents ? TYPE(TRAINRT_I32, 1, a.length, 2) : none;
+    tensor_type lse = F32(a.sequences, a.heads, a.length);
+    op_settings given = {&settings, sizeof settings};
+    const problem problems[] = {
+        {"attention", 7, 2, {q, k, k, ranges, none, none, none, y, lse}, given, 2 * product},
+        {"attention_backward",
+         11,
+         3,
+         {q, k, k, ranges, none, y, y, lse, none, none, none, q, k, k},
+         given,
+         5 * product},
+    };
+    bench with_documents = *b;
+    with_documents.integers = documents;
+    for (size_t i = 0; i < COUNT_OF(problems); i++) {
+        measure(&with_documents, shape, problems[i]);
+    }
+    free(documents);
 }
 
 static void transformer_passes(const bench *b, int rows, int width, int classes)
@@ -251,8 +313,19 @@ static void gpt(bench *b, const char *name, int sequences, int length, int width
     linear(b, sequences * length, width, width);
     linear(b, sequences * length, width, 4 * width);
     linear(b, sequences * length, 4 * width, width);
-    attention(b, sequences, length, heads, width / heads);
+    causal_attention(b, (attention_shape){sequences, length, heads, heads, width / heads, .is_packed = true});
     transformer_passes(b, sequences * length, width, classes);
+}
+
+/* SmolLM2-135M's heads on its longest sequence, and then a single head. */
+static void long_attention(bench *b)
+{
+    enum { LENGTH = 8192, HEADS = 9, KEY_HEADS = 3, WIDTH = 64 };
+    b->model = "long";
+    causal_attention(b, (attention_shape){1, LENGTH, HEADS, KEY_HEADS, WIDTH, .window = 0});
+    causal_attention(b, (attention_shape){1, LENGTH, HEADS, KEY_HEADS, WIDTH, .window = 512});
+    causal_attention(b, (attention_shape){1, LENGTH, HEADS, KEY_HEADS, WIDTH, .has_documents = true});
+    causal_attention(b, (attention_shape){1, LENGTH, 1, 1, 2 * WIDTH, .window = 0});
 }
 
 /* LoRA of rank 16 on an 8B model: the feed-forward layers, for one micro-batch and for eight at once. */
@@ -328,6 +401,7 @@ int main(int argc, char **argv)
     printf("%s, %s, threads: %ld\n", cpu_context_abilities(b.context).instructions, dtype, threads);
     gpt(&b, "gpt2", 4, 512, 768, 12, 8192);
     gpt(&b, "tiny-gpt", 16, 128, 128, 4, 256);
+    long_attention(&b);
     llama_8b_lora(&b);
     resnet50(&b);
     resnet20(&b);

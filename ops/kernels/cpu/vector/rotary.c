@@ -4,14 +4,15 @@
 
 static void tabulate_rows(const op_call *call, int64_t first, int64_t end)
 {
+    const int32_t *positions = call->inputs[0];
     float *table = call->outputs[0];
     int64_t pairs = call->signature->outputs[0].dims[1] / 2;
     for (int64_t pair = 0; pair < pairs; pair++) {
         float frequency = rotary_angle(*SETTINGS_OF(rotary_scaling, call->signature), 1, pair, pairs);
-        for (int64_t position = first; position < end; position++) {
-            float angle = (float)position * frequency;
-            table[2 * position * pairs + pair] = cosf(angle);
-            table[(2 * position + 1) * pairs + pair] = sinf(angle);
+        for (int64_t row = first; row < end; row++) {
+            float angle = (float)(positions != NULL ? positions[row] : row) * frequency;
+            table[2 * row * pairs + pair] = cosf(angle);
+            table[(2 * row + 1) * pairs + pair] = sinf(angle);
         }
     }
 }
@@ -26,7 +27,7 @@ static void rotate_rows(const op_call *call, int64_t first, int64_t end)
     int64_t pairs = signature->inputs[ROTARY_TABLE].dims[1] / 2;
     float direction = (float)SETTINGS_OF(rotation_settings, signature)->direction;
     for (int64_t row = first; row < end; row++) {
-        int64_t position = (signature->position.first_row + row) % positions;
+        int64_t position = (rotary_first_table_row(signature) + row) % positions;
         const float *cosines = (const float *)call->inputs[ROTARY_TABLE] + 2 * position * pairs;
         for (int64_t pair = 0; pair < pairs; pair += LANES) {
             int64_t left = pairs - pair;

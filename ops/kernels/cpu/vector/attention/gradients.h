@@ -1,0 +1,28 @@
+/* What one span of a head group's queries and one span of its keys add to attention's gradients. */
+#ifndef OPS_KERNELS_CPU_VECTOR_ATTENTION_GRADIENTS_H
+#define OPS_KERNELS_CPU_VECTOR_ATTENTION_GRADIENTS_H
+
+#include "ops/kernels/cpu/vector/attention/blocks.h"
+
+#define carve_gradient_buffers PER_VARIANT(carve_gradient_buffers)
+#define add_span_gradients PER_VARIANT(add_span_gradients)
+
+/* Positions in a span. A span of keys and values and their gradients stay in a core's cache. */
+enum { SPAN = 512 };
+
+/* One thread's share of the workspace. */
+typedef struct {
+    float *keys, *values, *dkeys, *dvalues; /* of a span */
+    float *queries, *dy, *rows; /* a block of rows each; `rows` is for any on their way in or out */
+    float *queries_by_query, *dy_by_query, *dqueries_by_query;
+    float *scores, *dscores; /* by query */
+} gradient_buffers;
+
+gradient_buffers carve_gradient_buffers(const head_group *g, carver *space);
+
+/* `sums` are the group's gradients in f32, by ATTENTION_Q, ATTENTION_K and ATTENTION_V. It touches only the
+ * rows of the two spans. */
+void add_span_gradients(const head_group *g, const gradient_buffers *b, int64_t query_span, int64_t key_span,
+                        const matrix *sums);
+
+#endif
