@@ -14,19 +14,25 @@
 #define LEAST_DEFAULT_SLICE_BYTES (64 * MIB)
 #define MOST_DEFAULT_SLICE_BYTES (512 * MIB)
 #define SLICES_IN_WEIGHTS 256
+#define SLICES_IN_SAMPLE 64
 
 /* Each slice of a weight meets each slice of an activation, so in a huge model small slices make more ops
- * than can be planned. */
+ * than can be planned. So they do for a very long sample. */
 static int64_t default_slice_limit(const trainrt_graph *graph)
 {
     double weight_bytes = 0;
+    int64_t sample_bytes = 0; /* of the largest activation */
     for (int32_t i = 0; i < graph->value_count; i++) {
         const model_value *value = &graph->values[i];
         weight_bytes +=
             value->kind == TRAINRT_PARAMETER && value->storage == i ? (double)type_bytes(&value->type) : 0;
+        if (value->kind == TRAINRT_ACTIVATION && value->storage == i) {
+            sample_bytes = size_max(sample_bytes, type_bytes(&value->type) / value->type.dims[0]);
+        }
     }
     int64_t limit = LEAST_DEFAULT_SLICE_BYTES;
-    while (limit < MOST_DEFAULT_SLICE_BYTES && (double)limit * SLICES_IN_WEIGHTS < weight_bytes) {
+    while (limit < MOST_DEFAULT_SLICE_BYTES &&
+           ((double)limit * SLICES_IN_WEIGHTS < weight_bytes || limit * SLICES_IN_SAMPLE < sample_bytes)) {
         limit *= 2;
     }
     return limit;
