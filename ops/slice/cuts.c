@@ -21,6 +21,15 @@ static void measure_operands(const tensor_type *types, int32_t count, const char
     }
 }
 
+static node_extent extent_of(const graph_node *node)
+{
+    const op_signature *signature = &node->signature;
+    node_extent extent = {.rows = 1, .row_bytes = 1};
+    measure_operands(signature->inputs, signature->input_count, node->op->input_roles, &extent);
+    measure_operands(signature->outputs, signature->output_count, node->op->output_roles, &extent);
+    return extent;
+}
+
 static int64_t power_of_two_within(int64_t value)
 {
     int64_t power = 1;
@@ -59,6 +68,16 @@ row_cuts cuts_for_rows(step_graph *g, cut_rule rule, int64_t rows, int64_t row_b
     return cuts;
 }
 
+void cuts_make_room(cut_rule *rule, const graph_node *node, int64_t most_pieces)
+{
+    node_extent extent = extent_of(node);
+    if (extent.rows == rule->tokens &&
+        cuts_rows_per_piece(*rule, extent.rows, extent.row_bytes) * most_pieces >=
+            rule->tokens / rule->batch) {
+        rule->token_bytes = size_max(rule->token_bytes, extent.row_bytes);
+    }
+}
+
 /* The cuts that an input already has, or none if they do not suit the node. They do not if a
  * piece is over the limit, or is needlessly smaller than the weight that each piece has to read again. */
 static row_cuts inherited_cuts(const partition_table *table, cut_rule rule, tensor_view input,
@@ -84,10 +103,10 @@ static row_cuts inherited_cuts(const partition_table *table, cut_rule rule, tens
 row_cuts cuts_for_node(const partition_table *table, cut_rule rule, const graph_node *node)
 {
     const op_signature *signature = &node->signature;
-    node_extent extent = {.rows = 1, .row_bytes = 1};
-    measure_operands(signature->inputs, signature->input_count, node->op->input_roles, &extent);
-    measure_operands(signature->outputs, signature->output_count, node->op->output_roles, &extent);
-
+    node_extent extent = extent_of(node);
+    if (extent.rows == rule.tokens && extent.row_bytes <= rule.token_bytes) {
+        return cuts_for_rows(table->whole, rule, rule.tokens, rule.token_bytes);
+    }
     tensor_view largest = NO_VIEW;
     for (int32_t i = 0; i < signature->input_count; i++) {
         if (role_has_rows(op_role(node->op->input_roles, i)) &&

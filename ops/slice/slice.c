@@ -309,9 +309,10 @@ static int32_t last_forward_node(const step_graph *g)
 
 void slice_graph(step_graph *whole, int64_t limit_bytes, step_graph *sliced)
 {
-    slicer s = {.table = {whole, sliced, GRAPH_ARRAY(whole, partition *, whole->tensor_count)},
-                .rule = {limit_bytes, batch_of(whole)},
-                .barriers = GRAPH_ARRAY(whole, int32_t, whole->node_count + 1)};
+    slicer s = {
+        .table = {whole, sliced, GRAPH_ARRAY(whole, partition *, whole->tensor_count)},
+        .rule = tiles_align_tokens((cut_rule){.limit_bytes = limit_bytes, .batch = batch_of(whole)}, whole),
+        .barriers = GRAPH_ARRAY(whole, int32_t, whole->node_count + 1)};
     mark_needed(&s);
     copy_given_tensors(&s);
     int32_t last_forward = last_forward_node(whole);

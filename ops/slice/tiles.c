@@ -40,6 +40,23 @@ bool tiles_are_needed(cut_rule rule, const graph_node *node)
                rule.limit_bytes;
 }
 
+cut_rule tiles_align_tokens(cut_rule rule, const step_graph *whole)
+{
+    for (int32_t i = 0; rule.tokens == 0 && i < whole->node_count; i++) {
+        if (tiles_are_needed(rule, whole->nodes[i])) {
+            const tensor_type *q = &whole->nodes[i]->signature.inputs[ATTENTION_Q];
+            rule.tokens = q->dims[0] * q->dims[1];
+            rule.token_bytes = dtype_storage_bytes(TRAINRT_F32, q->dims[2]);
+        }
+    }
+    for (int32_t i = 0; rule.tokens != 0 && i < whole->node_count; i++) {
+        if (whole->nodes[i]->op->input_roles != NULL) {
+            cuts_make_room(&rule, whole->nodes[i], MOST_QUERY_BLOCKS);
+        }
+    }
+    return rule;
+}
+
 /* ---- Blocks ---- */
 
 static blocks blocks_of(step_graph *g, const tensor_type *type, int64_t block_rows)
@@ -65,7 +82,7 @@ static int64_t rows_in(const blocks *all, int32_t block)
 /* The most rows whose sums in f32 are within the limit, unless that makes too many blocks. */
 static int64_t block_rows(cut_rule rule, const tensor_type *type, int64_t most_blocks)
 {
-    int64_t rows = cuts_rows_per_piece((cut_rule){rule.limit_bytes, 1}, type->dims[1],
+    int64_t rows = cuts_rows_per_piece((cut_rule){.limit_bytes = rule.limit_bytes, .batch = 1}, type->dims[1],
                                        dtype_storage_bytes(TRAINRT_F32, type->dims[2]));
     while (size_divide_up(type->dims[1], rows) > most_blocks) {
         rows *= 2;
