@@ -131,7 +131,10 @@ static trainrt_status run_reference(const experiment *e, const experiment_call *
     for (int32_t i = 0; i < MOST_INPUTS; i++) {
         inputs[i] = tensors[call->inputs[i]];
     }
-    void *outputs[MOST_OUTPUTS] = {tensors[call->outputs[0]], tensors[call->outputs[1]]};
+    void *outputs[MOST_OUTPUTS];
+    for (int32_t i = 0; i < MOST_OUTPUTS; i++) {
+        outputs[i] = tensors[call->outputs[i]];
+    }
     op_call arguments = {.signature = &owned.signature, .inputs = inputs, .outputs = outputs};
     int64_t workspace_bytes = 0;
     if (kernel->prepare != NULL) {

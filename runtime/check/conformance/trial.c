@@ -74,8 +74,10 @@ static trainrt_status execute(const trial *t, const layout *place, trainrt_error
     for (int32_t i = 0; i < MOST_INPUTS; i++) {
         inputs[i] = address_of(t, place, subject->inputs[i]);
     }
-    void *outputs[MOST_OUTPUTS] = {address_of(t, place, subject->outputs[0]),
-                                   address_of(t, place, subject->outputs[1])};
+    void *outputs[MOST_OUTPUTS];
+    for (int32_t i = 0; i < MOST_OUTPUTS; i++) {
+        outputs[i] = address_of(t, place, subject->outputs[i]);
+    }
     device *target = t->target;
     device_task task = {
         .kind = TASK_RUN,
