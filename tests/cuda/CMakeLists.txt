@@ -47,7 +47,7 @@ endfunction()
 
 add_custom_target(cuda_tests)
 cuda_test(strictness planted_kernels)
-foreach(name attention custom_ops device device_faults ops same_bits)
+foreach(name attention attention_masks custom_ops device device_faults ops same_bits)
   cuda_test(${name} cuda_test_support runtime_test_support trainrt_runtime)
 endforeach()
 add_dependencies(test_cuda_device trainrt_cuda trainrt_cuda_emulated_gate)

@@ -1,11 +1,11 @@
-/* Attention's two paths: when each is taken, how they split their work, and the check of the fused one. */
+/* Attention's two paths: when each is taken, how the fused one splits a batch, and the check of the fused
+ * one. */
 #include "tests/cuda/support.h"
 #include "tests/runtime/support.h"
 
 /* 2 samples of 2 heads of 128 x 64, whose scores' gradient takes 32 KiB a head. */
-#define FUSABLE_BACKWARD "bf16: 2x128x128 2x128x384"
-#define SMALL_FORWARD "bf16: 1x40x768"
-#define SMALL_BACKWARD "bf16: 1x40x256 1x40x768"
+#define FUSABLE_BACKWARD "bf16: 2x128x384"
+#define SMALL "bf16: 1x40x768"
 
 /* A case runs its op twice, and the check runs the fused path twice more. */
 enum { CASE_RUNS = 2, CHECK_RUNS = 2 };
@@ -23,9 +23,9 @@ static void bf16_without_dropout_is_fused_and_checked_once(void **state)
     use_emulator_with_seed(1);
     message_log log = {0};
     device *gpu = open_gpu(gpu_options(&log));
-    assert_int_equal(fused_runs_in(gpu, "attention", SMALL_FORWARD), CHECK_RUNS + CASE_RUNS);
-    assert_int_equal(fused_runs_in(gpu, "attention", SMALL_FORWARD), CASE_RUNS);
-    assert_int_equal(fused_runs_in(gpu, "attention_backward", SMALL_BACKWARD), CHECK_RUNS + CASE_RUNS);
+    assert_int_equal(fused_runs_in(gpu, "attention", SMALL), CHECK_RUNS + CASE_RUNS);
+    assert_int_equal(fused_runs_in(gpu, "attention", SMALL), CASE_RUNS);
+    assert_int_equal(fused_runs_in(gpu, "attention_backward", SMALL), CHECK_RUNS + CASE_RUNS);
     assert_int_equal(fused_runs_in(gpu, "attention", "f32: 1x40x768"), 0);
     assert_string_equal(log.last, "");
     close_gpu(gpu);
@@ -50,11 +50,11 @@ static void a_faulty_fused_kernel_is_dropped_with_one_warning(void **state)
         use_emulator(settings);
         message_log log = {0};
         device *gpu = open_gpu(gpu_options(&log));
-        assert_in_range(fused_runs_in(gpu, "attention", SMALL_FORWARD), 0, CHECK_RUNS);
-        assert_int_equal(fused_runs_in(gpu, "attention", SMALL_FORWARD), 0);
+        assert_in_range(fused_runs_in(gpu, "attention", SMALL), 0, CHECK_RUNS);
+        assert_int_equal(fused_runs_in(gpu, "attention", SMALL), 0);
         assert_int_equal(log.counts[faults[i].level], 1);
         assert_contains(log.last, "forward");
-        assert_in_range(fused_runs_in(gpu, "attention_backward", SMALL_BACKWARD), 0, CHECK_RUNS);
+        assert_in_range(fused_runs_in(gpu, "attention_backward", SMALL), 0, CHECK_RUNS);
         assert_int_equal(log.counts[faults[i].level], 2);
         assert_contains(log.last, faults[i].words);
         close_gpu(gpu);
@@ -69,18 +69,10 @@ static void a_fused_kernel_that_cannot_run_is_dropped_with_its_error(void **stat
     use_emulator(settings);
     message_log log = {0};
     device *gpu = open_gpu(gpu_options(&log));
-    assert_int_equal(fused_runs_in(gpu, "attention", SMALL_FORWARD), 0);
+    assert_int_equal(fused_runs_in(gpu, "attention", SMALL), 0);
     assert_int_equal(log.counts[TRAINRT_WARNING], 1);
     assert_contains(log.last, "cannot run a cuDNN plan");
     close_gpu(gpu);
-}
-
-/* A card has a workspace limit of a 512th of its memory. */
-static void use_card_with_limit(int64_t workspace_limit_bytes)
-{
-    emulator_settings settings = emulator_defaults();
-    settings.memory_bytes = 512 * workspace_limit_bytes;
-    use_emulator(settings);
 }
 
 static void the_fused_backward_pass_is_split_by_samples_and_then_heads(void **state)
@@ -95,18 +87,6 @@ static void the_fused_backward_pass_is_split_by_samples_and_then_heads(void **st
         device *gpu = open_gpu(gpu_options(NULL));
         assert_int_equal(fused_runs_in(gpu, "attention_backward", FUSABLE_BACKWARD),
                          (CHECK_RUNS + CASE_RUNS) * splits[i].groups);
-        close_gpu(gpu);
-    }
-}
-
-static void the_plain_path_is_right_in_groups_of_any_size(void **state)
-{
-    (void)state;
-    for (int64_t limit_bytes = 128 * KIB; limit_bytes <= MIB; limit_bytes *= 2) {
-        use_card_with_limit(limit_bytes);
-        device *gpu = open_gpu(gpu_options(NULL));
-        assert_case_passes(gpu, find_case("attention", "f32: 2x150x144"));
-        assert_case_passes(gpu, find_case("attention_backward", "bf16: 2x150x48 2x150x144"));
         close_gpu(gpu);
     }
 }
@@ -143,7 +123,7 @@ static floats gradient_of_attention(const char *device_name, trainrt_dtype dtype
     return gradient;
 }
 
-/* Five samples with three heads of keys seldom divide evenly into groups. So on both paths, the last group
+/* Five samples with three heads of keys seldom divide evenly into groups. So the last fused group
  * overlaps the one before it. */
 static void groups_that_overlap_give_the_same_gradient(void **state)
 {
@@ -175,7 +155,6 @@ int main(void)
         cmocka_unit_test(a_faulty_fused_kernel_is_dropped_with_one_warning),
         cmocka_unit_test(a_fused_kernel_that_cannot_run_is_dropped_with_its_error),
         cmocka_unit_test(the_fused_backward_pass_is_split_by_samples_and_then_heads),
-        cmocka_unit_test(the_plain_path_is_right_in_groups_of_any_size),
         cmocka_unit_test(groups_that_overlap_give_the_same_gradient),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -140,8 +140,9 @@ static void every_call_to_a_library_can_fail(void **state)
     } cases[] = {
         {"linear", "bf16: 1x67 5x67 5 1x5", 1},
         {"conv2d_backward_weight", "bf16: 1x1x1x3 1x1x1x5 3x3x3x5", 1},
-        {"attention_backward", "bf16: 2x7x15", 1},
-        {"attention_backward", "bf16: 1x40x256", 13},
+        {"attention_backward", "bf16: 2x7x45", 1},
+        {"attention_backward", "bf16: 1x40x768", 13},
+        {"attention", "bf16: 1x40x64 1x130x32", 17},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         assert_true(fail_calls(run_case, find_case(cases[i].op, cases[i].words), false, cases[i].stride) >

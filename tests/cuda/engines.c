@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #include "models/models.h"
+#include "ops/layers/attention.h"
+#include "runtime/check/conformance/recipes.h"
 #include "tests/cuda/support.h"
 
 /* Creating a trainer prepares every kernel, and fails for a convolution that has no engine. Returns the
@@ -67,11 +69,55 @@ static void attention_has_fused_engines_that_compile(void **state)
     }
 }
 
+/* Tiles of a long sample of an 8B Llama, with the masks that a whole sample never needs: a causal edge that
+ * is shifted, a window with and without it, and lengths that are odd. */
+static void tiles_of_attention_have_fused_engines(void **state)
+{
+    (void)state;
+    const struct {
+        int64_t offset;
+        int64_t window;
+    } masks[] = {{8192, 0}, {8192, 4096}, {32768, 4096}};
+    for (size_t i = 0; i < 2 * COUNT_OF(masks); i++) {
+        emulator_settings card = emulator_defaults();
+        card.compiles_kernels = true;
+        use_emulator(card);
+        message_log log = {0};
+        device *gpu = open_gpu(gpu_options(&log));
+        attention_settings settings = {.heads = 32,
+                                       .key_heads = 8,
+                                       .causal = 1,
+                                       .sliding_window = masks[i / 2].window,
+                                       .offset = masks[i / 2].offset};
+        case_row row = {.dims = {1, 8192, 128, 32768}, .settings = {&settings, sizeof settings}};
+        experiment e = {.row = &row, .dtype = TRAINRT_BF16, .tensor_count = 1};
+        attention_tile_recipes[i % 2](&e);
+        owned_signature tile;
+        experiment_signature(&e, experiment_subject(&e), &tile);
+
+        const op_kernel *kernel = gpu->methods->find_kernel(tile.signature.op);
+        int64_t plans_before = emulator_look().cudnn_plans;
+        void *prepared = NULL;
+        int64_t workspace_bytes = 0;
+        assert_ok(kernel->prepare(gpu->kernel_context, &tile.signature, &prepared, &workspace_bytes, &error));
+        kernel->release(prepared);
+        int64_t plans = emulator_look().cudnn_plans - plans_before;
+        print_message("%s, offset %" PRId64 ", window %" PRId64 ": %" PRId64 " plans, %" PRId64 " MiB\n",
+                      tile.signature.op, settings.offset, settings.sliding_window, plans,
+                      workspace_bytes / MIB);
+        assert_true(plans >= 2);
+        assert_in_range(workspace_bytes, MIB, 256 * MIB);
+        assert_string_equal(log.last, "");
+        close_gpu(gpu);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_convolution_at_batch_256_has_an_engine),
         cmocka_unit_test(attention_has_fused_engines_that_compile),
+        cmocka_unit_test(tiles_of_attention_have_fused_engines),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -18,6 +18,14 @@ void use_emulator_with_seed(uint64_t seed)
     use_emulator(settings);
 }
 
+/* A card has a workspace limit of a 512th of its memory. */
+void use_card_with_limit(int64_t workspace_limit_bytes)
+{
+    emulator_settings settings = emulator_defaults();
+    settings.memory_bytes = 512 * workspace_limit_bytes;
+    use_emulator(settings);
+}
+
 void assert_emulator_clean(void)
 {
     emulator_report report = emulator_look();

@@ -9,6 +9,7 @@
 /* Makes "cuda" mean an emulated GPU with these settings. */
 void use_emulator(emulator_settings settings);
 void use_emulator_with_seed(uint64_t seed);
+void use_card_with_limit(int64_t workspace_limit_bytes);
 
 /* Fails the test if the emulator has seen a violation, or if anything of the back end's is still alive. */
 void assert_emulator_clean(void);

@@ -67,6 +67,7 @@ void cuda_context_destroy(cuda_context *context)
     if (context->cublas != NULL) {
         (void)cublasLtDestroy(context->cublas);
     }
+    memory_free(context->verdicts);
     memory_free(context);
 }
 

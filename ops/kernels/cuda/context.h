@@ -17,21 +17,16 @@ extern "C" {
 /* Of every operand and workspace. */
 #define CUDA_ALIGNMENT_BYTES 256
 
-/* The last comparison of fused attention with the plain path, on a small case of this kind. */
-typedef struct {
-    int64_t sequence; /* 0 before the first */
-    int64_t head_size;
-    bool causal;
-    bool shares_keys;
-    bool trusted;
-} attention_verdict;
+/* The outcome of comparing fused attention with the plain path. */
+typedef struct attention_verdict attention_verdict;
 
 struct cuda_context {
     cuda_settings settings;
     struct cublasLtContext *cublas;
     struct cudnnContext *cudnn;
-    attention_verdict forward_verdict;
-    attention_verdict backward_verdict;
+    attention_verdict *verdicts;
+    int32_t verdict_count;
+    int32_t verdict_capacity;
 };
 
 /* These two enclose every `prepare` that calls a library. The first selects the GPU for the calling thread,

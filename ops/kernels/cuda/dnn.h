@@ -52,6 +52,7 @@ dnn_tensor dnn_operand(dnn_graph *graph, int32_t slot, dnn_layout layout, int64_
 /* A tensor that exists only between operations. */
 dnn_tensor dnn_virtual(dnn_graph *graph, dnn_layout layout);
 dnn_tensor dnn_constant(dnn_graph *graph, float value);
+dnn_tensor dnn_integer(dnn_graph *graph, int32_t value);
 
 /* Each adds an operation that writes `result`, and returns that. */
 dnn_tensor dnn_matmul(dnn_graph *graph, dnn_tensor left, dnn_tensor right, dnn_tensor result);

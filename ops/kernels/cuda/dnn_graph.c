@@ -122,13 +122,23 @@ dnn_tensor dnn_virtual(dnn_graph *graph, dnn_layout layout)
     return add_tensor(graph, DNN_FIRST_VIRTUAL_ID + graph->owned_count, layout, LEAST_ALIGNMENT_BYTES);
 }
 
-dnn_tensor dnn_constant(dnn_graph *graph, float value)
+static dnn_tensor add_constant(dnn_graph *graph, cudnnDataType_t type, dnn_scalar value)
 {
     assert(graph->constant_count < DNN_MOST_CONSTANTS);
     int32_t index = graph->constant_count++;
     graph->constants[index] = value;
-    dnn_layout scalar = {CUDNN_DATA_FLOAT, {1, 1, 1, 1}, {1, 1, 1, 1}};
+    dnn_layout scalar = {type, {1, 1, 1, 1}, {1, 1, 1, 1}};
     return add_tensor(graph, DNN_FIRST_CONSTANT_ID + index, scalar, LEAST_ALIGNMENT_BYTES);
+}
+
+dnn_tensor dnn_constant(dnn_graph *graph, float value)
+{
+    return add_constant(graph, CUDNN_DATA_FLOAT, (dnn_scalar){.real = value});
+}
+
+dnn_tensor dnn_integer(dnn_graph *graph, int32_t value)
+{
+    return add_constant(graph, CUDNN_DATA_INT32, (dnn_scalar){.integer = value});
 }
 
 static void add_operation(dnn_graph *graph, cudnnBackendDescriptorType_t type,

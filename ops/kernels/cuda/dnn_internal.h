@@ -4,8 +4,8 @@
 
 #include "ops/kernels/cuda/dnn.h"
 
-#define DNN_MOST_CONSTANTS 4
-#define DNN_MOST_OPERATIONS 32
+#define DNN_MOST_CONSTANTS 8
+#define DNN_MOST_OPERATIONS 40
 #define DNN_MOST_DESCRIPTORS (4 * DNN_MOST_OPERATIONS)
 
 /* cuDNN knows a tensor by an id. The operands have the first ids, in the order of their slots. Constants and
@@ -16,6 +16,11 @@ enum {
     DNN_FIRST_VIRTUAL_ID = DNN_FIRST_CONSTANT_ID + DNN_MOST_CONSTANTS,
 };
 
+typedef union {
+    float real;
+    int32_t integer;
+} dnn_scalar;
+
 struct dnn_graph {
     const cuda_context *context;
     trainrt_error failure;
@@ -23,7 +28,7 @@ struct dnn_graph {
 
     cudnnBackendDescriptor_t owned[DNN_MOST_DESCRIPTORS];
     cudnnBackendDescriptor_t operations[DNN_MOST_OPERATIONS];
-    float constants[DNN_MOST_CONSTANTS];
+    dnn_scalar constants[DNN_MOST_CONSTANTS];
     int32_t owned_count;
     int32_t operation_count;
     int32_t constant_count;

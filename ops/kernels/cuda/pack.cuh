@@ -65,6 +65,7 @@ static __device__ inline uint32_t pair_to_bf16(float low, float high)
 }
 
 template <bool IS_BF16, bool IS_WHOLE> struct layout {
+    static constexpr bool is_bf16 = IS_BF16;
     static constexpr bool whole = IS_WHOLE;
     using f32 = layout<false, IS_WHOLE>;
     using other = layout<!IS_BF16, IS_WHOLE>;

@@ -3,16 +3,18 @@
 #include "ops/layers/rotary.h"
 
 /* sincos would reduce a large angle through an array in local memory, which sincospi does not need. */
-KERNEL table_kernel(int64_t positions, int64_t pairs, rotary_scaling scaling, float *table)
+KERNEL table_kernel(int64_t rows, int64_t pairs, rotary_scaling scaling, const int32_t *positions,
+                    float *table)
 {
-    int64_t position = thread_index() / pairs;
-    int64_t pair = thread_index() - position * pairs;
-    if (position < positions) {
+    int64_t row = thread_index() / pairs;
+    int64_t pair = thread_index() - row * pairs;
+    if (row < rows) {
+        int64_t position = positions != nullptr ? positions[row] : row;
         double sine;
         double cosine;
         sincospi(rotary_angle(scaling, position, pair, pairs) * M_1_PI, &sine, &cosine);
-        table[2 * position * pairs + pair] = (float)cosine;
-        table[(2 * position + 1) * pairs + pair] = (float)sine;
+        table[2 * row * pairs + pair] = (float)cosine;
+        table[(2 * row + 1) * pairs + pair] = (float)sine;
     }
 }
 
@@ -21,7 +23,7 @@ static trainrt_status run_table(const op_call *call, trainrt_error *error)
     matrix_shape table = rows_of(call->signature->outputs[0]);
     int64_t pairs = table.columns / 2;
     return launch(context_of(call), error, table_kernel, thread_for_each(table.rows * pairs), table.rows,
-                  pairs, *SETTINGS_OF(rotary_scaling, call->signature), output(call, 0));
+                  pairs, *SETTINGS_OF(rotary_scaling, call->signature), input(call, 0), output(call, 0));
 }
 
 struct turning {
@@ -58,7 +60,7 @@ static trainrt_status run_rotary(const op_call *call, trainrt_error *error)
     const tensor_type &type = call->signature->outputs[0];
     matrix_shape table = rows_of(call->signature->inputs[ROTARY_TABLE]);
     matrix_shape shape = shape_of(type_elements(&type) / table.columns, table.columns / 2);
-    turning turn = {type_last_dim(&type) / table.columns, call->signature->position.first_row, table.rows,
+    turning turn = {type_last_dim(&type) / table.columns, rotary_first_table_row(call->signature), table.rows,
                     (float)settings->direction};
     return LAUNCH_ON_PACKS(context_of(call), error, rotary_kernel, type.dtype, shape, turn,
                            input(call, ROTARY_X), input(call, ROTARY_TABLE), output(call, 0));

@@ -56,9 +56,10 @@ static cudnnStatus_t bind_address(const execution *job, const record *described,
     DEMAND((address == NULL) == tensor->is_virtual, BAD,
            "tensor %lld lacks an address, or is virtual and has one", (long long)tensor->id);
     if (tensor->is_by_value) {
-        DEMAND(tensor->type == CUDNN_DATA_FLOAT && !is_on_device((extent){address, 1}), BAD,
-               "a tensor by value must be a float on the host");
-        tensor->constant = *(const float *)address;
+        bool is_integer = tensor->type == CUDNN_DATA_INT32;
+        DEMAND((is_integer || tensor->type == CUDNN_DATA_FLOAT) && !is_on_device((extent){address, 1}), BAD,
+               "a tensor by value must be a float or an integer on the host");
+        tensor->constant = is_integer ? (float)*(const int32_t *)address : *(const float *)address;
     } else if (!tensor->is_virtual) {
         tensor->address = address;
         uintptr_t alignment = (uintptr_t)RECORDED(int64_t, described, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT);

@@ -41,6 +41,8 @@ static float apply(cudnnPointwiseMode_t mode, float x, float b, float t)
         return logf(x);
     case CUDNN_POINTWISE_CMP_GE:
         return x >= b ? 1.0F : 0.0F;
+    case CUDNN_POINTWISE_CMP_GT:
+        return x > b ? 1.0F : 0.0F;
     case CUDNN_POINTWISE_BINARY_SELECT:
         return t != 0.0F ? x : b;
     default:

@@ -47,6 +47,7 @@ typedef struct {
     int64_t pending_work;
     int64_t bursts; /* runs of enqueued work with no host synchronisation among them */
     int64_t graph_launches;
+    int64_t barriers;    /* that blocks have passed, which is a measure of their work */
     int64_t fused_runs;  /* of cuDNN graphs of several operations */
     int64_t cudnn_plans; /* that the real cuDNN accepted */
 } emulator_report;

@@ -6,6 +6,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "tests/cuda/emulator/tensor_cores.hpp"
 #include "tests/cuda/emulator/threads.h"
 
 /* One block runs at a time, so it can have the only copy. */

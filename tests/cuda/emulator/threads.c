@@ -126,6 +126,7 @@ static bool run_block(int64_t thread_count, reversals reversed)
         }
         DEMAND(stopped_together(threads, thread_count), false,
                "the threads of a block do not all reach one barrier");
+        emulator()->report.barriers += threads[0].stopped == AT_BLOCK_BARRIER;
     } while (threads[0].stopped != AT_END);
     return true;
 }
