@@ -5,7 +5,8 @@
  * diagonal share a span, so they can be done at once, and each sum still has one order for any number of
  * threads. Where there are enough head groups, each thread takes whole ones instead, in the same order.
  *
- * The sums are kept in the outputs if those are f32, and otherwise in the workspace. */
+ * The sums are kept in the outputs, unless those are bf16 and would be rounded more than once. Then they are
+ * kept in the workspace, for a few groups at a time. */
 #include <assert.h>
 
 #include "ops/kernels/cpu/vector/attention/gradients.h"
@@ -53,11 +54,12 @@ static sharing share_work(const cpu_context *context, const op_signature *signat
     carver buffers = {0};
     carve_gradient_buffers(&g, &buffers);
     sharing shares = {.thread_floats = buffers.used};
-    if (signature->outputs[0].dtype != TRAINRT_F32) {
+    bool is_one_pair = g.layout.queries <= SPAN && g.layout.keys <= SPAN;
+    if (signature->outputs[0].dtype != TRAINRT_F32 && !is_one_pair) {
         shares.sum_floats = size_round_up((g.query_rows + 2 * g.layout.keys) * g.layout.width, LINE_FLOATS);
     }
     int64_t longest_diagonal = span_count(size_min(g.layout.queries, g.layout.keys));
-    bool is_one_pair = g.layout.queries <= SPAN && g.layout.keys <= SPAN;
+
     shares.by_groups = threads == 1 || is_one_pair ||
                        (groups >= PARTS_PER_THREAD * threads && shares.sum_floats <= MOST_OWN_SUM_FLOATS);
     shares.threads = shares.by_groups && groups == 1 ? 1 : threads;
@@ -81,73 +83,61 @@ static int64_t workspace_bytes(const cpu_context *context, const op_signature *s
 
 /* ---- The parts of a step ---- */
 
-typedef struct {
-    head_group group;
-    gradient_buffers buffers;
-    int64_t span;
-    matrix outputs[3], sums[3]; /* by ATTENTION_Q, ATTENTION_K and ATTENTION_V */
-} span_job;
-
-static span_job start_part(const wave *w, int64_t index, int32_t thread)
+/* Of one of the three gradients of the wave's group `member`: where its f32 sums lie in the workspace. */
+static matrix workspace_sums(const wave *w, const head_group *g, int64_t member, int32_t part)
 {
-    int64_t member = index / w->spans;
-    span_job job = {.group = head_group_at(w->call, w->first_group + member),
-                    .span = w->first_span + index % w->spans};
-    const head_group *g = &job.group;
-    float *workspace = w->call->workspace;
-    assert(workspace != NULL);
-    job.buffers = carve_gradient_buffers(g, &(carver){workspace, thread * w->shares.thread_floats});
     int64_t at =
         w->shares.threads * w->shares.thread_floats + (w->first_slot + member) * w->shares.sum_floats;
-    for (int32_t part = ATTENTION_Q; part <= ATTENTION_V; part++) {
-        job.outputs[part] = part_matrix(g, output_array(w->call, g->layout.parts[part].operand), part);
-        job.sums[part] = w->shares.sum_floats > 0
-                             ? ordinary_matrix((array){workspace, false}, at, g->layout.width)
-                             : job.outputs[part];
-        at += rows_of(g, part) * g->layout.width;
+    for (int32_t earlier = ATTENTION_Q; earlier < part; earlier++) {
+        at += rows_of(g, earlier) * g->layout.width;
     }
-    return job;
+    return ordinary_matrix((array){w->call->workspace, false}, at, g->layout.width);
 }
 
-/* Copies the span's rows of one of the three gradients. If `from` has no data, it writes zeros. */
-static void copy_span(const span_job *job, int32_t part, matrix from, matrix to)
+static gradient_targets outputs_of(const head_group *g)
 {
-    const head_group *g = &job->group;
-    int64_t span_rows = part == ATTENTION_Q ? SPAN * g->heads : SPAN;
-    int64_t end = size_min((job->span + 1) * span_rows, rows_of(g, part));
-    memset(job->buffers.rows, 0, (size_t)g->stride * BLOCK_QUERIES * sizeof(float));
-    for (int64_t row = job->span * span_rows; row < end; row += BLOCK_QUERIES) {
-        int64_t count = size_min(BLOCK_QUERIES, end - row);
-        if (from.values.data != NULL) {
-            gather_head_rows(g, from, row, count, job->buffers.rows);
-        }
-        scatter_head_rows(g, job->buffers.rows, (array){0}, to, row, count);
-    }
-}
-
-static void start_sums(const void *w, int64_t index, int32_t thread)
-{
-    span_job job = start_part(w, index, thread);
-    const head_group *g = &job.group;
+    gradient_targets outputs;
     for (int32_t part = ATTENTION_Q; part <= ATTENTION_V; part++) {
-        array base = input_array(g->call, ATTENTION_BACKWARD_DQ_BASE + g->layout.parts[part].operand);
-        if (base.data != job.sums[part].values.data) {
-            copy_span(&job, part, part_matrix(g, base, part), job.sums[part]);
-        }
+        int32_t operand = g->layout.parts[part].operand;
+        outputs.sums[part] = part_matrix(g, output_array(g->call, operand), part);
+        outputs.bases[part] = input_array(g->call, ATTENTION_BACKWARD_DQ_BASE + operand);
     }
+    return outputs;
 }
 
-static void add_pair(const void *w, int64_t index, int32_t thread)
+static void add_pair(const void *job, int64_t index, int32_t thread)
 {
-    span_job job = start_part(w, index, thread);
-    add_span_gradients(&job.group, &job.buffers, job.span, job.span - ((const wave *)w)->diagonal, job.sums);
+    const wave *w = job;
+    int64_t member = index / w->spans;
+    int64_t span = w->first_span + index % w->spans;
+    head_group g = head_group_at(w->call, w->first_group + member);
+    assert(w->call->workspace != NULL);
+    gradient_buffers buffers =
+        carve_gradient_buffers(&g, &(carver){w->call->workspace, thread * w->shares.thread_floats});
+    gradient_targets to = outputs_of(&g);
+    for (int32_t part = ATTENTION_Q; w->shares.sum_floats > 0 && part <= ATTENTION_V; part++) {
+        to.sums[part] = workspace_sums(w, &g, member, part);
+        to.bases[part] = (array){0};
+    }
+    add_span_gradients(&g, &buffers, span, span - w->diagonal, &to, w->diagonal == 0);
 }
 
-static void round_sums(const void *w, int64_t index, int32_t thread)
+/* Adds the bases to a span's sums in the workspace, and writes them to the outputs. */
+static void round_sums(const void *job, int64_t index, int32_t thread)
 {
-    span_job job = start_part(w, index, thread);
+    (void)thread;
+    const wave *w = job;
+    int64_t member = index / w->spans;
+    head_group g = head_group_at(w->call, w->first_group + member);
+    gradient_targets to = outputs_of(&g);
+    int64_t width = g.layout.width;
     for (int32_t part = ATTENTION_Q; part <= ATTENTION_V; part++) {
-        copy_span(&job, part, job.sums[part], job.outputs[part]);
+        int64_t span_rows = part == ATTENTION_Q ? SPAN * g.heads : SPAN;
+        int64_t first = size_min(index % w->spans * span_rows, rows_of(&g, part));
+        matrix from = workspace_sums(w, &g, member, part);
+        scatter_block((const float *)from.values.data + from.origin + first * width, width, to.bases[part],
+                      &to.sums[part],
+                      (rectangle){first, size_min(span_rows, rows_of(&g, part) - first), 0, width});
     }
 }
 
@@ -191,10 +181,13 @@ static void run_wave(wave w)
     attention_layout layout = attention_layout_of(w.call->signature);
     int64_t query_spans = span_count(layout.queries);
     int64_t key_spans = span_count(layout.keys);
-    run_step(&w, start_sums, 0, size_max(query_spans, key_spans));
+    w.diagonal = 0; /* it comes first, and goes on to the last span of either kind, to begin all the sums */
+    run_step(&w, add_pair, 0, size_max(query_spans, key_spans));
     key_range diagonals = diagonals_seen(&w);
     for (w.diagonal = diagonals.first; w.diagonal < diagonals.end; w.diagonal++) {
-        run_step(&w, add_pair, size_max(w.diagonal, 0), size_min(query_spans, key_spans + w.diagonal));
+        if (w.diagonal != 0) {
+            run_step(&w, add_pair, size_max(w.diagonal, 0), size_min(query_spans, key_spans + w.diagonal));
+        }
     }
     if (w.shares.sum_floats > 0) {
         run_step(&w, round_sums, 0, size_max(query_spans, key_spans));

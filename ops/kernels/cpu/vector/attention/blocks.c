@@ -142,9 +142,9 @@ static void hide_unseen(const query_block *q, key_range keys, int64_t first_key,
 }
 
 void compute_scores(const head_group *g, const query_block *q, key_block k, const float *queries_by_query,
-                    float *scores)
+                    float *scores, upcoming *next)
 {
-    multiply_over_width(g, q, k.count, k.keys, queries_by_query, scores);
+    multiply_over_width(g, q, k.count, k.keys, queries_by_query, scores, next);
     if (g->settings->soft_cap != 0) {
         cap_scores(q->count, k.count, g->settings->soft_cap, scores);
     }

@@ -138,7 +138,34 @@ void gather_by_query(const head_group *g, const query_block *q, matrix from, flo
 /* The same for the queries themselves, which it scales, so that their products with keys are the scores. */
 void gather_queries(const head_group *g, const query_block *q, float *rows, float *by_query);
 
+/* Where a block of `rows`, a query_matrix, lies in memory if it begins at row `first`. A head's rows are too
+ * short for the processor to fetch ahead by itself, so the products do it. */
+INLINE upcoming upcoming_block(const head_group *g, matrix rows, int64_t first)
+{
+    int64_t bytes = rows.values.bf16 ? 2 : 4;
+    int64_t position = first / g->heads;
+    int64_t end = size_min(size_divide_up(first + BLOCK_QUERIES, g->heads), g->layout.queries);
+    if (position >= end) {
+        return (upcoming){0};
+    }
+    return (upcoming){.first_row = (const char *)rows.values.data +
+                                   (rows.origin + position * rows.image_stride) * bytes,
+                      .rows = end - position,
+                      .row_bytes = g->heads * g->layout.width * bytes,
+                      .stride_bytes = rows.image_stride * bytes};
+}
+
 /* ---- Products ---- */
+
+/* Each product fetches what is left of `next`. */
+INLINE void multiply_and_fetch(block_product product, upcoming *next)
+{
+    if (next != NULL && next->row < next->rows) {
+        pace_fetching(next, product.rows, product.columns);
+        product.next_a = next;
+    }
+    multiply_block(&product);
+}
 
 /* Keys, and where the first of them and its value have been gathered. */
 typedef struct {
@@ -156,40 +183,42 @@ INLINE key_block keys_within(const head_group *g, key_block all, key_range range
 
 /* to [keys, queries] = by_key [keys, width] times by_query [width, queries]. */
 INLINE void multiply_over_width(const head_group *g, const query_block *q, int64_t keys, const float *by_key,
-                                const float *by_query, float *to)
+                                const float *by_query, float *to, upcoming *next)
 {
-    multiply_block(&(block_product){.rows = keys,
-                                    .columns = size_round_up(q->count, LANES),
-                                    .depth = g->layout.width,
-                                    .a = by_key,
-                                    .a_stride = g->stride,
-                                    .a_step = 1,
-                                    .b = by_query,
-                                    .b_stride = BLOCK_QUERIES,
-                                    .c = to,
-                                    .c_stride = BLOCK_QUERIES});
+    multiply_and_fetch((block_product){.rows = keys,
+                                       .columns = size_round_up(q->count, LANES),
+                                       .depth = g->layout.width,
+                                       .a = by_key,
+                                       .a_stride = g->stride,
+                                       .a_step = 1,
+                                       .b = by_query,
+                                       .b_stride = BLOCK_QUERIES,
+                                       .c = to,
+                                       .c_stride = BLOCK_QUERIES},
+                       next);
 }
 
 /* sums [width, queries] += by_key [keys, width], transposed, times weights [keys, queries]. */
 INLINE void multiply_over_keys(const head_group *g, const query_block *q, int64_t keys, const float *by_key,
-                               const float *weights, float *sums)
+                               const float *weights, float *sums, upcoming *next)
 {
-    multiply_block(&(block_product){.rows = g->layout.width,
-                                    .columns = size_round_up(q->count, LANES),
-                                    .depth = keys,
-                                    .a = by_key,
-                                    .a_stride = 1,
-                                    .a_step = g->stride,
-                                    .b = weights,
-                                    .b_stride = BLOCK_QUERIES,
-                                    .c = sums,
-                                    .c_stride = BLOCK_QUERIES,
-                                    .base = sums});
+    multiply_and_fetch((block_product){.rows = g->layout.width,
+                                       .columns = size_round_up(q->count, LANES),
+                                       .depth = keys,
+                                       .a = by_key,
+                                       .a_stride = 1,
+                                       .a_step = g->stride,
+                                       .b = weights,
+                                       .b_stride = BLOCK_QUERIES,
+                                       .c = sums,
+                                       .c_stride = BLOCK_QUERIES,
+                                       .base = sums},
+                       next);
 }
 
 /* Of at most BLOCK_KEYS keys, by query. They are capped, and -infinity where a query does not see a key. */
 void compute_scores(const head_group *g, const query_block *q, key_block k, const float *queries_by_query,
-                    float *scores);
+                    float *scores, upcoming *next);
 
 /* What is subtracted from scores is kept finite, so that a hidden key has the weight 0 and not a NaN. */
 INLINE floats finite_shift(floats shift)

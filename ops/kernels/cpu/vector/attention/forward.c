@@ -74,9 +74,7 @@ static void start_softmax(const head_group *g, const buffers *b, running_softmax
     } else {
         memset(s->sums, 0, (size_t)g->layout.width * BLOCK_QUERIES * sizeof(float));
     }
-    if (!is_empty(s->q.seen_by_some)) {
-        gather_queries(g, &s->q, b->rows, s->queries);
-    }
+    gather_queries(g, &s->q, b->rows, s->queries);
 }
 
 /* Turns the scores of a vector of queries into weights. */
@@ -107,15 +105,6 @@ static void exponentiate_scores(const head_group *g, running_softmax *s, int64_t
     scale_by_query(s->sums + query, g->layout.width, shrinkage);
 }
 
-static void add_keys(const head_group *g, const buffers *b, running_softmax *s, key_block k)
-{
-    compute_scores(g, &s->q, k, s->queries, b->scores);
-    for (int64_t query = 0; query < s->q.count; query += LANES) {
-        exponentiate_scores(g, s, query, k, b->scores + query);
-    }
-    multiply_over_keys(g, &s->q, k.count, k.values, b->scores, s->sums);
-}
-
 static void finish_softmax(const head_group *g, const buffers *b, const running_softmax *s)
 {
     const query_block *q = &s->q;
@@ -129,6 +118,31 @@ static void finish_softmax(const head_group *g, const buffers *b, const running_
     float *lse = g->call->outputs[1];
     for (int64_t query = 0; query < q->count; query++) {
         lse[q->lse_index[query]] = s->maximum[query] + logf(s->total[query]);
+    }
+}
+
+/* A block starts with the first key that it sees and finishes with the last, while it is in the cache. */
+static void add_keys(const head_group *g, const buffers *b, running_softmax *s, key_block k)
+{
+    const query_block *q = &s->q;
+    bool is_first = k.first == q->seen_by_some.first;
+    bool is_last = k.first + k.count == q->seen_by_some.end;
+    upcoming next_queries = {0};
+    upcoming results = {0};
+    if (is_first) {
+        start_softmax(g, b, s);
+        next_queries = upcoming_block(g, input_matrix(g, ATTENTION_Q), q->first + q->count);
+    }
+    if (is_last) {
+        results = upcoming_block(g, result_matrix(g, output_array(g->call, 0)), q->first);
+    }
+    compute_scores(g, q, k, s->queries, b->scores, &next_queries);
+    for (int64_t query = 0; query < q->count; query += LANES) {
+        exponentiate_scores(g, s, query, k, b->scores + query);
+    }
+    multiply_over_keys(g, q, k.count, k.values, b->scores, s->sums, &results);
+    if (is_last) {
+        finish_softmax(g, b, s);
     }
 }
 
@@ -147,7 +161,10 @@ static int64_t attend_run(const head_group *g, const buffers *b, int64_t first, 
         }
         s->queries = b->queries + count * g->layout.width * BLOCK_QUERIES;
         s->sums = b->sums + count * g->layout.width * BLOCK_QUERIES;
-        start_softmax(g, b, s);
+        if (is_empty(s->q.seen_by_some)) {
+            start_softmax(g, b, s);
+            finish_softmax(g, b, s);
+        }
         seen = keys_spanning(seen, s->q.seen_by_some);
         first += s->q.count;
     }
@@ -161,9 +178,6 @@ static int64_t attend_run(const head_group *g, const buffers *b, int64_t first, 
                 add_keys(g, b, s, k);
             }
         }
-    }
-    for (const running_softmax *s = run; s < run + count; s++) {
-        finish_softmax(g, b, s);
     }
     return first;
 }

@@ -79,32 +79,39 @@ INLINE void differentiate_softmax(const head_group *g, const gradient_buffers *b
 
 /* sums [keys, width] += weights [keys, queries] times rows [queries, width]. */
 static void multiply_over_queries(const head_group *g, const query_block *q, int64_t keys,
-                                  const float *weights, const float *rows, float *sums)
+                                  const float *weights, const float *rows, float *sums, upcoming *next)
 {
-    multiply_block(&(block_product){.rows = keys,
-                                    .columns = size_round_up(g->layout.width, LANES),
-                                    .depth = q->count,
-                                    .a = weights,
-                                    .a_stride = BLOCK_QUERIES,
-                                    .a_step = 1,
-                                    .b = rows,
-                                    .b_stride = g->stride,
-                                    .c = sums,
-                                    .c_stride = g->stride,
-                                    .base = sums});
+    multiply_and_fetch((block_product){.rows = keys,
+                                       .columns = size_round_up(g->layout.width, LANES),
+                                       .depth = q->count,
+                                       .a = weights,
+                                       .a_stride = BLOCK_QUERIES,
+                                       .a_step = 1,
+                                       .b = rows,
+                                       .b_stride = g->stride,
+                                       .c = sums,
+                                       .c_stride = g->stride,
+                                       .base = sums},
+                       next);
 }
 
-/* Adds to the buffers' gradients of the `gathered` keys and values, and to the block's rows of `dqueries`. */
+/* Adds to the buffers' gradients of the `gathered` keys and values, and leaves that of the block's queries in
+ * `rows`, on its way to `dqueries`. */
 static void differentiate_block(const head_group *g, const gradient_buffers *b, const query_block *q,
                                 key_block gathered, matrix dqueries)
 {
     query_statistics statistics = start_queries(g, b, q);
     bool is_plain = g->controls == NULL && g->settings->soft_cap == 0;
+    int64_t next = q->first + q->count;
+    upcoming next_queries = upcoming_block(g, input_matrix(g, ATTENTION_Q), next);
+    upcoming next_dy = upcoming_block(g, result_matrix(g, input_array(g->call, ATTENTION_BACKWARD_DY)), next);
+    upcoming next_y = upcoming_block(g, result_matrix(g, input_array(g->call, ATTENTION_BACKWARD_Y)), next);
+    upcoming results = upcoming_block(g, dqueries, q->first);
     for (int64_t key = q->seen_by_some.first; key < q->seen_by_some.end; key += BLOCK_KEYS) {
         key_block k =
             keys_within(g, gathered, (key_range){key, size_min(key + BLOCK_KEYS, q->seen_by_some.end)});
-        compute_scores(g, q, k, b->queries_by_query, b->scores);
-        multiply_over_width(g, q, k.count, k.values, b->dy_by_query, b->dscores);
+        compute_scores(g, q, k, b->queries_by_query, b->scores, &results);
+        multiply_over_width(g, q, k.count, k.values, b->dy_by_query, b->dscores, &next_queries);
         for (int64_t query = 0; query < q->count; query += LANES) {
             if (is_plain) {
                 differentiate_softmax(g, b, q, &statistics, query, k, true);
@@ -113,39 +120,51 @@ static void differentiate_block(const head_group *g, const gradient_buffers *b, 
             }
         }
         int64_t at = (key - gathered.first) * g->stride;
-        multiply_over_queries(g, q, k.count, b->scores, b->dy, b->dvalues + at);
-        multiply_over_queries(g, q, k.count, b->dscores, b->queries, b->dkeys + at);
-        multiply_over_keys(g, q, k.count, k.keys, b->dscores, b->dqueries_by_query);
+        multiply_over_queries(g, q, k.count, b->scores, b->dy, b->dvalues + at, &next_dy);
+        multiply_over_queries(g, q, k.count, b->dscores, b->queries, b->dkeys + at, &next_y);
+        multiply_over_keys(g, q, k.count, k.keys, b->dscores, b->dqueries_by_query, NULL);
     }
     for (int64_t query = 0; query < q->count; query += LANES) {
         scale_by_query(b->dqueries_by_query + query, g->layout.width, splat((float)g->settings->scale));
     }
     transpose_floats(b->dqueries_by_query, BLOCK_QUERIES, g->layout.width, size_round_up(q->count, LANES),
                      b->rows, g->stride);
-    scatter_head_rows(g, b->rows, dqueries.values, dqueries, q->first, q->count);
+}
+
+static void write_sums(const head_group *g, const gradient_targets *to, bool begins, int32_t part,
+                       const float *rows, int64_t first, int64_t count)
+{
+    scatter_head_rows(g, rows, begins ? to->bases[part] : to->sums[part].values, to->sums[part], first,
+                      count);
 }
 
 void add_span_gradients(const head_group *g, const gradient_buffers *b, int64_t query_span, int64_t key_span,
-                        const matrix *sums)
+                        const gradient_targets *to, bool begins)
 {
     int64_t first = query_span * SPAN;
     int64_t end = size_min(first + SPAN, g->layout.queries);
-    key_range seen = keys_seen_by(g, first, end, (key_range){key_span * SPAN, (key_span + 1) * SPAN});
-    if (is_empty(seen)) {
+    key_range span = {key_span * SPAN, size_min((key_span + 1) * SPAN, g->layout.keys)};
+    key_range keys = begins ? span : keys_seen_by(g, first, end, span);
+    if (!begins && is_empty(keys)) {
         return;
     }
-    key_block k = {seen.first, seen.end - seen.first, b->keys, b->values};
+    key_block k = {keys.first, size_max(keys.end - keys.first, 0), b->keys, b->values};
     gather_head_rows(g, input_matrix(g, ATTENTION_K), k.first, k.count, b->keys);
     gather_head_rows(g, input_matrix(g, ATTENTION_V), k.first, k.count, b->values);
     memset(b->dkeys, 0, (size_t)(k.count * g->stride) * sizeof(float));
     memset(b->dvalues, 0, (size_t)(k.count * g->stride) * sizeof(float));
     query_block q;
     for (int64_t row = first * g->heads; row < end * g->heads; row += q.count) {
-        cut_query_block(g, row, end * g->heads, seen, &q);
+        cut_query_block(g, row, end * g->heads, keys, &q);
         if (!is_empty(q.seen_by_some)) {
-            differentiate_block(g, b, &q, k, sums[ATTENTION_Q]);
+            differentiate_block(g, b, &q, k, to->sums[ATTENTION_Q]);
+        } else if (begins) {
+            memset(b->rows, 0, (size_t)(q.count * g->stride) * sizeof(float));
+        } else {
+            continue;
         }
+        write_sums(g, to, begins, ATTENTION_Q, b->rows, q.first, q.count);
     }
-    scatter_head_rows(g, b->dkeys, sums[ATTENTION_K].values, sums[ATTENTION_K], k.first, k.count);
-    scatter_head_rows(g, b->dvalues, sums[ATTENTION_V].values, sums[ATTENTION_V], k.first, k.count);
+    write_sums(g, to, begins, ATTENTION_K, b->dkeys, k.first, k.count);
+    write_sums(g, to, begins, ATTENTION_V, b->dvalues, k.first, k.count);
 }

@@ -20,9 +20,15 @@ typedef struct {
 
 gradient_buffers carve_gradient_buffers(const head_group *g, carver *space);
 
-/* `sums` are the group's gradients in f32, by ATTENTION_Q, ATTENTION_K and ATTENTION_V. It touches only the
- * rows of the two spans. */
+/* Where the sums go. Each array is by ATTENTION_Q, ATTENTION_K and ATTENTION_V. */
+typedef struct {
+    matrix sums[3];
+    array bases[3]; /* what the sums begin from: absent, or laid out like them */
+} gradient_targets;
+
+/* Touches only the rows of the two spans. The pair that `begins` the sums writes all of those rows, and one
+ * of its spans may lie past the end. Later pairs add to the sums, and do not read the bases. */
 void add_span_gradients(const head_group *g, const gradient_buffers *b, int64_t query_span, int64_t key_span,
-                        const matrix *sums);
+                        const gradient_targets *to, bool begins);
 
 #endif
