@@ -41,9 +41,14 @@ static int64_t rows_of(const head_group *g, int32_t part)
     return part == ATTENTION_Q ? g->query_rows : g->layout.keys;
 }
 
-static int64_t span_count(int64_t positions)
+static int64_t query_spans(const attention_layout *layout)
 {
-    return size_divide_up(positions, SPAN);
+    return size_divide_up(layout->queries, span_length(layout));
+}
+
+static int64_t key_spans(const attention_layout *layout)
+{
+    return size_divide_up(layout->keys, span_length(layout));
 }
 
 static sharing share_work(const cpu_context *context, const op_signature *signature)
@@ -54,11 +59,11 @@ static sharing share_work(const cpu_context *context, const op_signature *signat
     carver buffers = {0};
     carve_gradient_buffers(&g, &buffers);
     sharing shares = {.thread_floats = buffers.used};
-    bool is_one_pair = g.layout.queries <= SPAN && g.layout.keys <= SPAN;
+    bool is_one_pair = query_spans(&g.layout) == 1 && key_spans(&g.layout) == 1;
     if (signature->outputs[0].dtype != TRAINRT_F32 && !is_one_pair) {
         shares.sum_floats = size_round_up((g.query_rows + 2 * g.layout.keys) * g.layout.width, LINE_FLOATS);
     }
-    int64_t longest_diagonal = span_count(size_min(g.layout.queries, g.layout.keys));
+    int64_t longest_diagonal = size_min(query_spans(&g.layout), key_spans(&g.layout));
 
     shares.by_groups = threads == 1 || is_one_pair ||
                        (groups >= PARTS_PER_THREAD * threads && shares.sum_floats <= MOST_OWN_SUM_FLOATS);
@@ -132,7 +137,7 @@ static void round_sums(const void *job, int64_t index, int32_t thread)
     gradient_targets to = outputs_of(&g);
     int64_t width = g.layout.width;
     for (int32_t part = ATTENTION_Q; part <= ATTENTION_V; part++) {
-        int64_t span_rows = part == ATTENTION_Q ? SPAN * g.heads : SPAN;
+        int64_t span_rows = span_length(&g.layout) * (part == ATTENTION_Q ? g.heads : 1);
         int64_t first = size_min(index % w->spans * span_rows, rows_of(&g, part));
         matrix from = workspace_sums(w, &g, member, part);
         scatter_block((const float *)from.values.data + from.origin + first * width, width, to.bases[part],
@@ -157,40 +162,43 @@ static void run_step(wave *w, part_worker *work, int64_t first_span, int64_t end
     }
 }
 
-/* From the first diagonal on which some query of the wave sees a key, up to the one after the last. */
-static key_range diagonals_seen(const wave *w)
+/* The least and the greatest diagonal on which some query of the wave sees a key, or else 0. */
+static void find_diagonals(const wave *w, int64_t *least, int64_t *greatest)
 {
     head_group g = head_group_at(w->call, w->first_group);
+    int64_t length = span_length(&g.layout);
     int64_t last_sample = (w->first_group + w->groups - 1) / g.settings->key_heads;
-    key_range diagonals = {0};
+    *least = *greatest = 0;
     for (; g.sample <= last_sample; g.sample++) {
-        for (int64_t span = 0; span < span_count(g.layout.queries); span++) {
-            key_range seen = keys_seen_by(&g, span * SPAN, size_min((span + 1) * SPAN, g.layout.queries),
+        for (int64_t span = 0; span < query_spans(&g.layout); span++) {
+            key_range seen = keys_seen_by(&g, span * length, size_min((span + 1) * length, g.layout.queries),
                                           (key_range){0, g.layout.keys});
             if (!is_empty(seen)) {
-                key_range own = {span - (seen.end - 1) / SPAN, span - seen.first / SPAN + 1};
-                diagonals = keys_spanning(diagonals, own);
+                *least = size_min(*least, span - (seen.end - 1) / length);
+                *greatest = size_max(*greatest, span - seen.first / length);
             }
         }
     }
-    return diagonals;
 }
 
+/* Diagonal 0 comes first and begins all the sums, so it goes on to the last span of either kind. */
 static void run_wave(wave w)
 {
     attention_layout layout = attention_layout_of(w.call->signature);
-    int64_t query_spans = span_count(layout.queries);
-    int64_t key_spans = span_count(layout.keys);
-    w.diagonal = 0; /* it comes first, and goes on to the last span of either kind, to begin all the sums */
-    run_step(&w, add_pair, 0, size_max(query_spans, key_spans));
-    key_range diagonals = diagonals_seen(&w);
-    for (w.diagonal = diagonals.first; w.diagonal < diagonals.end; w.diagonal++) {
+    int64_t spans = size_max(query_spans(&layout), key_spans(&layout));
+    w.diagonal = 0;
+    run_step(&w, add_pair, 0, spans);
+    int64_t least;
+    int64_t greatest;
+    find_diagonals(&w, &least, &greatest);
+    for (w.diagonal = least; w.diagonal <= greatest; w.diagonal++) {
         if (w.diagonal != 0) {
-            run_step(&w, add_pair, size_max(w.diagonal, 0), size_min(query_spans, key_spans + w.diagonal));
+            run_step(&w, add_pair, size_max(w.diagonal, 0),
+                     size_min(query_spans(&layout), key_spans(&layout) + w.diagonal));
         }
     }
     if (w.shares.sum_floats > 0) {
-        run_step(&w, round_sums, 0, size_max(query_spans, key_spans));
+        run_step(&w, round_sums, 0, spans);
     }
 }
 

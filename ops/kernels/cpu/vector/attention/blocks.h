@@ -83,6 +83,17 @@ INLINE matrix input_matrix(const head_group *g, int32_t part)
     return part_matrix(g, input_array(g->call, g->layout.parts[part].operand), part);
 }
 
+/* Asks for the rows of some keys all at once. Copying them would wait for one after another. */
+INLINE void prefetch_keys(const head_group *g, matrix rows, int64_t first, int64_t count)
+{
+    int64_t line = rows.values.bf16 ? 2 * LINE_FLOATS : LINE_FLOATS;
+    for (int64_t row = first; row < first + count; row++) {
+        for (int64_t column = 0; column < g->layout.width; column += line) {
+            prefetch(rows.values, rows.origin + row * rows.image_stride + column);
+        }
+    }
+}
+
 INLINE void gather_head_rows(const head_group *g, matrix from, int64_t first, int64_t count, float *to)
 {
     gather_block(&from, (rectangle){first, count, 0, g->layout.width}, to, g->stride);
@@ -179,6 +190,15 @@ INLINE key_block keys_within(const head_group *g, key_block all, key_range range
     key_range part = keys_in_both((key_range){all.first, all.first + all.count}, range);
     int64_t skipped = is_empty(part) ? 0 : (part.first - all.first) * g->stride;
     return (key_block){part.first, part.end - part.first, all.keys + skipped, all.values + skipped};
+}
+
+/* Gathers at most BLOCK_KEYS keys and their values. */
+INLINE void gather_keys(const head_group *g, int64_t first, int64_t count, float *keys, float *values)
+{
+    prefetch_keys(g, input_matrix(g, ATTENTION_K), first, count);
+    prefetch_keys(g, input_matrix(g, ATTENTION_V), first, count);
+    gather_head_rows(g, input_matrix(g, ATTENTION_K), first, count, keys);
+    gather_head_rows(g, input_matrix(g, ATTENTION_V), first, count, values);
 }
 
 /* to [keys, queries] = by_key [keys, width] times by_query [width, queries]. */

@@ -170,8 +170,7 @@ static int64_t attend_run(const head_group *g, const buffers *b, int64_t first, 
     }
     for (int64_t key = seen.first; key < seen.end; key += BLOCK_KEYS) {
         key_block gathered = {key, size_min(BLOCK_KEYS, seen.end - key), b->keys, b->values};
-        gather_head_rows(g, input_matrix(g, ATTENTION_K), key, gathered.count, b->keys);
-        gather_head_rows(g, input_matrix(g, ATTENTION_V), key, gathered.count, b->values);
+        gather_keys(g, key, gathered.count, b->keys, b->values);
         for (running_softmax *s = run; s < run + count; s++) {
             key_block k = keys_within(g, gathered, s->q.seen_by_some);
             if (k.count > 0) {

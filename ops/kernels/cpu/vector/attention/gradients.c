@@ -9,7 +9,7 @@ typedef struct {
 
 gradient_buffers carve_gradient_buffers(const head_group *g, carver *space)
 {
-    int64_t keys = size_min(SPAN, g->layout.keys);
+    int64_t keys = size_min(span_length(&g->layout), g->layout.keys);
     gradient_buffers made = {.keys = carve(space, keys * g->stride)};
     made.values = carve(space, keys * g->stride);
     made.dkeys = carve(space, keys * g->stride);
@@ -141,16 +141,19 @@ static void write_sums(const head_group *g, const gradient_targets *to, bool beg
 void add_span_gradients(const head_group *g, const gradient_buffers *b, int64_t query_span, int64_t key_span,
                         const gradient_targets *to, bool begins)
 {
-    int64_t first = query_span * SPAN;
-    int64_t end = size_min(first + SPAN, g->layout.queries);
-    key_range span = {key_span * SPAN, size_min((key_span + 1) * SPAN, g->layout.keys)};
+    int64_t length = span_length(&g->layout);
+    int64_t first = query_span * length;
+    int64_t end = size_min(first + length, g->layout.queries);
+    key_range span = {key_span * length, size_min((key_span + 1) * length, g->layout.keys)};
     key_range keys = begins ? span : keys_seen_by(g, first, end, span);
     if (!begins && is_empty(keys)) {
         return;
     }
     key_block k = {keys.first, size_max(keys.end - keys.first, 0), b->keys, b->values};
-    gather_head_rows(g, input_matrix(g, ATTENTION_K), k.first, k.count, b->keys);
-    gather_head_rows(g, input_matrix(g, ATTENTION_V), k.first, k.count, b->values);
+    for (int64_t key = 0; key < k.count; key += BLOCK_KEYS) {
+        gather_keys(g, k.first + key, size_min(BLOCK_KEYS, k.count - key), b->keys + key * g->stride,
+                    b->values + key * g->stride);
+    }
     memset(b->dkeys, 0, (size_t)(k.count * g->stride) * sizeof(float));
     memset(b->dvalues, 0, (size_t)(k.count * g->stride) * sizeof(float));
     query_block q;
@@ -165,6 +168,11 @@ void add_span_gradients(const head_group *g, const gradient_buffers *b, int64_t 
         }
         write_sums(g, to, begins, ATTENTION_Q, b->rows, q.first, q.count);
     }
-    write_sums(g, to, begins, ATTENTION_K, b->dkeys, k.first, k.count);
-    write_sums(g, to, begins, ATTENTION_V, b->dvalues, k.first, k.count);
+    for (int64_t key = 0; key < k.count; key += BLOCK_KEYS) {
+        int64_t count = size_min(BLOCK_KEYS, k.count - key);
+        prefetch_keys(g, to->sums[ATTENTION_K], k.first + key, count);
+        prefetch_keys(g, to->sums[ATTENTION_V], k.first + key, count);
+        write_sums(g, to, begins, ATTENTION_K, b->dkeys + key * g->stride, k.first + key, count);
+        write_sums(g, to, begins, ATTENTION_V, b->dvalues + key * g->stride, k.first + key, count);
+    }
 }

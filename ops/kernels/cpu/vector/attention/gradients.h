@@ -7,8 +7,12 @@
 #define carve_gradient_buffers PER_VARIANT(carve_gradient_buffers)
 #define add_span_gradients PER_VARIANT(add_span_gradients)
 
-/* Positions in a span. A span of keys and values and their gradients stay in a core's cache. */
-enum { SPAN = 512 };
+/* Positions in a span. Each pair of spans gathers its rows again, which costs less if spans are long, but
+ * shorter ones are more to share among threads. */
+INLINE int64_t span_length(const attention_layout *layout)
+{
+    return layout->queries >= 2048 ? 1024 : 512;
+}
 
 /* One thread's share of the workspace. */
 typedef struct {
