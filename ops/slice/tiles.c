@@ -233,11 +233,12 @@ static void finish_block(tiling *t, bool of_keys, int32_t block, const bool *is_
 static void emit_row_of_tiles(tiling *t, int32_t query_block, int32_t first_key_block)
 {
     int32_t last_key_block = first_key_block + t->keys.sample_blocks - 1;
+    bool has_tile = false;
     for (int32_t key_block = first_key_block; key_block <= last_key_block; key_block++) {
         attention_settings settings;
-        if (place_tile(t, query_block, key_block, &settings) ||
-            (key_block == last_key_block && !is_present(t->sums[0][query_block]))) {
+        if (place_tile(t, query_block, key_block, &settings) || (key_block == last_key_block && !has_tile)) {
             emit_tile(t, query_block, key_block, &settings);
+            has_tile = true;
         }
     }
 }

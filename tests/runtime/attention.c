@@ -430,6 +430,38 @@ static void masked_tiles_cost_nothing(void **state)
     }
 }
 
+/* The first block's sum for the first tokens is made before its attention for the later ones. */
+static void a_long_sample_goes_through_a_block_piece_by_piece(void **state)
+{
+    (void)state;
+    trainrt_graph *g = long_network(0);
+    trainrt_trainer *trainer = new_trainer(g, (recipe){.trainer = {.slice_limit_bytes = LONG_SLICE_BYTES}});
+    const step_graph *built = trainer->training.compiled.graph;
+    int32_t tiles = 0;
+    for (int32_t i = 0; !text_equal(built->nodes[i]->op->name, "add"); i++) {
+        tiles += text_equal(built->nodes[i]->op->name, "attention") ? 1 : 0;
+    }
+    assert_int_equal(tiles, 1);
+    trainrt_trainer_destroy(trainer);
+    trainrt_graph_destroy(g);
+}
+
+/* The activations are 8 GiB either way, and are only planned. */
+static void only_a_very_long_sample_raises_the_default_slice_limit(void **state)
+{
+    (void)state;
+    for (int64_t samples = 1; samples <= 2; samples++) {
+        trainrt_graph *g = new_graph();
+        trainrt_value ids = input(g, TRAINRT_I32, SHAPE(samples, (1 << 20) / samples));
+        trainrt_graph_loss(
+            g, classify(g, APPLY(g, "embedding", VALUES(ids, parameter(g, SHAPE(2, 2048), 1)), NO_SETTINGS)));
+        trainrt_trainer *trainer = new_trainer(g, (recipe){.planning = {.budget_bytes = GIB}});
+        assert_int_equal(largest_tensor_bytes(trainer), 128 * MIB / samples);
+        trainrt_trainer_destroy(trainer);
+        trainrt_graph_destroy(g);
+    }
+}
+
 static void inputs_that_do_not_fit_together_are_refused(void **state)
 {
     (void)state;
@@ -464,6 +496,8 @@ int main(void)
         cmocka_unit_test(changing_one_document_changes_no_other),
         cmocka_unit_test(a_long_sample_trains_to_the_same_bits_in_any_budget),
         cmocka_unit_test(masked_tiles_cost_nothing),
+        cmocka_unit_test(a_long_sample_goes_through_a_block_piece_by_piece),
+        cmocka_unit_test(only_a_very_long_sample_raises_the_default_slice_limit),
         cmocka_unit_test(inputs_that_do_not_fit_together_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
