@@ -1,5 +1,4 @@
-/* Attention's two paths: when each is taken, how the fused one splits a batch, and the check of the fused
- * one. */
+/* Attention's two paths: when each is taken, how the fused one splits a batch, and its check. */
 #include "tests/cuda/support.h"
 #include "tests/runtime/support.h"
 

@@ -8,7 +8,7 @@ constexpr int WARP_THREADS = 32;
 constexpr int BLOCK_THREADS = 256;
 constexpr unsigned WHOLE_WARP = 0xffffffffU;
 
-/* Every kernel is declared with this, so that the compiler may size its registers for our largest block. */
+/* Kernels are declared with this, so that the compiler may size its registers for our largest block. */
 #define KERNEL static __global__ __launch_bounds__(BLOCK_THREADS) void
 
 struct launch_shape {

@@ -13,6 +13,9 @@
 constexpr int PASS_SQUARES = 2;
 constexpr int PASS_COLUMNS = PASS_SQUARES * SIDE;
 
+/* A block may have all of a multiprocessor's registers, or the compiler would spill some to fit two. */
+#define LARGE_KERNEL static __global__ __launch_bounds__(BLOCK_THREADS, 1) void
+
 struct job {
     attention_problem problem;
     attention_call call;
@@ -225,7 +228,7 @@ static __device__ inline float advance_softmax(running_softmax *softmax, pack *s
 }
 
 /* The bases enter the softmax as one more key would, whose score is their lse and whose value is their y. */
-template <typename Layout> KERNEL forward_kernel(job work)
+template <typename Layout> LARGE_KERNEL forward_kernel(job work)
 {
     __shared__ multiplier<Layout> unit;
     const attention_call &call = work.call;
@@ -312,7 +315,7 @@ static __device__ inline key_range *span_in_workspace(const job &work, int64_t s
     return &work.spans[sample * stretch_count(work.problem.layout.queries) + first_query / SIDE];
 }
 
-template <typename Layout> KERNEL query_gradient_kernel(job work)
+template <typename Layout> LARGE_KERNEL query_gradient_kernel(job work)
 {
     __shared__ multiplier<Layout> unit;
     const attention_layout &layout = work.problem.layout;
@@ -347,7 +350,7 @@ template <typename Layout> KERNEL query_gradient_kernel(job work)
 }
 
 /* dk or dv, summed over the heads that share the keys. */
-template <typename Layout, int PART> KERNEL key_gradient_kernel(job work)
+template <typename Layout, int PART> LARGE_KERNEL key_gradient_kernel(job work)
 {
     __shared__ multiplier<Layout> unit;
     const attention_layout &layout = work.problem.layout;

@@ -134,6 +134,7 @@ template <> struct factors<true> {
         wmma::fill_fragment(own[0], 0.0F);
         wmma::fill_fragment(own[1], 0.0F);
         int depth = row < size.rows && column < size.columns ? size.depth : 0;
+#pragma unroll 1
         for (int k = 0; k < depth; k += FRAGMENT) {
             factor<wmma::matrix_a, TURNS_LEFT> rows;
             wmma::load_matrix_sync(rows, fragment_at<TURNS_LEFT>(left, row, k), STRIDE);
