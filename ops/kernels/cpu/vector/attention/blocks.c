@@ -49,7 +49,7 @@ static void append_query(const head_group *g, query_block *q, int64_t position, 
 
 void cut_query_block(const head_group *g, int64_t first, int64_t end, key_range among, query_block *q)
 {
-    key_range seen_by[BLOCK_QUERIES];
+    key_range seen_by[BLOCK_QUERIES] = {0};
     int64_t most = size_min(BLOCK_QUERIES, end - first);
     int64_t member = first % g->heads;
     *q = (query_block){.first = first, .seen_by_all = among};

@@ -6,6 +6,7 @@
 #ifndef OPS_KERNELS_CPU_VECTOR_ATTENTION_BLOCKS_H
 #define OPS_KERNELS_CPU_VECTOR_ATTENTION_BLOCKS_H
 
+#include <assert.h>
 #include <float.h>
 
 #include "ops/kernels/cpu/vector/products/matrix.h"
@@ -172,6 +173,7 @@ INLINE upcoming upcoming_block(const head_group *g, matrix rows, int64_t first)
 INLINE void multiply_and_fetch(block_product product, upcoming *next)
 {
     if (next != NULL && next->row < next->rows) {
+        assert(product.rows > 0 && product.columns > 0);
         pace_fetching(next, product.rows, product.columns);
         product.next_a = next;
     }
