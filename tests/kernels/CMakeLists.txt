@@ -10,6 +10,7 @@ trainrt_test(kernels_table SOURCES table.c LIBRARIES trainrt_conformance trainrt
 if(TRAINRT_CPU)
   find_package(OpenMP REQUIRED COMPONENTS C)
   trainrt_test(kernels_cpu SOURCES cpu.c LIBRARIES trainrt_ops_cpu OpenMP::OpenMP_C)
+  trainrt_test(kernels_cpu_attention SOURCES cpu_attention.c LIBRARIES trainrt_ops_cpu trainrt_ops_ref)
 
   # Every shape through oneDNN, even those that it is never given by default. The cap makes this the same test on
   # every processor; "table: cpu" runs what the processor really gets.
