@@ -33,6 +33,7 @@ JOBS = [
     ("Qwen 32B", "rtx4090", "--state-dtype bf16 --batch 2 --accumulate 16"),
     ("Llama 70B", "rtx4090", "--lora 16 --quantize nf4 --batch 2 --accumulate 4"),
     ("Llama 70B", "rtx4090", "--lora 16 --batch 1 --accumulate 8"),
+    ("Llama 8B", "rtx4090", "--lora 16 --quantize nf4 --batch 1 --seq 131072"),
 ]
 
 
