@@ -23,7 +23,6 @@ class Home(NamedTuple):
 
     arena_at: int | None
     host_at: int | None
-    disk_at: int | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +65,8 @@ def _convert(task: Growable) -> Task:
 class Runner(_handles.Handle):
     """Provide an arena of `arena_bytes`, a host of `host_bytes` and a disk of `disk_bytes`, which may be 0.
 
-    Put state and inputs where `home` says. A step is then `tasks` done in order, or one call of `execute`.
+    Put state and inputs where `home` and `disk_home` say. A step is then `tasks` done in order, or one call
+    of `execute`.
     """
 
     def __init__(self, plan: Plan) -> None:
@@ -82,20 +82,28 @@ class Runner(_handles.Handle):
             for i in range(report.task_count)
         ]
         # Kept here so that a handler can ask from any thread.
-        homes = (
+        homes = [
             self._ask(lib.trainrt_runner_home, _bindings.Home(), i)
             for i in range(plan.trace._report().tensor_count)
-        )
-        self._homes = [
-            Home(*(at if at >= 0 else None for at in (each.arena_at, each.host_at, each.disk_at)))
-            for each in homes
         ]
+        self._offsets = [
+            [at if at >= 0 else None for at in (each.arena_at, each.host_at, each.disk_at)] for each in homes
+        ]
+
+    def _offsets_of(self, tensor: int) -> list[int | None]:
+        if not 0 <= tensor < len(self._offsets):
+            raise InvalidError(f"the trace has no tensor {tensor}")
+        return self._offsets[tensor]
 
     def home(self, tensor: int) -> Home:
         """Of state, an input or an output. An output lasts there until the next step."""
-        if not 0 <= tensor < len(self._homes):
-            raise InvalidError(f"the trace has no tensor {tensor}")
-        return self._homes[tensor]
+        arena_at, host_at, _ = self._offsets_of(tensor)
+        return Home(arena_at, host_at)
+
+    def disk_home(self, tensor: int) -> int | None:
+        """Where state lies on the disk between steps, or None."""
+        _, _, disk_at = self._offsets_of(tensor)
+        return disk_at
 
     def execute(self, handler: Callable[[Task], object], *, overlap: bool = False) -> None:
         """Passes each task of a step to `handler`.

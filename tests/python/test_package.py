@@ -228,7 +228,8 @@ def test_a_runner_carries_state_through_a_disk():
     ends = {"out": (0, 1), "in": (1, 0), "write": (1, 2), "read": (2, 1)}
 
     def homes(tensor):
-        return [tier[at : at + 256] for tier, at in zip(tiers, runner.home(tensor)) if at is not None]
+        offsets = (*runner.home(tensor), runner.disk_home(tensor))
+        return [tier[at : at + 256] for tier, at in zip(tiers, offsets) if at is not None]
 
     def do(task):
         if task.kind == "run":
