@@ -16,8 +16,8 @@
 #include "job/setup/advice.h"
 #include "job/setup/batches.h"
 #include "job/setup/sources.h"
-#include "runtime/trainer/base.h"
 #include "runtime/trainer/start.h"
+#include "runtime/trainer/state/base.h"
 #include "runtime/trainer/trainer.h"
 #include "trainrt_files.h"
 

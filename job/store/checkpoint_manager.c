@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "runtime/trainer/base.h"
+#include "runtime/trainer/state/base.h"
 
 /* Without --save-every: this often, unless saving would then take more than its share of the time. */
 #define SAVE_INTERVAL_SECONDS 300

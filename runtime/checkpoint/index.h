@@ -3,7 +3,7 @@
 #define RUNTIME_CHECKPOINT_INDEX_H
 
 #include "base/span.h"
-#include "runtime/trainer/tensors.h"
+#include "runtime/trainer/state/tensors.h"
 
 typedef struct {
     trainrt_kind kind;

@@ -3,8 +3,8 @@
 
 #include <unistd.h>
 
-#include "runtime/trainer/base.h"
-#include "runtime/trainer/tensors.h"
+#include "runtime/trainer/state/base.h"
+#include "runtime/trainer/state/tensors.h"
 
 trainrt_status trainer_check_usable(const trainrt_trainer *trainer, trainrt_error *error)
 {

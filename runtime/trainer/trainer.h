@@ -10,7 +10,7 @@
 #include "runtime/execute/executor.h"
 #include "runtime/trainer/learning_rate.h"
 #include "runtime/trainer/profiler.h"
-#include "runtime/trainer/state.h"
+#include "runtime/trainer/state/state.h"
 
 typedef struct {
     compiled_program compiled;

@@ -1,10 +1,10 @@
 /* Initializers draw from the distribution that was asked for, wherever a draw begins. */
-#include "runtime/trainer/initializers.h"
+#include "runtime/trainer/state/initializers.h"
 
 #include <math.h>
 
 #include "base/dtype.h"
-#include "runtime/trainer/state.h"
+#include "runtime/trainer/state/state.h"
 #include "tests/support/testing.h"
 
 enum { COUNT = 1 << 20, KEY = 7 };

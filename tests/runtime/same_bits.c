@@ -4,7 +4,7 @@
 
 #include "base/size.h"
 #include "runtime/devices/builtin.h"
-#include "runtime/trainer/tensors.h"
+#include "runtime/trainer/state/tensors.h"
 #include "tests/runtime/support.h"
 
 static const trainrt_setting CLIPPED[] = {{"lr", 0.01}, {"clip", 0.5}};

@@ -1,5 +1,5 @@
 /* A trainer's base: binds frozen weights to their files, and marks those that the caller supplies. */
-#include "runtime/trainer/base.h"
+#include "runtime/trainer/state/base.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -9,7 +9,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "runtime/trainer/tensors.h"
+#include "runtime/trainer/state/tensors.h"
 #include "trainrt_files.h"
 
 /* ---- Binding ---- */

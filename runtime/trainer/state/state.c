@@ -1,12 +1,12 @@
 /* Reads, writes and initializes logical tensors. */
-#include "runtime/trainer/state.h"
+#include "runtime/trainer/state/state.h"
 
 #include <string.h>
 #include <xxhash.h>
 
 #include "base/memory.h"
 #include "base/nf4.h"
-#include "runtime/trainer/initializers.h"
+#include "runtime/trainer/state/initializers.h"
 
 /* So many elements fit in a piece, whatever their dtype. */
 #define DRAWN_ELEMENTS (STATE_PIECE_BYTES / (int64_t)sizeof(double))

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "runtime/trainer/tensors.h"
+#include "runtime/trainer/state/tensors.h"
 
 static trainrt_status hash_piece(int64_t offset, const void *piece, int64_t bytes, void *hash,
                                  trainrt_error *error)

@@ -1,7 +1,7 @@
 /* Each 64 random bits give two elements, by the Box-Muller transform if they are to be normal. Its logarithm,
  * sine and cosine are short series here. The compiler makes vector code of them, and unlike a C library's
  * they give the same bits on every machine. */
-#include "runtime/trainer/initializers.h"
+#include "runtime/trainer/state/initializers.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Finds, describes, reads and writes a trainer's named tensors. */
-#include "runtime/trainer/tensors.h"
+#include "runtime/trainer/state/tensors.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
