@@ -176,13 +176,14 @@ static void run_grid(void *argument)
 }
 
 /* Kernels run on the host, where they could read host memory, so its addresses are looked for among their
- * arguments. No count or size is as large as the addresses of a position-independent program. */
+ * arguments. No count or size is as large as the addresses of a position-independent program. The
+ * smaller numbers are left out also because AddressSanitizer maps them, up to 2^44, for its shadow memory. */
 static bool is_host_address(const char *word)
 {
     char *address;
     memcpy(&address, word, sizeof address);
     uintptr_t number = (uintptr_t)address;
-    if (number >> 40 == 0 || number >> 48 != 0 || is_on_device((extent){address, 0})) {
+    if (number >> 45 == 0 || number >> 48 != 0 || is_on_device((extent){address, 0})) {
         return false;
     }
     uintptr_t page_bytes = (uintptr_t)sysconf(_SC_PAGESIZE);
