@@ -10,6 +10,8 @@
 
 /* So many elements fit in a piece, whatever their dtype. */
 #define DRAWN_ELEMENTS (STATE_PIECE_BYTES / (int64_t)sizeof(double))
+/* A small tensor's piece is rounded up to this, which holds a whole block of any dtype. */
+#define PIECE_MULTIPLE_BYTES 4096
 
 stored_runs state_slice_runs(const named_tensor *tensor, const tensor_slice *slice)
 {
@@ -88,11 +90,13 @@ trainrt_status state_initialize(tensor_access access, const named_tensor *tensor
 {
     uint64_t key = XXH3_64bits_withSeed(tensor->name, strlen(tensor->name), seed);
     int64_t elements = type_elements(&tensor->type);
-    char *stored = memory_allocate_aligned(2 * STATE_PIECE_BYTES, (size_t)access.target->facts.alignment);
+    int64_t piece_bytes =
+        size_min(size_round_up(elements * (int64_t)sizeof(double), PIECE_MULTIPLE_BYTES), STATE_PIECE_BYTES);
+    char *stored = memory_allocate_aligned((size_t)(2 * piece_bytes), (size_t)access.target->facts.alignment);
     trainrt_status status = stored == NULL ? FAIL_OUT_OF_MEMORY(error) : TRAINRT_OK;
     for (int64_t first = 0; first < elements && status == TRAINRT_OK; first += DRAWN_ELEMENTS) {
         tensor_slice piece = {NO_TENSOR, first, size_min(elements - first, DRAWN_ELEMENTS)};
-        draw_piece(tensor, key, &piece, (float *)(stored + STATE_PIECE_BYTES), stored);
+        draw_piece(tensor, key, &piece, (float *)(stored + piece_bytes), stored);
         status = write_piece(access, tensor, &piece, offset, stored, error);
     }
     memory_free(stored);
@@ -103,7 +107,8 @@ trainrt_status state_visit(tensor_access access, const named_tensor *tensor, sta
                            void *context, trainrt_error *error)
 {
     int64_t total_bytes = type_bytes(&tensor->type);
-    char *piece = memory_allocate_aligned(STATE_PIECE_BYTES, (size_t)access.target->facts.alignment);
+    char *piece = memory_allocate_aligned((size_t)size_min(total_bytes, STATE_PIECE_BYTES),
+                                          (size_t)access.target->facts.alignment);
     trainrt_status status = piece == NULL ? FAIL_OUT_OF_MEMORY(error) : TRAINRT_OK;
     for (int64_t offset = 0; offset < total_bytes && status == TRAINRT_OK; offset += STATE_PIECE_BYTES) {
         int64_t bytes = size_min(total_bytes - offset, STATE_PIECE_BYTES);
