@@ -96,6 +96,8 @@ SHARED_INLINE int64_t attention_dropout_row(const attention_settings *settings, 
 /* Where the queries, the keys or the values lie, and their gradient too. */
 typedef struct {
     int32_t operand; /* the index of the input, and in backward of the output */
+    int32_t
+        unused; /* 0, in place of padding: GCC 12 cannot clear that in arrays for the emulated GPU's checks */
     int64_t first_column;
     int64_t row_stride;
 } attention_part;
@@ -123,6 +125,7 @@ static inline attention_layout attention_layout_of(const op_signature *signature
     for (int32_t part = ATTENTION_Q; part <= ATTENTION_V; part++) {
         int64_t heads_before = part == ATTENTION_Q ? 0 : settings->heads + (part - 1) * settings->key_heads;
         layout.parts[part].operand = is_packed ? 0 : part;
+        layout.parts[part].unused = 0;
         layout.parts[part].first_column = is_packed ? heads_before * layout.width : 0;
         layout.parts[part].row_stride = inputs[layout.parts[part].operand].dims[2];
     }

@@ -10,7 +10,11 @@ static head_view view_of_part(const attention_layout *layout, int part, void *co
     int64_t rows = part == ATTENTION_Q ? layout->queries : layout->keys;
     return (head_view){data != NULL ? offset_by(data, where->first_column * dtype_element_bytes(dtype))
                                     : NULL,
-                       dtype, rows * where->row_stride, layout->width, where->row_stride};
+                       dtype,
+                       0,
+                       rows * where->row_stride,
+                       layout->width,
+                       where->row_stride};
 }
 
 static head_view view_like_y(const attention_problem *problem, void *data, trainrt_dtype dtype)

@@ -30,6 +30,8 @@ SHARED_INLINE int64_t attention_sharing(const attention_problem *problem)
 typedef struct {
     void *data; /* NULL if the tensor is absent */
     trainrt_dtype dtype;
+    int32_t
+        unused; /* 0, in place of padding: GCC 12 cannot clear that in arrays for the emulated GPU's checks */
     int64_t sample_stride;
     int64_t head_stride;
     int64_t row_stride;
@@ -58,14 +60,14 @@ typedef struct {
 static inline head_view heads_side_by_side(void *data, trainrt_dtype dtype, int64_t rows, int64_t heads,
                                            int64_t width)
 {
-    head_view view = {data, dtype, rows * heads * width, width, heads * width};
+    head_view view = {data, dtype, 0, rows * heads * width, width, heads * width};
     return view;
 }
 
 /* A dense [samples, heads, rows] in f32. */
 static inline head_view number_for_each_row(void *data, int64_t rows, int64_t heads)
 {
-    head_view view = {data, TRAINRT_F32, heads * rows, rows, 1};
+    head_view view = {data, TRAINRT_F32, 0, heads * rows, rows, 1};
     return view;
 }
 

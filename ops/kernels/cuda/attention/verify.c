@@ -227,22 +227,23 @@ static attention_problem problem_for(const attention_verdict *verdict)
     const piece_form *form = &verdict->form;
     int64_t offset = form->causal ? form->keys - form->queries : form->keys - 1;
     int64_t key_stride = TRIAL_KEY_HEADS * verdict->width;
-    return (attention_problem){.settings = {.heads = TRIAL_KEY_HEADS * verdict->sharing,
-                                            .key_heads = TRIAL_KEY_HEADS,
-                                            .causal = 1,
-                                            .sliding_window = form->reach != 0 ? offset + form->reach : 0,
-                                            .offset = offset,
-                                            .scale = 1.0 / sqrt((double)verdict->width)},
-                               .layout = {.batch = TRIAL_SAMPLES,
-                                          .queries = form->queries,
-                                          .keys = form->keys,
-                                          .width = verdict->width,
-                                          .parts = {{ATTENTION_Q, 0, verdict->sharing * key_stride},
-                                                    {ATTENTION_K, 0, key_stride},
-                                                    {ATTENTION_V, 0, key_stride}}},
-                               .dtype = TRAINRT_BF16,
-                               .result_dtype = TRAINRT_BF16,
-                               .backward = verdict->backward};
+    return (attention_problem){
+        .settings = {.heads = TRIAL_KEY_HEADS * verdict->sharing,
+                     .key_heads = TRIAL_KEY_HEADS,
+                     .causal = 1,
+                     .sliding_window = form->reach != 0 ? offset + form->reach : 0,
+                     .offset = offset,
+                     .scale = 1.0 / sqrt((double)verdict->width)},
+        .layout = {.batch = TRIAL_SAMPLES,
+                   .queries = form->queries,
+                   .keys = form->keys,
+                   .width = verdict->width,
+                   .parts = {{.operand = ATTENTION_Q, .row_stride = verdict->sharing * key_stride},
+                             {.operand = ATTENTION_K, .row_stride = key_stride},
+                             {.operand = ATTENTION_V, .row_stride = key_stride}}},
+        .dtype = TRAINRT_BF16,
+        .result_dtype = TRAINRT_BF16,
+        .backward = verdict->backward};
 }
 
 trainrt_status fused_attention_verify(cuda_context *context, const attention_problem *problem,
