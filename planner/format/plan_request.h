@@ -41,9 +41,9 @@ struct planner_request {
     /* For `auto`, `swap` and `recompute`. Where several match, the last counts. One that matches nothing or
      * can never hold is TRAINRT_INVALID; one that cannot hold within the budget is TRAINRT_DOES_NOT_FIT. */
     const planner_override *overrides;
-    int32_t override_count;
     /* The budgets that a refusal names work for these too. */
     const planner_companion *companions;
+    int32_t override_count;
     int32_t companion_count;
     planner_effort effort;
     bool may_exceed_writes; /* if no plan obeys the limit on writes, the leanest is no failure */

@@ -105,7 +105,7 @@ static int32_t claim(ring *self, int64_t at, int64_t bytes)
     const range_map *map = &self->owners;
     int32_t last_user = NONE;
     for (int32_t i = range_map_find(map, at);
-         bytes > 0 && i < map->count && map->ranges[i].start < at + bytes; i++) {
+         bytes > 0 && map->ranges && i < map->count && map->ranges[i].start < at + bytes; i++) {
         int32_t owner = map->ranges[i].owner;
         const host_copy *first = &self->traffic->copies[owner];
         const cached_tensor *cached = &self->cached[first->tensor];
