@@ -263,7 +263,7 @@ def test_the_planner_alone(overlap, tmp_path):
     runner.execute(lambda task: (seen.append(task), runner.home(x)), overlap=overlap)
     assert seen == runner.tasks and [task.kind for task in seen] == ["in", "run"]
     assert (seen[1].reads, seen[1].writes, seen[1].waits) == ([(x, 0)], [(y, 0)], [0])
-    assert (runner.home(x), runner.home(y)) == ((None, 0, None), (0, None, None))
+    assert (runner.home(x), runner.home(y)) == ((None, 0), (0, None))
     with pytest.raises(trainrt.Error, match="x: the task's handler failed") as caught:
         runner.execute(fail, overlap=overlap)
     assert isinstance(caught.value.__cause__, KeyError)
